@@ -1,0 +1,1 @@
+"""What differs between coding agents, a file for each vendor."""

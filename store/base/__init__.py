@@ -1,0 +1,1 @@
+"""Vocabulary and small tools that know nothing of the database."""

@@ -1,0 +1,53 @@
+"""Replacing a file so that a crash leaves it wholly old or wholly new."""
+
+import os
+import stat
+from contextlib import suppress
+from pathlib import Path
+
+
+def replace_file(path: Path, content: bytes, *, new_mode: int = 0o600) -> None:
+    """Write through symlinks, keeping mode and owner. A new file gets `new_mode`."""
+    target = Path(os.path.realpath(path))
+    draft = target.with_name(f".aimem-{os.urandom(6).hex()}.tmp")
+    try:
+        with open(draft, "xb", opener=lambda name, flags: os.open(name, flags, new_mode)) as file:
+            _copy_permissions(target, draft)
+            file.write(content)
+            file.flush()
+            os.fsync(file.fileno())
+        os.replace(draft, target)
+    except BaseException:
+        with suppress(OSError):
+            draft.unlink()
+        raise
+    _flush_folder(target.parent)
+
+
+def _copy_permissions(original: Path, draft: Path) -> None:
+    try:
+        status = original.stat()
+    except FileNotFoundError:
+        return
+    if hasattr(os, "chown"):
+        with suppress(OSError):
+            os.chown(draft, status.st_uid, status.st_gid)
+    draft.chmod(stat.S_IMODE(status.st_mode))
+
+
+def _flush_folder(folder: Path) -> None:
+    with suppress(OSError):  # Windows cannot open a folder.
+        descriptor = os.open(folder, os.O_RDONLY)
+        try:
+            os.fsync(descriptor)
+        finally:
+            os.close(descriptor)
+
+
+def stamp(path: str | os.PathLike[str]) -> str:
+    """Changes whenever the file does; empty while there is none."""
+    try:
+        status = os.stat(path)
+    except (OSError, ValueError):
+        return ""
+    return f"{status.st_ino}:{status.st_size}:{status.st_mtime_ns}:{status.st_ctime_ns}"

@@ -1,0 +1,147 @@
+"""The git program, and the few things that are quicker to read from its files."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Mapping
+from pathlib import Path
+from typing import NamedTuple
+
+from aimem.store.base.errors import AimemError
+
+# Set inside git's own hooks, these would aim our commands at another repository or index.
+_REPOSITORY_VARIABLES = (
+    "GIT_DIR",
+    "GIT_WORK_TREE",
+    "GIT_INDEX_FILE",
+    "GIT_COMMON_DIR",
+    "GIT_OBJECT_DIRECTORY",
+    "GIT_PREFIX",
+)
+_USUAL_DEFAULT_BRANCHES = ("main", "master", "trunk")
+_BRANCHES = "refs/heads/"
+
+
+class GitError(AimemError):
+    """git is missing, failed or took too long."""
+
+
+def git_command(directory: Path, *args: str) -> list[str]:
+    # A repository's fsmonitor setting names a program, which reading must never run.
+    options = ("-c", "core.fsmonitor=false", "-c", "core.quotePath=false")
+    return ["git", "-C", str(directory), *options, *args]
+
+
+def git_environment() -> dict[str, str]:
+    inherited = {k: v for k, v in os.environ.items() if k not in _REPOSITORY_VARIABLES}
+    return inherited | {"GIT_OPTIONAL_LOCKS": "0", "LC_ALL": "C"}
+
+
+def git_bytes(
+    directory: Path,
+    *args: str,
+    stdin: bytes = b"",
+    env: Mapping[str, str] | None = None,
+    timeout: float | None = None,
+    ok: tuple[int, ...] = (0,),
+) -> bytes:
+    import subprocess
+
+    try:
+        done = subprocess.run(
+            git_command(directory, *args),
+            input=stdin,
+            capture_output=True,
+            env=git_environment() | dict(env or {}),
+            timeout=timeout,
+        )
+    except OSError as error:
+        raise GitError(f"Cannot run git ({error.strerror}). Install it and try again.") from error
+    except subprocess.TimeoutExpired as error:
+        raise GitError(f"git {args[0]} gave no answer in {timeout:g} s.") from error
+    if done.returncode not in ok:
+        raise GitError(f"git {args[0]} failed: {done.stderr.decode(errors='replace').strip()}")
+    return done.stdout
+
+
+def ask_git(directory: Path, *args: str) -> str | None:
+    """git's answer, or None where it has none."""
+    try:
+        return git_bytes(directory, *args).decode(errors="surrogateescape").rstrip("\n")
+    except GitError:
+        return None
+
+
+def _read(path: Path) -> str | None:
+    try:
+        with open(path, "rb") as file:
+            return os.fsdecode(file.read()).strip()
+    except OSError:
+        return None
+
+
+class Repository(NamedTuple):
+    """One working tree. Its questions cost a file read or two, and no subprocess."""
+
+    root: Path
+    git_dir: Path
+    common_dir: Path  # Shared by all worktrees of one clone.
+
+    @classmethod
+    def holding(cls, directory: Path) -> Repository | None:
+        for root in (directory, *directory.parents):
+            git_dir = root / ".git"
+            if (pointer := _read(git_dir)) and pointer.startswith("gitdir:"):
+                git_dir = (root / pointer.removeprefix("gitdir:").strip()).resolve()
+            if os.path.isfile(git_dir / "HEAD"):
+                common = _read(git_dir / "commondir")
+                return cls(root, git_dir, (git_dir / common).resolve() if common else git_dir)
+        return None
+
+    @property
+    def shallow(self) -> bool:
+        return os.path.exists(self.common_dir / "shallow")
+
+    def head(self) -> str | None:
+        """The commit that is checked out; None before the first."""
+        target = self._pointer("HEAD")
+        return self._commit_of(target) if target else _read(self.git_dir / "HEAD")
+
+    def branch(self) -> str | None:
+        target = self._pointer("HEAD")
+        return target.removeprefix(_BRANCHES) if target else None
+
+    def default_branch(self) -> str | None:
+        if target := self._pointer("refs/remotes/origin/HEAD"):
+            return target.removeprefix("refs/remotes/origin/")
+        usual = (name for name in _USUAL_DEFAULT_BRANCHES if self._commit_of(_BRANCHES + name))
+        return next(usual, None) or self.branch()
+
+    def uncommitted_hash(self) -> str | None:
+        """SHA-256 of the uncommitted diff; None where git cannot give one."""
+        import hashlib
+
+        try:
+            diff = git_bytes(self.root, "diff", "--no-ext-diff", "--no-textconv", "HEAD", "--")
+        except GitError:
+            return None
+        return hashlib.sha256(diff).hexdigest()
+
+    @property
+    def _refs_are_files(self) -> bool:
+        return not os.path.isdir(self.common_dir / "reftable")
+
+    def _pointer(self, ref: str) -> str | None:
+        if not self._refs_are_files:
+            return ask_git(self.root, "symbolic-ref", "-q", ref)
+        content = _read((self.git_dir if ref == "HEAD" else self.common_dir) / ref) or ""
+        return content.removeprefix("ref:").strip() if content.startswith("ref:") else None
+
+    def _commit_of(self, ref: str) -> str | None:
+        if not self._refs_are_files:
+            return ask_git(self.root, "rev-parse", "-q", "--verify", ref)
+        if loose := _read(self.common_dir / ref):
+            return loose
+        packed = (_read(self.common_dir / "packed-refs") or "") + "\n"
+        end = packed.find(f" {ref}\n")
+        return packed[packed.rfind("\n", 0, end) + 1 : end] if end > 0 else None

@@ -1,0 +1,172 @@
+"""What the store hands out: frozen values, with no tie to the database."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from typing import Any, Literal, NamedTuple, TypeVar, get_args
+
+from aimem.store.base.errors import InvalidInput
+
+Tier = Literal["fact", "decision", "ephemera"]
+State = Literal["active", "expired", "superseded", "hibernated", "held"]
+Relation = Literal["supersedes", "contradicts", "derived-from", "relates"]
+# From best to worst: a check's status is the worst of its findings.
+Status = Literal["unchecked", "unfound", "ok", "elsewhere", "changed", "moved", "gone"]
+# A note is what somebody wrote down; the other kinds are captured or derived.
+Kind = Literal[
+    "note", "goal", "failure", "edits", "message", "summary", "lesson", "outcome", "handoff"
+]
+
+TIERS: tuple[Tier, ...] = get_args(Tier)
+STATES: tuple[State, ...] = get_args(State)
+RELATIONS: tuple[Relation, ...] = get_args(Relation)
+STATUSES: tuple[Status, ...] = get_args(Status)
+KINDS: tuple[Kind, ...] = get_args(Kind)
+STALE: tuple[Status, ...] = ("moved", "gone")
+RAW_CAPTURES: tuple[Kind, ...] = ("goal", "failure", "edits", "message")
+
+USER = "user"
+UPKEEP = "upkeep"
+GLOBAL = "global"  # Stands where a workspace's id would, for memories of every workspace.
+
+Progress = Callable[[int, int], None]  # Called with how much is done, and of how much.
+
+Choice = TypeVar("Choice", bound=str)
+_OTHER_SPELLINGS = {"facts": "fact", "decisions": "decision", "ephemeral": "ephemera"}
+
+
+def parse_choice(value: object, choices: tuple[Choice, ...], noun: str) -> Choice:
+    word = str(value).strip().lower().replace("_", "-")
+    for choice in choices:
+        if choice == _OTHER_SPELLINGS.get(word, word):
+            return choice
+    raise InvalidInput(f"{str(value)[:40]!r} is not a {noun}. Choose from {', '.join(choices)}.")
+
+
+def parse_tier(value: object) -> Tier:
+    return parse_choice(value, TIERS, "tier")
+
+
+def parse_relation(value: object) -> Relation:
+    return parse_choice(value, RELATIONS, "relation")
+
+
+class Actor(NamedTuple):
+    """Who is acting: the user, or an agent in one of its sessions."""
+
+    name: str = USER
+    session: str | None = None
+
+    @property
+    def is_user(self) -> bool:
+        return self.name == USER
+
+
+class Source(NamedTuple):
+    """Where a mirrored statement stands. The path is relative when inside the workspace."""
+
+    path: str
+    line: int
+    end_line: int
+
+    def __str__(self) -> str:
+        return f"{self.path}:{self.line}"
+
+
+class Link(NamedTuple):
+    relation: Relation
+    to: str
+
+
+class Anchor(NamedTuple):
+    """Something on disk that a memory depends on, and how it resolved when recorded."""
+
+    kind: str
+    subject: str
+    given: bool  # Named with --anchor, as against inferred from the text.
+    seen: Mapping[str, Any]  # JSON that only this kind's resolver reads.
+
+
+class Finding(NamedTuple):
+    """The verdict on one anchor."""
+
+    kind: str
+    subject: str
+    status: Status
+    now: str | None = None
+    line: int | None = None  # The source line that holds the reference.
+    evidence: str = ""
+    commit: str | None = None  # The commit that changed it.
+    path: str | None = None  # Where to look: the file that holds, or held, the thing.
+    path_line: int | None = None
+    replacement: str | None = None  # What a fix writes for the subject, if that is certain.
+
+
+class Check(NamedTuple):
+    """The verdict on a memory in this checkout."""
+
+    status: Status = "unchecked"
+    findings: tuple[Finding, ...] = ()
+
+    @property
+    def stale(self) -> bool:
+        return self.status in STALE
+
+    @property
+    def problems(self) -> tuple[Finding, ...]:
+        """The findings that a reader of the memory should be told."""
+        return tuple(f for f in self.findings if f.status not in ("ok", "unchecked", "unfound"))
+
+
+class Match(NamedTuple):
+    """Why a search returned a memory."""
+
+    score: float
+    words: tuple[str, ...] = ()  # As they stand in the memory, to highlight.
+    excerpt: str | None = None  # The matching passage of a long memory.
+    reasons: tuple[str, ...] = ()
+
+
+class Pending(NamedTuple):
+    """An agent's change to a memory, waiting for the user's approval."""
+
+    by: str
+    changes: Mapping[str, Any]
+
+
+@dataclass(frozen=True, slots=True)
+class Memory:
+    """One statement. Times are Unix seconds."""
+
+    id: str
+    text: str
+    tier: Tier = "fact"
+    state: State = "active"
+    pinned: bool = False
+    rationale: str | None = None
+    topics: tuple[str, ...] = ()
+    task: str | None = None
+    kind: Kind = "note"
+    details: Mapping[str, Any] = field(default_factory=dict, hash=False)  # JSON, by kind.
+    workspace: str = ""
+    source: Source | None = None
+    links: tuple[Link, ...] = ()
+    # None until somebody records them: the verifier then asks git how things stood.
+    anchors: tuple[Anchor, ...] | None = field(default=None, hash=False)
+    created_by: str = USER
+    created_at: int = 0
+    updated_by: str = USER
+    updated_at: int = 0
+    session: str | None = None  # The agent session that created it.
+    commit: str | None = None  # HEAD when the text was last written or confirmed.
+    confirmed_at: int | None = None
+    expires_at: int | None = None
+    pending: Pending | None = field(default=None, hash=False)
+    conflicted: bool = False  # Two devices changed one field, and nobody has settled it.
+    check: Check = Check()
+    match: Match | None = None
+
+    @property
+    def is_global(self) -> bool:
+        return self.workspace == GLOBAL
