@@ -1,0 +1,1 @@
+"""The SQLite files: connections, schema, rows and the disposable cache."""

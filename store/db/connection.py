@@ -1,0 +1,186 @@
+"""One SQLite file, shared safely between threads and processes."""
+
+from __future__ import annotations
+
+import os
+import sqlite3
+import time
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import closing, contextmanager, suppress
+from pathlib import Path
+from typing import Any
+
+import peewee
+
+from aimem.store.base.files import stamp
+from aimem.store.db import failures
+
+LOCK_WAIT = 20.0
+# A read that must first bring its projections up to date gives way to a writer this soon.
+DERIVED_WAIT = 0.5
+_POLL_MS = 4
+_CHUNK = 500  # Values in one IN (...), well under any build's limit.
+_DRIVER_ERRORS = (peewee.DatabaseError, sqlite3.DatabaseError)
+
+# Not WAL, which cannot be read correctly from a read-only folder such as a sandboxed agent sees.
+# Without cache_spill=OFF a long write takes the exclusive lock early and shuts readers out.
+STORE_PRAGMAS = {"synchronous": "FULL", "cache_spill": "OFF", "secure_delete": "ON"}
+
+Query = str | peewee.Node
+
+
+class _Sqlite(peewee.SqliteDatabase):
+    """Peewee keeps a connection for each thread; this can close them all."""
+
+    def __init__(self, uri: str, pragmas: dict[str, str], wait: float) -> None:
+        self.opened: list[sqlite3.Connection] = []
+        super().__init__(uri, pragmas=pragmas, timeout=wait, uri=True, check_same_thread=False)
+
+    def _initialize_connection(self, conn: sqlite3.Connection) -> None:
+        self.opened.append(conn)
+
+    def rollback(self) -> None:
+        # On a full disk SQLite has rolled back already, and failing here would hide the cause.
+        if self.connection().in_transaction:
+            super().rollback()
+
+    def close_all(self) -> None:
+        while self.opened:
+            self.opened.pop().close()
+
+
+class Database:
+    """Runs Peewee queries, or fixed SQL on hot paths. Results are always fetched whole,
+    because a half-read cursor blocks every writer."""
+
+    def __init__(
+        self, path: Path, *, wait: float = LOCK_WAIT, pragmas: dict[str, str] = STORE_PRAGMAS
+    ) -> None:
+        self.path = path
+        self._wait = wait
+        self._pragmas = pragmas
+        self._copied_at: str | None = None
+        self.peewee = _Sqlite(f"{path.as_uri()}?mode=rw", pragmas, wait)
+
+    def close(self) -> None:
+        self.peewee.close_all()
+
+    def create_file(self) -> None:
+        """Make the file if there is none, readable by its owner alone."""
+        if not os.path.exists(self.path):
+            self.path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+            # Exclusive, as closing a file that another thread has open would drop its locks.
+            with suppress(FileExistsError):
+                os.close(os.open(self.path, os.O_CREAT | os.O_EXCL | os.O_WRONLY, 0o600))
+
+    def rows(self, query: Query, params: Sequence[Any] = ()) -> list[Any]:
+        try:
+            rows: list[Any] = self._execute(query, params).fetchall()
+        except _DRIVER_ERRORS as error:
+            raise failures.explain(error, self.path) from error
+        return rows
+
+    def rows_in(self, sql: str, params: Sequence[Any], values: Iterable[Any]) -> list[Any]:
+        """Rows of a query whose last parameters, written `IN (*)`, are any number of values."""
+        found, listed = [], list(values)
+        for start in range(0, len(listed), _CHUNK):
+            chunk = listed[start : start + _CHUNK]
+            marks = ",".join("?" * len(chunk))
+            found += self.rows(sql.replace("IN (*)", f"IN ({marks})"), [*params, *chunk])
+        return found
+
+    def value(self, query: Query, params: Sequence[Any] = ()) -> Any:
+        rows = self.rows(query, params)
+        return rows[0][0] if rows else None
+
+    def run(self, query: Query, params: Sequence[Any] = ()) -> int:
+        """Run a change and say how many rows it touched."""
+        with self.explaining():
+            return self._execute(query, params).rowcount
+
+    def run_many(self, sql: str, rows: Iterable[Sequence[Any]]) -> None:
+        with self.explaining():
+            self.peewee.cursor().executemany(sql, rows)
+
+    @contextmanager
+    def explaining(self) -> Iterator[None]:
+        try:
+            yield
+        except _DRIVER_ERRORS as error:
+            raise failures.explain(error, self.path) from error
+
+    @contextmanager
+    def reading(self) -> Iterator[None]:
+        """Several reads of one state. Writers cannot commit meanwhile, so keep it short."""
+        with self.explaining(), self.peewee.transaction():
+            yield
+
+    @contextmanager
+    def writing(self, *, derived: bool = False) -> Iterator[None]:
+        """A transaction that holds the write lock from its start. A nested one joins the outer.
+
+        `derived` marks what a read writes and could work out again, such as the mirror of a
+        source. It waits only briefly, and goes to a private copy if the store is read-only.
+        """
+        if self.peewee.in_transaction():
+            yield
+            return
+        if derived and not self.is_copy and not self.is_writable():
+            self.work_on_copy()
+        if self.is_copy and not derived:
+            raise failures.read_only(self.path.parent)
+        with self.explaining():
+            transaction = self._begin(min(self._wait, DERIVED_WAIT) if derived else self._wait)
+            try:
+                yield
+            except BaseException as error:
+                transaction.__exit__(type(error), error, error.__traceback__)
+                raise
+            transaction.__exit__(None, None, None)
+
+    def _begin(self, wait: float) -> Any:
+        # SQLite's own waiting backs off to 100 ms, which starves a writer beside busy ones,
+        # and cannot be interrupted.
+        deadline = time.monotonic() + wait
+        self.peewee.execute_sql(f"PRAGMA busy_timeout = {_POLL_MS}")
+        try:
+            while True:
+                try:
+                    return self.peewee.transaction("IMMEDIATE").__enter__()
+                except peewee.OperationalError as error:
+                    busy = failures.sqlite_code(error) == sqlite3.SQLITE_BUSY
+                    if not busy or time.monotonic() > deadline:
+                        raise
+        finally:
+            self.peewee.execute_sql(f"PRAGMA busy_timeout = {int(self._wait * 1000)}")
+
+    def _execute(self, query: Query, params: Sequence[Any]) -> sqlite3.Cursor:
+        cursor: sqlite3.Cursor = (
+            self.peewee.execute_sql(query, params)
+            if isinstance(query, str)
+            else self.peewee.execute(query)
+        )
+        return cursor
+
+    def is_writable(self) -> bool:
+        return os.access(self.path, os.W_OK) and os.access(self.path.parent, os.W_OK)
+
+    @property
+    def is_copy(self) -> bool:
+        return self._copied_at is not None
+
+    @property
+    def copy_is_outdated(self) -> bool:
+        return self.is_copy and self._copied_at != stamp(self.path)
+
+    def work_on_copy(self) -> None:
+        """Go on with a copy in memory, so that reading works where nothing can be written."""
+        copied_at = stamp(self.path)
+        copy = _Sqlite(f"file:/{os.urandom(8).hex()}?vfs=memdb", self._pragmas, self._wait)
+        with self.explaining():
+            target = copy.connection()
+            if copied_at:
+                uri = f"{self.path.as_uri()}?mode=ro"
+                with closing(sqlite3.connect(uri, uri=True, timeout=self._wait)) as original:
+                    original.backup(target)
+        self.peewee, self._copied_at = copy, copied_at

@@ -1,0 +1,71 @@
+"""Opens the store at the current format, creating or migrating it first if need be."""
+
+import errno
+from collections.abc import Callable
+from pathlib import Path
+
+from aimem.store.base.errors import StoreError
+from aimem.store.db import failures
+from aimem.store.db.connection import LOCK_WAIT, Database
+
+FORMAT = 1
+_NO_PERMISSION = (errno.EACCES, errno.EPERM, errno.EROFS)
+
+
+def open_database(
+    path: Path,
+    *,
+    wait: float = LOCK_WAIT,
+    before_migration: Callable[[Database], object] | None = None,
+) -> Database:
+    db = Database(path, wait=wait)
+    try:
+        _create_file(db)
+        ensure_format(db, before_migration)
+    except BaseException:
+        db.close()
+        raise
+    return db
+
+
+def _create_file(db: Database) -> None:
+    try:
+        db.create_file()
+    except OSError as error:
+        if error.errno not in _NO_PERMISSION:
+            raise StoreError(
+                f"Cannot create {db.path}: {error.strerror}. Choose another folder with --home."
+            ) from error
+        db.work_on_copy()
+
+
+def ensure_format(
+    db: Database, before_migration: Callable[[Database], object] | None = None
+) -> None:
+    found = format_of(db)
+    if found == FORMAT:  # The usual case takes no write lock and loads no models.
+        return
+    from aimem.store.db.migrations import MIGRATIONS
+
+    if not db.is_copy and not db.is_writable():
+        db.work_on_copy()
+    if found and before_migration and not db.is_copy:
+        before_migration(db)
+    for number, step in enumerate(MIGRATIONS, start=1):
+        with db.writing(derived=db.is_copy):
+            if format_of(db) >= number:  # Read again under the lock: others may be here too.
+                continue
+            if number == 1 and db.value("SELECT count(*) FROM sqlite_master"):
+                raise failures.damaged(db.path, "it holds tables but no format number")
+            step(db)
+            db.run(f"PRAGMA user_version = {number}")
+
+
+def format_of(db: Database) -> int:
+    found: int = db.value("PRAGMA user_version")
+    if found > FORMAT:
+        raise StoreError(
+            f"The store {db.path} has format {found}, from a newer aimem-tui; "
+            f"this one reads format {FORMAT}. Upgrade aimem-tui to open it."
+        )
+    return found

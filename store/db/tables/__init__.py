@@ -1,0 +1,1 @@
+"""The schema as Peewee models, a module for each area."""

@@ -1,0 +1,5 @@
+"""Agents' sessions."""
+
+from aimem.store.db.tables.table import Table
+
+TABLES: tuple[type[Table], ...] = ()

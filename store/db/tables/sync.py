@@ -1,0 +1,5 @@
+"""Remotes and devices."""
+
+from aimem.store.db.tables.table import Table
+
+TABLES: tuple[type[Table], ...] = ()
