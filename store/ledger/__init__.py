@@ -1,0 +1,1 @@
+"""Hash-chained events, and the rows that are projected from them."""

@@ -1,0 +1,129 @@
+"""A batch: events that were made together and are undone together. The only way to write one."""
+
+from __future__ import annotations
+
+import os
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager
+from typing import Any, Literal, NamedTuple
+
+from aimem.store.base.ids import random_token, text_key
+from aimem.store.base.model import UPKEEP, Actor, Memory
+from aimem.store.context import Context
+from aimem.store.db.meta import meta
+from aimem.store.db.rows import encode
+from aimem.store.ledger.chain import Chain
+from aimem.store.ledger.events import Event, hash_payload, insert_events, load_chains
+from aimem.store.ledger.fields import clean_fields, clean_label, clean_stamp
+from aimem.store.ledger.projection import project
+
+Purpose = Literal["change", "import", "final", "capture", "upkeep"]
+# A final batch, such as an undo or a purge, is deliberate but cannot itself be undone.
+_UNDOABLE: tuple[Purpose, ...] = ("change", "import")
+_HASHES_THE_DIFF: tuple[Purpose, ...] = ("change", "final")
+
+
+class Change(NamedTuple):
+    """An event to be: which fields of which memory to set, and the operation's name."""
+
+    workspace: str
+    id: str
+    op: str
+    fields: Mapping[str, Any]
+    stamp: Mapping[str, Any] | None = None
+    statement: Mapping[str, str] | None = None
+
+    @classmethod
+    def to(cls, memory: Memory, op: str, fields: Mapping[str, Any]) -> Change:
+        found_by = memory.source and {"path": memory.source.path, "key": text_key(memory.text)}
+        return cls(memory.workspace, memory.id, op, fields, statement=found_by)
+
+
+class Batch:
+    """Make it before taking the write lock, as it may run git. It can span transactions."""
+
+    def __init__(self, ctx: Context, label: str, purpose: Purpose = "change") -> None:
+        self.ctx = ctx
+        self.id = random_token()
+        self.label = label  # Never a memory's text, which purge would then have to find.
+        self._purpose = purpose
+        name, session = Actor(UPKEEP) if purpose == "upkeep" else ctx.actor
+        self._actor = Actor(clean_label(name), clean_label(session) if session else None)
+        self._device = meta(ctx.db, "device")
+        self._commit = ctx.checkout.head
+        repository = ctx.checkout.repository
+        hashes = repository and self._commit and purpose in _HASHES_THE_DIFF
+        self._diff_hash = repository.uncommitted_hash() if repository and hashes else None
+
+    def record(self, changes: Iterable[Change]) -> None:
+        """Append an event for each change and project it, all or nothing."""
+        by_workspace: dict[str, list[Change]] = defaultdict(list)
+        for change in changes:
+            by_workspace[change.workspace].append(change)
+        if not by_workspace:
+            return
+        with self.ctx.db.writing():
+            self.enlist()
+            for workspace, listed in by_workspace.items():
+                self._append(workspace, listed)
+
+    def enlist(self) -> None:
+        """Put the batch where undo finds it. Recording does so; a change to a file must too."""
+        if self._purpose in _UNDOABLE:
+            self.ctx.db.run(
+                "INSERT OR IGNORE INTO batch (id, workspace, author, time, label) "
+                "VALUES (?, ?, ?, ?, ?)",
+                (self.id, self.ctx.workspace, self._actor.name, self.ctx.now(), self.label),
+            )
+
+    def _append(self, workspace: str, changes: list[Change]) -> None:
+        db, now = self.ctx.db, self.ctx.now()
+        chains = load_chains(db, workspace, {change.id for change in changes})
+        events = []
+        for change in changes:
+            earlier = chains[change.id]
+            event = self._seal(change, Chain(earlier).heads() if earlier else [], now)
+            earlier.append(event)
+            events.append(event)
+        insert_events(db, events)
+        folded = {change.id: Chain(chains[change.id]) for change in changes}
+        project(db, workspace, folded.keys(), folded)
+
+    def _seal(self, change: Change, heads: list[str], now: int) -> Event:
+        content: dict[str, Any] = {"set": clean_fields(change.fields)}
+        if heads[:-1]:
+            content["merges"] = heads[:-1]
+        if change.stamp:
+            content["stamp"] = clean_stamp(change.stamp)
+        if change.statement:
+            content["statement"] = dict(change.statement)
+        salt, payload = os.urandom(16).hex(), encode(content)
+        event = Event(
+            id="",
+            memory=change.id,
+            parent=heads[-1] if heads else None,
+            op=change.op,
+            author=self._actor.name,
+            session=self._actor.session,
+            device=self._device,
+            time=now,
+            batch=self.id,
+            git_commit=self._commit,
+            diff_hash=self._diff_hash,
+            payload_hash=hash_payload(salt, payload),
+            salt=salt,
+            payload=payload,
+            workspace=change.workspace,
+            subject=change.id,
+            trusted=True,
+        )
+        return Event(event.expected_id(), *event[1:])
+
+
+@contextmanager
+def open_batch(ctx: Context, label: str, purpose: Purpose = "change") -> Iterator[Batch]:
+    """A batch in one transaction: what is read inside it still holds when it commits."""
+    batch = Batch(ctx, label, purpose)
+    with ctx.db.writing():
+        yield batch

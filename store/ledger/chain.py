@@ -1,0 +1,178 @@
+"""What one memory's events add up to. The answer depends on the set of events, not their order."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+from aimem.store.base.model import UPKEEP, Anchor, Link, Memory, Pending, Source
+from aimem.store.db.connection import Database
+from aimem.store.ledger.events import PURGE, Event, load_chains
+from aimem.store.ledger.fields import Fields
+
+# Two devices may well disagree on these; neither is anything for a person to settle.
+_NEVER_IN_CONFLICT = ("anchors", "confirmed_at")
+
+
+class Statement(NamedTuple):
+    """What a source file says of a mirrored memory. Events are laid over it."""
+
+    checkout: int
+    source: Source
+    fields: Fields
+    author: str
+    time: int
+
+
+class Step(NamedTuple):
+    event: Event
+    content: dict[str, Any]
+
+    @property
+    def fields(self) -> Fields:
+        fields: Fields = self.content.get("set", {})
+        return fields
+
+    @property
+    def parents(self) -> list[str]:
+        return [self.event.parent, *self.content.get("merges", ())] if self.event.parent else []
+
+
+class Chain:
+    """A memory's events in the order in which they take effect."""
+
+    def __init__(self, events: Sequence[Event]) -> None:
+        self.all_steps = _in_order([Step(event, event.content()) for event in events])
+        self.steps = [step for step in self.all_steps if step.event.trusted]
+        self.purged = any(step.event.op == PURGE for step in self.steps)
+
+    def fields(self) -> Fields:
+        return fold_fields(self.steps)
+
+    def heads(self) -> list[str]:
+        """The trusted events that nothing follows, the one that is served last."""
+        followed = {parent for step in self.steps for parent in step.parents}
+        return [step.event.id for step in self.steps if step.event.id not in followed]
+
+    def conflicts(self) -> dict[str, list[Step]]:
+        """For each field on which concurrent events disagree, those events; the served one last."""
+        if len({step.event.device for step in self.steps}) < 2 and len(self.heads()) < 2:
+            return {}
+        bits = {step.event.id: 1 << n for n, step in enumerate(self.all_steps)}
+        ancestors: dict[str, int] = {}
+        latest: dict[str, list[Step]] = defaultdict(list)
+        for step in self.all_steps:
+            before = 0
+            for parent in step.parents:
+                before |= bits.get(parent, 0) | ancestors.get(parent, 0)
+            ancestors[step.event.id] = before
+            for name in step.fields if step.event.trusted else ():
+                latest[name] = [s for s in latest[name] if not bits[s.event.id] & before] + [step]
+        return {
+            name: rivals
+            for name, rivals in latest.items()
+            if name not in _NEVER_IN_CONFLICT
+            and any(rival.fields[name] != rivals[0].fields[name] for rival in rivals)
+        }
+
+    def memory(self, id: str, workspace: str, statement: Statement | None = None) -> Memory | None:
+        """The memory as it now stands, or None where there is nothing to show."""
+        if self.purged:
+            return None
+        if statement or self.fields().get("text"):
+            conflicted = len(self.steps) > 1 and bool(self.conflicts())
+            return fold(id, workspace, self.steps, statement, conflicted=conflicted)
+        # Only a device that is not trusted has given it any text.
+        return fold(id, workspace, self.all_steps, held=True)
+
+
+def chain_of(db: Database, memory: Memory) -> Chain:
+    return Chain(load_chains(db, memory.workspace, [memory.id])[memory.id])
+
+
+def _in_order(steps: list[Step]) -> list[Step]:
+    """Parents before children; of two siblings, the greater id's whole branch comes last."""
+    if len(steps) < 2:
+        return steps
+    by_id = {step.event.id: step for step in steps}
+    children: dict[str, list[str]] = defaultdict(list)
+    waiting = {id: {p for p in step.parents if p in by_id} for id, step in by_id.items()}
+    for id, parents in waiting.items():
+        for parent in parents:
+            children[parent].append(id)
+    ready = sorted((id for id, parents in waiting.items() if not parents), reverse=True)
+    ordered = []
+    while ready:
+        id = ready.pop()
+        ordered.append(by_id[id])
+        for child in sorted(children[id], reverse=True):
+            waiting[child].remove(id)
+            if not waiting[child]:
+                ready.append(child)
+    return ordered
+
+
+def fold_fields(steps: Sequence[Step]) -> Fields:
+    fields: Fields = {}
+    for step in steps:
+        fields.update(step.fields)
+    return {name: value for name, value in fields.items() if value is not None}
+
+
+def fold(
+    id: str,
+    workspace: str,
+    steps: Sequence[Step],
+    statement: Statement | None = None,
+    *,
+    held: bool = False,
+    conflicted: bool = False,
+) -> Memory | None:
+    fields = fold_fields(steps)
+    if statement:  # The file stays the truth for its text.
+        fields = statement.fields | fields | {"text": statement.fields["text"]}
+    if not fields.get("text") or fields.get("retracted"):
+        return None
+    anchors, pending = fields.get("anchors"), fields.get("pending")
+    return Memory(
+        id=id,
+        text=fields["text"],
+        tier=fields.get("tier") or "fact",
+        state="held" if held else fields.get("state", "active"),
+        pinned=fields.get("pinned", False) and not held,
+        rationale=fields.get("rationale") or None,
+        topics=tuple(fields.get("topics") or ()),
+        task=fields.get("task") or None,
+        kind=fields.get("kind", "note"),
+        details=fields.get("details") or {},
+        workspace=workspace,
+        source=statement.source if statement else None,
+        links=tuple(Link(*link) for link in fields.get("links") or ()),
+        anchors=None if anchors is None else tuple(Anchor(*anchor) for anchor in anchors),
+        confirmed_at=fields.get("confirmed_at"),
+        expires_at=fields.get("expires_at"),
+        pending=Pending(*pending) if pending else None,
+        conflicted=conflicted,
+        **_provenance(steps, statement),
+    )
+
+
+def _provenance(steps: Sequence[Step], statement: Statement | None) -> dict[str, Any]:
+    first = statement or steps[0].event
+    found: dict[str, Any] = {
+        "created_by": first.author,
+        "created_at": first.time,
+        "updated_by": first.author,
+        "updated_at": first.time,
+        "session": None if statement else steps[0].event.session,
+    }
+    for step in steps:
+        event, fields = step.event, step.fields
+        housekeeping = event.author == UPKEEP and "text" not in fields
+        if not housekeeping and fields.keys() != {"pending"}:
+            found["updated_by"], found["updated_at"] = event.author, event.time
+        if "text" in fields or fields.get("confirmed_at"):
+            found["commit"] = event.git_commit
+        found |= step.content.get("stamp", {})
+    return found

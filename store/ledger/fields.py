@@ -1,0 +1,161 @@
+"""The fields that an event can set, and the one gate that every value passes on its way in."""
+
+from collections.abc import Callable, Mapping
+from typing import Any
+
+from aimem.store.base import limits
+from aimem.store.base.errors import InvalidInput
+from aimem.store.base.ids import is_id
+from aimem.store.base.model import KINDS, STATES, Memory, parse_choice, parse_relation, parse_tier
+from aimem.store.base.redaction import redact
+
+# Values are plain JSON. None puts a field back to what its source file says, or to its default.
+Fields = dict[str, Any]
+
+_DEEPEST_JSON = 12
+_LATEST_TIME = 2**37
+_MOST_ITEMS = 1000
+
+
+def _prose(value: object, limit: limits.Limit = limits.MEMORY) -> str:
+    if not isinstance(value, str):
+        raise InvalidInput(f"Expected text, not {type(value).__name__}.")
+    limit.enforce(limits.byte_size(value))
+    if not value.isascii():  # SQLite cannot hold the lone surrogates of undecodable bytes.
+        value = value.encode("utf-16", "surrogatepass").decode("utf-16", "replace")
+    value = value.replace("\r\n", "\n").replace("\0", "\ufffd").strip()
+    redacted = redact(value)
+    if redacted is not value:
+        limit.enforce(limits.byte_size(redacted))
+    return redacted
+
+
+def clean_text(value: object) -> str:
+    if text := _prose(value):
+        return text
+    raise InvalidInput("A memory needs some text.")
+
+
+def clean_label(value: object) -> str:
+    return " ".join(_prose(value, limits.LABEL).split())
+
+
+def _items(value: Any, size: int | None = None) -> list[Any]:
+    if not isinstance(value, list | tuple) or size not in (None, len(value)):
+        raise InvalidInput(f"Expected a list{f' of {size}' if size else ''}.")
+    if len(value) > _MOST_ITEMS:
+        raise InvalidInput(f"A list may hold at most {_MOST_ITEMS:,} items.")
+    return list(value)
+
+
+def _topics(value: Any) -> list[str]:
+    by_spelling: dict[str, str] = {}
+    for topic in map(clean_label, _items(value)):
+        if topic:
+            by_spelling.setdefault(topic.casefold(), topic)
+    return list(by_spelling.values())
+
+
+def _flag(value: object) -> bool:
+    if not isinstance(value, bool):
+        raise InvalidInput("Expected true or false.")
+    return value
+
+
+def clean_time(value: object) -> int:
+    if type(value) is not int or not 0 <= value < _LATEST_TIME:
+        raise InvalidInput("Expected a time in Unix seconds.")
+    return value
+
+
+def _json(value: Any, depth: int = 0) -> Any:
+    if depth > _DEEPEST_JSON:
+        raise InvalidInput(f"Details may nest at most {_DEEPEST_JSON} deep.")
+    if isinstance(value, Mapping):
+        return {clean_label(key): _json(item, depth + 1) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [_json(item, depth + 1) for item in value]
+    if value is None or isinstance(value, bool | int | float):
+        return value
+    return _prose(value)
+
+
+def _mapping(value: Any) -> Any:
+    if not isinstance(value, Mapping):
+        raise InvalidInput("Expected an object.")
+    return _json(value)
+
+
+def _links(value: Any) -> list[list[str]]:
+    links: dict[tuple[str, str], None] = {}
+    for relation, target in (_items(link, 2) for link in _items(value)):
+        if not isinstance(target, str) or not is_id(target):
+            raise InvalidInput(f"A link must lead to a memory's id, not {str(target)[:40]!r}.")
+        links[parse_relation(relation), target] = None
+    return [list(link) for link in links]
+
+
+def _anchors(value: Any) -> list[list[Any]]:
+    return [
+        [clean_label(kind), _prose(subject), _flag(given), _mapping(seen)]
+        for kind, subject, given, seen in (_items(anchor, 4) for anchor in _items(value))
+    ]
+
+
+def _pending(value: Any) -> list[Any]:
+    by, changes = _items(value, 2)
+    if not isinstance(changes, Mapping) or "pending" in changes:
+        raise InvalidInput("Expected the changes that wait for approval.")
+    return [clean_label(by), clean_fields(changes)]
+
+
+_CLEANERS: dict[str, Callable[[Any], Any]] = {
+    "text": clean_text,
+    "tier": parse_tier,
+    "state": lambda value: parse_choice(value, STATES, "state"),
+    "pinned": _flag,
+    "rationale": _prose,
+    "topics": _topics,
+    "task": clean_label,
+    "kind": lambda value: parse_choice(value, KINDS, "kind"),
+    "details": _mapping,
+    "links": _links,
+    "anchors": _anchors,
+    "confirmed_at": clean_time,
+    "expires_at": clean_time,
+    "pending": _pending,
+    "retracted": _flag,  # Its creation was undone.
+}
+# What an import may say of a memory's past, in place of the event's own author and time.
+_STAMP_CLEANERS: dict[str, Callable[[Any], Any]] = {
+    "created_by": clean_label,
+    "created_at": clean_time,
+    "updated_by": clean_label,
+    "updated_at": clean_time,
+    "session": clean_label,
+}
+
+
+def _clean(values: Mapping[str, Any], cleaners: Mapping[str, Callable[[Any], Any]]) -> Fields:
+    if unknown := values.keys() - cleaners.keys():
+        raise InvalidInput(f"A memory has no field {min(unknown)[:40]!r}.")
+    return {name: None if v is None else cleaners[name](v) for name, v in values.items()}
+
+
+def clean_fields(fields: Mapping[str, Any]) -> Fields:
+    """The fields as plain JSON, within their limits and without secrets."""
+    return _clean(fields, _CLEANERS)
+
+
+def clean_stamp(stamp: Mapping[str, Any]) -> Fields:
+    return {name: v for name, v in _clean(stamp, _STAMP_CLEANERS).items() if v is not None}
+
+
+def differences(memory: Memory, fields: Mapping[str, Any]) -> Fields:
+    """Those of the fields that would change the memory, cleaned."""
+    held = clean_fields({name: getattr(memory, name) for name in fields})
+    return {
+        name: value
+        for name, value in clean_fields(fields).items()
+        if value != held[name] and (value or held[name] or name == "anchors")
+    }

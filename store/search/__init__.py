@@ -1,0 +1,1 @@
+"""The query language, the index and the ranking."""

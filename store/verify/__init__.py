@@ -1,0 +1,1 @@
+"""Checks memories against the disk and git's history."""
