@@ -1,0 +1,1 @@
+"""Reading and reverting events: log, undo, rollback and purge."""

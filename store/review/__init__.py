@@ -1,0 +1,1 @@
+"""Settling findings: verifying files, and fixes that reach the source."""

@@ -1,0 +1,1 @@
+"""Agents' sessions: what hooks capture from them, and tell them."""

@@ -1,0 +1,1 @@
+"""Finds, splits, mirrors and edits the files that agents read."""

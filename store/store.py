@@ -1,0 +1,356 @@
+"""The front door. It opens the files and hands each request to the part that has the rule."""
+
+from __future__ import annotations
+
+import os
+import time
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Self
+
+from aimem.store.agents.identity import current_actor
+from aimem.store.base.errors import InvalidInput
+from aimem.store.base.home import Home
+from aimem.store.base.model import Actor, Memory, parse_relation, parse_tier
+from aimem.store.base.settings import Settings, load_settings
+from aimem.store.base.times import parse_deadline
+from aimem.store.context import Checkout, Context
+from aimem.store.db.cache import Cache
+from aimem.store.db.connection import LOCK_WAIT, Database
+from aimem.store.db.meta import revision
+from aimem.store.db.schema import ensure_format, open_database
+from aimem.store.memories.lookup import find_memory
+from aimem.store.sources import mirror
+from aimem.store.verify.verdicts import checked
+from aimem.store.workspaces.identity import find_checkout, resolve_directory
+
+# Parts are imported when first used, so that a command pays only for what it does.
+if TYPE_CHECKING:
+    from aimem.store.brief.api import Briefs
+    from aimem.store.brief.handoffs import Handoffs
+    from aimem.store.exchange.api import Exchange
+    from aimem.store.history.api import History
+    from aimem.store.review.api import Review
+    from aimem.store.search.browser import Browser
+    from aimem.store.search.meaning import Meaning
+    from aimem.store.sessions.api import Sessions
+    from aimem.store.sources.api import Sources
+    from aimem.store.sync.api import Sync
+    from aimem.store.upkeep.api import Upkeep
+    from aimem.store.upkeep.tasks import Tasks
+    from aimem.store.workspaces.api import Workspaces
+
+
+class Store:
+    """The memories that one checkout sees. Safe to share between threads.
+
+    An `id` may be any unique prefix. Every memory that comes back is verified as it is read.
+    """
+
+    def __init__(self, ctx: Context) -> None:
+        self._ctx = ctx
+
+    @classmethod
+    def open(
+        cls,
+        directory: str | os.PathLike[str] = ".",
+        *,
+        home: str | os.PathLike[str] | None = None,
+        agent: str | None = None,
+        session: str | None = None,
+        clock: Callable[[], float] = time.time,
+        lock_wait: float = LOCK_WAIT,
+    ) -> Self:
+        """Open the workspace that holds `directory`, acting as `agent`."""
+        found, places = resolve_directory(directory), Home.find(home)
+        settings = load_settings(places.settings)
+
+        def back_up(db: Database) -> None:
+            from aimem.store.recovery.backups import back_up_before_migration
+
+            back_up_before_migration(places, db)
+
+        db = open_database(places.store, wait=lock_wait, before_migration=back_up)
+        try:
+            checkout = find_checkout(db, found)
+        except BaseException:
+            db.close()
+            raise
+        actor = current_actor(agent, session)
+        return cls(
+            Context(places, settings, db, Cache(places.cache), checkout, found, actor, clock, {})
+        )
+
+    def close(self) -> None:
+        self._ctx.db.close()
+        self._ctx.cache.close()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self.close()
+
+    def acting_as(self, agent: str, session: str | None = None) -> Self:
+        """The same open store, for another actor."""
+        return type(self)(self._ctx.acting_as(Actor(agent, session)))
+
+    @property
+    def actor(self) -> Actor:
+        return self._ctx.actor
+
+    @property
+    def checkout(self) -> Checkout:
+        return self._ctx.checkout
+
+    @property
+    def root(self) -> Path:
+        return self._ctx.root
+
+    @property
+    def home(self) -> Home:
+        return self._ctx.home
+
+    @property
+    def settings(self) -> Settings:
+        return self._ctx.settings
+
+    def now(self) -> int:
+        return self._ctx.now()
+
+    def revision(self) -> int:
+        """A number that changes when any process changes a memory, or a source file changes."""
+        return revision(self._fresh().db)
+
+    def get(self, id: str) -> Memory:
+        """One memory, in whatever state."""
+        return self._verified([find_memory(self._fresh(), id)])[0]
+
+    def search(
+        self,
+        query: str = "",
+        *,
+        limit: int = 10,
+        topic: str | None = None,
+        tier: str | None = None,
+        everything: bool = False,
+        semantic: bool = False,
+        explain: bool = False,
+    ) -> list[Memory]:
+        """Best match first. A `limit` of 0 is none; `everything` adds the stale and inactive."""
+        from aimem.store.search.finder import find
+
+        if limit < 0:
+            raise InvalidInput(f"{limit} is not a limit. Give a count, or 0 for no limit.")
+        return find(
+            self._fresh(),
+            query,
+            limit=limit,
+            topic=topic,
+            tier=parse_tier(tier) if tier else None,
+            everything=everything,
+            semantic=semantic,
+            explain=explain,
+        )
+
+    def add(
+        self,
+        text: str,
+        *,
+        tier: str | None = None,
+        rationale: str | None = None,
+        topics: Sequence[str] = (),
+        task: str | None = None,
+        anchors: Sequence[str] = (),
+        ttl: str | float | None = None,
+        pinned: bool = False,
+        is_global: bool = False,
+        supersedes: str | None = None,
+    ) -> Memory:
+        """Add a memory, a fact unless told. Known text gives the same memory, active again."""
+        from aimem.store.memories.adding import Draft, add
+
+        draft = Draft(
+            text,
+            tier=None if tier is None else parse_tier(tier),
+            rationale=rationale,
+            topics=_listed(topics),
+            task=task,
+            expires_at=self._deadline(ttl),
+            pinned=pinned,
+            is_global=is_global,
+            supersedes=supersedes,
+        )
+        return self._verified([add(self._fresh(), draft, _listed(anchors))])[0]
+
+    def edit(
+        self,
+        id: str,
+        *,
+        text: str | None = None,
+        rationale: str | None = None,
+        tier: str | None = None,
+        topics: Sequence[str] | None = None,
+        task: str | None = None,
+    ) -> Memory:
+        """Change the given fields. A mirrored statement given new text is superseded by it."""
+        from aimem.store.memories.curation import edit
+
+        edited = edit(
+            self._fresh(),
+            id,
+            text,
+            rationale=rationale,
+            tier=None if tier is None else parse_tier(tier),
+            topics=None if topics is None else _listed(topics),
+            task=task,
+        )
+        return self._verified([edited])[0]
+
+    def link(self, id: str, relation: str, target: str) -> list[Memory]:
+        """Link one memory to another, and give both."""
+        from aimem.store.memories.curation import link
+
+        return self._verified(link(self._fresh(), id, parse_relation(relation), target))
+
+    def pin(self, *ids: str) -> list[Memory]:
+        """Serve these first, and never let them expire."""
+        from aimem.store.memories.curation import pin
+
+        return self._verified(pin(self._fresh(), ids))
+
+    def unpin(self, *ids: str) -> list[Memory]:
+        """Take the pin off."""
+        from aimem.store.memories.curation import unpin
+
+        return self._verified(unpin(self._fresh(), ids))
+
+    def confirm(self, *ids: str) -> list[Memory]:
+        """Vouch that these are still true, which silences their findings until the disk changes."""
+        from aimem.store.memories.curation import confirm
+
+        return self._verified(confirm(self._fresh(), ids))
+
+    def expire(
+        self, *ids: str, after: str | float | None = None, reason: str | None = None
+    ) -> list[Memory]:
+        """Stop serving these: now, after a duration, or from a date."""
+        from aimem.store.memories.curation import expire
+
+        return self._verified(expire(self._fresh(), ids, self._deadline(after), reason))
+
+    def restore(self, *ids: str) -> list[Memory]:
+        """Make these active again."""
+        from aimem.store.memories.curation import restore
+
+        return self._verified(restore(self._fresh(), ids))
+
+    def approve(self, *ids: str) -> list[Memory]:
+        """Let what waits for approval take effect."""
+        from aimem.store.memories.approval import approve
+
+        return self._verified(approve(self._fresh(), ids))
+
+    def reject(self, *ids: str) -> list[Memory]:
+        """Turn down what waits for approval."""
+        from aimem.store.memories.approval import reject
+
+        return self._verified(reject(self._fresh(), ids))
+
+    @property
+    def briefs(self) -> Briefs:
+        from aimem.store.brief.api import Briefs
+
+        return Briefs(self._fresh())
+
+    @property
+    def browser(self) -> Browser:
+        from aimem.store.search.browser import Browser
+
+        return Browser(self._fresh())
+
+    @property
+    def exchange(self) -> Exchange:
+        from aimem.store.exchange.api import Exchange
+
+        return Exchange(self._fresh())
+
+    @property
+    def handoffs(self) -> Handoffs:
+        from aimem.store.brief.handoffs import Handoffs
+
+        return Handoffs(self._fresh())
+
+    @property
+    def history(self) -> History:
+        from aimem.store.history.api import History
+
+        return History(self._fresh())
+
+    @property
+    def meaning(self) -> Meaning:
+        from aimem.store.search.meaning import Meaning
+
+        return Meaning(self._fresh())
+
+    @property
+    def review(self) -> Review:
+        from aimem.store.review.api import Review
+
+        return Review(self._fresh())
+
+    @property
+    def sessions(self) -> Sessions:
+        from aimem.store.sessions.api import Sessions
+
+        return Sessions(self._ctx)  # Most hook events read nothing, and must be quick.
+
+    @property
+    def sources(self) -> Sources:
+        from aimem.store.sources.api import Sources
+
+        return Sources(self._fresh())
+
+    @property
+    def sync(self) -> Sync:
+        from aimem.store.sync.api import Sync
+
+        return Sync(self._fresh())
+
+    @property
+    def tasks(self) -> Tasks:
+        from aimem.store.upkeep.tasks import Tasks
+
+        return Tasks(self._fresh())
+
+    @property
+    def upkeep(self) -> Upkeep:
+        from aimem.store.upkeep.api import Upkeep
+
+        return Upkeep(self._fresh())
+
+    @property
+    def workspaces(self) -> Workspaces:
+        from aimem.store.workspaces.api import Workspaces
+
+        return Workspaces(self._fresh())
+
+    def _fresh(self) -> Context:
+        """The context, with the sources mirrored as they are this instant."""
+        ctx = self._ctx
+        if ctx.db.copy_is_outdated:
+            ctx.db.work_on_copy()
+            ensure_format(ctx.db)
+            ctx = self._ctx = ctx._replace(checkout=find_checkout(ctx.db, ctx.directory), kept={})
+        mirror.refresh(ctx)
+        return ctx
+
+    def _verified(self, memories: Sequence[Memory]) -> list[Memory]:
+        return checked(self._ctx, memories)
+
+    def _deadline(self, after: str | float | None) -> int | None:
+        return None if after is None else parse_deadline(after, self._ctx.clock())
+
+
+def _listed(values: Sequence[str]) -> list[str]:
+    return [values] if isinstance(values, str) else list(values)

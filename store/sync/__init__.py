@@ -1,0 +1,1 @@
+"""Exchanges events with other devices through a git remote."""

@@ -1,0 +1,1 @@
+"""Keeps the store small: tasks, lessons, decay and the prune queue."""

@@ -1,0 +1,7 @@
+"""Starting, finishing and listing tasks."""
+
+from aimem.store.context import Part
+
+
+class Tasks(Part):
+    """`store.tasks`"""

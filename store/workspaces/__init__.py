@@ -1,0 +1,1 @@
+"""Which workspace and checkout a directory belongs to."""
