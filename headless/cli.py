@@ -1,0 +1,104 @@
+"""Runs a command line, and turns whatever goes wrong into a message and an exit code."""
+
+import gc
+import io
+import os
+import sys
+from collections.abc import Sequence
+from contextlib import closing
+
+from aimem.headless import commands
+from aimem.headless.call import Call, note
+from aimem.headless.command import Command
+from aimem.headless.parsers import COMMON, command_parser, whole_parser
+from aimem.store import AimemError, InvalidInput
+
+ERROR = 2
+INTERRUPTED = 130
+_VALUE_FLAGS = {
+    *(flag for flags, options in COMMON if "action" not in options for flag in flags),
+    *("--limit", "--budget"),  # Of the app, which `aimem` alone also is.
+}
+
+
+def main(argv: Sequence[str], program: str = "aimem") -> int:
+    _write_utf8()
+    name, arguments = _split(argv) if program == "aimem" else (None, list(argv))
+    code = _guarded(program, name, arguments)
+    return 0 if name == "hook" else code  # To an agent, exit code 2 from a hook means "block".
+
+
+def _guarded(program: str, name: str | None, arguments: list[str]) -> int:
+    try:
+        code = _run(program, name, arguments)
+        sys.stdout.flush()
+        return code
+    except BrokenPipeError:  # The reader, such as `head`, has all it wants.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return 0
+    except KeyboardInterrupt:
+        return INTERRUPTED
+    except SystemExit as leaving:  # argparse, once it has printed help.
+        return leaving.code if isinstance(leaving.code, int) else ERROR
+    except AimemError as error:
+        note(f"aimem: {error}")
+    except OSError as error:
+        note(f"aimem: {f'{error.filename}: ' if error.filename else ''}{error.strerror or error}.")
+    except Exception as error:
+        if os.environ.get("AIMEM_DEBUG"):
+            raise
+        note(f"aimem: unexpected {type(error).__name__}: {error}")
+        note("Run `aimem doctor` to check the store, or set AIMEM_DEBUG=1 for a traceback.")
+    return ERROR
+
+
+def _run(program: str, name: str | None, arguments: list[str]) -> int:
+    flags = arguments[: arguments.index("--")] if "--" in arguments else arguments
+    wants_help = "-h" in flags or "--help" in flags
+    if name is None and "--version" in flags:
+        from importlib.metadata import version
+
+        print(f"aimem-tui {version('aimem-tui')}")
+        return 0
+    if program == "aimem" and name in (None, "help") and (wants_help or name):
+        topic = _split(arguments)[0]
+        if topic:
+            return _run(program, topic, ["--help"])
+        whole_parser().print_help()
+        return 0
+    command = _find(name)
+    parser = command_parser(f"{program} {name}" if name else program, command, with_help=wants_help)
+    args = parser.read(arguments)
+    gc.freeze()
+    gc.enable()
+    with closing(Call(args)) as call:
+        return command.run(call) or 0
+
+
+def _split(argv: Sequence[str]) -> tuple[str | None, list[str]]:
+    """The command's name, and every other argument."""
+    for position, word in enumerate(argv):
+        if not word.startswith("-") and not (position and argv[position - 1] in _VALUE_FLAGS):
+            return word, [*argv[:position], *argv[position + 1 :]]
+    return None, list(argv)
+
+
+def _find(name: str | None) -> Command:
+    if name is None:
+        from aimem.headless.commands.app import app
+
+        return app
+    if name in commands.NAMES:
+        return commands.load(name)
+    from difflib import get_close_matches
+
+    close = get_close_matches(name.lower(), commands.NAMES, n=1)
+    advice = f"Did you mean `aimem {close[0]}`?" if close else "`aimem --help` lists them."
+    raise InvalidInput(f"{name[:60]!r} is not a command. {advice}")
+
+
+def _write_utf8() -> None:
+    """Agents read UTF-8, whatever a pipe's or a Windows console's default is."""
+    for stream in (sys.stdout, sys.stderr):
+        if isinstance(stream, io.TextIOWrapper):
+            stream.reconfigure(encoding="utf-8", errors="replace")

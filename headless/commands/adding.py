@@ -1,0 +1,68 @@
+"""`aimem add`."""
+
+import sys
+
+from aimem.headless.call import Call, note
+from aimem.headless.command import argument, command
+from aimem.store import Memory
+from aimem.store.base import limits
+
+TIER = argument("--tier", metavar="TIER", help="fact, decision or ephemera")
+WHY = argument("--why", metavar="TEXT", help="the rationale")
+TOPIC = argument("--topic", action="append", help="a topic; repeat it for more")
+TASK = argument("--task", help="the task that it belongs to")
+
+
+def read_text(given: str, limit: limits.Limit = limits.MEMORY) -> str:
+    """The argument itself or, for `-`, standard input."""
+    if given != "-":
+        return given
+    content = sys.stdin.buffer.read(limit.size + 1)
+    limit.enforce(len(content))
+    return content.decode("utf-8-sig", errors="replace")
+
+
+def note_what_waits(memories: list[Memory]) -> None:
+    for memory in memories:
+        if memory.state == "held" or memory.pending:
+            note(f"Held until the user runs `aimem approve {memory.id}`.")
+
+
+@command(
+    argument("text", metavar="TEXT", help="what to remember, or - to read it from standard input"),
+    TIER,
+    WHY,
+    TOPIC,
+    TASK,
+    argument(
+        "--anchor",
+        action="append",
+        metavar="PATH[:SYMBOL|:FROM-TO]",
+        help="what on disk it depends on, besides what the text names",
+    ),
+    argument("--ttl", metavar="DURATION", help="expire after this long, such as 2h, or on a date"),
+    argument("--pin", action="store_true", help="serve it first, and never expire it"),
+    argument("--global", dest="is_global", action="store_true", help="for every workspace"),
+    argument("--supersedes", metavar="ID", help="the memory that it replaces"),
+    example='aimem add "Hash sessions with argon2id" --tier decision --why "Memory-hard"',
+)
+def add(call: Call) -> None:
+    """Remember something.
+
+    It is a fact unless told otherwise. Adding known text gives the same memory, active again.
+    """
+    args = call.args
+    memory = call.store.add(
+        read_text(args.text),
+        tier=args.tier,
+        rationale=args.why,
+        topics=args.topic or (),
+        task=args.task,
+        anchors=args.anchor or (),
+        ttl=args.ttl,
+        pinned=args.pin,
+        is_global=args.is_global,
+        supersedes=args.supersedes,
+    )
+    call.print_memories([memory])
+    note_what_waits([memory])
