@@ -1,10 +1,184 @@
-"""Removes secrets from text before it is written anywhere."""
+"""Removes secrets from text before it is written anywhere.
+
+Every write passes through here, so each kind of secret has a cheap clue, and its pattern is
+compiled and tried only on text that shows the clue.
+"""
 
 import re
+from collections.abc import Iterator
+from functools import cache
 
 MARK = "[redacted]"
-_URL_PASSWORD = re.compile(r"(://[^\s/:@]*:)[^\s/@]+(?=@)")
+
+Span = tuple[int, int]
+
+_compiled = cache(re.compile)
+
+_PRIVATE_KEY = (
+    r"-----BEGIN [A-Z0-9 ]{0,30}PRIVATE KEY(?: BLOCK)?-----"
+    r"(?:(?:[^-]|-(?!----))*+-----END [A-Z0-9 ]{0,50}-----"
+    r"|(?:(?:\s|\\n)*+[A-Za-z0-9+/=]{16,}+)++)"  # Output that was cut has no last line.
+)
+_URL_PASSWORD = r"""://[^\s/:@\[]*+:(?!\d++[?#,;)])([^\s/"'`]+)@"""
+# Every vendor's token holds a long word. Finding one by `translate` is far quicker than a regex.
+_AS_WORDS = bytes(ord("w") if chr(n).isalnum() or chr(n) in "_-" else 0 for n in range(128)) * 2
+_LONG_WORD = b"w" * 20
+_VENDOR_TOKENS = (
+    r"(?:AKIA|ASIA)[A-Z0-9]{16}(?![A-Za-z0-9])",  # AWS
+    r"gh[pousr]_[A-Za-z0-9]{20,}|github_pat_\w{22,}",
+    r"gl(?:pat|ptt|rt|dt|cbt|oas)-[\w-]{20,}",  # GitLab
+    r"sk-(?:ant|proj|svcacct|admin|or|live|test)-[\w-]{16,}",  # Anthropic, OpenAI, OpenRouter
+    r"sk-(?=[a-z_-]{0,40}[A-Z0-9])[\w-]{0,12}[A-Za-z0-9]{16}[\w-]*",
+    r"[sr]k_(?:live|test)_[A-Za-z0-9]{16,}|whsec_[A-Za-z0-9+/=]{24,}",  # Stripe
+    r"xox[abeoprs]-\d[\w-]{9,}|xapp-\d-[\w-]{16,}",  # Slack
+    r"(?<=hooks\.slack\.com/services/)T[A-Z0-9]{6,14}/B[A-Z0-9]{6,14}/\w{20,}",
+    r"AIza[\w-]{30,}|GOCSPX-[\w-]{20,}|ya29\.[\w.-]{20,}[\w-]",  # Google
+    r"(?:npm|hf|gsk|r8|lin_api|ntn|sbp|shp(?:at|ca|pa|ss)|do[opr]_v1)_[A-Za-z0-9]{30,}",
+    r"(?:xai|pplx)-[A-Za-z0-9]{40,}|pypi-AgE[\w-]{30,}|dapi[0-9a-f]{32,}",
+    r"(?:dckr_pat_|glsa_|sntry[su]_|hv[sb]\.)[\w-]{24,}",  # Docker, Grafana, Sentry, Vault
+    r"SG\.[\w-]{20,24}\.[\w-]{30,}|AGE-SECRET-KEY-1[A-Z0-9]{40,}",  # SendGrid, age
+    r"(?<![_-])eyJ[\w-]{8,}+\.eyJ[\w-]{8,}+\.[\w-]{8,}",  # JSON Web Token
+)
+# Inside a JSON string, a token can follow an escaped line end.
+_VENDOR_TOKEN = rf"(?a)(?:(?<![A-Za-z0-9])|(?<=\\[nt]))(?:{'|'.join(_VENDOR_TOKENS)})"
+_AUTHORIZATION = (
+    r"""(?ai)(?:authorization["']?\s{0,3}[:=]\s{0,3}["']?(?:bearer|basic|token) +"""
+    r"(?=[\w.~+/=-]{8})|\bbearer +(?=[\w.~+/-]{20})(?=[a-z_.-]{0,40}\d))([\w.~+/=-]*[\w=])"
+)
+_COMMAND_PASSWORD = (
+    r"""\b(?:curl\b[^\n]{0,300}? (?:-u|--user) ?["']?[\w.@-]{1,80}:"""
+    r"""|(?:mysql|mariadb)[a-z]{0,8} (?:[^\n]{0,200}? )?-p["']?|sshpass -p ?["']?)([^\s"'`]+)"""
+)
+
+_NAME_CLUES = ("pass", "pwd", "secret", "token", "key", "credential")
+_KEY_USES = "api|access|secret|private|signing|encryption|master|license|auth|account|app|service"
+# The end of a secret's name, and what joins it to its value.
+_NAMED = (
+    r"(?ai)(?:(?P<password>pass(?:word|wd|phrase)|(?<=[_.-])(?:pass|pwd)|(?<=;)pwd)"
+    rf"|secret|secret_key_base|token|credentials?|(?:{_KEY_USES})[ _-]?key|(?-i:(?<=[A-Z]_)KEY))"
+    r"""(?:\\?["'`]|\*\*)?\]?"""
+    r"""(?P<joint>(?:: ?str)?[ \t]{0,20}(?::=|=>|=(?!=)|:(?!:)(?:\*\*(?= ))?)"""
+    r"[ \t]{0,20}| is:? | |>)"
+)
+_VALUE = r"""\\?(["'`])((?:(?!\\?\1)[^\n]|(?<=[^\\])\\\1(?=\w))*+)|[^\s"'`]++"""
+_JUDGED_BY = 200  # Characters of a value: reading on would make hostile text quadratic.
+_PLACEHOLDER = (
+    r"\$(?:[{(]|[A-Z_][A-Z0-9_]*\b|[a-z_]+\b|env:|\d$)|%[(\w]\w*[%)]|%s|[<{\[(]|\*\*|\.\.\.|…"
+    r"|(?i:xxx|your[ _-]|<?redacted)|[\w-]{1,12}(?:\.\.\.|…|\*\*\*)|[\W_]*$"
+)
+# What stands where a value would, in code and prose that hold no secret.
+_HARMLESS = (
+    r"(?i:true|false|none|null|nil|undefined|yes|no|on|off|str|string|text|bytes|int|bool|any"
+    r"|required|optional|include|omit|same-origin|hashed|unset|empty|missing|invalid|expired"
+    r"|argon2\w*|[bs]crypt|pbkdf2|(?:sha|md|hs|rs|es|aes|rsa|ed|base|utf|oauth)-?\d+)"
+    r"|[A-Z][A-Z0-9]*(?:_[A-Z0-9]+)+|(?:~|\.{1,2})?/[a-z._-]+(?:/[\w.-]*)*|\w+://.*"
+    r"|@[\w.-]*/.*|[\w./-]+\.(?:pem|key|json|ya?ml|toml|txt|env|py|[jt]s)"
+)
+_CODE = r"[A-Za-z_][\w.:]*[(\[<].*|[A-Za-z_]\w*(?:\.[A-Za-z_]+\d?)+|[a-z]+(?:_[a-z]+\d?)+"
 
 
 def redact(text: str) -> str:
-    return _URL_PASSWORD.sub(rf"\1{MARK}", text)
+    """The text with `MARK` for each secret; the same object if it holds none."""
+    spans = secret_spans(text)
+    if not spans:
+        return text
+    kept_from = [0, *(end for _, end in spans)]
+    kept_to = [*(start for start, _ in spans), len(text)]
+    return MARK.join(text[start:end] for start, end in zip(kept_from, kept_to, strict=True))
+
+
+def secret_spans(text: str) -> list[Span]:
+    """Where the secrets are: in order, and not overlapping."""
+    found = _found(text)
+    if len(found) < 2:
+        return found
+    merged: list[Span] = []
+    for start, end in sorted(found):
+        if merged and start <= merged[-1][1]:
+            merged[-1] = (merged[-1][0], max(end, merged[-1][1]))
+        else:
+            merged.append((start, end))
+    return merged
+
+
+def _found(text: str) -> list[Span]:
+    spans: list[Span] = []
+    lowered = text.lower()
+    if "private key" in lowered:
+        spans += (match.span() for match in _compiled(_PRIVATE_KEY).finditer(text))
+    if _LONG_WORD in text.encode("ascii", "replace").translate(_AS_WORDS):
+        spans += (match.span() for match in _compiled(_VENDOR_TOKEN).finditer(text))
+    if "@" in text and "://" in text:
+        spans += _unless_placeholders(_URL_PASSWORD, text)
+    if "bearer" in lowered or "authorization" in lowered:
+        spans += _unless_placeholders(_AUTHORIZATION, text)
+    if " -p" in text or "curl" in text:
+        spans += _unless_placeholders(_COMMAND_PASSWORD, text)
+    for clue in _NAME_CLUES:
+        if clue in lowered:
+            spans += _assigned(text)
+            break
+    return spans
+
+
+def _unless_placeholders(pattern: str, text: str) -> Iterator[Span]:
+    return (m.span(1) for m in _compiled(pattern).finditer(text) if not _is_placeholder(m[1]))
+
+
+def _is_placeholder(value: str) -> bool:
+    return MARK in value or _compiled(_PLACEHOLDER).match(value) is not None
+
+
+def _assigned(text: str) -> Iterator[Span]:
+    """The values given to names such as `password` and `API_KEY`."""
+    position = 0
+    while name := _compiled(_NAMED).search(text, position):
+        position = name.end()
+        start, end = _value_span(name, position + _JUDGED_BY)
+        if start < end and _is_secret(name, text[start:end], quoted=start > position):
+            start, position = _value_span(name, len(text))
+            yield start, position
+
+
+def _value_span(name: re.Match[str], limit: int) -> Span:
+    text, start = name.string, name.end()
+    value = _compiled(_VALUE).match(text, start, limit)
+    if not value:
+        return start, start
+    if value[1]:  # A quote with a space after it closes the text around the name.
+        return (start, start) if value[2][:1].isspace() else value.span(2)
+    bare = _compiled(r"</|[&;,]\w{1,40}=|\\n").split(value[0], maxsplit=1)[0]
+    return start, start + len(bare if bare.endswith(MARK) else bare.rstrip(".,;:)]}\\"))
+
+
+def _is_secret(name: re.Match[str], value: str, *, quoted: bool) -> bool:
+    if _is_placeholder(value) or _compiled(_HARMLESS).fullmatch(value):
+        return False
+    text, joint, is_password = name.string, name["joint"], bool(name["password"])
+    is_variable = joint == "=" and name[0].isupper()  # Such as DB_PASSWORD=..., never code.
+    if not quoted and not is_variable and _compiled(_CODE).fullmatch(value):
+        return False
+    generated = _looks_generated(value, shortest=6 if is_password else 12)
+    if joint == " ":
+        is_option = _compiled(r"--[\w-]*$").search(text[max(name.start() - 30, 0) : name.start()])
+        return generated and is_option is not None
+    if joint == ">":
+        return text.startswith("</", name.end() + len(value)) and (is_password or generated)
+    if joint.startswith(" is") or (":" in joint and text[name.end()] == "`"):  # Prose.
+        return generated
+    if name[0].startswith("KEY"):  # Most such keys are not secret: SORT_KEY, CACHE_KEY.
+        return generated and len(value) >= 20 and not _compiled("[0-9a-f]{40,64}").fullmatch(value)
+    if quoted or is_variable:
+        return is_password or generated or (len(value) >= 8 and " " not in value)
+    if not is_password or any(word in value.lower() for word in ("pass", "pwd")):
+        return generated
+    # A plain word is a password when it is all there is to the line, not the start of a sentence.
+    rest = text[name.end() + len(value) :][:1]
+    return generated or joint == "=" or (":" in joint and rest in ("", "\r", "\n"))
+
+
+def _looks_generated(value: str, *, shortest: int) -> bool:
+    if len(value) < shortest or " " in value:
+        return False
+    humps = len(_compiled("[a-z][A-Z]").findall(value))
+    return bool(_compiled(r"[\d!@#$%^&*+]").search(value)) or humps > len(value) / 5
