@@ -1,0 +1,146 @@
+"""What every screen can ask of the app: the store, a thread, the user's answer, the status line."""
+
+import asyncio
+from collections.abc import Awaitable, Callable, Iterator, Sequence
+from contextlib import contextmanager
+from typing import Literal, ParamSpec, TypeVar
+
+from textual import events
+from textual.app import App
+from textual.binding import Binding
+from textual.content import Content
+from textual.dom import DOMNode
+from textual.message import Message
+from textual.screen import Screen
+from textual.worker import WorkerFailed
+
+from aimem.store import AimemError, Store
+from aimem.store.base.model import Progress
+from aimem.tui.activities import Activities
+from aimem.tui.keyboard import Keyboard
+from aimem.tui.look.text import plain, prose
+from aimem.tui.preferences import Preferences
+
+P = ParamSpec("P")
+T = TypeVar("T")
+Tone = Literal["done", "note", "error"]
+Work = Callable[[], Awaitable[object]]
+_TONES: dict[Tone, tuple[str, str]] = {
+    "done": ("✓ ", "$success"),
+    "note": ("", "$warning"),
+    "error": ("✗ ", "$error"),
+}
+
+
+class Said(Message, bubble=False):
+    """Tells a screen what its status line should read."""
+
+    def __init__(self, content: Content) -> None:
+        super().__init__()
+        self.content = content
+
+
+class Question(Screen[T]):
+    """A screen whose opener waits for it to close. Backing out answers None."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.answered: asyncio.Future[T | None] = asyncio.get_running_loop().create_future()
+
+    def close(self, answer: T | None = None) -> None:
+        if not self.answered.done():
+            self.answered.set_result(answer)
+            self.dismiss()
+
+
+class Host(App[None]):
+    def __init__(self, store: Store, *, ansi_color: bool | None = None) -> None:
+        super().__init__(ansi_color=ansi_color)
+        self.store = store
+        self.preferences = Preferences(store.home.app_state)
+        self.keyboard = Keyboard(self)
+        self.activities = Activities()
+
+    def on_load(self) -> None:
+        self.run_worker(self.keyboard.deliver_keys, group="keyboard")
+
+    async def on_event(self, event: events.Event) -> None:
+        typed = isinstance(event, events.Key | events.Paste) and not event.is_forwarded
+        if not typed or self.keyboard.admits(event):
+            await super().on_event(event)
+
+    def perform(self, action: Work) -> None:
+        """Do what the user asked. Later keys wait for it, so it is never overtaken or cut off."""
+
+        async def run() -> None:
+            try:
+                with self.reporting():
+                    await action()
+            finally:
+                self.keyboard.release()
+
+        self.keyboard.hold()
+        self.run_worker(run, group="actions")
+
+    def in_background(self, owner: DOMNode, group: str, work: Work) -> None:
+        """Read while the user carries on. This ends the group's earlier work, unanswered."""
+
+        async def run() -> None:
+            with self.reporting():
+                await work()
+
+        owner.run_worker(run, group=group, exclusive=True)
+
+    @contextmanager
+    def reporting(self) -> Iterator[None]:
+        """The one place where a failure becomes a message."""
+        try:
+            yield
+        except AimemError as error:
+            self.say(str(error), "error")
+        except OSError as error:
+            self.say(f"{error.filename or 'System error'}: {error.strerror or error}.", "error")
+
+    async def call(self, function: Callable[P, T], *args: P.args, **kwargs: P.kwargs) -> T:
+        """Call the store in a thread: even a small write may have to wait for a lock."""
+        with self.activities.running("Working"):
+            return await asyncio.to_thread(function, *args, **kwargs)
+
+    async def call_with_progress(self, label: str, function: Callable[[Progress], T]) -> T:
+        """Show how far slow work is. If this is cancelled, the work stops at its next report."""
+        with self.activities.running(label) as activity:
+            return await asyncio.to_thread(function, activity.advance)
+
+    async def ask(self, question: Question[T]) -> T | None:
+        """Open a screen from within an action, and wait for its answer."""
+        await self.push_screen(question)
+        with self.keyboard.released():
+            return await question.answered
+
+    def say(self, message: str, tone: Tone = "done", offers: Sequence[Binding] = ()) -> None:
+        """Write on the status line. `offers` are keys that the user may want next."""
+        sign, style = _TONES[tone]
+        content = prose(sign + message).stylize_before(style)
+        content = Content("  ").join([content, *map(self.offer, offers)])
+        if self.screen_stack:
+            self.screen.post_message(Said(content))
+
+    def keys_of(self, binding: Binding) -> list[str]:
+        """A binding's keys, as the user has mapped them and would write them."""
+        keys = self.store.settings.keys.get(binding.id or "", binding.key)
+        return [self.get_key_display(binding.with_key(key.strip())) for key in keys.split(",")]
+
+    def offer(self, binding: Binding, label: str = "") -> Content:
+        """A key, beside what it does."""
+        key = plain(self.keys_of(binding)[0], "bold $primary")
+        return key + plain(f" {label or binding.description}", "$muted")
+
+    def _handle_exception(self, error: Exception) -> None:
+        cause = error.error if isinstance(error, WorkerFailed) else error
+        super()._handle_exception(cause if isinstance(cause, Exception) else error)
+
+    def _fatal_error(self) -> None:
+        """Textual's own report prints local variables, which here are people's notes."""
+        from traceback import format_exception
+
+        self.panic(plain("".join(format_exception(self._exception))))

@@ -1,0 +1,1 @@
+"""How things are drawn: themes, safe text, code, diffs and charts."""

@@ -1,0 +1,87 @@
+"""Differences, readable without colour: signs on lines, strike and underline on words."""
+
+import re
+from collections.abc import Iterator
+from difflib import SequenceMatcher
+from itertools import groupby
+
+from textual.content import Content
+
+from aimem.tui.look.text import MUTED, plain
+
+_WORD = re.compile(r"\w+|\s+|[^\w\s]")
+_MOST_COMPARED = 1_500  # Words. Comparing is quadratic; past this the middle counts as replaced.
+_LINE_STYLES = {"+": "$success", "-": "$error", "@": MUTED, "\\": MUTED}
+
+
+def _changes(before: str, after: str) -> Iterator[tuple[str, str]]:
+    """Stretches of the two texts, in order. They are equal where nothing changed."""
+    old, new = _WORD.findall(before), _WORD.findall(after)
+    if max(len(old), len(new)) > _MOST_COMPARED:
+        old, new = before.splitlines(keepends=True), after.splitlines(keepends=True)
+    if max(len(old), len(new)) > _MOST_COMPARED:
+        old, new = [before], [after]
+    # Spaces are junk, or each one would split a reworded phrase into scraps.
+    matcher = SequenceMatcher(str.isspace, old, new, autojunk=False)
+    for _, old_start, old_end, new_start, new_end in matcher.get_opcodes():
+        yield "".join(old[old_start:old_end]), "".join(new[new_start:new_end])
+
+
+def word_diff(before: str, after: str) -> Content:
+    """One text, with what went struck out and what came underlined."""
+    return Content("").join(
+        plain(old) if old == new else plain(old, "strike $error") + plain(new, "underline $success")
+        for old, new in _changes(before, after)
+    )
+
+
+def contrasted(before: str, after: str, stress: str) -> tuple[Content, Content]:
+    """Both texts, with the words in which they differ stressed."""
+    changes = list(_changes(before, after))
+    first, second = (
+        Content("").join(plain(pair[side], stress if pair[0] != pair[1] else "") for pair in changes)
+        for side in (0, 1)
+    )
+    return first, second
+
+
+def unified(diff: str) -> list[Content]:
+    """The lines of a unified diff. Where lines were reworded, the changed words stand out."""
+    rows = diff.replace("\r\n", "\n").removesuffix("\n").split("\n")
+    drawn: list[Content] = []
+    for is_edit, run in groupby(_without_headers(rows), lambda row: row[:1] in ("+", "-")):
+        drawn += _edited(list(run)) if is_edit else map(_diff_line, run)
+    return drawn
+
+
+def _without_headers(rows: list[str]) -> Iterator[str]:
+    """Each `---` and `+++` pair becomes one line that names the file, behind a NUL."""
+    old_name = None
+    for row, following in zip(rows, [*rows[1:], ""], strict=True):
+        if old_name is not None:
+            name = old_name if row.endswith("/dev/null") else row[4:]
+            yield "\0" + re.sub(r"^[ab]/", "", name)
+            old_name = None
+        elif row.startswith("--- ") and following.startswith("+++ "):
+            old_name = row[4:]
+        elif not row.startswith(("diff --git ", "index ")):
+            yield row
+
+
+def _diff_line(row: str) -> Content:
+    if row.startswith("\0"):
+        return plain(row[1:], "bold $primary")
+    return plain(row, _LINE_STYLES.get(row[:1], ""))
+
+
+def _edited(rows: list[str]) -> list[Content]:
+    removed = [row[1:] for row in rows if row[0] == "-"]
+    added = [row[1:] for row in rows if row[0] == "+"]
+    if len(removed) != len(added):
+        return [_diff_line(row) for row in rows]
+    pairs = [contrasted(*pair, "bold underline") for pair in zip(removed, added, strict=True)]
+    return [
+        (sign + pair[side]).stylize_before(_LINE_STYLES[sign])
+        for side, sign in enumerate("-+")
+        for pair in pairs
+    ]

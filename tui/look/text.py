@@ -1,0 +1,85 @@
+"""People's text, made ready to draw. It is never read as markup, nor obeyed by the terminal."""
+
+import re
+from collections.abc import Iterable, Sequence
+
+from textual.content import Content, Span
+
+from aimem.store.base.text import one_line, printable
+from aimem.store.base.times import MINUTE, short_span
+
+MUTED = "$muted"
+MATCH = "bold underline $warning"
+_INLINE = re.compile(r"`[^`\n]+`|\*\*(?=\S)([^*\n]+)\*\*")
+_LONGEST_LINE = 600  # No row is wider, so the rest of a long memory need not be looked at.
+
+
+def plain(text: str, style: str = "") -> Content:
+    content = Content(printable(text).expandtabs(4))
+    return content.stylize(style) if style else content
+
+
+def muted(text: str) -> Content:
+    return plain(text, MUTED)
+
+
+def line(text: str, style: str = "") -> Content:
+    return plain(one_line(text[:_LONGEST_LINE]), style)
+
+
+def prose(text: str) -> Content:
+    """The text with its `code` coloured and its **bold** shown as such."""
+    text = printable(text).expandtabs(4)
+    parts: list[str | tuple[str, str]] = []
+    done = 0
+    for found in _INLINE.finditer(text):
+        styled = (found[1], "bold") if found[1] else (found[0], "$secondary")
+        parts += [text[done : found.start()], styled]
+        done = found.end()
+    return Content.assemble(*parts, text[done:])
+
+
+def prose_line(text: str) -> Content:
+    return prose(one_line(text[:_LONGEST_LINE]))
+
+
+def with_matches(content: Content, words: Sequence[str]) -> Content:
+    if not words:
+        return content
+    pattern = "|".join(map(re.escape, sorted(words, key=len, reverse=True)))
+    # A word of one or two letters would light up inside every other word.
+    found = re.finditer(rf"(?:(?<![a-z])|(?=[A-Z]))(?i:{pattern})", content.plain)
+    return content.add_spans([Span(*match.span(), MATCH) for match in found])
+
+
+def lines(parts: Iterable[Content]) -> Content:
+    return Content("\n").join(parts)
+
+
+def paragraphs(parts: Iterable[Content]) -> Content:
+    return Content("\n\n").join(part for part in parts if part)
+
+
+def dotted(parts: Iterable[Content | str | None]) -> Content:
+    return muted(" · ").join(line(p) if isinstance(p, str) else p for p in parts if p)
+
+
+def heading(text: str) -> Content:
+    return line(text, "bold $primary")
+
+
+def spread(left: Content, right: Content, width: int) -> Content:
+    """One row: `right` at its end, and `left` cut short if both do not fit."""
+    room = max(width - right.cell_length - bool(right), 0)
+    return left.truncate(room, ellipsis=True, pad=True) + (" " if right else "") + right
+
+
+def hanging(label: Content, body: Content, width: int) -> Content:
+    """The body wrapped to the width, in a column to the right of the label."""
+    indent = label.cell_length
+    wrapped = body.wrap(max(width - indent, 8))
+    return label + Content("\n" + " " * indent).join(row.rstrip() for row in wrapped)
+
+
+def ago(seconds: float) -> str:
+    return "just now" if seconds < MINUTE else f"{short_span(seconds)} ago"

@@ -1,0 +1,79 @@
+"""Themes from TOML files. Ours and the user's share one format."""
+
+import tomllib
+from pathlib import Path
+from typing import Any
+
+from textual.color import Color, ColorParseError
+from textual.theme import Theme
+
+import aimem.themes
+from aimem.store import InvalidInput
+
+BUILT_IN = Path(aimem.themes.__file__).parent
+DEFAULT = "dark"
+TERMINAL = "terminal"
+_TABLES = ("colors", "syntax")
+_TEXTUAL_COLORS = (
+    *("background", "surface", "foreground", "primary", "secondary"),
+    *("accent", "success", "warning", "error"),
+)
+
+
+def theme_files(user_folder: Path) -> dict[str, Path]:
+    """Each theme's file, by name. The user's replaces ours of the same name."""
+    folders = (BUILT_IN, user_folder)
+    return {path.stem: path for folder in folders for path in sorted(folder.glob("*.toml"))}
+
+
+def load_theme(path: Path) -> Theme:
+    """A colour that the file leaves out comes from our dark theme, or from our light one."""
+    given = _read(path)
+    dark = given.pop("dark", True)
+    if not isinstance(dark, bool):
+        raise InvalidInput(f"{path}: dark must be true or false.")
+    tables = _read(BUILT_IN / ("dark.toml" if dark else "light.toml"))
+    for table, colors in given.items():
+        if table not in _TABLES or not isinstance(colors, dict):
+            raise InvalidInput(f"{path}: a theme has dark, [colors] and [syntax], not {table}.")
+        for name, color in colors.items():
+            if name not in tables[table]:
+                raise InvalidInput(
+                    f"{path}: {table}.{name} is unknown. Choose from {', '.join(tables[table])}."
+                )
+            tables[table][name] = _color(color, f"{path}: {table}.{name}")
+    return _build(path.stem, dark, tables["colors"], tables["syntax"])
+
+
+def _read(path: Path) -> dict[str, Any]:
+    try:
+        return tomllib.loads(path.read_text(encoding="utf-8-sig"))
+    except OSError as error:
+        raise InvalidInput(f"Cannot read {path}: {error.strerror}.") from error
+    except (ValueError, RecursionError) as error:
+        raise InvalidInput(f"{path} is not valid TOML in UTF-8: {error}.") from error
+
+
+def _color(value: object, field: str) -> str:
+    try:
+        return Color.parse(str(value)).hex
+    except (ColorParseError, ValueError):
+        raise InvalidInput(
+            f'{field}: {value!r} is not a colour. Write it as "#7fa8f5" or "ansi_blue".'
+        ) from None
+
+
+def _build(name: str, dark: bool, colors: dict[str, str], syntax: dict[str, str]) -> Theme:
+    ansi = colors["background"].startswith("ansi_")
+    variables = {
+        **{ours: colors[ours] for ours in ("muted", "frame", "cursor")},
+        **{f"syntax-{token}": color for token, color in syntax.items()},
+        "scrollbar": colors["frame"],
+        "scrollbar-hover": colors["muted"],
+        "scrollbar-active": colors["primary"],
+        **{f"scrollbar-background{at}": colors["background"] for at in ("", "-hover", "-active")},
+    }
+    if ansi:
+        variables |= {"ansi-background": "ansi_black", "ansi-foreground": "ansi_white"}
+    textual_colors: dict[str, Any] = {theirs: colors[theirs] for theirs in _TEXTUAL_COLORS}
+    return Theme(name, dark=dark, ansi=ansi, variables=variables, **textual_colors)

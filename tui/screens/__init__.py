@@ -1,0 +1,1 @@
+"""Whole screens. All but the main one are imported when first opened."""

@@ -1,0 +1,99 @@
+"""The lines around a screen: its title, what just happened, and the keys that apply now."""
+
+from collections.abc import Callable, Sequence
+
+from textual import events
+from textual.binding import Binding
+from textual.content import Content
+from textual.style import Style
+from textual.widget import Widget
+
+from aimem.tui.host import Host
+from aimem.tui.look.charts import gauge
+from aimem.tui.look.text import dotted, muted, plain, spread
+from aimem.tui.widgets.pane import Sheet
+
+_GAP = Content("  ")
+
+
+class TitleBar(Widget):
+    ALLOW_SELECT = False
+
+    def __init__(self) -> None:
+        super().__init__()
+        self._place = Content()
+        self._figures: Sequence[Content] = ()
+
+    def show(self, place: Content, figures: Sequence[Content] = ()) -> None:
+        """When the screen is narrow, the last figures give way."""
+        self._place, self._figures = place, figures
+        self.refresh()
+
+    def render(self) -> Content:
+        left = dotted([plain("aimem", "bold $primary"), self._place])
+        figures = list(self._figures)
+        while figures[1:] and left.cell_length + dotted(figures).cell_length >= self.size.width:
+            figures.pop()
+        return spread(left, dotted(figures), self.size.width)
+
+
+class StatusLine(Sheet):
+    """The outcome of the last action, or else the progress of slow work."""
+
+    app: Host
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.message = Content()
+        self._progress = Content()
+
+    def on_mount(self) -> None:
+        self.set_interval(0.2, self._follow_progress)
+
+    def say(self, message: Content) -> None:
+        if message or self.message:
+            self.message = message
+            self.show(self._draw)
+
+    def _follow_progress(self) -> None:
+        progress = Content()
+        if (activity := self.app.activities.latest()) and activity.total:
+            count = muted(f" {activity.done:,}/{activity.total:,}")
+            progress = muted(f"{activity.label} ") + gauge(activity.done, activity.total, 12) + count
+        elif activity:
+            progress = muted(f"{activity.label}…")
+        if progress != self._progress:
+            self._progress = progress
+            self.show(self._draw)
+
+    def _draw(self, width: int) -> Content:
+        if self.message.cell_length + self._progress.cell_length >= width:
+            return self.message
+        return spread(self.message, self._progress, width)
+
+
+class KeyBar(Widget):
+    """As many keys as fit. The last one always stays, and a click presses one."""
+
+    app: Host
+    ALLOW_SELECT = False
+
+    def __init__(self, offered: Callable[[], Sequence[Binding]]) -> None:
+        super().__init__()
+        self._offered = offered
+
+    def on_mount(self) -> None:
+        self.screen.bindings_updated_signal.subscribe(self, lambda _: self.refresh())
+
+    def render(self) -> Content:
+        offers = [
+            self.app.offer(binding).stylize(Style.from_meta({"press": binding.action}))
+            for binding in self._offered()
+        ]
+        while offers[1:] and _GAP.join(offers).cell_length > self.size.width:
+            del offers[-2]
+        return _GAP.join(offers)
+
+    async def on_click(self, click: events.Click) -> None:
+        if action := click.style.meta.get("press"):
+            await self.screen.run_action(action)

@@ -1,0 +1,121 @@
+"""A list that draws only the rows in sight, so that its length costs nothing."""
+
+from collections.abc import Callable, Sequence
+from typing import Generic, TypeVar
+
+from rich.segment import Segment
+from textual import events
+from textual.content import Content
+from textual.geometry import Region, Size
+from textual.message import Message
+from textual.scroll_view import ScrollView
+from textual.strip import Strip
+from textual.style import Style
+
+from aimem.tui.widgets.keys import MOVES
+
+T = TypeVar("T")
+_MARGIN = 2  # Rows kept in sight beyond the cursor.
+
+
+class Rows(ScrollView, Generic[T], inherit_bindings=False):
+    BINDINGS = [*MOVES]
+    COMPONENT_CLASSES = {"rows--cursor"}
+    ALLOW_SELECT = False
+    can_focus = True
+
+    class Event(Message):
+        def __init__(self, rows: "Rows[T]") -> None:
+            super().__init__()
+            self._rows = rows
+
+        @property
+        def control(self) -> ScrollView:
+            return self._rows
+
+    class Moved(Event):
+        """The user moved the cursor."""
+
+    class Clicked(Event):
+        def __init__(self, rows: "Rows[T]", times: int) -> None:
+            super().__init__(rows)
+            self.times = times
+
+    def __init__(self, draw: Callable[[T, int], Content], *, id: str, classes: str = "") -> None:
+        """`draw` gives an item's row, for a width."""
+        super().__init__(id=id, classes=classes)
+        self._draw = draw
+        self._empty = Content()
+        self.items: Sequence[T] = ()
+        self.cursor = 0
+
+    @property
+    def current(self) -> T | None:
+        return self.items[self.cursor] if self.items else None
+
+    def show(self, items: Sequence[T], cursor: int = 0, empty: Content | None = None) -> None:
+        """Replace the items. `empty` says what to do next when there are none."""
+        self.items, self._empty = items, empty or Content()
+        self.virtual_size = Size(0, len(items))
+        self.place_cursor(cursor)
+        self.refresh()
+
+    def show_in_place(self, items: Sequence[T], cursor: int, empty: Content | None = None) -> None:
+        """Replace the items, keeping the cursor on the same line of the screen."""
+        top = self.scroll_offset.y + cursor - self.cursor
+        self.virtual_size = Size(0, len(items))
+        self.scroll_to(y=top, animate=False, force=True)
+        self.show(items, cursor, empty)
+
+    def place_cursor(self, index: int) -> None:
+        self.refresh_line(self.cursor)
+        self.cursor = max(min(index, len(self.items) - 1), 0)
+        self.refresh_line(self.cursor)
+        if self.size.height:
+            margin = _MARGIN if self.size.height > 4 * _MARGIN else 0
+            around = Region(0, self.cursor - margin, 1, 2 * margin + 1)
+            self.scroll_to_region(around, animate=False, force=True, immediate=True, x_axis=False)
+
+    def action_move(self, rows: int) -> None:
+        before = self.cursor
+        self.place_cursor(self.cursor + rows)
+        if self.cursor != before:
+            self.post_message(self.Moved(self))
+
+    def action_move_page(self, direction: int) -> None:
+        self.action_move(direction * max(self.size.height - 1, 1))
+
+    def action_move_to_end(self, direction: int) -> None:
+        self.action_move(direction * len(self.items))
+
+    def on_resize(self) -> None:
+        self.place_cursor(self.cursor)
+
+    def on_click(self, click: events.Click) -> None:
+        offset = click.get_content_offset(self)
+        if offset is not None and (index := offset.y + self.scroll_offset.y) < len(self.items):
+            self.action_move(index - self.cursor)
+            self.post_message(self.Clicked(self, click.chain))
+
+    def render_line(self, y: int) -> Strip:
+        index, width = y + self.scroll_offset.y, self.scrollable_content_region.width
+        style = self.visual_style
+        if index >= len(self.items):
+            return self._strip(Content() if self.items else self._advice(y, width), style, width)
+        row = self._draw(self.items[index], width - 2)
+        if index != self.cursor:
+            return self._strip(" " + row, style, width)
+        style = self.get_visual_style("rows--cursor")
+        row = Content.styled("▸", "$primary") + row
+        # Reversed, each colour in the row would become a patch of background.
+        return self._strip(row.without_spans if style.reverse else row, style, width)
+
+    def _advice(self, y: int, width: int) -> Content:
+        advice = self._empty.wrap(max(width - 4, 1))
+        top = int(self.size.height > len(advice))
+        return "  " + advice[y - top] if 0 <= y - top < len(advice) else Content()
+
+    def _strip(self, row: Content, style: Style, width: int) -> Strip:
+        fitted = row.truncate(width, ellipsis=True, pad=True)
+        pieces = fitted.render(style, end="", parse_style=self.app.stylesheet.parse_style)
+        return Strip([Segment(text, piece_style.rich_style) for text, piece_style in pieces], width)
