@@ -17,6 +17,11 @@ from aimem.headless.command import argument, command, count
 def query(call: Call) -> None:
     """Search the memories, best match first."""
     args = call.args
+    if args.semantic:
+        with call.progress("Embedding") as progress:
+            reason = call.store.meaning.prepare(progress).reason
+        if reason:
+            note(reason)
     found = call.store.search(
         " ".join(args.query),
         limit=args.limit,

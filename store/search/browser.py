@@ -1,7 +1,145 @@
 """Long lists of memories, a page at a time, with their counts and neighbours."""
 
-from aimem.store.context import Part
+import json
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from functools import cached_property, lru_cache
+from typing import Literal, get_args
+
+from aimem.store.base.errors import UnknownMemory
+from aimem.store.base.model import STALE, STATUSES, Check, Status, parse_choice
+from aimem.store.context import Context, Part
+from aimem.store.db.meta import revision
+from aimem.store.search import filters, graph
+from aimem.store.search.filters import Condition
+from aimem.store.search.finder import PINS_THEN_NEWEST
+from aimem.store.search.graph import Related
+from aimem.store.search.listing import Listing
+from aimem.store.search.query import Query, parse
+from aimem.store.search.ranking import POOL, Ranking, judged
+from aimem.store.search.views import View, count_views, view_condition
+from aimem.store.verify.verdicts import known_statuses
+
+__all__ = ["SORTS", "Browser", "Listing", "Related", "Sort", "View"]
+
+Sort = Literal["relevance", "newest", "oldest", "source", "status"]
+SORTS: tuple[Sort, ...] = get_args(Sort)
+_ORDERS: dict[Sort, str] = {
+    "relevance": PINS_THEN_NEWEST,
+    "newest": "m.updated_at DESC, m.number DESC",
+    "oldest": "m.updated_at, m.number",
+    "source": "m.source_path IS NULL, m.source_path, m.source_line, m.number",
+    "status": PINS_THEN_NEWEST,
+}
+_ALL = View("all")
+# Each checkout has its own row for a mirrored statement: take this one's, else the oldest's.
+_EVERYWHERE = (
+    "m.checkout IN (0, ?) "
+    "OR m.checkout IN (SELECT min(number) FROM checkout WHERE workspace != ? GROUP BY workspace)"
+)
 
 
 class Browser(Part):
-    """`store.browser`"""
+    """`store.browser`. Nothing here is verified: memories carry their last known status."""
+
+    def listing(
+        self,
+        query: str = "",
+        view: View = _ALL,
+        sort: str = "relevance",
+        *,
+        everywhere: bool = False,
+        semantic: bool = False,
+    ) -> Listing:
+        """What a view holds that matches the query, stale memories too, in one of `SORTS`."""
+        ctx, order = self._ctx, parse_choice(sort, SORTS, "sort")
+        parsed, statuses = parse(query, ctx.now()), known_statuses(ctx)
+        ranking = Ranking(ctx, parsed, semantic=semantic, everywhere=everywhere)
+        where = _condition(ctx, parsed, view, statuses, everywhere)
+        in_file_order = order == "relevance" and view.kind == "source"
+        members = ctx.keep(_Selections).get(
+            revision(ctx.db), where, _ORDERS["source" if in_file_order else order]
+        )
+        numbers = members.ordered
+        if ranking.has_words and order == "relevance":
+            numbers = _by_relevance(ranking, members.unordered, statuses)
+        elif ranking.has_words:
+            numbers = list(filter(ranking.estimates.__contains__, numbers))
+        elif ranking.excluded:
+            numbers = [number for number in numbers if number not in ranking.excluded]
+        if order == "status":
+            numbers = _worst_first(ctx, numbers, statuses)
+        corrections = {t.typed: t.forms[0].shown for t in ranking.terms if t.corrected and t.forms}
+        return Listing(ctx, numbers, statuses, ranking.highlighter, corrections)
+
+    def counts(self) -> dict[View, int]:
+        """How many memories each view holds: the fixed views, sources, tasks, then top topics."""
+        return count_views(self._ctx, self._ctx.now(), known_statuses(self._ctx))
+
+    def related(self, id: str, limit: int = 12) -> list[Related]:
+        """The neighbours of the memory with this whole id, the closest first."""
+        ctx, statuses = self._ctx, known_statuses(self._ctx)
+        for memory in ctx.memories_with("id", [id]):
+            return [
+                Related(replace(other, check=Check(statuses.get(other.id, "unchecked"))), reason)
+                for other, reason in graph.related(ctx, memory, limit)
+            ]
+        raise UnknownMemory(f"No memory in this workspace has the id {id[:60]}.")
+
+
+class _Selection:
+    def __init__(self, ordered: list[int]) -> None:
+        self.ordered = ordered
+
+    @cached_property
+    def unordered(self) -> frozenset[int]:
+        return frozenset(self.ordered)
+
+
+class _Selections:
+    """The rows of the latest views, so that a keystroke need only read the index."""
+
+    def __init__(self, ctx: Context) -> None:
+        self._db = ctx.db
+        self.get = lru_cache(maxsize=2)(self._select)
+
+    def _select(self, _revision: int, where: Condition, order: str) -> _Selection:
+        rows = f"SELECT m.number FROM memory AS m WHERE {where.sql} ORDER BY {order}"
+        numbers = self._db.value(f"SELECT json_group_array(number) FROM ({rows})", where.params)
+        return _Selection(json.loads(numbers))
+
+
+def _condition(
+    ctx: Context, query: Query, view: View, statuses: Mapping[str, Status], everywhere: bool
+) -> Condition:
+    # The latest expiry selects the same rows as the present does, and changes far less often.
+    expiries = "SELECT max(expires_at) FROM memory WHERE expires_at IS NOT NULL AND expires_at <= ?"
+    now = ctx.db.value(expiries, (ctx.now(),))
+    now = -1 if now is None else now
+    conditions = [
+        Condition(_EVERYWHERE, (ctx.checkout.number, ctx.workspace))
+        if everywhere
+        else Condition(ctx.visible),
+        view_condition(view, now, statuses, any_state=query.names_a_state),
+        *filters.conditions_of(ctx, query, now),
+    ]
+    if query.stale is not None:
+        stale = filters.with_ids(id for id, status in statuses.items() if status in STALE)
+        conditions.append(stale if query.stale else filters.negation(stale))
+    return filters.all_of(conditions)
+
+
+def _by_relevance(
+    ranking: Ranking, members: frozenset[int], statuses: Mapping[str, Status]
+) -> list[int]:
+    """The head is scored in full, as for any search; further down the estimate is close enough."""
+    numbers = list(filter(members.__contains__, ranking.by_estimate()))
+    head = ranking.hits(numbers[:POOL], Condition("1"))
+    head = sorted((judged(hit, statuses.get(hit.id, "unchecked")) for hit in head), reverse=True)
+    return [hit.number for hit in head] + numbers[POOL:]
+
+
+def _worst_first(ctx: Context, numbers: Sequence[int], statuses: Mapping[str, Status]) -> list[int]:
+    rows = ctx.db.rows_in("SELECT number, id FROM memory WHERE id IN (*)", (), statuses)
+    badness = {number: STATUSES.index(statuses[id]) for number, id in rows}
+    return sorted(numbers, key=lambda number: -badness.get(number, 0))

@@ -1,9 +1,18 @@
 """The one search pipeline: filter, rank, verify."""
 
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import replace
+
 from aimem.store.base.model import Memory, Tier
 from aimem.store.context import Context
-from aimem.store.db.rows import IS_ACTIVE
+from aimem.store.search import filters
+from aimem.store.search.filters import Condition
+from aimem.store.search.query import Filter, parse
+from aimem.store.search.ranking import POOL, Hit, Ranking, judged
 from aimem.store.verify.verdicts import checked, is_withheld
+
+PINS_THEN_NEWEST = "m.pinned DESC, m.updated_at DESC, m.number DESC"
+_NO_LIMIT = 1 << 40
 
 
 def find(
@@ -19,14 +28,64 @@ def find(
     deadline: float | None = None,
 ) -> list[Memory]:
     """The best matches, verified. A limit of 0 is none."""
-    words = query.casefold().split()
-    memories = ctx.memories() if everything else ctx.memories(IS_ACTIVE, (ctx.now(),))
-    found = [
-        memory
-        for memory in checked(ctx, memories, deadline=deadline)
-        if all(word in memory.text.casefold() for word in words)
-        and tier in (None, memory.tier)
-        and topic in (None, *memory.topics, memory.task or topic and "")
-        and (everything or not is_withheld(memory))
+    now, limit = ctx.now(), min(limit or _NO_LIMIT, _NO_LIMIT)
+    parsed = parse(query, now)
+    conditions = [Condition(ctx.visible), *filters.conditions_of(ctx, parsed, now)]
+    for key, value in (("topic", topic), ("tier", tier)):
+        if value:
+            conditions.append(filters.condition_of(ctx, Filter(key, value), now))
+    if not (everything or parsed.names_a_state):
+        conditions.append(filters.active(now))
+    stale = parsed.stale
+
+    def wanted(memory: Memory) -> bool:
+        if stale is not None:
+            return memory.check.stale == stale
+        return everything or not is_withheld(memory)
+
+    ranking = Ranking(ctx, parsed, semantic=semantic)
+    where, size = filters.all_of(conditions), max(POOL, 2 * limit)
+    pools = ranking.pools(where, size) if ranking.has_words else _newest(ctx, ranking, where, size)
+    return [
+        replace(memory, match=ranking.match(memory, hit, explain=explain))
+        for hit, memory in best_verified(ctx, pools, limit, wanted, deadline)
     ]
-    return found[: limit or None]
+
+
+def best_verified(
+    ctx: Context,
+    pools: Iterable[list[Hit]],
+    limit: int,
+    wanted: Callable[[Memory], bool],
+    deadline: float | None,
+) -> list[tuple[Hit, Memory]]:
+    """Verify from the top until no other hit could make the list, as a verdict only lowers one."""
+    kept: list[tuple[Hit, Hit, Memory]] = []
+    for pool in pools:
+        start, step = 0, limit
+        while start < len(pool) and (len(kept) < limit or pool[start] > kept[-1][0]):
+            hits = {hit.number: hit for hit in pool[start : start + step]}
+            by_id = {hit.id: hit for hit in hits.values()}
+            for memory in checked(ctx, ctx.memories_with("number", hits), deadline=deadline):
+                if memory.id in by_id and wanted(memory):
+                    hit = by_id[memory.id]
+                    kept.append((judged(hit, memory.check.status), hit, memory))
+            kept = sorted(kept, key=lambda found: found[0], reverse=True)[:limit]
+            start, step = start + step, step * 2
+        if len(kept) == limit:
+            break
+    return [(hit, memory) for _, hit, memory in kept]
+
+
+def _newest(ctx: Context, ranking: Ranking, where: Condition, size: int) -> Iterator[list[Hit]]:
+    """With no words to rank by, the score only says whether a memory is pinned."""
+    sql = (
+        "SELECT m.pinned, m.updated_at, m.number, m.id FROM memory AS m "
+        f"WHERE {where.sql} ORDER BY {PINS_THEN_NEWEST} LIMIT ? OFFSET ?"
+    )
+    start = 0
+    while rows := ctx.db.rows(sql, (*where.params, size, start)):
+        yield [Hit(*row) for row in rows if row[2] not in ranking.excluded]
+        if len(rows) < size:
+            break
+        start, size = start + size, size * 8

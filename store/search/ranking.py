@@ -1,0 +1,154 @@
+"""Puts the matches of one query in order, the same for the app, commands, MCP and hooks."""
+
+import json
+from collections.abc import Iterator, Mapping, Sequence
+from typing import NamedTuple
+
+from aimem.store.base.model import Match, Memory, Status
+from aimem.store.base.times import DAY, short_span
+from aimem.store.context import Context
+from aimem.store.search import scoring
+from aimem.store.search.corpus import Corpus
+from aimem.store.search.entries import SIZE_BITS
+from aimem.store.search.excerpts import Highlighter
+from aimem.store.search.filters import Condition
+from aimem.store.search.query import Query
+from aimem.store.search.terms import phrase_term, read_terms
+from aimem.store.search.words import stems
+
+POOL = 24  # How many of the best estimates are scored in full, at the least.
+VERDICTS: Mapping[Status, float] = {"elsewhere": 0.9, "moved": 0.9, "changed": 0.8, "gone": 0.7}
+_PINNED = 1.3
+_CURRENT_TASK = 1.15
+_AGE_EFFECT = 0.1  # The most that age takes away; half of it is gone after _HALF_AGE.
+_HALF_AGE = 180 * DAY
+_MEANING = 1.5  # What a perfect likeness is worth, beside the best match by words.
+_CANDIDATES = (
+    "SELECT m.number, m.id, m.pinned, m.task, m.updated_at, e.size, e.text, e.extra "
+    "FROM json_each(?) AS wanted CROSS JOIN memory AS m ON m.number = wanted.value "
+    "CROSS JOIN search_entry AS e ON e.number = m.number WHERE "
+)
+_FAVOURED = (
+    "SELECT number FROM memory WHERE pinned "
+    "UNION ALL SELECT number FROM memory WHERE task IS NOT NULL AND task = ?"
+)
+
+
+class Hit(NamedTuple):
+    """Sorts worst first: of two equal scores, the later memory is the better."""
+
+    score: float
+    updated_at: int
+    number: int
+    id: str
+    shares: Sequence[float] = ()  # What each of the scorer's labels added.
+
+
+class Ranking:
+    def __init__(
+        self,
+        ctx: Context,
+        query: Query,
+        *,
+        semantic: bool = False,
+        everywhere: bool = False,
+        forgiving: bool = True,
+    ) -> None:
+        self._ctx, self._now = ctx, ctx.now()
+        self.corpus = corpus = Corpus(ctx, everywhere=everywhere)
+        phrases = [phrase_term(corpus, phrase) for phrase in query.phrases if stems(phrase)]
+        self.terms = [*phrases, *read_terms(corpus, query.text, forgiving=forgiving)]
+        self.has_words = bool(phrases or stems(query.text))
+        self.excluded = {
+            posting >> SIZE_BITS
+            for text in query.excluded
+            for form in phrase_term(corpus, text).forms
+            for posting in form.postings
+        }
+        self._scorer = scoring.Scorer(corpus, self.terms)
+        self.highlighter = Highlighter(self.terms)
+        self.estimates = scoring.estimates(corpus, self.terms)
+        self._meanings = self._add_meanings(query) if semantic and self.has_words else {}
+        for number in self.excluded:
+            self.estimates.pop(number, None)
+        self._task = ctx.current_task() if self.estimates else None
+        for (number,) in ctx.db.rows(_FAVOURED, (self._task,)):
+            if number in self.estimates:
+                self.estimates[number] *= _PINNED
+
+    def by_estimate(self) -> list[int]:
+        """The row number of every match, the most promising first."""
+        return sorted(self.estimates, key=self.estimates.__getitem__)[::-1]
+
+    def pools(self, where: Condition, size: int) -> Iterator[list[Hit]]:
+        """Every match that meets the condition, in ever larger sorted pools, the best first."""
+        numbers, start, step = self.by_estimate(), 0, size
+        pool: list[Hit] = []
+        while start < len(numbers):
+            pool += self.hits(numbers[start : start + step], where)
+            start, step = start + step, step * 2
+            if len(pool) >= size // 2 or start >= len(numbers):
+                yield sorted(pool, reverse=True)
+                pool = []
+
+    def hits(self, numbers: Sequence[int], where: Condition) -> list[Hit]:
+        """Those of the matches that meet the condition, scored in full."""
+        rows = self._ctx.db.rows(_CANDIDATES + where.sql, (json.dumps(numbers), *where.params))
+        hits = []
+        for number, id, pinned, task, updated_at, size, text, extra in rows:
+            shares = self._scorer.shares(size, text, extra)
+            score = sum(shares) + self._meanings.get(number, 0.0)
+            for factor in self._factors(pinned, task, updated_at):
+                score *= factor
+            hits.append(Hit(score, updated_at, number, id, shares))
+        return hits
+
+    def match(self, memory: Memory, hit: Hit, *, explain: bool = False) -> Match:
+        reasons = self._reasons(memory, hit) if explain else ()
+        return self.highlighter.match(memory, judged(hit, memory.check.status).score, reasons)
+
+    def _factors(self, pinned: bool, task: str | None, updated_at: int) -> tuple[float, ...]:
+        age = max(self._now - updated_at, 0)
+        return (
+            _PINNED if pinned else 1,
+            _CURRENT_TASK if task and task == self._task else 1,
+            1 if pinned else 1 - _AGE_EFFECT * age / (age + _HALF_AGE),
+        )
+
+    def _reasons(self, memory: Memory, hit: Hit) -> tuple[str, ...]:
+        if not self.has_words:
+            return ("pinned" if memory.pinned else "newest first, as there are no words to match",)
+        shares = [*zip(self._scorer.labels, hit.shares, strict=True)]
+        shares.append(("meaning", self._meanings.get(hit.number, 0.0)))
+        status, age = memory.check.status, short_span(self._now - memory.updated_at)
+        factors = [
+            *zip(
+                ("pinned", "current task", f"{age} old"),
+                self._factors(memory.pinned, memory.task, memory.updated_at),
+                strict=True,
+            ),
+            (status, VERDICTS.get(status, 1)),
+        ]
+        return (
+            *(f"{label} +{share:.2f}" for label, share in shares if share),
+            *(f"{label} ×{factor:.2f}" for label, factor in factors if round(factor, 2) != 1),
+        )
+
+    def _add_meanings(self, query: Query) -> dict[int, float]:
+        """Fuse by a weighted sum, which keeps what ranks lose: how far ahead the best match is."""
+        from aimem.store.search.meaning import likenesses
+
+        worth = _MEANING * max(self.estimates.values(), default=1.0)
+        text = " ".join([*query.phrases, query.text])
+        meanings = likenesses(self._ctx, text, self.corpus.workspaces, worth)
+        estimates = self.estimates
+        for number in estimates.keys() & meanings.keys():
+            estimates[number] += meanings[number]
+        if not query.phrases:
+            self.estimates = meanings | estimates
+        return meanings
+
+
+def judged(hit: Hit, status: Status) -> Hit:
+    """The hit with its check's verdict counted in."""
+    return hit._replace(score=hit.score * VERDICTS[status]) if status in VERDICTS else hit

@@ -1,0 +1,46 @@
+"""What a word that no memory has may have been meant to be."""
+
+from collections.abc import Iterable
+
+from rapidfuzz import process
+from rapidfuzz.distance import OSA
+
+from aimem.store.search.corpus import Corpus
+from aimem.store.search.words import STOP_WORDS
+
+_TWO_SLIPS_FROM = 8  # Letters. A shorter word is two slips away from too many others.
+_ALPHABET = "abcdefghijklmnopqrstuvwxyz"
+_LONGEST_WORD = 64
+
+
+def corrections(corpus: Corpus, word: str) -> list[str]:
+    """The listed words that are the fewest slips away, if that is few enough."""
+    slips = 2 if len(word) >= _TWO_SLIPS_FROM else 1
+    known = corpus.words_from(word[0], len(word) - slips, len(word) + slips)
+    return _closest(word, [*known, *corpus.listed(_with_another_start(word))], slips)
+
+
+def corrected_prefixes(corpus: Corpus, typed: str) -> list[str]:
+    """The beginnings of listed words that are one slip away."""
+    size = len(typed)
+    known = corpus.words_from(typed[0], size, _LONGEST_WORD)
+    for start in _with_another_start(typed):
+        known += corpus.words_from(start, size, _LONGEST_WORD)
+    sizes = (size - 1, size, size + 1) if size > 4 else (size, size + 1)
+    close = set(_closest(typed, {word[:end] for word in known for end in sizes}, 1))
+    return sorted(prefix for prefix in close if prefix[:-1] not in close)
+
+
+def is_mistyped_stop_word(word: str) -> bool:
+    return bool(_closest(word, STOP_WORDS, 1))
+
+
+def _with_another_start(word: str) -> list[str]:
+    """Every way to undo a slip in the first letter, which spares comparing the whole list."""
+    replaced = [letter + rest for letter in _ALPHABET for rest in (word, word[1:])]
+    return [*replaced, word[1:], word[1] + word[0] + word[2:]]
+
+
+def _closest(word: str, known: Iterable[str], slips: int) -> list[str]:
+    found = process.extract(word, list(known), scorer=OSA.distance, score_cutoff=slips, limit=None)
+    return sorted({other for other, distance, _ in found if distance == found[0][1]})

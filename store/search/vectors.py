@@ -1,0 +1,138 @@
+"""Memories as vectors: kept in the store, and scanned exactly in memory."""
+
+import json
+import threading
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from aimem.store.base.model import Progress
+from aimem.store.context import Context
+from aimem.store.db.meta import revision
+from aimem.store.db.rows import ROW_BITS
+from aimem.store.search.model import DIMENSIONS, REPOSITORY, Model, Vectors
+
+_PASSAGE = 60  # Words.
+_MOST_PASSAGES = 32  # Of one memory, spread evenly over it.
+_UNRELATED = 0.2  # The cosine that texts reach without having anything to do with each other.
+_WRITTEN_AT_ONCE = 64
+_READ_AT_ONCE = 10_000
+_MISSING = (
+    "SELECT m.number FROM memory AS m WHERE {visible} AND NOT EXISTS "
+    "(SELECT 1 FROM search_vector AS v WHERE v.number = m.number AND v.model = ?) ORDER BY 1 DESC"
+)
+# The memory may have been edited or purged while the model was at work.
+_WRITE = (
+    "INSERT OR IGNORE INTO search_vector (number, model, passages) "
+    "SELECT number, ?, ? FROM memory WHERE number = ? AND text = ? AND rationale IS ?"
+)
+
+
+class _Block(NamedTuple):
+    """Passages that were read together: a row of each array for every one."""
+
+    ids: NDArray[np.int64]
+    numbers: NDArray[np.int64]
+    vectors: Vectors
+
+
+class VectorIndex:
+    def __init__(self, ctx: Context, model: Model) -> None:
+        self._ctx, self._model = ctx, model
+        self._embedding, self._reading = threading.Lock(), threading.Lock()
+        self._embedded_at: int | None = None  # The revision at which nothing was missing.
+        self._read_at: tuple[object, ...] = ()
+        self._blocks: list[_Block] = []
+
+    def embed_missing(
+        self, progress: Progress | None = None, stop: threading.Event | None = None
+    ) -> None:
+        """Embed what this checkout sees and has no vector yet, the latest first."""
+        db = self._ctx.db
+        with self._embedding:
+            started_at = revision(db)
+            if started_at == self._embedded_at:
+                return
+            missing = db.rows(_MISSING.format(visible=self._ctx.visible), (REPOSITORY,))
+            for start in range(0, len(missing), _WRITTEN_AT_ONCE):
+                if stop and stop.is_set():
+                    return
+                chunk = [number for (number,) in missing[start : start + _WRITTEN_AT_ONCE]]
+                self._embed(chunk)
+                if progress:
+                    progress(start + len(chunk), len(missing))
+            self._embedded_at = started_at
+
+    def likenesses(self, text: str, workspaces: Sequence[int], worth: float) -> dict[int, float]:
+        """By row number, how like the text each memory's best passage is, from 0 to `worth`."""
+        [asked] = self._model.embed([text])
+        numbers, cosines = [np.empty(0, np.int64)], [np.empty(0, np.float32)]
+        for block in self.read(workspaces):
+            scanned = block.vectors @ asked
+            related = scanned > _UNRELATED
+            numbers.append(block.numbers[related])
+            cosines.append(scanned[related])
+        likeness = (np.concatenate(cosines) - _UNRELATED) * (worth / (1 - _UNRELATED))
+        order = np.argsort(likeness, kind="stable")  # So a memory's best passage comes last.
+        return dict(
+            zip(np.concatenate(numbers)[order].tolist(), likeness[order].tolist(), strict=True)
+        )
+
+    def read(self, workspaces: Sequence[int]) -> list[_Block]:
+        """These workspaces' vectors, fetching only what changed since the last time."""
+        db = self._ctx.db
+        with self._reading:
+            state = (revision(db), db.value("SELECT max(id) FROM search_vector"), *workspaces)
+            if state != self._read_at:
+                wanted = np.array([id for w in workspaces for id in self._stored_ids(w)], np.int64)
+                kept = [_only(block, wanted) for block in self._blocks]
+                held = np.concatenate([wanted[:0], *(block.ids for block in kept)])
+                fetched = self._fetch(wanted[~np.isin(wanted, held)].tolist())
+                self._blocks = [block for block in (*kept, *fetched) if len(block.ids)]
+                self._read_at = state
+            return self._blocks
+
+    def _embed(self, numbers: list[int]) -> None:
+        db, rows = self._ctx.db, []
+        sql = "SELECT number, text, rationale FROM memory WHERE number IN (*)"
+        for number, text, rationale in db.rows_in(sql, (), numbers):
+            vectors = self._model.embed(_passages(f"{text} {rationale or ''}"))
+            scaled = vectors * (127 / np.abs(vectors).max(axis=1, keepdims=True))
+            packed = scaled.round().astype(np.int8).tobytes()
+            rows.append((REPOSITORY, packed, number, text, rationale))
+        with db.writing(derived=True):
+            db.run_many(_WRITE, rows)
+
+    def _stored_ids(self, workspace: int) -> list[int]:
+        sql = (
+            "SELECT json_group_array(id) FROM search_vector "
+            "WHERE number >= ? AND number < ? AND model = ?"
+        )
+        span = (workspace << ROW_BITS, (workspace + 1) << ROW_BITS)
+        ids: list[int] = json.loads(self._ctx.db.value(sql, (*span, REPOSITORY)))
+        return ids
+
+    def _fetch(self, ids: list[int]) -> Iterator[_Block]:
+        sql = "SELECT id, number, passages FROM search_vector WHERE id IN (*)"
+        for start in range(0, len(ids), _READ_AT_ONCE):
+            if rows := self._ctx.db.rows_in(sql, (), ids[start : start + _READ_AT_ONCE]):
+                found, numbers, packed = zip(*rows, strict=True)
+                counts = [len(passages) // DIMENSIONS for passages in packed]
+                vectors = np.frombuffer(b"".join(packed), np.int8).astype(np.float32)
+                matrix = vectors.reshape(-1, DIMENSIONS)
+                matrix /= np.linalg.norm(matrix, axis=1, keepdims=True)
+                yield _Block(np.repeat(found, counts), np.repeat(numbers, counts), matrix)
+
+
+def _only(block: _Block, ids: NDArray[np.int64]) -> _Block:
+    live = np.isin(block.ids, ids)
+    return block if live.all() else _Block(*(array[live] for array in block))
+
+
+def _passages(text: str) -> list[str]:
+    words = text.split()
+    step = max(_PASSAGE // 2, len(words) // _MOST_PASSAGES)
+    starts = range(0, max(len(words) - _PASSAGE // 2, 1), step)
+    return [" ".join(words[start : start + _PASSAGE]) for start in starts]
