@@ -1,1 +1,1 @@
-"""Diagnosis, backups and repair."""
+"""Diagnosis, backups, repair and purge: all that concerns the data folder as a whole."""

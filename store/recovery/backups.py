@@ -1,8 +1,113 @@
-"""Consistent copies of the store."""
+"""Consistent copies of the store: on request, daily, and before a migration."""
 
+from __future__ import annotations
+
+import os
+import sqlite3
+import time
+from contextlib import closing, suppress
+from pathlib import Path
+
+from aimem.store.base.errors import AimemError, InvalidInput, StoreError
 from aimem.store.base.home import Home
+from aimem.store.context import Context
+from aimem.store.db import failures
 from aimem.store.db.connection import Database
+from aimem.store.db.schema import format_of
+from aimem.store.recovery.folder import exclusively, files_in
+
+_DAILY = "daily-"
+_DRAFT = ".draft"
+
+
+def back_up_to(ctx: Context, path: str | os.PathLike[str]) -> Path:
+    """Copy the store to a file, or into a folder. Only an earlier backup is ever overwritten."""
+    target = Path(os.path.realpath(os.path.expanduser(path)))
+    if target.is_dir() or os.fspath(path).endswith(("/", os.sep)):
+        target /= time.strftime("aimem-%Y-%m-%d-%H%M%S.db", time.gmtime(ctx.now()))
+    if target.parent == ctx.home.data.resolve():
+        raise InvalidInput(f"{target.parent} is the store's own folder. Back up somewhere else.")
+    if target.exists() and not _is_replaceable(target):
+        raise InvalidInput(f"{target} exists and is not a backup. Choose another name.")
+    _copy(ctx.db, target)
+    return target
+
+
+def back_up_if_due(ctx: Context) -> None:
+    """Make today's backup unless there is one. It never waits or fails: `doctor` tells its age."""
+    with suppress(AimemError, OSError):
+        if not _todays(ctx).exists():
+            with exclusively(ctx.home, wait=0):
+                back_up_daily(ctx)
+
+
+def back_up_daily(ctx: Context) -> None:
+    """Make today's backup and let the oldest go. The caller holds the folder's lock."""
+    today = _todays(ctx)
+    if today.exists():
+        return
+    _copy(ctx.db, today)
+    others = [path for path in files_in(ctx.home.backups) if path != today]
+    daily = [path for path in others if path.match(f"{_DAILY}*.db")]
+    unfinished = [path for path in others if _DRAFT in path.name]
+    for path in unfinished + daily[::-1][ctx.settings.backups_kept - 1 :]:
+        path.unlink(missing_ok=True)
 
 
 def back_up_before_migration(home: Home, db: Database) -> None:
     """Keep a copy in the format that the store is about to leave."""
+    leaving = format_of(db)
+    with exclusively(home):
+        if format_of(db) == leaving:  # Else another process has backed it up and migrated it.
+            _copy(db, home.backups / f"format-{leaving}.db")
+
+
+def automatic_backups(home: Home) -> list[Path]:
+    """Newest first."""
+    found = [path for path in files_in(home.backups) if path.suffix == ".db"]
+    return sorted(found, key=lambda path: (path.stat().st_mtime, path), reverse=True)
+
+
+def require_sound(db: Database, original: Path) -> None:
+    """Check the structure of the store, or of a copy of it."""
+    if (verdict := db.value("PRAGMA quick_check(1)")) != "ok":
+        raise failures.damaged(original, verdict.splitlines()[-1])
+
+
+def _todays(ctx: Context) -> Path:
+    return ctx.home.backups / time.strftime(f"{_DAILY}%Y-%m-%d.db", time.gmtime(ctx.now()))
+
+
+def _is_replaceable(path: Path) -> bool:
+    if not path.is_file():
+        return False
+    if not path.stat().st_size:
+        return True
+    with closing(Database(path)) as earlier, suppress(StoreError):
+        return bool(earlier.value("SELECT 1 FROM meta WHERE key = 'fingerprint_key'"))
+    return False
+
+
+def _copy(db: Database, target: Path) -> None:
+    """The target appears whole and sound or not at all, so a good backup never gives way to bad."""
+    draft = Database(target.with_name(f".{target.name}.{os.urandom(4).hex()}{_DRAFT}"))
+    try:
+        with closing(draft):
+            draft.create_file()
+            with db.reading():  # Writers wait for the copy, so it never has to start again.
+                format_of(db)
+                _copy_pages(db, draft)
+            require_sound(draft, db.path)
+        os.replace(draft.path, target)
+    except OSError as error:
+        raise StoreError(f"Cannot write the backup {target}: {error.strerror}.") from error
+    finally:
+        with suppress(OSError):
+            draft.path.unlink()
+
+
+def _copy_pages(db: Database, draft: Database) -> None:
+    try:
+        db.peewee.connection().backup(draft.peewee.connection())
+    except sqlite3.OperationalError as error:  # No room, or a failing disk: the target's fault.
+        raise failures.explain(error, draft.path) from error

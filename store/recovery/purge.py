@@ -1,0 +1,145 @@
+"""Purging: which memories go, what cannot be erased, and the act itself."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from typing import NamedTuple
+
+from aimem.store.base.errors import UnknownMemory
+from aimem.store.base.ids import PREFIX
+from aimem.store.base.model import GLOBAL, Memory
+from aimem.store.base.text import plural
+from aimem.store.context import Context
+from aimem.store.db.connection import Database
+from aimem.store.ledger.batch import Batch, Change
+from aimem.store.ledger.chain import Chain, fold_fields
+from aimem.store.ledger.events import PURGE, load_chains
+from aimem.store.ledger.projection import stored_rows
+from aimem.store.memories.lookup import find_memory
+from aimem.store.memories.permissions import require_user
+from aimem.store.recovery.erasure import erase, erasing
+from aimem.store.recovery.folder import damaged_originals, exclusively, files_in
+from aimem.store.recovery.quotes import Subject, find_quotes, wordings
+
+_MENTIONS_NAMED = 10
+
+
+class PurgePlan(NamedTuple):
+    memories: tuple[Memory, ...]
+    copies: tuple[Memory, ...]  # Twins, and the captures, summaries and handoffs that quote them.
+    limits: tuple[str, ...]  # What else to know, above all what cannot be erased.
+
+
+def plan_purge(ctx: Context, ids: Sequence[str]) -> PurgePlan:
+    require_user(ctx, "purge a memory")
+    named = {(memory.workspace, memory.id): memory for memory in (_find(ctx, id) for id in ids)}
+    quotes = find_quotes(ctx.db, _texts(ctx.db, named))
+    memories, copies = tuple(named.values()), tuple(_memories(ctx.db, quotes.copies))
+    mentions = _memories(ctx.db, quotes.mentions)
+    return PurgePlan(memories, copies, tuple(_limits(ctx, memories + copies, mentions)))
+
+
+def purge(ctx: Context, ids: Sequence[str]) -> PurgePlan:
+    with exclusively(ctx.home):
+        plan = plan_purge(ctx, ids)
+        doomed = plan.memories + plan.copies
+        with _purging(Batch(ctx, PURGE, "final"), doomed):
+            pass
+    return plan
+
+
+@contextmanager
+def following_purges(
+    ctx: Context, purged: Sequence[Subject], is_ours: Callable[[Subject], bool]
+) -> Iterator[None]:
+    """The transaction in which other devices' purges take effect, under the folder's lock.
+
+    The copies that were made here go with them; each other device sees to its own.
+    """
+    copies = filter(is_ours, find_quotes(ctx.db, _texts(ctx.db, purged)).copies)
+    with _purging(Batch(ctx, PURGE, "upkeep"), _memories(ctx.db, copies), purged):
+        yield
+
+
+@contextmanager
+def _purging(
+    batch: Batch, memories: Sequence[Memory], already_purged: Sequence[Subject] = ()
+) -> Iterator[None]:
+    ctx = batch.ctx
+    subjects = [*already_purged, *((memory.workspace, memory.id) for memory in memories)]
+    texts = [text for said in _texts(ctx.db, subjects).values() for text in said]
+    with erasing(ctx, texts):
+        yield
+        batch.record(Change.to(memory, PURGE, {}) for memory in memories)
+        for workspace, ids in _by_workspace(subjects).items():
+            erase(ctx, workspace, ids)
+
+
+def _find(ctx: Context, id: str) -> Memory:
+    """Also a memory that nothing shows, such as one whose adding was undone."""
+    try:
+        return find_memory(ctx, id)
+    except UnknownMemory:
+        prefix = PREFIX + id.strip().lower().removeprefix(PREFIX)
+        hidden = ctx.db.rows(
+            "SELECT workspace, subject, max(trusted AND op = ?) FROM event "
+            "WHERE workspace IN (?, ?) AND subject >= ? AND subject < ? GROUP BY 1, 2 LIMIT 2",
+            (PURGE, ctx.workspace, GLOBAL, prefix, prefix + "~"),
+        )
+        if len(hidden) != 1 or prefix == PREFIX:
+            raise
+    workspace, subject, purged = hidden[0]
+    if purged:
+        raise UnknownMemory(f"{subject} has been purged already.")
+    return _memories(ctx.db, [(workspace, subject)])[0]
+
+
+def _by_workspace(subjects: Iterable[Subject]) -> dict[str, list[str]]:
+    grouped = defaultdict(list)
+    for workspace, id in subjects:
+        grouped[workspace].append(id)
+    return grouped
+
+
+def _texts(db: Database, subjects: Iterable[Subject]) -> dict[Subject, list[str]]:
+    return {
+        (workspace, id): said
+        for workspace, ids in _by_workspace(subjects).items()
+        for id, said in wordings(db, workspace, ids).items()
+    }
+
+
+def _memories(db: Database, subjects: Iterable[Subject]) -> list[Memory]:
+    """Memories of any workspace or checkout, whether or not they have a row."""
+    memories = []
+    for workspace, ids in _by_workspace(subjects).items():
+        shown = {memory.id: memory for _, memory in stored_rows(db, workspace, ids).values()}
+        chains = load_chains(db, workspace, [id for id in ids if id not in shown])
+        for id in ids:
+            text = fold_fields(Chain(chains.get(id, ())).all_steps).get("text", "")
+            memories.append(shown.get(id) or Memory(id, text, state="expired", workspace=workspace))
+    return memories
+
+
+def _limits(ctx: Context, doomed: Sequence[Memory], mentions: Sequence[Memory]) -> Iterator[str]:
+    for memory in doomed:
+        if memory.source:
+            yield f"{memory.source} keeps the text, as does its git history. Edit it yourself."
+    for memory in mentions[:_MENTIONS_NAMED]:
+        elsewhere = "" if memory.workspace in (ctx.workspace, GLOBAL) else ", in another workspace,"
+        yield f"{memory.id}{elsewhere} also holds the text, and stays unless you purge it too."
+    if more := len(mentions[_MENTIONS_NAMED:]):
+        yield f"So {'does' if more == 1 else 'do'} {plural(more, 'more memory', 'more memories')}."
+    if ctx.db.value("SELECT 1 FROM remote LIMIT 1"):
+        yield (
+            "Other devices keep the text until you and then they have synced, and for good if "
+            "they do not trust this one. The remote keeps it until its git collects garbage."
+        )
+    if files_in(damaged_originals(ctx.home)):
+        yield f"The damaged stores kept in {damaged_originals(ctx.home)} are deleted."
+    yield (
+        "The automatic backups are replaced by a new one. "
+        "Your own backups and exports, and agents' transcripts, keep what they hold."
+    )
