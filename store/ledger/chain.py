@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 from aimem.store.base.model import UPKEEP, Anchor, Link, Memory, Pending, Source
 from aimem.store.db.connection import Database
 from aimem.store.ledger.events import PURGE, Event, load_chains
-from aimem.store.ledger.fields import Fields
+from aimem.store.ledger.fields import DEFAULTS, Fields, is_same_value
 
 # Two devices may well disagree on these; neither is anything for a person to settle.
 _NEVER_IN_CONFLICT = ("anchors", "confirmed_at")
@@ -73,7 +73,7 @@ class Chain:
             name: rivals
             for name, rivals in latest.items()
             if name not in _NEVER_IN_CONFLICT
-            and any(rival.fields[name] != rivals[0].fields[name] for rival in rivals)
+            and not all(is_same_value(name, r.fields[name], rivals[0].fields[name]) for r in rivals)
         }
 
     def memory(self, id: str, workspace: str, statement: Statement | None = None) -> Memory | None:
@@ -131,20 +131,22 @@ def fold(
 ) -> Memory | None:
     fields = fold_fields(steps)
     if statement:  # The file stays the truth for its text.
-        fields = statement.fields | fields | {"text": statement.fields["text"]}
+        said = {name: value for name, value in statement.fields.items() if value is not None}
+        fields = said | fields | {"text": said["text"]}
     if not fields.get("text") or fields.get("retracted"):
         return None
+    fields = DEFAULTS | fields
     anchors, pending = fields.get("anchors"), fields.get("pending")
     return Memory(
         id=id,
         text=fields["text"],
-        tier=fields.get("tier") or "fact",
-        state="held" if held else fields.get("state", "active"),
+        tier=fields["tier"],
+        state="held" if held else fields["state"],
         pinned=fields.get("pinned", False) and not held,
         rationale=fields.get("rationale") or None,
         topics=tuple(fields.get("topics") or ()),
         task=fields.get("task") or None,
-        kind=fields.get("kind", "note"),
+        kind=fields["kind"],
         details=fields.get("details") or {},
         workspace=workspace,
         source=statement.source if statement else None,

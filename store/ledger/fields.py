@@ -12,6 +12,8 @@ from aimem.store.base.redaction import redact
 # Values are plain JSON. None puts a field back to what its source file says, or to its default.
 Fields = dict[str, Any]
 
+DEFAULTS: Fields = {"tier": "fact", "state": "active", "kind": "note"}  # The rest are empty.
+
 _DEEPEST_JSON = 12
 _LATEST_TIME = 2**37
 _MOST_ITEMS = 1000
@@ -151,11 +153,16 @@ def clean_stamp(stamp: Mapping[str, Any]) -> Fields:
     return {name: v for name, v in _clean(stamp, _STAMP_CLEANERS).items() if v is not None}
 
 
+def is_same_value(name: str, one: Any, other: Any) -> bool:
+    """Whether two values of a field mean the same, an unset one being its default."""
+    return bool((one or DEFAULTS.get(name)) == (other or DEFAULTS.get(name)))
+
+
 def differences(memory: Memory, fields: Mapping[str, Any]) -> Fields:
     """Those of the fields that would change the memory, cleaned."""
     held = clean_fields({name: getattr(memory, name) for name in fields})
     return {
         name: value
         for name, value in clean_fields(fields).items()
-        if value != held[name] and (value or held[name] or name == "anchors")
+        if not is_same_value(name, value, held[name]) or (name == "anchors" and value != held[name])
     }

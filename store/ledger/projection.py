@@ -5,6 +5,7 @@ from collections import defaultdict
 from collections.abc import Collection, Mapping
 from typing import Any
 
+from aimem.store.base.errors import Refused
 from aimem.store.base.ids import text_key
 from aimem.store.base.model import GLOBAL, Memory, Source
 from aimem.store.db.connection import Database
@@ -100,6 +101,8 @@ def _last_number(db: Database, workspace: str) -> int:
         if workspace == GLOBAL
         else db.value("SELECT number FROM workspace WHERE id = ?", (workspace,))
     )
+    if number is None:
+        raise Refused("This workspace has been merged into another. Run the command again.")
     first, end = number << ROW_BITS, (number + 1) << ROW_BITS
     last = db.value("SELECT max(number) FROM memory WHERE number >= ? AND number < ?", (first, end))
     return int(last or first)

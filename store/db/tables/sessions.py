@@ -1,5 +1,0 @@
-"""Agents' sessions."""
-
-from aimem.store.db.tables.table import Table
-
-TABLES: tuple[type[Table], ...] = ()
