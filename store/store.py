@@ -22,7 +22,7 @@ from aimem.store.db.schema import ensure_format, open_database
 from aimem.store.memories.lookup import find_memory
 from aimem.store.sources import mirror
 from aimem.store.verify.verdicts import checked
-from aimem.store.workspaces.identity import find_checkout, resolve_directory
+from aimem.store.workspaces.identity import find_checkout, is_current, resolve_directory
 
 # Parts are imported when first used, so that a command pays only for what it does.
 if TYPE_CHECKING:
@@ -114,6 +114,12 @@ class Store:
     @property
     def settings(self) -> Settings:
         return self._ctx.settings
+
+    def require_user(self, action: str) -> None:
+        """Refuse an agent now, rather than after a preview of what it may not do."""
+        from aimem.store.memories.permissions import require_user
+
+        require_user(self._ctx, action)
 
     def now(self) -> int:
         return self._ctx.now()
@@ -341,6 +347,8 @@ class Store:
         if ctx.db.copy_is_outdated:
             ctx.db.work_on_copy()
             ensure_format(ctx.db)
+            ctx.kept.clear()
+        if not is_current(ctx.db, ctx.checkout):
             ctx = self._ctx = ctx._replace(checkout=find_checkout(ctx.db, ctx.directory), kept={})
         mirror.refresh(ctx)
         return ctx

@@ -90,6 +90,12 @@ def find_checkout(db: Database, directory: Path) -> Checkout:
     return Checkout(known[0][0], root, Workspace(*known[0][4:]), repository)
 
 
+def is_current(db: Database, checkout: Checkout) -> bool:
+    """False once another process has merged, split or identified this checkout anew."""
+    known = db.rows(_KNOWN, (storable(checkout.root),))
+    return bool(known) and (known[0][0], known[0][4]) == (checkout.number, checkout.workspace.id)
+
+
 def _signature(repository: Repository | None) -> str:
     """Changes when another repository takes this folder, or this one's lineage may have."""
     if repository is None:
@@ -102,6 +108,7 @@ def _register(
     db: Database, root: Path, repository: Repository | None, lineage: Lineage, signature: str
 ) -> None:
     from aimem.store.db.tables import core
+    from aimem.store.workspaces.regrouping import renumber_checkout
 
     known = db.rows(_KNOWN, (storable(root),))
     if known and _is_same_repository(repository, lineage, Lineage(None, *known[0][2:4])):
@@ -114,12 +121,12 @@ def _register(
             db, _name(root, repository)
         )
     values = {"workspace": workspace, "signature": signature, **lineage._asdict()}
-    if known and known[0][4] == workspace:
-        db.run(core.Checkout.update(values).where(core.Checkout.number == known[0][0]))
-    else:
-        # A new number, so that what was mirrored under the old one stays behind.
-        number = (db.value("SELECT max(number) FROM checkout") or 0) + 1
-        db.run(core.Checkout.replace(number=number, root=storable(root), **values))
+    if not known:
+        db.run(core.Checkout.insert(root=storable(root), **values))
+        return
+    if known[0][4] != workspace:
+        renumber_checkout(db, known[0][0], workspace)
+    db.run(core.Checkout.update(values).where(core.Checkout.root == storable(root)))
 
 
 def _is_same_repository(repository: Repository | None, now: Lineage, before: Lineage) -> bool:
