@@ -16,6 +16,21 @@ lint: $(VENV)/.dev
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
+test-agents: $(VENV)/.dev
+	$(BIN)/pytest -q tests/live
+
+bench: $(VENV)/.dev
+	$(BIN)/python -m tests.bench $(if $(NOTES),--notes "$(NOTES)") $(ARGS)
+
+chaos: $(VENV)/.dev
+	$(BIN)/python -m tests.chaos $(ARGS)
+
+screenshots: $(VENV)/.dev
+	$(BIN)/python -m tests.screenshots
+
+reference: $(VENV)/.dev
+	$(BIN)/python -m tests.docs.reference
+
 $(BIN)/python:
 	@$(PYTHON) -m venv $(VENV)
 

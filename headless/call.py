@@ -57,6 +57,13 @@ class Call:
 
         view.print_list(memories, self.args.format, self.store.now())
 
+    def print_changed(self, memories: Sequence[Memory]) -> None:
+        """Print memories that a command changed, and say which changes wait for approval."""
+        self.print_memories(memories)
+        for memory in memories:
+            if memory.state == "held" or (memory.pending and not self.store.actor.is_user):
+                note(f"Held until the user runs `aimem approve {memory.id}`.")
+
     def print_table(self, headings: Sequence[str], rows: Sequence[Sequence[str]]) -> None:
         """A table on a terminal or in Markdown, and tab-separated lines in a pipe."""
         from aimem.headless.views.tables import print_table

@@ -48,4 +48,6 @@ def count(text: str) -> int:
     return number
 
 
-IDS = argument("ids", nargs="+", metavar="ID", help="a memory's id, or any unique prefix of it")
+_ID_HELP = "a memory's id, or any unique prefix of it"
+ID = argument("id", metavar="ID", help=_ID_HELP)
+IDS = argument("ids", nargs="+", metavar="ID", help=_ID_HELP)

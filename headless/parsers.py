@@ -42,11 +42,14 @@ class Parser(argparse.ArgumentParser):
         return self.parse_intermixed_args(words, argparse.Namespace(**_COMMON_DEFAULTS))
 
     def declare(self, arguments: Iterable[Argument]) -> None:
+        own: set[str] = set()
         for flags, options in arguments:
             self.add_argument(*flags, **options)
+            own.update(flags)
         common = self.add_argument_group("options of every command")
         for flags, options in COMMON:  # No default, so that one given before the command stays.
-            common.add_argument(*flags, **options, default=argparse.SUPPRESS)
+            if own.isdisjoint(flags):
+                common.add_argument(*flags, **options, default=argparse.SUPPRESS)
 
 
 def _texts(command: Command) -> dict[str, Any]:

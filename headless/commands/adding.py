@@ -2,9 +2,8 @@
 
 import sys
 
-from aimem.headless.call import Call, note
+from aimem.headless.call import Call
 from aimem.headless.command import argument, command
-from aimem.store import Memory
 from aimem.store.base import limits
 
 TIER = argument("--tier", metavar="TIER", help="fact, decision or ephemera")
@@ -20,12 +19,6 @@ def read_text(given: str, limit: limits.Limit = limits.MEMORY) -> str:
     content = sys.stdin.buffer.read(limit.size + 1)
     limit.enforce(len(content))
     return content.decode("utf-8-sig", errors="replace")
-
-
-def note_what_waits(memories: list[Memory]) -> None:
-    for memory in memories:
-        if memory.state == "held" or memory.pending:
-            note(f"Held until the user runs `aimem approve {memory.id}`.")
 
 
 @command(
@@ -64,5 +57,4 @@ def add(call: Call) -> None:
         is_global=args.is_global,
         supersedes=args.supersedes,
     )
-    call.print_memories([memory])
-    note_what_waits([memory])
+    call.print_changed([memory])

@@ -41,6 +41,14 @@ class Home(NamedTuple):
         return self.data / "sync"
 
     @property
+    def captures(self) -> Path:
+        return self.data / "captures"
+
+    @property
+    def wiring(self) -> Path:
+        return self.data / "wiring.json"
+
+    @property
     def hook_log(self) -> Path:
         return self.data / "hook-errors.log"
 

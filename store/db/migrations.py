@@ -7,11 +7,11 @@ import peewee
 
 from aimem.store.base.ids import random_token
 from aimem.store.db.connection import Database
-from aimem.store.db.tables import core, search, sessions, sources, sync, upkeep
+from aimem.store.db.tables import core, search, sources, sync, upkeep
 
 
 def _create_format_1(db: Database) -> None:
-    for area in (core, search, sources, sessions, upkeep, sync):
+    for area in (core, search, sources, upkeep, sync):
         for table in area.TABLES:
             manager: type[peewee.SchemaManager] = type(table._schema)
             manager(table, db.peewee, **table._meta.options).create_all(safe=False)
