@@ -60,6 +60,7 @@ class Call:
     def print_changed(self, memories: Sequence[Memory]) -> None:
         """Print memories that a command changed, and say which changes wait for approval."""
         self.print_memories(memories)
+        self.store.back_up_if_due()
         for memory in memories:
             if memory.state == "held" or (memory.pending and not self.store.actor.is_user):
                 note(f"Held until the user runs `aimem approve {memory.id}`.")

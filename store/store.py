@@ -30,6 +30,7 @@ if TYPE_CHECKING:
     from aimem.store.brief.handoffs import Handoffs
     from aimem.store.exchange.api import Exchange
     from aimem.store.history.api import History
+    from aimem.store.recovery.purge import PurgePlan
     from aimem.store.review.api import Review
     from aimem.store.search.browser import Browser
     from aimem.store.search.meaning import Meaning
@@ -94,6 +95,12 @@ class Store:
     def acting_as(self, agent: str, session: str | None = None) -> Self:
         """The same open store, for another actor."""
         return type(self)(self._ctx.acting_as(Actor(agent, session)))
+
+    def open_at(self, directory: str | os.PathLike[str]) -> Self:
+        """Another directory's workspace in the same store, as the same actor. Close it too."""
+        found, ctx = resolve_directory(directory), self._ctx
+        db = open_database(ctx.home.store)
+        return type(self)(_placed(ctx._replace(db=db, cache=Cache(ctx.home.cache)), found))
 
     @property
     def actor(self) -> Actor:
@@ -263,6 +270,30 @@ class Store:
 
         return self._verified(reject(self._fresh(), ids))
 
+    def preview_purge(self, *ids: str) -> PurgePlan:
+        """What purging would erase, and what it cannot."""
+        from aimem.store.recovery.purge import plan_purge
+
+        return plan_purge(self._fresh(), ids)
+
+    def purge(self, *ids: str) -> PurgePlan:
+        """Erase these memories' text from every file that we keep. This cannot be undone."""
+        from aimem.store.recovery.purge import purge
+
+        return purge(self._fresh(), ids)
+
+    def backup(self, path: str | os.PathLike[str]) -> Path:
+        """Make a consistent copy of the whole store, even while others write."""
+        from aimem.store.recovery.backups import back_up_to
+
+        return back_up_to(self._ctx, path)
+
+    def back_up_if_due(self) -> None:
+        """Make the daily backup unless there is one. It never fails, and never waits."""
+        from aimem.store.recovery.backups import back_up_if_due
+
+        back_up_if_due(self._ctx)
+
     @property
     def briefs(self) -> Briefs:
         from aimem.store.brief.api import Briefs
@@ -344,12 +375,11 @@ class Store:
     def _fresh(self) -> Context:
         """The context, with the sources mirrored as they are this instant."""
         ctx = self._ctx
-        if ctx.db.copy_is_outdated:
-            ctx.db.work_on_copy()
+        if ctx.db.renew_copy():
             ensure_format(ctx.db)
             ctx.kept.clear()
         if not is_current(ctx.db, ctx.checkout):
-            ctx = self._ctx = ctx._replace(checkout=find_checkout(ctx.db, ctx.directory), kept={})
+            ctx = self._ctx = _placed(ctx, ctx.directory)
         mirror.refresh(ctx)
         return ctx
 
@@ -358,6 +388,10 @@ class Store:
 
     def _deadline(self, after: str | float | None) -> int | None:
         return None if after is None else parse_deadline(after, self._ctx.clock())
+
+
+def _placed(ctx: Context, directory: Path) -> Context:
+    return ctx._replace(checkout=find_checkout(ctx.db, directory), directory=directory, kept={})
 
 
 def _listed(values: Sequence[str]) -> list[str]:

@@ -60,9 +60,10 @@ class Database:
         self._wait = wait
         self._pragmas = pragmas
         self._copied_at: str | None = None
-        self.peewee = _Sqlite(f"{path.as_uri()}?mode=rw", pragmas, wait)
+        self.peewee = self._file = _Sqlite(f"{path.as_uri()}?mode=rw", pragmas, wait)
 
     def close(self) -> None:
+        self._file.close_all()
         self.peewee.close_all()
 
     def create_file(self) -> None:
@@ -116,11 +117,12 @@ class Database:
             yield
 
     @contextmanager
-    def writing(self, *, derived: bool = False) -> Iterator[None]:
+    def writing(self, *, derived: bool = False, patience: float = DERIVED_WAIT) -> Iterator[None]:
         """A transaction that holds the write lock from its start. A nested one joins the outer.
 
         `derived` marks what a read writes and could work out again, such as the mirror of a
-        source. It waits only briefly, and goes to a private copy if the store is read-only.
+        source. It waits only `patience` seconds, and goes to a private copy if the store is
+        read-only.
         """
         if self.peewee.in_transaction():
             yield
@@ -128,9 +130,13 @@ class Database:
         if derived and not self.is_copy and not self.is_writable():
             self.work_on_copy()
         if self.is_copy and not derived:
-            raise failures.read_only(self.path.parent)
+            raise (
+                failures.busy(self.path)
+                if self.is_writable()
+                else failures.read_only(self.path.parent)
+            )
         with self.explaining():
-            transaction = self._begin(min(self._wait, DERIVED_WAIT) if derived else self._wait)
+            transaction = self._begin(min(self._wait, patience) if derived else self._wait)
             try:
                 yield
             except BaseException as error:
@@ -169,9 +175,15 @@ class Database:
     def is_copy(self) -> bool:
         return self._copied_at is not None
 
-    @property
-    def copy_is_outdated(self) -> bool:
-        return self.is_copy and self._copied_at != stamp(self.path)
+    def renew_copy(self) -> bool:
+        """Follow the file if it has changed since it was copied, and say whether it had."""
+        if not self.is_copy or self._copied_at == stamp(self.path):
+            return False
+        if self.is_writable():
+            self.peewee, self._copied_at = self._file, None
+        else:
+            self.work_on_copy()
+        return True
 
     def work_on_copy(self) -> None:
         """Go on with a copy in memory, so that reading works where nothing can be written."""

@@ -23,6 +23,12 @@ def read_only(folder: Path) -> StoreReadOnly:
     )
 
 
+def busy(path: Path) -> StoreBusy:
+    return StoreBusy(
+        f"The store {path} is locked by another process. Try again when it has finished."
+    )
+
+
 def damaged(path: Path, cause: object) -> StoreDamaged:
     return StoreDamaged(
         f"The store {path} is damaged ({cause}). Run `aimem doctor --repair` to salvage it."
@@ -32,9 +38,7 @@ def damaged(path: Path, cause: object) -> StoreDamaged:
 def explain(error: Exception, path: Path) -> StoreError:
     match sqlite_code(error):
         case sqlite3.SQLITE_BUSY | sqlite3.SQLITE_LOCKED:
-            return StoreBusy(
-                f"The store {path} is locked by another process. Try again when it has finished."
-            )
+            return busy(path)
         case sqlite3.SQLITE_READONLY | sqlite3.SQLITE_PERM:
             return read_only(path.parent)
         case sqlite3.SQLITE_CANTOPEN if os.access(path, os.R_OK) and path.is_file():

@@ -8,6 +8,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from typing import Any, Literal, NamedTuple
 
+from aimem.store.base.errors import Refused
 from aimem.store.base.ids import random_token, text_key
 from aimem.store.base.model import UPKEEP, Actor, Memory
 from aimem.store.context import Context
@@ -83,7 +84,12 @@ class Batch:
         events = []
         for change in changes:
             earlier = chains[change.id]
-            event = self._seal(change, Chain(earlier).heads() if earlier else [], now)
+            chain = Chain(earlier) if earlier else None
+            if chain and chain.purged:
+                raise Refused(
+                    f"{change.id} was purged, so nothing more can be stored under its id."
+                )
+            event = self._seal(change, chain.heads() if chain else [], now)
             earlier.append(event)
             events.append(event)
         insert_events(db, events)

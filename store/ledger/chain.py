@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 from aimem.store.base.model import UPKEEP, Anchor, Link, Memory, Pending, Source
@@ -13,6 +14,11 @@ from aimem.store.ledger.fields import DEFAULTS, Fields, is_same_value
 
 # Two devices may well disagree on these; neither is anything for a person to settle.
 _NEVER_IN_CONFLICT = ("anchors", "confirmed_at")
+# Of a stranger's memory the user sees the words. No other part is for any of our code to act on.
+_DISARMED: dict[str, Any] = {
+    **{"state": "held", "pinned": False, "kind": "note", "task": None, "expires_at": None},
+    **{"anchors": (), "links": (), "details": {}, "pending": None},
+}
 
 
 class Statement(NamedTuple):
@@ -50,6 +56,11 @@ class Chain:
     def fields(self) -> Fields:
         return fold_fields(self.steps)
 
+    @property
+    def is_from_stranger(self) -> bool:
+        """Whether only a device that is not trusted has given the memory any text."""
+        return "text" not in self.fields() and "text" in fold_fields(self.all_steps)
+
     def heads(self) -> list[str]:
         """The trusted events that nothing follows, the one that is served last."""
         followed = {parent for step in self.steps for parent in step.parents}
@@ -57,7 +68,7 @@ class Chain:
 
     def conflicts(self) -> dict[str, list[Step]]:
         """For each field on which concurrent events disagree, those events; the served one last."""
-        if len({step.event.device for step in self.steps}) < 2 and len(self.heads()) < 2:
+        if len(self.heads()) < 2 and not any("merges" in step.content for step in self.steps):
             return {}
         bits = {step.event.id: 1 << n for n, step in enumerate(self.all_steps)}
         ancestors: dict[str, int] = {}
@@ -80,11 +91,11 @@ class Chain:
         """The memory as it now stands, or None where there is nothing to show."""
         if self.purged:
             return None
-        if statement or self.fields().get("text"):
+        if statement or not self.is_from_stranger:
             conflicted = len(self.steps) > 1 and bool(self.conflicts())
             return fold(id, workspace, self.steps, statement, conflicted=conflicted)
-        # Only a device that is not trusted has given it any text.
-        return fold(id, workspace, self.all_steps, held=True)
+        held = fold(id, workspace, self.all_steps)
+        return held and replace(held, **_DISARMED)
 
 
 def chain_of(db: Database, memory: Memory) -> Chain:
@@ -126,7 +137,6 @@ def fold(
     steps: Sequence[Step],
     statement: Statement | None = None,
     *,
-    held: bool = False,
     conflicted: bool = False,
 ) -> Memory | None:
     fields = fold_fields(steps)
@@ -141,8 +151,8 @@ def fold(
         id=id,
         text=fields["text"],
         tier=fields["tier"],
-        state="held" if held else fields["state"],
-        pinned=fields.get("pinned", False) and not held,
+        state=fields["state"],
+        pinned=fields.get("pinned", False),
         rationale=fields.get("rationale") or None,
         topics=tuple(fields.get("topics") or ()),
         task=fields.get("task") or None,

@@ -10,6 +10,7 @@ from aimem.store.base.ids import new_id, text_key
 from aimem.store.base.model import GLOBAL, Anchor, Kind, Link, Memory, Tier
 from aimem.store.context import Context
 from aimem.store.ledger.batch import Batch, Change, open_batch
+from aimem.store.ledger.chain import chain_of
 from aimem.store.ledger.fields import clean_text
 from aimem.store.memories import lifetime, permissions
 from aimem.store.memories.lookup import find_memory
@@ -106,7 +107,9 @@ def _with_same_text(ctx: Context, draft: Draft) -> Memory | None:
     twins = [
         memory
         for memory in ctx.memories_with("text_key", [text_key(clean_text(draft.text))])
-        if memory.is_global == draft.is_global and memory.kind == "note"
+        if memory.is_global == draft.is_global
+        and memory.kind == "note"
+        and not (memory.state == "held" and chain_of(ctx.db, memory).is_from_stranger)
     ]
     return min(twins, key=lambda m: (m.state != "active", m.created_at, m.id), default=None)
 

@@ -68,6 +68,6 @@ def _rejection(ctx: Context, memory: Memory) -> list[Change]:
 def _adoption(ctx: Context, memory: Memory) -> dict[str, Any]:
     """What only an untrusted device has said of a memory, to be said again by this one."""
     chain = chain_of(ctx.db, memory)
-    if memory.source or chain.fields().get("text"):
+    if memory.source or not chain.is_from_stranger:
         return {}
     return fold_fields(chain.all_steps) | {"pinned": False}

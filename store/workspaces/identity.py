@@ -12,12 +12,13 @@ from aimem.store.base.files import stamp
 from aimem.store.base.git import Repository, ask_git
 from aimem.store.base.ids import random_token
 from aimem.store.context import Checkout, Workspace
-from aimem.store.db.connection import Database
+from aimem.store.db.connection import DERIVED_WAIT, Database
 
 _KNOWN = (
     "SELECT c.number, c.signature, c.root_commit, c.origin, w.id, w.name, w.number "
     "FROM checkout AS c JOIN workspace AS w ON w.id = c.workspace WHERE c.root = ?"
 )
+_FIRST_VISIT_WAIT = 4.0
 _URL = r"(?:(?!file:)[a-z+]+://(?:[^/]*@)?([^/:]+)(?::\d+)?/|(?:[^/@]+@)?([^/:]{2,}):(?!//))(.+)"
 
 
@@ -80,11 +81,12 @@ def find_checkout(db: Database, directory: Path) -> Checkout:
     if not known or known[0][1] != signature:
         lineage = Lineage.of(repository)
         try:
-            with db.writing(derived=True):
+            with db.writing(derived=True, patience=DERIVED_WAIT if known else _FIRST_VISIT_WAIT):
                 _register(db, root, repository, lineage, signature)
         except StoreBusy:
-            if not known:  # Nothing can be read or written for a checkout that has no number.
-                with db.writing():
+            if not known:  # Nothing can be read for a checkout that has no number.
+                db.work_on_copy()
+                with db.writing(derived=True):
                     _register(db, root, repository, lineage, signature)
         known = db.rows(_KNOWN, (storable(root),))
     return Checkout(known[0][0], root, Workspace(*known[0][4:]), repository)

@@ -142,6 +142,7 @@ for _name, _condition in {
     "inactive": "state != 'active'",
     "pending": "pending IS NOT NULL",
     "conflicted": "conflicted",
+    "confirmed": "confirmed_at IS NOT NULL",
 }.items():
     MemoryRow.add_index(
         SQL(f"CREATE INDEX memory_{_name} ON memory (workspace) WHERE {_condition}")
