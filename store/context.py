@@ -95,7 +95,9 @@ class Context(NamedTuple):
     def current_task(self) -> str | None:
         """The task started in this checkout, else its branch unless that is the default one."""
         started: str | None = self.db.value(
-            "SELECT task FROM checkout WHERE number = ?", (self.checkout.number,)
+            "SELECT task FROM checkout WHERE number = ? "
+            "AND (finished_by IS NULL OR (SELECT undone FROM batch WHERE id = finished_by))",
+            (self.checkout.number,),
         )
         repository = self.checkout.repository
         if started or not repository:

@@ -3,11 +3,12 @@
 import json
 from collections import defaultdict
 from collections.abc import Collection, Mapping
+from dataclasses import replace
 from typing import Any
 
 from aimem.store.base.errors import Refused
 from aimem.store.base.ids import text_key
-from aimem.store.base.model import GLOBAL, Memory, Source
+from aimem.store.base.model import GLOBAL, Link, Memory, Source
 from aimem.store.db.connection import Database
 from aimem.store.db.meta import advance_revision
 from aimem.store.db.rows import COLUMNS, NAMES, ROW_BITS, to_memory, to_row
@@ -52,7 +53,21 @@ def expected_rows(
         for statement in statements.get(id) or (None,):
             if memory := chains[id].memory(id, workspace, statement):
                 expected[id, statement.checkout if statement else 0] = memory
-    return expected
+    return _with_local_links(db, workspace, expected)
+
+
+def _with_local_links(db: Database, workspace: str, rows: dict[Slot, Memory]) -> dict[Slot, Memory]:
+    """Another clone's link may name a mirrored statement by an id that it has only there."""
+    targets = {link.to for memory in rows.values() for link in memory.links}
+    sql = (
+        "SELECT id, min(local) FROM alias WHERE trusted AND workspace = ? AND id IN (*) GROUP BY id"
+    )
+    if not (local := dict(db.rows_in(sql, (workspace,), targets))):
+        return rows
+    return {
+        slot: replace(memory, links=tuple(Link(how, local.get(to, to)) for how, to in memory.links))
+        for slot, memory in rows.items()
+    }
 
 
 def stored_rows(

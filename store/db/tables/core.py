@@ -27,6 +27,7 @@ class Checkout(Table):
     origin = TextField(null=True)
     signature = TextField()  # While this stays the same, git need not be asked again.
     task = TextField(null=True)  # The task started here, if any.
+    finished_by = TextField(null=True)  # The batch that finished it; undoing that reopens it.
 
 
 class Event(Table):
