@@ -2,7 +2,7 @@
 
 from aimem.headless.call import Call, note, say, say_json
 from aimem.headless.command import argument, command
-from aimem.headless.commands.adding import note_what_waits, read_text
+from aimem.headless.commands.adding import read_text
 from aimem.store import InvalidInput
 from aimem.store.base.text import plural
 from aimem.store.base.times import short_span
@@ -43,9 +43,8 @@ def _start(call: Call) -> None:
 def _done(call: Call) -> None:
     outcome = call.args.outcome and read_text(call.args.outcome)
     finished = call.store.tasks.done(outcome, name=call.args.name)
-    call.print_memories([finished.outcome, *finished.decisions])
+    call.print_changed([finished.outcome, *finished.decisions])
     note(f"Discarded {_ephemera(finished.discarded)}. `aimem undo` reopens the task.")
-    note_what_waits([finished.outcome])
 
 
 def _list(call: Call) -> None:

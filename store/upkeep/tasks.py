@@ -139,7 +139,7 @@ def _task(
         decisions=sum(m.tier == "decision" for m in memories),
         ephemera=len(ephemera),
         updated_at=max([resumed_at, *(m.updated_at for m in memories)]),
-        outcome=outcome and outcome.text,
+        outcome=outcome.text if outcome else None,
     )
 
 
