@@ -67,7 +67,8 @@ def problems(db: Database) -> list[str]:
 def _add(db: Database, memories: Mapping[int, Memory]) -> None:
     if not memories:
         return
-    entries, seen = {}, set()
+    entries: dict[int, Entry] = {}
+    seen: set[Word] = set()
     for number, memory in memories.items():
         in_text, beside = words_of(memory)
         entries[number] = entry_of(in_text, beside)

@@ -1,9 +1,12 @@
 """What a memory is about: its topics, and the files and names that it mentions."""
 
+import json
 import re
+from collections.abc import Sequence
 from typing import Literal, NamedTuple
 
 from aimem.store.base.model import Memory
+from aimem.store.context import Context
 
 _MOST_TAGS = 64  # Of those in the text: captured output can name thousands of files.
 _LONGEST = 300
@@ -42,6 +45,19 @@ def tags_of(memory: Memory) -> set[Tag]:
         if isinstance(place := anchor.seen.get("path"), str):
             tags.add(Tag("file", path_key(place)))
     return {tag for tag in tags if tag.name}
+
+
+def mentioning(ctx: Context, paths: Sequence[str], limit: int) -> list[int]:
+    """Row numbers, latest first, of memories that name one of the files by any end of its path."""
+    split = [path_key(path).split("/") for path in paths]
+    names = sorted({"/".join(parts[start:]) for parts in split for start in range(len(parts))})
+    rows = ctx.db.rows(
+        "SELECT DISTINCT t.number FROM json_each(?) AS wanted "
+        "CROSS JOIN search_tag AS t ON t.kind = 'file' AND t.name = wanted.value "
+        f"CROSS JOIN memory AS m USING (number) WHERE {ctx.visible} ORDER BY 1 DESC LIMIT ?",
+        (json.dumps(names), limit),
+    )
+    return [number for (number,) in rows]
 
 
 def _paths(text: str) -> list[str]:

@@ -128,7 +128,9 @@ class VectorIndex:
 
 def _only(block: _Block, ids: NDArray[np.int64]) -> _Block:
     live = np.isin(block.ids, ids)
-    return block if live.all() else _Block(*(array[live] for array in block))
+    if live.all():
+        return block
+    return _Block(block.ids[live], block.numbers[live], block.vectors[live])
 
 
 def _passages(text: str) -> list[str]:

@@ -73,7 +73,7 @@ def analyse(spelling: str) -> Word:
 def _identifier_parts(spelling: str) -> list[str]:
     if not spelling[1:].islower():
         spelling = re.sub(_HUMP, "_", spelling)
-    parts = []
+    parts: list[str] = []
     for part in spelling.casefold().replace("-", " ").replace("_", " ").split():
         pieces = [part] if part.isalpha() else re.findall(r"\d+|\D+", part)
         parts += pieces if len(pieces) <= _MOST_DIGIT_PARTS else [part]

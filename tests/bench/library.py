@@ -1,0 +1,23 @@
+"""Importing, and `Store.get` and `Store.search` in a process that stays open."""
+
+import random
+from statistics import median
+
+from tests.bench.frame import at_most, p95, target, timed
+
+_QUERIES = 400
+
+
+def measure(bench):
+    for size in bench.sizes:
+        place = bench.filled(size)
+        yield at_most("Import", size, bench.import_seconds[size], target(size, 3, 30), " s")
+        warming, *queries = bench.queries(size, _QUERIES + 1)
+        with place.open() as store:
+            assert store.search(warming)
+            ids = random.Random(3).choices(store.browser.listing().ids(), k=_QUERIES)
+            searches = [timed(store.search, query) for query in queries]
+            gets = [timed(store.get, id) for id in ids]
+        yield at_most("`Store.get`, median", size, median(gets), target(size, 1, 1), " ms")
+        yield at_most("`Store.search`, median", size, median(searches), target(size, 2, 15), " ms")
+        yield at_most("`Store.search`, p95", size, p95(searches), target(size, 10, 50), " ms")
