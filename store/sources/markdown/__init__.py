@@ -1,0 +1,1 @@
+"""Reads Markdown, as people write it, into statements."""

@@ -1,0 +1,43 @@
+"""What a file is read into. Lines count from 1, and a span includes its last line."""
+
+from collections.abc import Mapping
+from typing import NamedTuple
+
+Values = Mapping[str, str | list[str]]
+
+
+class Lead(NamedTuple):
+    """Words from elsewhere in the file that a statement needs in order to make sense."""
+
+    text: str  # As it begins the statement, with the space or line break that follows it.
+    # The lines that are there only to introduce these statements, and go when all of them do.
+    lines: range = range(0)
+
+
+class Statement(NamedTuple):
+    text: str
+    line: int
+    end_line: int
+    topics: tuple[str, ...] = ()
+    lead: Lead = Lead("")
+    rationale: str | None = None
+
+    @property
+    def own_lines(self) -> range:
+        """Its lines, but for those of a lead-in that others may share."""
+        return range(max(self.line, self.lead.lines.stop), self.end_line + 1)
+
+
+class Flaw(NamedTuple):
+    """A place where the file can be read in more than one way, and how it was read."""
+
+    line: int
+    cause: str
+
+
+class Document(NamedTuple):
+    statements: tuple[Statement, ...]
+    values: Values  # The front matter's; a nested key is dotted, as in `metadata.type`.
+    front_matter: str  # As written, without its delimiters, for readers that want strict YAML.
+    body_line: int  # The first line after the front matter.
+    flaws: tuple[Flaw, ...]
