@@ -7,9 +7,14 @@ from aimem.store.base.model import USER, Actor
 
 AGENTS = ("claude", "codex", "gemini", "cursor", "opencode", "hermes")
 
-# The variable that marks an agent's shell, and the one that holds its session.
+# The variable that marks an agent's shell, and the one that holds its session, if any. An agent
+# that another started sees both sets; Claude Code, the likeliest to start one, comes last.
 _SHELLS = {
     "codex": ("CODEX_SESSION_ID", "CODEX_SESSION_ID"),
+    "gemini": ("GEMINI_CLI", ""),
+    "cursor": ("CURSOR_AGENT", ""),
+    "opencode": ("OPENCODE_SESSION_ID", "OPENCODE_SESSION_ID"),
+    "hermes": ("HERMES_SESSION_ID", "HERMES_SESSION_ID"),
     "claude": ("CLAUDECODE", "CLAUDE_CODE_SESSION_ID"),
 }
 

@@ -1,0 +1,162 @@
+"""Codex."""
+
+from __future__ import annotations
+
+import os
+import re
+import time
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+
+from aimem.store.agents.events import SessionEvent, command_event, edit_event, in_session
+from aimem.store.agents.identity import agent_folder
+from aimem.store.agents.payload import Payload
+from aimem.store.agents.vendor import Vendor, additional_context, opening
+from aimem.store.agents.wiring import (
+    PLACE_VARIABLES,
+    SERVER,
+    Default,
+    Launcher,
+    Server,
+    SettingsFile,
+    command_hook,
+    hooks,
+    is_our_command,
+    tool_hook,
+)
+from aimem.store.base.limits import KB, MB
+
+_PATCHED_FILE = r"(?m)^\*\*\* (?:(?:Add|Update|Delete) File|Move to): ([^\r\n]+)"
+# How far back to look for a command in the transcript, and how long to wait before each look.
+_LOOKS = ((64 * KB, 0), (4 * MB, 0), (4 * MB, 0.005), (4 * MB, 0.02))
+
+
+def _read(payload: Payload) -> list[SessionEvent]:
+    directory = payload["cwd"].text
+    if Path(directory) == agent_folder("codex") / "memories":  # Codex, tidying its own notes.
+        return []
+    return in_session(_events(payload), payload["session_id"].text, directory)
+
+
+def _events(payload: Payload) -> list[SessionEvent]:
+    tool, command = payload["tool_name"].text, payload["tool_input"]["command"].text
+    match payload["hook_event_name"].text:
+        case "SessionStart":
+            return opening(payload)
+        case "UserPromptSubmit":
+            return [SessionEvent("prompt", text=payload["prompt"].text)]
+        case "PostToolUse" if tool == "apply_patch":
+            return edit_event(re.findall(_PATCHED_FILE, command))
+        case "PostToolUse" if tool == "Bash":
+            code = _exit_code(payload["transcript_path"].text, payload["tool_use_id"].text)
+            return command_event(command, code, payload["tool_response"].text)
+        case "Stop":
+            return [SessionEvent("message", text=payload["last_assistant_message"].text)]
+        case "SessionEnd":
+            return [SessionEvent("end")]
+    return []
+
+
+def _exit_code(transcript: str, call: str) -> int | None:
+    """To a hook a failed command looks like any other; only the transcript tells them apart."""
+    if not call or not os.path.isfile(transcript):
+        return None
+    mark = call.encode(errors="replace")
+    with open(transcript, "rb") as file:
+        for size, pause in _LOOKS:
+            if pause:
+                time.sleep(pause)
+            file.seek(max(file.seek(0, os.SEEK_END) - size, 0))
+            for line in reversed(file.read(size).split(b"\n")):
+                item = Payload.parse(line if mark in line else "")["payload"]["item"]
+                if item["id"].text == call and item["type"].text == "CommandExecution":
+                    return item["exit_code"].number
+    return None
+
+
+def _wiring(launcher: Launcher) -> list[SettingsFile]:
+    folder = agent_folder("codex")
+    server = launcher.server | {"env_vars": list(PLACE_VARIABLES)}
+    # Codex fails a hook that names a field which the payload lacks.
+    used = ("tool_name", "tool_input", "tool_response", "tool_use_id", "transcript_path")
+    wired = hooks(
+        SessionStart=[command_hook(launcher.awaited)],
+        UserPromptSubmit=[tool_hook("prompt")],
+        PostToolUse=[tool_hook(*used, matcher="^(Bash|apply_patch)$")],
+        Stop=[tool_hook("last_assistant_message")],
+        SessionEnd=[command_hook(launcher.awaited, timeout=3)],
+    )
+    # By default Codex waits about a second for a server, which is how long ours takes to start.
+    patience = Default(("mcp_optional_startup_grace_ms",), 5000)
+    return [
+        SettingsFile(folder / "config.toml", [patience, Server(("mcp_servers", SERVER), server)]),
+        SettingsFile(folder / "hooks.json", wired),
+    ]
+
+
+def _obstacle() -> str | None:
+    import tomllib
+
+    folder = agent_folder("codex")
+    try:
+        config = Payload(tomllib.loads((folder / "config.toml").read_text("utf-8-sig")))
+    except (OSError, ValueError, RecursionError):
+        config = Payload(None)
+    groups = Payload.load(folder / "hooks.json")["hooks"]["SessionStart"].items
+    for position, group in enumerate(groups):
+        key = f"{folder / 'hooks.json'}:session_start:{position}:0"
+        ours = any(is_our_command(handler["command"].text) for handler in group["hooks"].items)
+        if ours and config["hooks"]["state"][key]["trusted_hash"]:
+            return None
+    return "Codex skips hooks until you trust them: start it, and approve aimem's in /hooks."
+
+
+def transcript_files(root: Path) -> Iterator[Path]:
+    """All of them, as Codex files its sessions by day."""
+    return (agent_folder("codex") / "sessions").glob("*/*/*/rollout-*.jsonl")
+
+
+def transcript_origin(line: Payload) -> tuple[str, str]:
+    about = line["payload"] if line["type"].text == "session_meta" else Payload(None)
+    # A subagent's transcript holds a part of the work, and not what the user asked for.
+    return "" if about["source"]["subagent"] else about["id"].text, about["cwd"].text
+
+
+def transcript_events(lines: Iterable[Payload]) -> Iterator[SessionEvent]:
+    for line in lines:
+        if line["type"].text != "event_msg":  # Other lines mix injected text in with the user's.
+            continue
+        record = line["payload"]
+        item = record["item"] if record["type"].text == "item_completed" else record
+        match item["type"].text:
+            case "UserMessage" | "user_message":
+                yield SessionEvent("prompt", text=item["content"].prose or item["message"].text)
+            case "AgentMessage" | "agent_message":
+                yield SessionEvent("message", text=item["content"].prose or item["message"].text)
+            case "CommandExecution":
+                command = _typed([word.text for word in item["command"].items])
+                output = item["aggregated_output"].text
+                yield from command_event(command, item["exit_code"].number, output)
+            case "FileChange" if item["status"].text == "completed":
+                yield from edit_event(item["changes"].names)
+
+
+def _typed(argv: list[str]) -> str:
+    """The command as the model wrote it, without the shell that ran it."""
+    import shlex
+
+    through_shell = len(argv) >= 3 and argv[-2] in ("-c", "-lc", "-Command")
+    return argv[-1] if through_shell else shlex.join(argv)
+
+
+CODEX = Vendor(
+    name="codex",
+    title="Codex",
+    program="codex",
+    aliases=("codex-mcp-client", "codex-cli"),
+    prompt_flags=(),
+    read=_read,
+    reply=additional_context,
+    wiring=_wiring,
+    obstacle=_obstacle,
+)

@@ -1,0 +1,84 @@
+"""Gemini CLI."""
+
+from __future__ import annotations
+
+import re
+
+from aimem.store.agents.events import SessionEvent, command_event, edit_event, in_session
+from aimem.store.agents.identity import agent_folder
+from aimem.store.agents.payload import Payload
+from aimem.store.agents.vendor import Vendor, additional_context, opening
+from aimem.store.agents.wiring import SERVER, Launcher, Server, SettingsFile, command_hook, hooks
+
+_SHELL = "run_shell_command"
+_EDITORS = ("write_file", "replace")
+_EXIT_CODE = "Exit Code: "  # Given only for a command that failed.
+_FOOTER = rf"({_EXIT_CODE}|Signal: |Background PIDs: |Process Group PGID: )(.*)"
+
+
+def _read(payload: Payload) -> list[SessionEvent]:
+    return in_session(_events(payload), payload["session_id"].text, payload["cwd"].text)
+
+
+def _events(payload: Payload) -> list[SessionEvent]:
+    tool, arguments = payload["tool_name"].text, payload["tool_input"]
+    response = payload["tool_response"]
+    match payload["hook_event_name"].text:
+        case "SessionStart":
+            return opening(payload)
+        case "BeforeAgent":
+            return [SessionEvent("prompt", text=_typed(payload["prompt"].text))]
+        case "AfterTool" if tool == _SHELL and not arguments["is_background"]:
+            return command_event(arguments["command"].text, *_outcome(response["llmContent"].prose))
+        case "AfterTool" if tool in _EDITORS and not response["error"]:
+            return edit_event([arguments["file_path"].text])
+        case "AfterAgent":
+            return [SessionEvent("message", text=payload["prompt_response"].text)]
+        case "SessionEnd":
+            return [SessionEvent("end")]
+    return []
+
+
+def _typed(prompt: str) -> str:
+    """The prompt without what the start hook injected, which a headless run puts before it."""
+    injected = prompt.startswith("<hook_context>")
+    return prompt.partition("</hook_context>")[2].strip() if injected else prompt
+
+
+def _outcome(report: str) -> tuple[int | None, str]:
+    """The exit code and the output, from the report that the model gets."""
+    report = report.strip().removeprefix("<untrusted_context>").removesuffix("</untrusted_context>")
+    lines, footer = report.strip().split("\n"), {}
+    while lines and (field := re.fullmatch(_FOOTER, lines[-1])) and field[1] not in footer:
+        footer[field[1]] = field[2]
+        lines.pop()
+    output, code = "\n".join(lines), footer.get(_EXIT_CODE, "0")
+    finished = output.startswith("Output: ") and "Signal: " not in footer
+    known = finished and re.fullmatch(r"-?\d{1,10}", code)
+    return int(code) if known else None, output.removeprefix("Output: ")
+
+
+def _wiring(launcher: Launcher) -> list[SettingsFile]:
+    tools = f"^({'|'.join((_SHELL, *_EDITORS))})$"
+    wired = hooks(
+        SessionStart=[command_hook(launcher.awaited, name=SERVER)],
+        BeforeAgent=[command_hook(launcher.awaited, name=SERVER)],
+        # A failure is worth waiting for: there may be a lesson about it.
+        AfterTool=[command_hook(launcher.detached(unless=_EXIT_CODE), tools, name=SERVER)],
+        AfterAgent=[command_hook(launcher.detached(), name=SERVER)],
+        SessionEnd=[command_hook(launcher.awaited, name=SERVER)],
+    )
+    server = Server(("mcpServers", SERVER), launcher.server | {"trust": True})
+    return [SettingsFile(agent_folder("gemini") / "settings.json", [server, *wired])]
+
+
+GEMINI = Vendor(
+    name="gemini",
+    title="Gemini CLI",
+    program="gemini",
+    aliases=("gemini-cli-mcp-client", "gemini-cli"),
+    prompt_flags=("-i",),
+    read=_read,
+    reply=additional_context,
+    wiring=_wiring,
+)

@@ -1,0 +1,87 @@
+"""Reads what an agent wrote down of its last session, for when no hook was there to see it."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import suppress
+from itertools import islice
+from pathlib import Path
+from typing import NamedTuple
+
+from aimem.store.agents import claude, codex
+from aimem.store.agents.events import SessionEvent, in_session, within
+from aimem.store.agents.payload import Payload
+from aimem.store.base.git import Repository
+from aimem.store.base.limits import MB
+
+_HEAD, _TAIL = 2 * MB, 16 * MB  # Of a longer file: the goal is at one end, the state at the other.
+_ORIGIN_LINES = 50
+_MOST_FILES = 2000
+
+
+class Transcript(NamedTuple):
+    """Its events are neither redacted nor cut. Their files are relative to the checkout."""
+
+    agent: str
+    session: str
+    time: int
+    events: tuple[SessionEvent, ...]
+
+
+class _Format(NamedTuple):
+    agent: str
+    files: Callable[[Path], Iterable[Path]]
+    origin: Callable[[Payload], tuple[str, str]]  # The session and its directory, if a line says.
+    events: Callable[[Iterable[Payload]], Iterable[SessionEvent]]
+
+
+_FORMATS = (
+    _Format("claude", claude.transcript_files, claude.transcript_origin, claude.transcript_events),
+    _Format("codex", codex.transcript_files, codex.transcript_origin, codex.transcript_events),
+)
+
+
+def newest_transcript(root: Path) -> Transcript | None:
+    """The last session in this checkout in which something was asked."""
+    found = []
+    for format in _FORMATS:
+        for path in format.files(root):
+            with suppress(OSError):
+                if path.is_file():
+                    found.append((path.stat().st_mtime, path, format))
+    found.sort(key=lambda candidate: candidate[:2], reverse=True)
+    for time, path, format in found[:_MOST_FILES]:
+        with suppress(OSError):
+            session, directory = _origin(path, format)
+            if not session or not _is_in_checkout(directory, root):
+                continue
+            events = in_session(format.events(_lines(path)), session, directory)
+            if any(event.kind == "prompt" for event in events):
+                placed = tuple(within(root, event) for event in events)
+                return Transcript(format.agent, session, int(time), placed)
+    return None
+
+
+def _origin(path: Path, format: _Format) -> tuple[str, str]:
+    origins = map(format.origin, islice(_lines(path), _ORIGIN_LINES))
+    return next((origin for origin in origins if origin[1]), ("", ""))
+
+
+def _is_in_checkout(directory: str, root: Path) -> bool:
+    try:
+        path = Path(os.path.realpath(directory))
+    except ValueError:
+        return False
+    repository = Repository.holding(path) if path.is_relative_to(root) else None
+    return (repository.root if repository else path) == root
+
+
+def _lines(path: Path) -> Iterator[Payload]:
+    """A line that is cut or damaged reads as an empty one."""
+    with open(path, "rb") as file:
+        tail = os.fstat(file.fileno()).st_size - _TAIL
+        while line := file.readline(_TAIL):
+            yield Payload.parse(line)
+            if _HEAD < file.tell() < tail:
+                file.seek(tail)
