@@ -9,7 +9,6 @@ from textual import events
 from textual.app import App
 from textual.binding import Binding
 from textual.content import Content
-from textual.dom import DOMNode
 from textual.message import Message
 from textual.screen import Screen
 from textual.worker import WorkerFailed
@@ -81,15 +80,6 @@ class Host(App[None]):
 
         self.keyboard.hold()
         self.run_worker(run, group="actions")
-
-    def in_background(self, owner: DOMNode, group: str, work: Work) -> None:
-        """Read while the user carries on. This ends the group's earlier work, unanswered."""
-
-        async def run() -> None:
-            with self.reporting():
-                await work()
-
-        owner.run_worker(run, group=group, exclusive=True)
 
     @contextmanager
     def reporting(self) -> Iterator[None]:

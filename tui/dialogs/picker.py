@@ -11,12 +11,10 @@ from textual.widgets import Input
 from aimem.tui.dialogs.dialog import CANCEL, Dialog
 from aimem.tui.dialogs.prompt import ACCEPT
 from aimem.tui.look.text import muted, prose_line, spread, with_matches
-from aimem.tui.widgets.keys import key
+from aimem.tui.widgets.keys import NEXT_MATCH, PREVIOUS_MATCH
 from aimem.tui.widgets.rows import Rows
 
 T = TypeVar("T")
-NEXT = key("dialog.next", "down,ctrl+n", "move(1)", "next", "Next match")
-PREVIOUS = key("dialog.previous", "up", "move(-1)", "previous", "Previous match")
 
 
 @dataclass(frozen=True)
@@ -28,7 +26,7 @@ class Choice(Generic[T]):
 
 class Picker(Dialog[T]):
     HEADING = "Lists that narrow as you type"
-    BINDINGS = [ACCEPT, NEXT, PREVIOUS, CANCEL]
+    BINDINGS = [ACCEPT, NEXT_MATCH, PREVIOUS_MATCH, CANCEL]
 
     def __init__(
         self,

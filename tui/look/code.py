@@ -1,14 +1,12 @@
-"""Source code in the theme's colours. Pygments loads its lexers on first use: call from a worker."""
+"""Code in the theme's colours. Pygments loads a lexer on first use, so call this in a worker."""
 
 import re
-from collections.abc import Container, Sequence
 from functools import lru_cache
-from pathlib import PurePath
 from typing import TYPE_CHECKING
 
 from textual.content import Content
 
-from aimem.tui.look.text import MUTED, lines, muted, plain, prose
+from aimem.tui.look.text import lines, muted, plain, prose
 
 if TYPE_CHECKING:
     from pygments.lexer import Lexer
@@ -36,16 +34,14 @@ _MOST_LEXED = 8_000  # Characters. Some lexers take far longer than their input 
 
 
 @lru_cache(64)
-def _lexer(language_or_path: str) -> "Lexer | None":
-    from pygments.lexers import get_lexer_by_name, get_lexer_for_filename
+def _lexer(language: str) -> "Lexer | None":
+    from pygments.lexers import get_lexer_by_name
     from pygments.util import ClassNotFound
 
-    for find in (get_lexer_by_name, get_lexer_for_filename):
-        try:
-            return find(PurePath(language_or_path).name)
-        except ClassNotFound:
-            continue
-    return None
+    try:
+        return get_lexer_by_name(language)
+    except ClassNotFound:
+        return None
 
 
 @lru_cache(256)
@@ -53,9 +49,9 @@ def _style(token: str) -> str:
     return next((style for prefix, style in _STYLES.items() if token.startswith(prefix)), "")
 
 
-def highlight(code: str, language_or_path: str) -> Content:
+def highlight(code: str, language: str) -> Content:
     safe = plain(code)
-    lexer = _lexer(language_or_path) if language_or_path and len(safe) <= _MOST_LEXED else None
+    lexer = _lexer(language) if language and len(safe) <= _MOST_LEXED else None
     if lexer is None:
         return safe
     tokens = lexer.get_tokens_unprocessed(safe.plain + "\n")
@@ -63,14 +59,14 @@ def highlight(code: str, language_or_path: str) -> Content:
     return styled.right_crop(1) if styled.plain == safe.plain + "\n" else safe
 
 
-def numbered(code: Sequence[str], path: str, first: int, marked: Container[int]) -> list[Content]:
-    """Lines of a file beside their numbers, with a pointer at the marked ones."""
-    digits = len(str(first + len(code)))
-    rows = highlight("\n".join(code), path).split("\n", allow_blank=True)
+def numbered(code: Content, first: int, marked: int | None) -> list[Content]:
+    """Lines of a file beside their numbers, with a pointer at the marked one."""
+    rows = code.split("\n", allow_blank=True)
+    digits = len(str(first + len(rows)))
     return [
         plain(f"▸{number:>{digits}} ", "bold $warning") + row
-        if number in marked
-        else plain(f" {number:>{digits}} ", MUTED) + row
+        if number == marked
+        else muted(f" {number:>{digits}} ") + row
         for number, row in enumerate(rows, first)
     ]
 

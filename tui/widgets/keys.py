@@ -16,6 +16,8 @@ MOVES = [
     key("move.top", "g,home", "move_to_end(-1)", "top", "To the top"),
     key("move.bottom", "G,end", "move_to_end(1)", "bottom", "To the bottom"),
 ]
+NEXT_MATCH = key("match.next", "down,ctrl+n", "move(1)", "next", "Next match, while typing")
+PREVIOUS_MATCH = key("match.previous", "up", "move(-1)", "previous", "Previous match, while typing")
 NEXT_PANE = key("app.next_pane", "tab", "app.focus_next", "pane", "Go to the next pane or field")
 HELP = key("app.help", "question_mark,f1", "app.help", "help", "List the keys and signs")
 PALETTE = key("app.palette", "ctrl+p", "app.palette", "commands", "Find a command by name")

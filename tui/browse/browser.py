@@ -1,0 +1,170 @@
+"""The panes of the main screen, and what is listed in them."""
+
+from typing import NamedTuple
+
+from textual.app import ComposeResult
+from textual.containers import Container, Horizontal, Vertical
+from textual.widgets import Input
+
+from aimem.store import Memory, Refused, Store
+from aimem.store.search.browser import SORTS, View
+from aimem.tui.browse.empty import advice
+from aimem.tui.browse.memory_list import MemoryList
+from aimem.tui.browse.pages import Pages
+from aimem.tui.browse.preview import Preview
+from aimem.tui.browse.search_bar import SearchBar
+from aimem.tui.browse.view_tree import ALL, FIXED_VIEWS, INACTIVE, ViewTree, view_name
+from aimem.tui.host import Host
+from aimem.tui.look.text import MUTED, line, muted
+from aimem.tui.refresher import Refresher
+from aimem.tui.widgets.rows import Rows
+
+
+class Place(NamedTuple):
+    """What is listed."""
+
+    view: View = ALL
+    query: str = ""
+    sort: str = SORTS[0]
+
+
+class Browser(Vertical):
+    app: Host
+
+    def __init__(self, place: Place) -> None:
+        super().__init__()
+        self.place = place
+        self.search, self.views = SearchBar(place.query), ViewTree()
+        self.memories, self.preview = MemoryList(), Preview()
+        self.trail: list[tuple[Place, str | None]] = []  # Where the user has walked from.
+        self.just_expired: list[Memory] = []  # What the offer to remove from a file is about.
+        self._listed: Place | None = None
+        self._wanted_id: str | None = None
+        self._lister = Refresher(self.app, self, self._list)
+
+    def compose(self) -> ComposeResult:
+        yield self.search
+        yield Horizontal(self.views, Container(self.memories, self.preview, id="reading"))
+
+    @property
+    def store(self) -> Store:
+        return self.app.store
+
+    async def go(self, place: Place, select: str | None = None) -> None:
+        """List this, and wait until it shows."""
+        self.place, self._wanted_id = place, select
+        with self.search.input.prevent(Input.Changed):
+            self.search.input.value = place.query
+        self.views.point_at(place.view)
+        self._lister.request()
+        await self._lister.finished()
+
+    async def reload(self, select: str | None = None) -> None:
+        self.refresh_list()
+        self._wanted_id = select
+        await self._lister.finished()
+
+    def refresh_list(self) -> None:
+        self._lister.request()
+
+    async def current(self) -> Memory:
+        """The memory under the cursor, once the list has caught up with what was typed."""
+        await self.caught_up()
+        if (memory := self.memories.current) is None:
+            raise Refused("There is no memory here to act on.")
+        return memory
+
+    async def caught_up(self) -> None:
+        if self._listed != self.place:
+            await self._lister.finished()
+        await self.memories.reader.finished()
+
+    async def selection(self) -> list[str]:
+        """The ids that an action applies to: all marked, else the one under the cursor."""
+        return list(self.memories.marked) or [(await self.current()).id]
+
+    async def reveal(self, id: str) -> None:
+        """Put the cursor on a memory, leaving this view and search only if they hide it."""
+        for place in (self.place, *(Place(view, "", self.place.sort) for view in (ALL, INACTIVE))):
+            await self.go(place, id)
+            if self.memories.current and self.memories.current.id == id:
+                return
+
+    async def walk_to(self, id: str) -> None:
+        self.trail.append((self.place, (await self.current()).id))
+        await self.reveal(id)
+
+    def on_input_changed(self, changed: Input.Changed) -> None:
+        self.place = self.place._replace(query=changed.value)
+        if self._listed not in (None, self.place) or self._lister.busy:
+            self._lister.request()
+
+    def on_input_submitted(self) -> None:
+        self.screen.set_focus(self.memories)
+        self.app.perform(self.caught_up)
+
+    def on_search_bar_stepped(self, stepped: SearchBar.Stepped) -> None:
+        async def step() -> None:
+            await self.caught_up()
+            self.memories.action_move(stepped.rows)
+
+        self.app.perform(step)
+
+    def on_view_tree_chosen(self, chosen: ViewTree.Chosen) -> None:
+        self.app.perform(lambda: self.go(self.place._replace(view=chosen.view)))
+
+    def on_preview_related_clicked(self, clicked: Preview.RelatedClicked) -> None:
+        self.app.perform(lambda: self.walk_to(clicked.id))
+
+    def on_rows_moved(self) -> None:
+        self.just_expired = []
+        self._follow_cursor()
+
+    def on_rows_clicked(self, clicked: Rows.Clicked) -> None:
+        if clicked.times > 1:
+            self.screen.set_focus(self.preview)
+
+    def on_resize(self) -> None:
+        self._show_title()
+
+    async def _list(self) -> None:
+        place, memories, wanted = self.place, self.memories, self._wanted_id
+        same, cursor = place == self._listed, memories.cursor
+        kept = memories.current.id if same and memories.current else None
+        pages, index = await self.app.call(self._read, place, wanted or kept, cursor if same else 0)
+        if (place, wanted) != (self.place, self._wanted_id):
+            return
+        if same and memories.cursor != cursor:  # Showing this would pull the cursor back.
+            self._lister.request()
+            return
+        self._listed, self._wanted_id = place, None
+        memories.order = "" if place.sort == SORTS[0] else f"by {place.sort}"
+        show = memories.show_in_place if same and not wanted else memories.show
+        show(pages, index, None if pages else advice(self.app, place.view, place.query))
+        self.search.show_corrections(list(pages.listing.corrections.values()))
+        self._show_title()
+        self._follow_cursor()
+
+    def _read(self, place: Place, id: str | None, otherwise: int) -> tuple[Pages, int]:
+        semantic = self.store.settings.semantic and self.store.meaning.ready
+        listing = self.store.browser.listing(place.query, place.view, place.sort, semantic=semantic)
+        position = listing.position(id) if id else None
+        index = min(otherwise, len(listing) - 1) if position is None else position
+        pages = Pages(listing)
+        pages.read(self.memories.rows_around(index))
+        return pages, index
+
+    def _follow_cursor(self) -> None:
+        self.preview.follow(self.memories.current)
+        self.screen.refresh_bindings()
+
+    def _show_title(self) -> None:
+        """While the tree of views is folded away, the list's title is a row of tabs."""
+        view = self.place.view
+        title = line(view_name(view))
+        if self.screen.has_class("-narrow") and view in FIXED_VIEWS:
+            title = muted(" · ").join(
+                line(name, "bold underline" if each == view else f"not bold {MUTED}")
+                for each, name in FIXED_VIEWS.items()
+            )
+        self.memories.border_title = title

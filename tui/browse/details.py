@@ -1,0 +1,146 @@
+"""What the preview says of a memory."""
+
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+from textual.content import Content
+from textual.style import Style
+
+from aimem.store import Finding, Memory, Store
+from aimem.store.base.times import short_span
+from aimem.store.base.wording import describe_finding, describe_pending
+from aimem.store.history.timeline import Entry
+from aimem.store.search.browser import Related
+from aimem.tui.look import badges
+from aimem.tui.look.code import highlight, markdown, numbered
+from aimem.tui.look.diffs import unified
+from aimem.tui.look.text import (
+    MUTED,
+    ago,
+    hanging,
+    heading,
+    line,
+    lines,
+    muted,
+    paragraphs,
+    prose,
+    prose_line,
+    spread,
+    with_matches,
+)
+
+_MOST_EXCERPTS = 3
+_MOST_RELATED = 6
+_MOST_EVENTS = 5
+_AT_A_GLANCE = 3_000  # Characters drawn at once; the rest follows when the cursor rests.
+
+
+class Details(NamedTuple):
+    """The parts that take longer to read than a key takes to repeat."""
+
+    memory: Memory
+    text: Content
+    excerpts: dict[Finding, list[Content]]
+    related: Sequence[Related]
+    history: Sequence[Entry]
+
+
+def read_details(store: Store, id: str) -> Details:
+    memory = store.get(id)
+    shown = memory.check.problems or [f for f in memory.check.findings if f.path_line][:1]
+    return Details(
+        memory,
+        markdown(memory.text),
+        {finding: _excerpt(store, memory, finding) for finding in shown[:_MOST_EXCERPTS]},
+        store.browser.related(id, _MOST_RELATED),
+        store.history.log(id, limit=_MOST_EVENTS),
+    )
+
+
+def _excerpt(store: Store, memory: Memory, finding: Finding) -> list[Content]:
+    evidence = store.review.evidence(memory, finding)
+    if evidence is None:
+        return []
+    if evidence.language == "diff":
+        return unified(evidence.text)
+    code = highlight(evidence.text.removesuffix("\n"), evidence.language)
+    return [line(evidence.path, MUTED), *numbered(code, evidence.first_line or 1, evidence.line)]
+
+
+def draw_memory(memory: Memory, details: Details | None, now: int, width: int) -> Content:
+    """The details come last, so that nothing moves when they arrive."""
+    words = memory.match.words if memory.match else ()
+    text = details.text if details else prose(memory.text[:_AT_A_GLANCE])
+    parts = [with_matches(text, words)]
+    if memory.rationale:
+        parts.append(hanging(heading("Why") + "  ", with_matches(prose(memory.rationale), words), width))
+    parts.append(lines(_notices(memory, now, width)))
+    if details:
+        parts += [
+            *_findings(details, width),
+            lines(_facts(memory, now, width)),
+            _section("Related", [_related_row(related, width) for related in details.related]),
+            _section("History", [_event_row(entry, now, width) for entry in details.history]),
+        ]
+    return paragraphs(parts)
+
+
+def remark(badge: badges.Badge, text: str, width: int) -> Content:
+    return hanging(badge.draw() + " ", prose(text).stylize_before(badge.style), width)
+
+
+def _notices(memory: Memory, now: int, width: int) -> Iterator[Content]:
+    if memory.conflicted:
+        yield remark(badges.CONFLICT, "Two devices changed this. One version is served.", width)
+    if memory.pending:
+        yield remark(badges.WAITING, f"{describe_pending(memory.pending)}.", width)
+    if memory.state == "held":
+        yield remark(badges.WAITING, f"Held: {memory.updated_by} waits for your approval.", width)
+    elif memory.state != "active":
+        reason = memory.details.get("expired_because") or "no agent is given it"
+        yield remark(badges.INACTIVE, f"{memory.state.title()}: {reason}.", width)
+    elif memory.expires_at:
+        yield muted(f"Expires in {short_span(memory.expires_at - now)}.")
+
+
+def finding_row(finding: Finding, width: int) -> Content:
+    badge = badges.CHECKS[finding.status]
+    return hanging(badge.draw(finding.status) + "  ", prose(describe_finding(finding)), width)
+
+
+def _findings(details: Details, width: int) -> Iterator[Content]:
+    check = details.memory.check
+    others = [finding for finding in check.findings if finding not in details.excerpts]
+    for finding, excerpt in details.excerpts.items():
+        code = (muted("│") + row.truncate(width - 1, ellipsis=True) for row in excerpt)
+        yield lines([finding_row(finding, width), *code])
+    others.sort(key=lambda finding: finding not in check.problems)
+    yield lines(finding_row(finding, width) for finding in others)
+
+
+def _facts(memory: Memory, now: int, width: int) -> Iterator[Content]:
+    facts = {
+        "Source": memory.source and str(memory.source),
+        "Topics": ", ".join(memory.topics),
+        "Task": memory.task,
+        "Scope": memory.is_global and "every workspace",
+        "Vouched": memory.confirmed_at and ago(now - memory.confirmed_at),
+        "Id": memory.id,
+    }
+    for label, value in facts.items():
+        if isinstance(value, str) and value:
+            yield hanging(muted(f"{label:<8}"), line(value), width)
+
+
+def _section(title: str, rows: Sequence[Content]) -> Content:
+    return lines([heading(title), *rows]) if rows else Content()
+
+
+def _related_row(related: Related, width: int) -> Content:
+    text = badges.condition(related.memory).draw() + " " + prose_line(related.memory.text)
+    reason = line(related.reason, MUTED).truncate(width * 2 // 5, ellipsis=True)
+    return spread(text, reason, width).stylize(Style.from_meta({"related": related.memory.id}))
+
+
+def _event_row(entry: Entry, now: int, width: int) -> Content:
+    return spread(line(f"{entry.op} by {entry.author}"), muted(ago(now - entry.time)), width)

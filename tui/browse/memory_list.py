@@ -1,0 +1,92 @@
+"""The list of memories, and which of them are marked."""
+
+from collections.abc import Iterable
+
+from textual.content import Content
+
+from aimem.store import Memory
+from aimem.store.base.times import MINUTE, short_span
+from aimem.tui.browse.pages import Pages
+from aimem.tui.host import Host
+from aimem.tui.look.badges import MARKED, PINNED, condition
+from aimem.tui.look.text import MUTED, dotted, line, muted, prose_line, spread, with_matches
+from aimem.tui.refresher import Refresher
+from aimem.tui.widgets.rows import Rows
+
+_ORIGIN_FROM = 72  # The width from which rows say where a memory came from.
+_ORIGIN_WIDTH = 12
+
+
+class MemoryList(Rows[Memory | None]):
+    app: Host
+
+    def __init__(self) -> None:
+        super().__init__(self._draw_row, id="memories", classes="pane")
+        self.marked: dict[str, None] = {}  # Ids, in the order of marking.
+        self.order = ""
+        self.reader = Refresher(self.app, self, self._read_rows)
+
+    @property
+    def pages(self) -> Pages | None:
+        return self.items if isinstance(self.items, Pages) else None
+
+    def rows_around(self, index: int) -> range:
+        height = self.size.height or self.app.size.height
+        return range(index - height, index + height)
+
+    def mark(self, ids: Iterable[str]) -> None:
+        self.marked = dict.fromkeys(ids)
+        self._show_position()
+        self.refresh()
+
+    def place_cursor(self, index: int) -> None:
+        super().place_cursor(index)
+        self._show_position()
+        self._read_ahead()
+
+    def watch_scroll_y(self, old_value: float, new_value: float) -> None:
+        super().watch_scroll_y(old_value, new_value)
+        self._read_ahead()
+
+    def _rows_in_reach(self) -> list[range]:
+        top = self.scroll_offset.y
+        return [range(top, top + self.size.height), self.rows_around(self.cursor)]
+
+    def _read_ahead(self) -> None:
+        if self.pages and not all(map(self.pages.has, self._rows_in_reach())):
+            self.reader.request()
+
+    async def _read_rows(self) -> None:
+        before = self.current
+        if pages := self.pages:
+            for rows in self._rows_in_reach():
+                await self.app.call(pages.read, rows)
+        self.refresh()
+        if self.current is not before:
+            self.post_message(self.Moved(self))
+
+    def _show_position(self) -> None:
+        marked = MARKED.draw(f"{len(self.marked):,} marked") if self.marked else None
+        position = f"{self.cursor + 1:,}/{len(self.items):,}" if self.items else None
+        self.border_subtitle = dotted([marked, self.order, position])
+
+    def _draw_row(self, memory: Memory | None, width: int) -> Content:
+        if memory is None:
+            return muted("  …")
+        mark = MARKED.draw() if memory.id in self.marked else " "
+        return mark + memory_row(memory, self.app.store.now(), width - 1)
+
+
+def memory_row(memory: Memory, now: int, width: int) -> Content:
+    match = memory.match
+    text = prose_line(match.excerpt if match and match.excerpt else memory.text)
+    if memory.state not in ("active", "held"):
+        text = text.stylize(MUTED)
+    text = with_matches(text, match.words if match else ())
+    signs = Content.assemble(condition(memory).draw(), " ", PINNED.draw() + " " if memory.pinned else "")
+    age = now - memory.updated_at
+    ending = muted(f"{'now' if age < MINUTE else short_span(age):>3}")
+    if width >= _ORIGIN_FROM:
+        origin = memory.source.path.rpartition("/")[2] if memory.source else memory.updated_by
+        ending = line(origin, MUTED).truncate(_ORIGIN_WIDTH, ellipsis=True, pad=True) + " " + ending
+    return spread(signs + text, ending, width)

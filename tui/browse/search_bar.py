@@ -1,0 +1,43 @@
+"""The search box."""
+
+from textual.app import ComposeResult
+from textual.containers import Horizontal
+from textual.message import Message
+from textual.widgets import Input, Label
+
+from aimem.store.base.limits import QUERY
+from aimem.store.base.text import one_line
+from aimem.tui.look.text import MUTED, line
+from aimem.tui.widgets.keys import NEXT_MATCH, PREVIOUS_MATCH
+
+
+class SearchBar(Horizontal):
+    BINDINGS = [NEXT_MATCH, PREVIOUS_MATCH]
+
+    class Stepped(Message):
+        def __init__(self, rows: int) -> None:
+            super().__init__()
+            self.rows = rows
+
+    def __init__(self, query: str) -> None:
+        super().__init__()
+        self.input = Input(
+            one_line(query),
+            placeholder="Search: words, !not, tier:, topic:, file:, is:stale",
+            compact=True,
+            max_length=QUERY.size,
+        )
+        self._note = Label(id="corrections")
+
+    def compose(self) -> ComposeResult:
+        yield Label("/", id="slash")
+        yield self.input
+        yield self._note
+
+    def show_corrections(self, corrections: list[str]) -> None:
+        note = line(f"read as: {' '.join(corrections)}" if corrections else "", MUTED)
+        if note != self._note.content:
+            self._note.update(note)
+
+    def action_move(self, rows: int) -> None:
+        self.post_message(self.Stepped(rows))

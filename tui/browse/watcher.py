@@ -1,0 +1,116 @@
+"""Keeps the main screen true while other processes write and the disk changes."""
+
+import asyncio
+import time
+from typing import NamedTuple
+
+from textual.content import Content
+
+from aimem.store import AimemError, Refused, Store
+from aimem.store.base.text import count_memories
+from aimem.tui.browse.browser import Browser
+from aimem.tui.browse.view_tree import ALL
+from aimem.tui.look.text import line, muted, plain
+from aimem.tui.refresher import Refresher
+from aimem.tui.widgets.bars import TitleBar
+
+_POLL = 0.4  # Seconds, so that another process's write shows within one.
+_CLOCK_TICK = 30  # Seconds. Ages grow and expiries fall due without any write.
+
+
+class Summary(NamedTuple):
+    place: Content
+    figures: list[Content]
+
+
+class Watcher:
+    def __init__(self, browser: Browser, title: TitleBar) -> None:
+        self._browser, self._title, self._app = browser, title, browser.app
+        self._store = browser.store
+        self._revision: int | None = None
+        self._trouble = ""
+        self._refreshed = time.monotonic()
+        self._counter = Refresher(self._app, browser, self._count)
+        self._checker = Refresher(self._app, browser, self._check)
+        self._embedder = Refresher(self._app, browser, self._embed)
+        self._keeper = Refresher(self._app, browser, self._keep_up)
+        self._poller = Refresher(self._app, browser, self._poll)
+        title.show(line(self._store.checkout.workspace.name, "bold"))
+
+    def start(self) -> None:
+        self._poller.request()
+        self._keeper.request()
+        self._browser.set_interval(_POLL, self._poller.request)
+
+    def look_now(self) -> None:
+        self._poller.request()
+
+    def recount(self) -> None:
+        self._counter.request()
+
+    async def _poll(self) -> None:
+        try:
+            revision, disk_changed = await asyncio.to_thread(_look, self._store)
+        except AimemError as error:
+            if self._trouble != str(error):  # Once is enough; the user has other things to read.
+                self._trouble = str(error)
+                raise
+            return
+        changed = revision != self._revision or disk_changed
+        if changed:
+            self._checker.request()
+            if self._store.settings.semantic:
+                self._embedder.request()
+        due = time.monotonic() - self._refreshed > (1 if self._checker.busy else _CLOCK_TICK)
+        self._revision, self._trouble = revision, ""
+        if changed or due:
+            self._refresh()
+
+    def _refresh(self) -> None:
+        self._refreshed = time.monotonic()
+        self._browser.refresh_list()
+        self._counter.request()
+
+    async def _count(self) -> None:
+        store = self._store
+        counts = await asyncio.to_thread(lambda: store.browser.counts())
+        self._browser.views.show_counts(counts)
+        self._title.show(*await asyncio.to_thread(_summarise, store, counts[ALL]))
+
+    async def _check(self) -> None:
+        store = self._store
+        await self._app.call_with_progress("Verifying", lambda step: store.review.check_all(step))
+        self._refresh()
+
+    async def _embed(self) -> None:
+        store = self._store
+        known = await asyncio.to_thread(lambda: store.meaning.reason)
+        state = await self._app.call_with_progress(
+            "Embedding", lambda step: store.meaning.prepare(step)
+        )
+        if state.reason and not known:
+            self._app.say(state.reason, "note")
+
+    async def _keep_up(self) -> None:
+        store = self._store
+        await asyncio.to_thread(store.back_up_if_due)
+
+
+def _look(store: Store) -> tuple[int, bool]:
+    if not store.root.is_dir():
+        raise Refused(
+            f"The folder {store.root} was deleted or moved. Its memories are safe: put it back, "
+            "or open aimem in its new place."
+        )
+    return store.revision(), store.review.disk_changed()
+
+
+def _summarise(store: Store, total: int) -> Summary:
+    place = line(store.checkout.workspace.name, "bold")
+    if task := store.checkout.branch:
+        place += line(f"({task})", "$secondary").pad_left(1)
+    figures = [muted(count_memories(total))]
+    if stale := len(store.browser.listing("is:stale")):
+        figures.append(plain(f"{stale:,} stale", "bold $warning"))
+    brief = store.briefs.compose(record_use=False)
+    return Summary(place, [*figures, muted(f"brief {brief.tokens:,}/{brief.budget:,}")])
