@@ -5,11 +5,16 @@ from __future__ import annotations
 import time
 from collections.abc import Sequence
 
+from aimem.store.base.errors import InvalidInput
+from aimem.store.base.model import Memory, Progress
 from aimem.store.base.times import parse_deadline
 from aimem.store.context import Part
-from aimem.store.upkeep import failures
+from aimem.store.upkeep import failures, pruning
 from aimem.store.upkeep.failures import Failure
+from aimem.store.upkeep.overview import Overview, overview
+from aimem.store.upkeep.proposals import Proposal, queue
 from aimem.store.upkeep.run import Report, run_upkeep
+from aimem.store.verify.verdicts import checked
 
 
 class Upkeep(Part):
@@ -33,3 +38,27 @@ class Upkeep(Part):
         return failures.add_failure(
             self._ctx, command, output, topics=topics, task=task, expires_at=expires_at
         )
+
+    def proposals(self, progress: Progress | None = None) -> list[Proposal]:
+        """The prune queue: conflicts, then stale, duplicate and unused memories."""
+        return queue(self._ctx, progress)
+
+    def accept(self, *proposals: Proposal, keep: str | None = None) -> list[Memory]:
+        """Do as proposed, in one undo, and give what was dropped. `keep` picks one pair's side."""
+        if keep is not None:
+            if len(proposals) != 1:
+                raise InvalidInput("Choose the memory to keep for one proposal at a time.")
+            proposals = (pruning.keeping(self._ctx, proposals[0], keep),)
+        return checked(self._ctx, pruning.accept(self._ctx, proposals))
+
+    def merge(self, proposal: Proposal, text: str | None = None) -> list[Memory]:
+        """Make one memory of a pair, in this wording or the first one's. It comes back first."""
+        return checked(self._ctx, pruning.merge(self._ctx, proposal, text))
+
+    def dismiss(self, *proposals: Proposal) -> None:
+        """Keep things as they are, and never propose this again."""
+        pruning.dismiss(self._ctx, proposals)
+
+    def overview(self, progress: Progress | None = None) -> Overview:
+        """Memories by tier, check, age and state, and each author's recent activity."""
+        return overview(self._ctx, progress)

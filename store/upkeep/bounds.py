@@ -19,12 +19,18 @@ _BATCHES_KEPT = 100  # For each author, however old.
 _CHUNK = 200
 
 
+def handed_over(ctx: Context) -> set[str]:
+    """The ids of the waiting handoffs and of what they quote, which must outlast any tidying."""
+    waiting = ctx.memories(f"m.kind != 'note' AND m.kind = 'handoff' AND {IS_ACTIVE}", (ctx.now(),))
+    return {id for handoff in waiting for id in (handoff.id, *(to for _, to in handoff.links))}
+
+
 def evictions(ctx: Context) -> list[Change]:
     """Expire what is over the bounds: captures before notes, the user's last, oldest first."""
     rows = ctx.db.rows(
         "SELECT m.id, length(CAST(m.text AS BLOB)) FROM memory AS m "
         f"WHERE m.workspace = ? AND {LOOSE_EPHEMERA} AND ({IS_ACTIVE} OR m.state = 'hibernated') "
-        "ORDER BY m.kind = 'handoff' DESC, m.kind = 'note' DESC, "
+        "ORDER BY m.kind = 'note' DESC, "
         "(m.kind = 'note' AND m.created_by = ?) DESC, m.updated_at DESC, m.number DESC",
         (ctx.workspace, ctx.now(), USER),
     )
@@ -32,8 +38,9 @@ def evictions(ctx: Context) -> list[Change]:
     for count, (_, size) in enumerate(rows):
         total += size
         if count >= ctx.settings.ephemera_max_count or total > ctx.settings.ephemera_max_bytes:
-            expired = {"state": "expired"}
-            return [Change(ctx.workspace, id, "evict", expired) for id, _ in rows[count:]]
+            spared = handed_over(ctx)
+            excess = [id for id, _ in rows[count:] if id not in spared]
+            return [Change(ctx.workspace, id, "evict", {"state": "expired"}) for id in excess]
     return []
 
 
@@ -84,7 +91,7 @@ def _spent(ctx: Context, horizon: int) -> list[tuple[str, str]]:
         (USER, horizon, horizon),
     )
     citing = ctx.memories("m.links IS NOT NULL AND m.kind = 'note' AND +m.tier != 'ephemera'")
-    cited = {link.to for memory in citing for link in memory.links}
+    cited = {link.to for memory in citing for link in memory.links} | handed_over(ctx)
     return [
         (workspace, id)
         for workspace, id, spent_at, touched, unlearned in rows
@@ -94,6 +101,10 @@ def _spent(ctx: Context, horizon: int) -> list[tuple[str, str]]:
 
 
 def _finish_sweep(ctx: Context, horizon: int) -> None:
+    # These two learn of an undo from the batch's row, which may be about to go.
+    undone = "IN (SELECT id FROM batch WHERE undone)"
+    ctx.db.run(f"DELETE FROM dismissal WHERE batch {undone}")
+    ctx.db.run(f"UPDATE checkout SET finished_by = NULL WHERE finished_by {undone}")
     ctx.db.run(
         "DELETE FROM batch WHERE seq IN (SELECT seq FROM (SELECT seq, time, row_number() "
         "OVER (PARTITION BY author ORDER BY seq DESC) AS age FROM batch WHERE workspace = ?) "

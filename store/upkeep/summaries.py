@@ -11,7 +11,7 @@ from aimem.store.context import Context
 from aimem.store.db.rows import IS_ACTIVE
 from aimem.store.ledger.batch import Change
 from aimem.store.ledger.events import load_chains
-from aimem.store.upkeep.bounds import LOOSE_EPHEMERA
+from aimem.store.upkeep.bounds import LOOSE_EPHEMERA, handed_over
 from aimem.store.upkeep.decay import is_derived
 from aimem.store.upkeep.digest import Digest
 from aimem.store.upkeep.hibernation import live_tasks
@@ -93,8 +93,8 @@ def _compaction(ctx: Context, task: str) -> list[Change]:
     cutoff = now - ctx.settings.compact_after
     if not ephemera or ephemera[-1].updated_at <= cutoff:
         return []  # An idle task is to return whole.
-    goal = next((m for m in reversed(ephemera) if m.kind == "goal"), None)
-    old = [m for m in ephemera if m.updated_at <= cutoff and m is not goal and _may_go(ctx, m)]
+    spared = handed_over(ctx).union([m.id for m in ephemera if m.kind == "goal"][-1:])
+    old = [m for m in ephemera if m.updated_at <= cutoff and m.id not in spared and _may_go(ctx, m)]
     if len(old) < _WORTH_COMPACTING:
         return []
     fields = _summary(ctx, f"Earlier in {task}.", old)
@@ -106,7 +106,7 @@ def _compaction(ctx: Context, task: str) -> list[Change]:
 
 
 def _may_go(ctx: Context, memory: Memory) -> bool:
-    """Not what a summary cannot stand for: a failure, a handoff, or a note meant to last."""
-    if memory.kind in ("failure", "handoff") or memory.pending or memory.expires_at is None:
+    """Not what a summary cannot stand for: a failure, or a note meant to last."""
+    if memory.kind == "failure" or memory.pending or memory.expires_at is None:
         return False
     return memory.expires_at <= ctx.now() + ctx.settings.ephemera_ttl

@@ -29,6 +29,7 @@ class Dismissal(Table):
 
     workspace = TextField()
     key = TextField()
+    batch = TextField()  # Undoing this batch brings the proposal back.
 
     class Meta:
         primary_key = CompositeKey("workspace", "key")

@@ -1,0 +1,90 @@
+"""Finds the statements that say the same, without comparing each with every other."""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Sequence
+from math import ceil
+
+from aimem.store.upkeep.claims import Claim
+
+_OVERLAP = 0.6  # Of two statements' telling words, the share that both must have.
+_OVERLAP_IF_REWORDED = 0.8  # The same, where each has words that the other lacks.
+_FEWEST_WORDS = 3  # Fewer must be the very same words.
+_LOOKED_BACK = 40  # Statements tried for each word, so that a template costs linear time.
+_SHORTEST_MISTYPED = 5
+
+
+def overlap(one: Claim, other: Claim) -> float:
+    shared = len(one.words & other.words)
+    return shared / (len(one.words) + len(other.words) - shared or 1)
+
+
+def similar_pairs(claims: Sequence[Claim]) -> Iterator[tuple[int, int]]:
+    """The positions of claims that share most of their words.
+
+    Two sets that overlap this much must share one of the few rarest words of each, so only
+    those are indexed (prefix filtering), the smallest sets first.
+    """
+    frequency = Counter(word for claim in claims for word in claim.words)
+    rank = {word: n for n, word in enumerate(sorted(frequency, key=lambda w: (frequency[w], w)))}
+    sets = [claim.words for claim in claims]
+    index: dict[str, list[int]] = defaultdict(list)
+    for n in sorted(range(len(sets)), key=lambda n: len(sets[n])):
+        words, size = sets[n], len(sets[n])
+        rarest = sorted(words, key=rank.__getitem__)
+        candidates: set[int] = set()
+        for word in rarest[: size - ceil(_OVERLAP * size) + 1]:
+            candidates.update(index[word][-_LOOKED_BACK:])
+        for other in sorted(candidates):
+            shared = len(words & sets[other])
+            if shared >= _OVERLAP * (size + len(sets[other]) - shared):
+                yield other, n
+        # Every later set is at least as large, which allows a shorter prefix here.
+        for word in rarest[: size - ceil(2 * _OVERLAP / (1 + _OVERLAP) * size) + 1]:
+            index[word].append(n)
+
+
+def say_the_same(smaller: Claim, larger: Claim) -> bool:
+    """Whether the larger of two similar claims repeats the smaller, with at most a little more."""
+    shared = smaller.words & larger.words
+    if smaller.denied & shared != larger.denied & shared:
+        return False
+    if len(smaller.words) < _FEWEST_WORDS:
+        return smaller.sequence == larger.sequence
+    lacking, added = smaller.words - shared, larger.words - shared
+    if _literals_differ(smaller, larger, added):
+        return False
+    unmatched = [word for word in lacking if not any(_is_typo(word, other) for other in added)]
+    if not unmatched:
+        return True
+    # One word put for another is how parallel statements differ: "unit tests", "browser tests".
+    swaps_one = len(unmatched) == len(added) == 1
+    return not swaps_one and overlap(smaller, larger) >= _OVERLAP_IF_REWORDED
+
+
+def _literals_differ(smaller: Claim, larger: Claim, added: frozenset[str]) -> bool:
+    if not larger.words.issuperset(smaller.literals):
+        return True
+    if smaller.literals and not added.isdisjoint(larger.literals):
+        return True  # `make test` and `make test --all` are two commands.
+    both = set(smaller.literals) & set(larger.literals)
+    # "Copy `a` to `b`" is not "copy `b` to `a`", though a clause may move to the front.
+    swapped = [w for w in smaller.literals if w in both] != [
+        w for w in larger.literals if w in both
+    ]
+    return swapped and _frame(smaller, both) == _frame(larger, both)
+
+
+def _frame(claim: Claim, literals: set[str]) -> list[str]:
+    return ["" if word in literals else word for word in claim.sequence]
+
+
+def _is_typo(word: str, other: str) -> bool:
+    from rapidfuzz.distance import (
+        OSA,
+    )  # Slow to load, and most uses of `store.upkeep` never need it.
+
+    return (
+        min(len(word), len(other)) >= _SHORTEST_MISTYPED
+        and word[0] == other[0]
+        and OSA.distance(word, other, score_cutoff=1) <= 1
+    )
