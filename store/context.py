@@ -75,10 +75,17 @@ class Context(NamedTuple):
     @property
     def visible(self) -> str:
         """The SQL condition for rows `m` that this checkout sees, whatever their state."""
+        lost = ",".join(map(repr, tuple(self.outdated)))
         return (
             f"m.workspace IN ('{self.workspace}', '{GLOBAL}') "
             f"AND m.checkout IN (0, {self.checkout.number})"
-        )
+        ) + (f" AND m.id NOT IN ({lost})" if lost else "")
+
+    @property
+    def outdated(self) -> set[str]:
+        """Ids of statements that their files have lost, while the store is too busy to be told."""
+        ids: set[str] = self.kept.setdefault("outdated", set())
+        return ids
 
     def memories(
         self, condition: str = "1", params: Sequence[Any] = (), tail: str = ""

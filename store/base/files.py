@@ -5,17 +5,28 @@ import stat
 from contextlib import suppress
 from pathlib import Path
 
+from aimem.store.base.errors import Refused
 
-def replace_file(path: Path, content: bytes, *, new_mode: int = 0o600) -> None:
-    """Write through symlinks, keeping mode and owner. A new file gets `new_mode`."""
+DRAFTS = ".aimem-*.tmp"  # What a process that was killed here leaves behind.
+
+
+def replace_file(
+    path: Path, content: bytes, *, new_mode: int = 0o600, if_stamp: str | None = None
+) -> None:
+    """Write through symlinks, keeping mode and owner. A new file gets `new_mode`.
+
+    Given `if_stamp`, refuse at the last moment if the file no longer has that stamp.
+    """
     target = Path(os.path.realpath(path))
-    draft = target.with_name(f".aimem-{os.urandom(6).hex()}.tmp")
+    draft = target.with_name(DRAFTS.replace("*", os.urandom(6).hex()))
     try:
         with open(draft, "xb", opener=lambda name, flags: os.open(name, flags, new_mode)) as file:
             _copy_permissions(target, draft)
             file.write(content)
             file.flush()
             os.fsync(file.fileno())
+        if if_stamp is not None and stamp(target) != if_stamp:
+            raise Refused(f"{path} changed meanwhile, so nothing was written. Try again.")
         os.replace(draft, target)
     except BaseException:
         with suppress(OSError):

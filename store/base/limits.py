@@ -29,6 +29,7 @@ LABEL = Limit("A topic, task or name", 1 * KB, "Shorten it.")
 SOURCE = Limit("A source file", 4 * MB, "Split it into smaller files.")
 IMPORT = Limit("An import", 200 * MB, "Split it into smaller files.")
 QUERY = Limit("A query", 4 * KB, "Shorten it.")
+OUTPUT = Limit("A command's output", 16 * MB, "Pass only its last lines.")
 HOOK_PAYLOAD = Limit("A hook payload", 16 * MB, "It was ignored.")
 
 

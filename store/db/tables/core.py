@@ -73,7 +73,7 @@ class Batch(Table):
 
 
 class Statement(Table):
-    """What a source file says now, in one checkout; in checkout 0 if it lies outside them all."""
+    """What a source file says now, as one checkout sees it."""
 
     workspace = TextField()
     id = TextField()
