@@ -4,7 +4,9 @@ import sys
 
 from aimem.headless.call import Call
 from aimem.headless.command import argument, command
+from aimem.store import InvalidInput
 from aimem.store.base import limits
+from aimem.store.base.model import parse_tier
 
 TIER = argument("--tier", metavar="TIER", help="fact, decision or ephemera")
 WHY = argument("--why", metavar="TEXT", help="the rationale")
@@ -37,6 +39,7 @@ def read_text(given: str, limit: limits.Limit = limits.MEMORY) -> str:
     argument("--pin", action="store_true", help="serve it first, and never expire it"),
     argument("--global", dest="is_global", action="store_true", help="for every workspace"),
     argument("--supersedes", metavar="ID", help="the memory that it replaces"),
+    argument("--failed", metavar="COMMAND", help="record a failed command; TEXT is its output"),
     example='aimem add "Hash sessions with argon2id" --tier decision --why "Memory-hard"',
 )
 def add(call: Call) -> None:
@@ -45,6 +48,9 @@ def add(call: Call) -> None:
     It is a fact unless told otherwise. Adding known text gives the same memory, active again.
     """
     args = call.args
+    if args.failed is not None:
+        _add_failure(call)
+        return
     memory = call.store.add(
         read_text(args.text),
         tier=args.tier,
@@ -58,3 +64,18 @@ def add(call: Call) -> None:
         supersedes=args.supersedes,
     )
     call.print_changed([memory])
+
+
+def _add_failure(call: Call) -> None:
+    args = call.args
+    lasting = args.tier and parse_tier(args.tier) != "ephemera"
+    if lasting or args.why or args.anchor or args.pin or args.is_global or args.supersedes:
+        raise InvalidInput("A failure is ephemera: --failed takes only --topic, --task and --ttl.")
+    failure = call.store.upkeep.add_failure(
+        args.failed,
+        read_text(args.text, limits.OUTPUT),
+        topics=args.topic or (),
+        task=args.task,
+        ttl=args.ttl,
+    )
+    call.print_changed([failure.memory, *filter(None, [failure.lesson])])
