@@ -17,7 +17,7 @@ from aimem.store.db.rows import encode
 from aimem.store.ledger.chain import Chain
 from aimem.store.ledger.events import Event, hash_payload, insert_events, load_chains
 from aimem.store.ledger.fields import clean_fields, clean_label, clean_stamp
-from aimem.store.ledger.projection import project
+from aimem.store.ledger.projection import expected_rows, project
 
 Purpose = Literal["change", "import", "final", "capture", "upkeep"]
 # A final batch, such as an undo or a purge, is deliberate but cannot itself be undone.
@@ -59,15 +59,23 @@ class Batch:
 
     def record(self, changes: Iterable[Change]) -> None:
         """Append an event for each change and project it, all or nothing."""
-        by_workspace: dict[str, list[Change]] = defaultdict(list)
-        for change in changes:
-            by_workspace[change.workspace].append(change)
-        if not by_workspace:
+        if not (by_workspace := _by_workspace(changes)):
             return
         with self.ctx.db.writing():
             self.enlist()
             for workspace, listed in by_workspace.items():
-                self._append(workspace, listed)
+                events, chains = self._extend(workspace, listed)
+                insert_events(self.ctx.db, events)
+                project(self.ctx.db, workspace, chains.keys(), chains)
+
+    def preview(self, changes: Iterable[Change]) -> tuple[Memory, ...]:
+        """The memories as recording the changes would leave them. Nothing is written."""
+        memories: list[Memory] = []
+        for workspace, listed in _by_workspace(changes).items():
+            _, chains = self._extend(workspace, listed)
+            rows = expected_rows(self.ctx.db, workspace, chains.keys(), chains)
+            memories += (m for (_, at), m in rows.items() if at in (0, self.ctx.checkout.number))
+        return tuple(memories)
 
     def enlist(self) -> None:
         """Put the batch where undo finds it. Recording does so; a change to a file must too."""
@@ -78,7 +86,10 @@ class Batch:
                 (self.id, self.ctx.workspace, self._actor.name, self.ctx.now(), self.label),
             )
 
-    def _append(self, workspace: str, changes: list[Change]) -> None:
+    def _extend(
+        self, workspace: str, changes: list[Change]
+    ) -> tuple[list[Event], dict[str, Chain]]:
+        """The changes as events, and the chains with those events at their ends."""
         db, now = self.ctx.db, self.ctx.now()
         chains = load_chains(db, workspace, {change.id for change in changes})
         events = []
@@ -92,9 +103,7 @@ class Batch:
             event = self._seal(change, chain.heads() if chain else [], now)
             earlier.append(event)
             events.append(event)
-        insert_events(db, events)
-        folded = {change.id: Chain(chains[change.id]) for change in changes}
-        project(db, workspace, folded.keys(), folded)
+        return events, {change.id: Chain(chains[change.id]) for change in changes}
 
     def _seal(self, change: Change, heads: list[str], now: int) -> Event:
         content: dict[str, Any] = {"set": clean_fields(change.fields)}
@@ -125,6 +134,13 @@ class Batch:
             trusted=True,
         )
         return Event(event.expected_id(), *event[1:])
+
+
+def _by_workspace(changes: Iterable[Change]) -> dict[str, list[Change]]:
+    grouped: dict[str, list[Change]] = defaultdict(list)
+    for change in changes:
+        grouped[change.workspace].append(change)
+    return grouped
 
 
 @contextmanager
