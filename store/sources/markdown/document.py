@@ -1,6 +1,7 @@
 """What a file is read into. Lines count from 1, and a span includes its last line."""
 
 from collections.abc import Mapping
+from types import MappingProxyType
 from typing import NamedTuple
 
 Values = Mapping[str, str | list[str]]
@@ -20,7 +21,7 @@ class Statement(NamedTuple):
     end_line: int
     topics: tuple[str, ...] = ()
     lead: Lead = Lead("")
-    rationale: str | None = None
+    traits: Mapping[str, str | None] = MappingProxyType({})  # Other fields that its form gives.
 
     @property
     def own_lines(self) -> range:
@@ -36,8 +37,9 @@ class Flaw(NamedTuple):
 
 
 class Document(NamedTuple):
-    statements: tuple[Statement, ...]
-    values: Values  # The front matter's; a nested key is dotted, as in `metadata.type`.
-    front_matter: str  # As written, without its delimiters, for readers that want strict YAML.
-    body_line: int  # The first line after the front matter.
-    flaws: tuple[Flaw, ...]
+    statements: tuple[Statement, ...] = ()
+    # The front matter's. Keys are in lower case, and a nested one is dotted: `metadata.type`.
+    values: Values = MappingProxyType({})
+    front_matter: str = ""  # As written, without its delimiters, for a strict YAML reader.
+    body_line: int = 1  # The first line after the front matter.
+    flaws: tuple[Flaw, ...] = ()

@@ -40,6 +40,14 @@ def tidy(lines: list[str]) -> list[Flaw]:
     return sorted(flaws)
 
 
+def prose_lines(lines: list[str]) -> list[tuple[int, str]]:
+    """The numbered lines that lie outside fences and briefs, without their comments."""
+    blank_briefs(lines)
+    fenced, _ = mend_fences(lines)
+    _blank_comments(lines, fenced)
+    return [(row + 1, line) for row, line in enumerate(lines) if row not in fenced]
+
+
 def blank_briefs(lines: list[str]) -> list[Flaw]:
     start = None
     for row, line in enumerate(lines):
