@@ -197,7 +197,7 @@ class Look:
         """The files with such a suffix at any depth in a folder."""
         found: list[str] = []
         waiting = [(folder, 0)] if folder else []
-        seen = set()
+        seen: set[str] = set()
         while waiting and len(found) + len(seen) < _MOST_RULES:
             current, depth = waiting.pop()
             if (real := os.path.realpath(current)) in seen:

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING
 from aimem.store.agents.identity import AGENTS, agent_folder
 from aimem.store.base.errors import StoreDamaged, StoreError
 from aimem.store.context import Context
+from aimem.store.db.connection import DERIVED_WAIT
 from aimem.store.sources.watch import Stamps, Tree, Watch
 
 if TYPE_CHECKING:
@@ -86,7 +87,7 @@ class Mirror:
             watch = Watch(tree, scan.stamps, self.watch.agent_folders, digests, scan.loads)
             if digests == mirrored_digests(ctx) or self._store(ctx, scan):
                 self._found_busy = False
-                ctx.outdated.clear()
+                ctx.kept.setdefault("outdated", set()).clear()
                 self._remember(ctx, watch)
                 return scan
             if self._found_busy:
@@ -99,15 +100,15 @@ class Mirror:
 
         update = Update(ctx, scan)
         try:
-            with ctx.db.writing(derived=True, wait=0 if self._found_busy else None):
+            with ctx.db.writing(derived=True, patience=0 if self._found_busy else DERIVED_WAIT):
                 self._found_busy = False
                 return update.write()
         except StoreDamaged:
             raise
         except StoreError:  # Busy, or out of space: neither may fail a read.
             self._found_busy = True
-            ctx.outdated.intersection_update(update.outdated)
-            ctx.outdated.update(update.outdated)
+            ctx.kept.setdefault("outdated", set()).intersection_update(update.outdated)
+            ctx.kept.setdefault("outdated", set()).update(update.outdated)
             return False
 
     def _remember(self, ctx: Context, watch: Watch) -> None:

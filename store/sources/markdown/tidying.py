@@ -76,7 +76,8 @@ def _blank_comments(lines: list[str], fenced: set[int]) -> list[Flaw]:
 
 def _without_comments(line: str, inside: bool) -> tuple[str, bool]:
     """The line's other text, and whether a comment is still open at its end."""
-    kept, position = [], 0
+    kept: list[str] = []
+    position = 0
     while True:
         if inside:
             end = line.find("-->", position)
