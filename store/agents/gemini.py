@@ -81,4 +81,5 @@ GEMINI = Vendor(
     read=_read,
     reply=additional_context,
     wiring=_wiring,
+    most_tokens=15_000,
 )

@@ -28,7 +28,7 @@ class HookError(NamedTuple):
     message: str
 
 
-def log_error(home: Home, agent: str, event: str, error: BaseException) -> None:
+def log_error(home: Home, agent: str, event: str, error: BaseException) -> HookError:
     """Never fails: there is nowhere left to say so."""
     cause = str(error) if isinstance(error, AimemError) else f"{type(error).__name__}: {error}"
     entry = HookError(int(time.time()), _safe(agent, 40), _safe(event, 40), _safe(cause, 300))
@@ -39,6 +39,7 @@ def log_error(home: Home, agent: str, event: str, error: BaseException) -> None:
             size = f.tell()
         if size > _LARGEST:
             replace_file(home.hook_log, b"".join(map(_line, recent_errors(home, entry.time))))
+    return entry
 
 
 def recent_errors(home: Home, now: float) -> list[HookError]:

@@ -50,4 +50,5 @@ OPENCODE = Vendor(
     read=_read,
     reply=lambda payload, text: text,
     wiring=_wiring,
+    most_tokens=15_000,
 )

@@ -22,6 +22,7 @@ class Vendor(NamedTuple):
     wiring: Callable[[Launcher], Sequence[Wiring]]
     # What the user has yet to do in the agent before it will run our hooks, if anything.
     obstacle: Callable[[], str | None] = lambda: None
+    most_tokens: int = 2450  # Of a hook's text: most agents cut it at 10,000 characters.
 
     @property
     def takes_prompt(self) -> bool:

@@ -49,8 +49,9 @@ def remove(text: str, path: Sequence[Step]) -> str:
     return text[:start] + text[end:]
 
 
-def _yaml() -> YAML:
+def _yaml(*, flow: bool = False) -> YAML:
     yaml = YAML(typ="safe", pure=True)
+    yaml.default_flow_style = flow
     yaml.width = 2**16
     yaml.indent(mapping=2, sequence=4, offset=2)
     yaml.representer.sort_base_mapping_type_on_output = False
@@ -58,9 +59,8 @@ def _yaml() -> YAML:
 
 
 def _dump(value: Any, *, flow: bool) -> str:
-    yaml, stream = _yaml(), io.StringIO()
-    yaml.default_flow_style = flow
-    yaml.dump(value, stream)
+    stream = io.StringIO()
+    _yaml(flow=flow).dump(value, stream)
     return stream.getvalue()
 
 

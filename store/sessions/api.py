@@ -1,7 +1,33 @@
 """What hooks capture from an agent's session, and what they tell it."""
 
+from collections.abc import Sequence
+
+from aimem.store.agents.events import SessionEvent
+from aimem.store.base.model import Memory
 from aimem.store.context import Part
+from aimem.store.sessions import seen, spool
 
 
 class Sessions(Part):
-    """`store.sessions`"""
+    """`store.sessions`, for the actor's session. A deadline is a `time.monotonic()` value."""
+
+    def capture(self, event: SessionEvent) -> None:
+        """Set aside what is worth keeping of an event, where it survives this process."""
+        spool.put(self._ctx, event)
+
+    def flush(self, deadline: float | None = None) -> None:
+        """Write what any session set aside in this checkout. What cannot be written waits."""
+        if spool.waiting(self._ctx):
+            from aimem.store.sessions.flushing import flush
+
+            flush(self._ctx, deadline)
+
+    def context_for(self, event: SessionEvent, deadline: float | None = None) -> str:
+        """What the agent should be told after an event: usually nothing."""
+        from aimem.store.sessions.injection import context_for
+
+        return context_for(self._ctx, event, deadline)
+
+    def mark_seen(self, memories: Sequence[Memory]) -> None:
+        """Note that the session has read these, so that no prompt brings them up again."""
+        seen.add(self._ctx, memories)

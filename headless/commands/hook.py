@@ -1,0 +1,109 @@
+"""`aimem hook`."""
+
+import sys
+import threading
+import time
+
+from aimem.headless.call import Call, note
+from aimem.headless.command import argument, command
+from aimem.store import AimemError, InvalidInput, Store
+from aimem.store.agents.events import SessionEvent
+from aimem.store.agents.identity import AGENTS
+from aimem.store.agents.payload import Payload
+from aimem.store.agents.registry import vendor_named
+from aimem.store.base import limits
+from aimem.store.base.home import Home
+
+# Seconds from the start, which leave room for Python's own within the promised two.
+_LOCK_WAIT = 0.3
+_WRITE_UNTIL = 0.6
+_VERIFY_UNTIL = 1.1
+_GIVE_UP = 1.6
+
+
+@command(
+    argument("vendor", nargs="?", default="", metavar="AGENT", help=", ".join(AGENTS)),
+    example="aimem hook claude < event.json",
+)
+def hook(call: Call) -> None:
+    """Handle one event of an agent's session, given as JSON on standard input.
+
+    `aimem install` has agents call this. It exits 0 within 2 s whatever happens, and
+    `aimem doctor` shows what went wrong.
+    """
+    run = _Run(call)
+    # A thread, so that nothing can hold up the exit: not a lock, a slow disk or an open stdin.
+    worker = threading.Thread(target=run.work, daemon=True)
+    worker.start()
+    worker.join(_GIVE_UP)
+    if worker.is_alive():
+        run.report(AimemError(f"Gave up after {_GIVE_UP} s, while {run.stage}."))
+    if run.reply:
+        print(run.reply)
+
+
+class _Run:
+    def __init__(self, call: Call) -> None:
+        self._args = call.args
+        self._started = time.monotonic()
+        self._event_name = ""
+        self.stage = "waiting for standard input to end"
+        self.reply = ""
+
+    def work(self) -> None:
+        try:
+            self._handle()
+        except Exception as error:
+            self.report(error)
+
+    def report(self, error: Exception) -> None:
+        from aimem.store.agents.hook_log import log_error
+
+        logged = log_error(Home.find(self._args.home), self._args.vendor, self._event_name, error)
+        note(f"aimem: {logged.message}")
+
+    def _handle(self) -> None:
+        vendor = vendor_named(self._args.vendor)
+        payload = _read_payload()
+        self._event_name, self.stage = payload["hook_event_name"].text, "opening the store"
+        self.reply = vendor.reply(payload, "")
+        events = vendor.read(payload)
+        if not events:
+            return
+        with Store.open(
+            events[0].directory or self._args.directory,
+            home=self._args.home,
+            agent=self._args.agent or vendor.name,
+            session=events[0].session or None,
+            lock_wait=_LOCK_WAIT,
+        ) as store:
+            self.stage = "writing captures"
+            for event in events:
+                self._capture(store, event)
+            store.sessions.flush(self._started + _WRITE_UNTIL)
+            self.stage = "reading and checking memories"
+            texts = [store.sessions.context_for(e, self._started + _VERIFY_UNTIL) for e in events]
+            self.reply = vendor.reply(payload, "\n".join(filter(None, texts)))
+            self.stage = "writing captures"
+            store.sessions.flush(self._started + _VERIFY_UNTIL)
+
+    def _capture(self, store: Store, event: SessionEvent) -> None:
+        try:
+            store.sessions.capture(event)
+        except OSError as error:  # In a sandbox or on a full disk, the answer is still owed.
+            self.report(error)
+
+
+def _read_payload() -> Payload:
+    # Unbuffered: Python aborts at exit if an abandoned thread still holds a buffer's lock.
+    read = getattr(sys.stdin.buffer, "raw", sys.stdin.buffer).read
+    content = bytearray(read(limits.MB))
+    payload = Payload.parse(bytes(content))
+    if not payload.names:  # Most come whole, and then it does not matter if stdin stays open.
+        while chunk := read(limits.MB):
+            content += chunk
+            limits.HOOK_PAYLOAD.enforce(len(content))
+        payload = Payload.parse(content.decode("utf-8-sig", errors="replace"))
+    if not payload.names:
+        raise InvalidInput("Expected an event, as a JSON object, on standard input.")
+    return payload

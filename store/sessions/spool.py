@@ -1,0 +1,87 @@
+"""Events on their way into the store, a small file each.
+
+Writing one takes no lock and no flush to disk, so an agent need not wait for a commit, and yet
+neither a killed server nor a locked store loses anything.
+"""
+
+from __future__ import annotations
+
+import json
+import os
+import time
+from contextlib import suppress
+from pathlib import Path
+
+from aimem.store.agents.events import SessionEvent, states_a_goal, within
+from aimem.store.base.limits import KB
+from aimem.store.base.model import Actor
+from aimem.store.base.redaction import redact
+from aimem.store.base.text import head_and_tail, without_colours
+from aimem.store.base.times import WEEK
+from aimem.store.context import Context
+from aimem.store.sessions.own_words import without_briefs
+
+_PROSE, _OUTPUT, _COMMAND = 2 * KB, 8 * KB, 1 * KB
+
+
+def put(ctx: Context, event: SessionEvent) -> None:
+    kept = _worth_keeping(ctx, event)
+    if kept is None:
+        return
+    # Ordered by time, and named for the checkout whose store can write it.
+    path = ctx.home.captures / f"{time.time_ns():020d}-{os.urandom(4).hex()}"
+    ctx.home.captures.mkdir(mode=0o700, exist_ok=True)
+    with open(path, "xb", opener=lambda name, flags: os.open(name, flags, 0o600)) as file:
+        file.write(json.dumps({"actor": ctx.actor, "event": kept._asdict()}).encode())
+    os.replace(path, path.with_suffix(_suffix(ctx)))
+
+
+def waiting(ctx: Context) -> list[Path]:
+    """This checkout's, oldest first."""
+    suffix = _suffix(ctx)
+    return [ctx.home.captures / name for name in _names(ctx) if name.endswith(suffix)]
+
+
+def read(path: Path) -> tuple[Actor, SessionEvent]:
+    entry = json.loads(path.read_bytes())
+    return Actor(*entry["actor"]), SessionEvent(**entry["event"])
+
+
+def drop_abandoned(ctx: Context) -> None:
+    """Remove what waited in vain, as for a checkout that was deleted."""
+    horizon = f"{time.time_ns() - WEEK * 10**9:020d}"
+    for name in _names(ctx):
+        if name < horizon:
+            with suppress(OSError):
+                (ctx.home.captures / name).unlink()
+
+
+def _names(ctx: Context) -> list[str]:
+    try:
+        return sorted(os.listdir(ctx.home.captures))
+    except OSError:
+        return []
+
+
+def _suffix(ctx: Context) -> str:
+    return f".{ctx.checkout.number}"
+
+
+def _worth_keeping(ctx: Context, event: SessionEvent) -> SessionEvent | None:
+    if event.kind in ("start", "resume"):
+        return None
+    if event.kind == "failure":
+        text = _cleaned(event.text, _OUTPUT)
+    else:
+        text = _cleaned(without_briefs(event.text), _PROSE)
+    files = tuple(map(redact, within(ctx.root, event).files))
+    needs = {"prompt": states_a_goal(text), "message": text, "edit": files}
+    if not needs.get(event.kind, True):
+        return None
+    command = _cleaned(event.command, _COMMAND)
+    return SessionEvent(event.kind, "", "", text, command, event.exit_code, files)
+
+
+def _cleaned(text: str, size: int) -> str:
+    """Redacted before the last cut, which could otherwise leave half a secret unrecognised."""
+    return head_and_tail(redact(without_colours(head_and_tail(text, 4 * size))), size).strip()
