@@ -1,0 +1,48 @@
+"""The queues of the brief, from the highest to the lowest."""
+
+from collections import Counter
+
+from aimem.store.base.model import UPKEEP, USER, Memory
+from aimem.store.brief.candidates import Candidates
+from aimem.store.brief.changes import changed_files
+from aimem.store.context import Context
+from aimem.store.upkeep.decay import strength
+
+_CONFIRMED = (
+    1.4  # Lifts a fact above newer ones until it is two windows old, with the default decay.
+)
+
+
+def ranked(
+    ctx: Context, candidates: Candidates, woken: list[Memory], deadline: float | None
+) -> list[Memory]:
+    """The current task's, then those about the files now changed, then the rest, by strength."""
+    task = candidates.task
+    pool = [*woken, *candidates.of_task(), *candidates.confirmed(), *candidates.newest()]
+    if not pool:
+        return []
+    pool += _behind_a_flood(candidates, pool)
+    overlapping = {m.id: m for m in candidates.about(changed_files(ctx, deadline))}
+
+    def rank(memory: Memory) -> tuple[bool, bool, bool, float, int]:
+        in_task = task is not None and memory.task == task
+        return (
+            in_task and memory.tier == "decision",
+            in_task,
+            memory.id in overlapping,
+            strength(ctx, memory) * (_CONFIRMED if memory.confirmed_at else 1),
+            memory.updated_at,
+        )
+
+    return sorted((overlapping | {m.id: m for m in pool}).values(), key=rank, reverse=True)
+
+
+def agent_behind(memory: Memory) -> str | None:
+    """The agent whose share of the brief a memory counts against."""
+    return None if memory.created_by in (USER, UPKEEP) else memory.created_by
+
+
+def _behind_a_flood(candidates: Candidates, pool: list[Memory]) -> list[Memory]:
+    """What the others wrote, when one agent wrote most of the newest."""
+    [(author, count)] = Counter(map(agent_behind, pool)).most_common(1)
+    return candidates.newest(not_by=[author]) if author and count > candidates.size / 2 else []

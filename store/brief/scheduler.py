@@ -1,0 +1,92 @@
+"""Puts queues of memories on a page, verifying only those that are about to be served."""
+
+from collections import Counter
+from collections.abc import Callable, Iterable, Sequence
+
+from aimem.store.base.model import Memory
+from aimem.store.brief.entries import entry
+from aimem.store.brief.page import Page, cost
+from aimem.store.brief.ranking import agent_behind
+from aimem.store.context import Context
+from aimem.store.verify.verdicts import checked, is_withheld
+
+Placing = Callable[[Memory], tuple[str, Sequence[str]]]  # A memory's heading, and its labels.
+
+
+class Scheduler:
+    def __init__(
+        self,
+        ctx: Context,
+        page: Page,
+        place: Placing,
+        known: Iterable[Memory],
+        deadline: float | None,
+    ) -> None:
+        """`known` is what the agent has already: the same words are not said again."""
+        self._ctx = ctx
+        self._page = page
+        self._place = place
+        self._deadline = deadline
+        self._said = {memory.text for memory in known if memory.kind == "note"}
+        self._checked: dict[str, Memory] = {}
+        self._costs: dict[tuple[str, int], int] = {}
+        self._spent: Counter[str | None] = Counter()
+        self.settled: set[str] = set()  # Served, withheld, or the twin of one that is served.
+
+    def serve(
+        self, queue: Sequence[Memory], *, keep: int = 0, share: int = 0, width: int = 0
+    ) -> None:
+        """Serve what fits, in order, leaving `keep` bytes. No agent's memories may pass `share`.
+
+        A memory whose anchored lines were edited goes to the back of its queue.
+        """
+        width = width or self._page.width
+        waiting, demoted = list(queue), list[Memory]()
+        while planned := self._plan(waiting, keep, share, width):
+            for memory in self._verified(planned):
+                if memory.check.status == "changed" and not memory.pinned:
+                    demoted.append(memory)
+                else:
+                    self._put(memory, keep, width)
+            tried = {memory.id for memory in planned}
+            waiting = [memory for memory in waiting if memory.id not in tried]
+        for memory in self._plan(demoted, keep, share, width):
+            self._put(memory, keep, width)
+
+    def size_of(self, memory: Memory, width: int = 0) -> int:
+        key = (memory.id, width or self._page.width)
+        if key not in self._costs:
+            self._costs[key] = cost(entry(memory, key[1]))
+        return self._costs[key]
+
+    def _plan(self, queue: Sequence[Memory], keep: int, share: int, width: int) -> list[Memory]:
+        """Those that would fit, were they all to hold."""
+        room, spent, planned = self._page.room - keep, self._spent.copy(), []
+        for memory in queue:
+            if memory.id in self.settled or room <= len(memory.id):
+                continue
+            size, agent = self.size_of(memory, width), agent_behind(memory)
+            if size <= room and not (share and agent and spent[agent] + size > share):
+                planned.append(memory)
+                room -= size
+                spent[agent] += size
+        return planned
+
+    def _verified(self, memories: list[Memory]) -> list[Memory]:
+        new = [memory for memory in memories if memory.id not in self._checked]
+        self._checked |= {m.id: m for m in checked(self._ctx, new, deadline=self._deadline)}
+        return [self._checked[memory.id] for memory in memories]
+
+    def _put(self, memory: Memory, keep: int, width: int) -> None:
+        if is_withheld(memory):
+            self._page.withhold(memory)
+        elif memory.text not in self._said:
+            heading, labels = self._place(memory)
+            text = entry(memory, width, *labels)
+            if not self._page.add(heading, text, memory, keep=keep):
+                return
+            if memory.kind == "note":
+                self._said.add(memory.text)
+            if not memory.pinned:
+                self._spent[agent_behind(memory)] += cost(text)
+        self.settled.add(memory.id)
