@@ -87,7 +87,7 @@ class Mirror:
             watch = Watch(tree, scan.stamps, self.watch.agent_folders, digests, scan.loads)
             if digests == mirrored_digests(ctx) or self._store(ctx, scan):
                 self._found_busy = False
-                ctx.kept.setdefault("outdated", set()).clear()
+                ctx.outdated.clear()
                 self._remember(ctx, watch)
                 return scan
             if self._found_busy:
@@ -107,8 +107,8 @@ class Mirror:
             raise
         except StoreError:  # Busy, or out of space: neither may fail a read.
             self._found_busy = True
-            ctx.kept.setdefault("outdated", set()).intersection_update(update.outdated)
-            ctx.kept.setdefault("outdated", set()).update(update.outdated)
+            ctx.outdated.intersection_update(update.outdated)
+            ctx.outdated.update(update.outdated)
             return False
 
     def _remember(self, ctx: Context, watch: Watch) -> None:

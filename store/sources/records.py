@@ -74,14 +74,14 @@ def _joined(statements: Sequence[Statement], lines: Sequence[str]) -> str:
             parts.append(statement.lead.text.strip())
         lead = statement.lead
         is_item = re.match(r"\s*(?:[-*+•]|\d+[.)])\s", lines[statement.own_lines.start - 1])
-        parts.append(("- " if is_item else "") + statement.text.removeprefix(lead.text))
+        parts.append(("- " if is_item else "") + statement.own_text)
     return "\n".join(parts)
 
 
 def _status(document: Document, text: str) -> str:
     """The first word of the status, unless a later line says that the record was superseded."""
     said = [str(document.values.get("status", ""))]
-    said += [s.text.removeprefix(s.lead.text) for s in _section(document.statements, _STATUS)]
+    said += [s.own_text for s in _section(document.statements, _STATUS)]
     said += re.findall(_LABEL.format("status"), text)[:1]
     words = [found[0].lower() for line in said if (found := re.search(r"[A-Za-z]+", line))]
     return next((word for word in words if word in _STATES), words[0] if words else "")

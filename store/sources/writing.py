@@ -13,7 +13,7 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from aimem.store.base.errors import InvalidInput, Refused, StoreError
-from aimem.store.base.files import replace_file, stamp
+from aimem.store.base.files import DRAFTS, replace_file, stamp
 from aimem.store.base.ids import random_token
 from aimem.store.context import Context
 from aimem.store.sources.look import read_source, source_name
@@ -63,7 +63,7 @@ def _take_back_abandoned(ctx: Context) -> None:
 def _take_back(ctx: Context, intent: Path) -> None:
     for line in reversed(intent.read_text().splitlines()):
         patch = Patch.from_json(line).reversed()
-        for draft in Path(patch.path).parent.glob(".aimem-*.tmp"):
+        for draft in Path(patch.path).parent.glob(DRAFTS):
             draft.unlink()
         with suppress(InvalidInput):  # It is gone, and so there is nothing to take back.
             if Version.of(read_source(patch.path)) == patch.before:
@@ -80,7 +80,7 @@ def _apply(ctx: Context, patch: Patch) -> None:
                 raise Refused(f"{name} changed meanwhile, so nothing was written. Try again.")
             if not os.access(patch.path, os.W_OK):
                 raise Refused(f"{name} is read-only, so nothing was written. Make it writable.")
-            replace_file(Path(patch.path), patch.applied_to(content))
+            replace_file(Path(patch.path), patch.applied_to(content), if_stamp=seen)
     except InvalidInput as error:
         raise Refused(f"{name} was not changed. {error}") from error
     except OSError as error:

@@ -24,6 +24,10 @@ class Statement(NamedTuple):
     traits: Mapping[str, str | None] = MappingProxyType({})  # Other fields that its form gives.
 
     @property
+    def own_text(self) -> str:
+        return self.text.removeprefix(self.lead.text)
+
+    @property
     def own_lines(self) -> range:
         """Its lines, but for those of a lead-in that others may share."""
         return range(max(self.line, self.lead.lines.stop), self.end_line + 1)

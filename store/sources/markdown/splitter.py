@@ -40,7 +40,7 @@ def split(text: str) -> Document:
     lines[: front.length] = [""] * front.length
     flaws = tidy(lines)
     found = _Splitter(lines).statements(parse(lines))
-    statements = tuple(s for s in found if any(map(str.isalnum, s.text[len(s.lead.text) :])))
+    statements = tuple(s for s in found if any(map(str.isalnum, s.own_text)))
     return Document(statements, front.values, front.text, front.length + 1, (*front.flaws, *flaws))
 
 
