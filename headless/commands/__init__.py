@@ -24,7 +24,7 @@ _MODULES = {
     "install": ("install", "uninstall"),
     "mcp": ("mcp",),
     "hook": ("hook",),
-    "sync": ("sync", "trust"),
+    "sync": ("sync", "trust", "settle"),
     "recovery": ("backup", "doctor"),
     "workspace": ("workspace",),
     "shell": ("locate", "completions"),

@@ -50,10 +50,12 @@ def _summary(imported: Imported, dry_run: bool) -> str:
         "updated": len(imported.updated),
         "already known": imported.known,
         "left out as purged": imported.purged,
-        "of their links left out as leading nowhere": imported.loose_links,
     }
     opening = f"{'Would add' if dry_run else 'Added'} {added} from {', '.join(imported.formats)}"
-    return "; ".join([opening, *(f"{n:,} {what}" for what, n in asides.items() if n)]) + "."
+    parts = [opening, *(f"{n:,} {what}" for what, n in asides.items() if n)]
+    if imported.loose_links:
+        parts.append(f"left out {plural(imported.loose_links, 'link')} to notes that are not in it")
+    return "; ".join(parts) + "."
 
 
 @command(

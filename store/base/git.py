@@ -111,10 +111,14 @@ class Repository(NamedTuple):
         target = self._pointer("HEAD")
         return target.removeprefix(_BRANCHES) if target else None
 
+    def tip(self, branch: str) -> str | None:
+        """The commit of a local branch; None if there is no such branch."""
+        return None if ".." in branch or "\0" in branch else self._commit_of(_BRANCHES + branch)
+
     def default_branch(self) -> str | None:
         if target := self._pointer("refs/remotes/origin/HEAD"):
             return target.removeprefix("refs/remotes/origin/")
-        usual = (name for name in _USUAL_DEFAULT_BRANCHES if self._commit_of(_BRANCHES + name))
+        usual = (name for name in _USUAL_DEFAULT_BRANCHES if self.tip(name))
         return next(usual, None) or self.branch()
 
     def uncommitted_hash(self) -> str | None:

@@ -2,14 +2,16 @@
 
 from __future__ import annotations
 
+import gc
 import os
 import time
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from aimem.store.base.errors import InvalidInput
+from aimem.store.base.errors import InvalidInput, StoreError
 from aimem.store.base.model import Memory, Progress
 from aimem.store.context import Part
 from aimem.store.exchange import exporting
@@ -35,6 +37,18 @@ class Imported(NamedTuple):
     preview: tuple[Memory, ...] = ()  # Of a dry run: the memories as they would stand.
 
 
+@contextmanager
+def _without_garbage_collection() -> Iterator[None]:
+    """An import keeps all that it makes, and searching that for cycles only costs time."""
+    was_enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_enabled:
+            gc.enable()
+
+
 class Exchange(Part):
     """`store.exchange`"""
 
@@ -42,6 +56,12 @@ class Exchange(Part):
         self, *inputs: Input, dry_run: bool = False, progress: Progress | None = None
     ) -> Imported:
         """Bring in files, folders or streams as one batch. If any is bad, nothing changes."""
+        with _without_garbage_collection():
+            return self._import(inputs, dry_run, progress)
+
+    def _import(
+        self, inputs: Sequence[Input], dry_run: bool, progress: Progress | None
+    ) -> Imported:
         formats: Counter[str] = Counter()
         records = []
         for parsed in read_inputs(inputs):
@@ -88,6 +108,14 @@ class Exchange(Part):
         for start in range(0, len(changes), _TRANSACTION_SIZE):
             if start:
                 time.sleep(_PAUSE)
-            batch.record(changes[start : start + _TRANSACTION_SIZE])
+            try:
+                batch.record(changes[start : start + _TRANSACTION_SIZE])
+            except StoreError as error:
+                if not start:
+                    raise
+                raise type(error)(
+                    f"{error}\n{start:,} of {len(changes):,} memories came in. "
+                    "Import again to finish, or run `aimem undo` to take them back."
+                ) from error
             if progress:
                 progress(min(start + _TRANSACTION_SIZE, len(changes)), len(changes))

@@ -58,7 +58,8 @@ def match(ctx: Context, records: Iterable[Record]) -> Matched:
 
 def _validated(ctx: Context, record: Record) -> Incoming:
     with at(record.place):
-        fields, stamp = clean_fields(record.fields), clean_stamp(record.stamp)
+        fields = clean_fields(record.fields)
+        stamp = clean_stamp(record.stamp) if any(record.stamp.values()) else {}
     workspace = GLOBAL if record.is_global else ctx.workspace
     return Incoming(record, fields, stamp, workspace, text_key(fields["text"]))
 
@@ -109,5 +110,5 @@ def _without_repeats(wanted: Sequence[Incoming]) -> list[Incoming]:
             kept.links += each.links
             topics = [*(kept.fields.get("topics") or ()), *(each.fields.get("topics") or ())]
             with at(each.record.place):
-                kept.fields |= clean_fields({"topics": topics}) if topics else {}
+                kept.fields = clean_fields(kept.fields | {"topics": topics})
     return list(first.values())

@@ -14,7 +14,14 @@ from aimem.store.exchange.matching import Incoming
 from aimem.store.exchange.values import at
 from aimem.store.ledger.batch import Change
 from aimem.store.ledger.chain import Chain, fold, fold_fields
-from aimem.store.ledger.fields import DEFAULTS, Fields, clean_fields, differences, is_same_value
+from aimem.store.ledger.fields import (
+    DEFAULTS,
+    Cleaned,
+    Fields,
+    clean_fields,
+    differences,
+    is_same_value,
+)
 from aimem.store.ledger.projection import load_statements
 from aimem.store.memories import lifetime, permissions
 from aimem.store.memories.adding import supersession
@@ -41,7 +48,7 @@ def plan(ctx: Context, incoming: Sequence[Incoming]) -> Plan:
         with at(each.record.place):
             if each.known is None:
                 state = {"state": "superseded"} if each.id in replaced else {}
-                changes.additions.append(_creation(ctx, each, each.fields | state))
+                changes.additions.append(_creation(ctx, each, state))
             elif (
                 each.known.source
                 and each.record.reworded
@@ -53,32 +60,41 @@ def plan(ctx: Context, incoming: Sequence[Incoming]) -> Plan:
     return changes
 
 
-def _creation(ctx: Context, each: Incoming, given: Fields) -> Change:
-    fields = {
-        name: value
-        for name, value in given.items()
+def _creation(ctx: Context, each: Incoming, overrides: Fields) -> Change:
+    fields = Cleaned(
+        (name, value)
+        for name, value in each.fields.items()
         if not is_same_value(name, value, None) or (name, value) == ("anchors", [])
-    }
+    )
     if fields.get("pinned"):
         permissions.require_user(ctx, "import a pinned memory")
         fields.pop("expires_at", None)
-    elif fields.get("tier") == "ephemera" and "state" not in fields:
-        fields.setdefault("expires_at", lifetime.default_expiry(ctx, "ephemera"))
-    if permissions.writes_are_held(ctx):
-        fields["state"] = "held"
-    if each.links:
-        fields |= clean_fields({"links": each.links})
-    if each.record.anchors and not each.record.is_global:
-        with suppress(InvalidInput):  # What it names is not here; the text is still worth having.
-            fields["anchors"] = record_anchors(ctx, fields["text"], each.record.anchors)
-    if each.record.mirrored_from:
-        fields["details"] = {
-            **fields.get("details", {}),
-            "imported_from": each.record.mirrored_from,
-        }
-    if each.chain:  # An earlier import of it was undone.
-        fields = dict.fromkeys(each.chain.fields()) | fields
+    if extras := _implied(ctx, each, fields) | overrides:
+        fields.update(clean_fields(extras))
     return Change(each.workspace, each.id, _OP, fields, _stamp(ctx, each))
+
+
+def _implied(ctx: Context, each: Incoming, fields: Fields) -> Fields:
+    """What a new memory gets beyond the fields that its record gives."""
+    record = each.record
+    # An earlier import of it was undone, and nothing of that may show through.
+    implied: Fields = (
+        dict.fromkeys(each.chain.fields().keys() - fields.keys()) if each.chain else {}
+    )
+    if fields.get("tier") == "ephemera" and fields.keys().isdisjoint(
+        ("pinned", "expires_at", "state")
+    ):
+        implied["expires_at"] = lifetime.default_expiry(ctx, "ephemera")
+    if permissions.writes_are_held(ctx):
+        implied["state"] = "held"
+    if each.links:
+        implied["links"] = each.links
+    if record.anchors and not record.is_global:
+        with suppress(InvalidInput):  # What it names is not here; the text is still worth having.
+            implied["anchors"] = record_anchors(ctx, fields["text"], record.anchors)
+    if record.mirrored_from:
+        implied["details"] = {**fields.get("details", {}), "imported_from": record.mirrored_from}
+    return implied
 
 
 def _stamp(ctx: Context, each: Incoming) -> Fields:
@@ -148,6 +164,6 @@ def _supersede_statement(ctx: Context, each: Incoming, statement: Memory, change
         each.record._replace(mirrored_from=None), each.fields, {}, each.workspace, each.key, id
     )
     successor.links = [*each.links, Link("supersedes", statement.id)]
-    changes.additions.append(_creation(ctx, successor, each.fields | {"anchors": None} | held))
+    changes.additions.append(_creation(ctx, successor, {"anchors": None} | held))
     if not held:
         changes.updates.append(supersession(statement))

@@ -6,6 +6,7 @@ import re
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from datetime import date
+from functools import lru_cache
 from typing import Any
 
 from aimem.store.base.errors import InvalidInput
@@ -23,6 +24,7 @@ def at(place: str) -> Iterator[None]:
         raise InvalidInput(f"{place}: {error}") from None
 
 
+@lru_cache(maxsize=512)
 def _plain(key: object) -> str:
     return str(key).strip().lower().replace("_", "").replace("-", "").replace(" ", "")
 
@@ -38,6 +40,9 @@ class Values:
 
     def __contains__(self, key: str) -> bool:
         return _plain(key) in self._given
+
+    def has_only(self, keys: frozenset[str]) -> bool:
+        return self._given.keys() <= keys
 
     def get(self, *keys: str) -> Any:
         """The value of the first key that has one. `a.b` reaches inside `a`."""

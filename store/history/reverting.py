@@ -43,7 +43,7 @@ class Reversal(NamedTuple):
 def undo(ctx: Context) -> Reversal | None:
     batch = Batch(ctx, "undo", "final")
     latest = (
-        core.Batch.select(core.Batch.id, core.Batch.label)
+        core.Batch.select(core.Batch.id, core.Batch.label, core.Batch.beyond_events)
         .filter(workspace=ctx.workspace, author=ctx.actor.name, undone=False)
         .order_by(core.Batch.seq.desc())
         .limit(1)
@@ -52,7 +52,7 @@ def undo(ctx: Context) -> Reversal | None:
         with ctx.db.writing():
             if not (found := ctx.db.rows(latest)):
                 return None
-            id, label = found[0]
+            id, label, beyond_events = found[0]
             events = select_events(ctx.db, "batch = ?", [id])
             inverse = invert(ctx, events, "undo")
             reversal = _apply(batch, label, inverse)
@@ -60,7 +60,7 @@ def undo(ctx: Context) -> Reversal | None:
             ctx.db.run(core.Batch.update(undone=True).where(core.Batch.id == id))
         reversal = reversal._replace(files=files.paths, skipped_files=files.skipped)
         # A batch whose memories were all purged or spent leaves nothing to undo: go further back.
-        if inverse.changes or reversal.files or reversal.skipped:
+        if inverse.changes or inverse.clashes or beyond_events:
             return _verified(ctx, reversal)
 
 

@@ -36,4 +36,4 @@ def describe_reversal(reversal: Reversal) -> str:
         reversal.removed and f"{count_memories(len(reversal.removed))} removed",
         reversal.files and f"{plural(len(reversal.files), 'file')} restored",
     ]
-    return ", ".join(count for count in counts if isinstance(count, str)) or "nothing changed"
+    return ", ".join(count for count in counts if isinstance(count, str)) or "no memory changed"

@@ -62,7 +62,7 @@ class Batch:
         if not (by_workspace := _by_workspace(changes)):
             return
         with self.ctx.db.writing():
-            self.enlist()
+            self._enlist(beyond_events=False)
             for workspace, listed in by_workspace.items():
                 events, chains = self._extend(workspace, listed)
                 insert_events(self.ctx.db, events)
@@ -78,12 +78,17 @@ class Batch:
         return tuple(memories)
 
     def enlist(self) -> None:
-        """Put the batch where undo finds it. Recording does so; a change to a file must too."""
+        """Put the batch where undo finds it, for a change that is not an event."""
+        self._enlist(beyond_events=True)
+
+    def _enlist(self, *, beyond_events: bool) -> None:
+        ctx = self.ctx
         if self._purpose in _UNDOABLE:
-            self.ctx.db.run(
-                "INSERT OR IGNORE INTO batch (id, workspace, author, time, label) "
-                "VALUES (?, ?, ?, ?, ?)",
-                (self.id, self.ctx.workspace, self._actor.name, self.ctx.now(), self.label),
+            ctx.db.run(
+                "INSERT INTO batch (id, workspace, author, time, label, beyond_events) "
+                "VALUES (?, ?, ?, ?, ?, ?) "
+                "ON CONFLICT (id) DO UPDATE SET beyond_events = beyond_events OR ?6",
+                (self.id, ctx.workspace, self._actor.name, ctx.now(), self.label, beyond_events),
             )
 
     def _extend(

@@ -1,6 +1,7 @@
 """The fields that an event can set, and the one gate that every value passes on its way in."""
 
 from collections.abc import Callable, Mapping
+from functools import lru_cache
 from typing import Any
 
 from aimem.store.base import limits
@@ -17,6 +18,10 @@ DEFAULTS: Fields = {"tier": "fact", "state": "active", "kind": "note"}  # The re
 _DEEPEST_JSON = 12
 _LATEST_TIME = 2**37
 _MOST_ITEMS = 1000
+
+
+class Cleaned(dict[str, Any]):
+    """Fields that have passed the gate, and need not again. Merging two gives a plain dict."""
 
 
 def _prose(value: object, limit: limits.Limit = limits.MEMORY) -> str:
@@ -39,7 +44,12 @@ def clean_text(value: object) -> str:
 
 
 def clean_label(value: object) -> str:
-    return " ".join(_prose(value, limits.LABEL).split())
+    return _label(value) if isinstance(value, str) else _prose(value)
+
+
+@lru_cache(maxsize=1024)  # An import says the same few topics and authors over and over.
+def _label(text: str) -> str:
+    return " ".join(_prose(text, limits.LABEL).split())
 
 
 def _items(value: Any, size: int | None = None) -> list[Any]:
@@ -146,7 +156,7 @@ def _clean(values: Mapping[str, Any], cleaners: Mapping[str, Callable[[Any], Any
 
 def clean_fields(fields: Mapping[str, Any]) -> Fields:
     """The fields as plain JSON, within their limits and without secrets."""
-    return _clean(fields, _CLEANERS)
+    return fields if isinstance(fields, Cleaned) else Cleaned(_clean(fields, _CLEANERS))
 
 
 def clean_stamp(stamp: Mapping[str, Any]) -> Fields:

@@ -66,6 +66,7 @@ class Batch(Table):
     author = TextField()
     time = IntegerField()
     label = TextField()
+    beyond_events = BooleanField()  # It changed a file, a task or the prune queue too.
     undone = BooleanField(constraints=[SQL("DEFAULT 0")])
 
     class Meta:

@@ -11,6 +11,7 @@ from aimem.store.exchange.records import Record, stamp_of, tier_of
 from aimem.store.exchange.values import Values, at
 
 WORDING_LENGTH = 8  # Of the text key that an exported statement carries, to show later edits.
+_BARE = frozenset(("text", "topics"))
 
 
 def read_json(objects: list[Values]) -> Iterator[Record]:
@@ -36,6 +37,8 @@ def read_page(page: Page) -> Iterator[Record]:
 def _record(values: Values, text: str | None) -> Record:
     if not text:
         raise InvalidInput(f'{values.place}: A memory needs some text, under "text" or "decision".')
+    if values.has_only(_BARE):  # The bulk of a large import, spared thirty look-ups each.
+        return Record(values.place, {"text": text, "topics": values.labels("topics")})
     name = values.word("context_id", "id")
     stamp = stamp_of(
         values.text("updated_by"),

@@ -1,0 +1,57 @@
+import sqlite3
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing, contextmanager
+
+import pytest
+
+from aimem.store import Store, StoreBusy, StoreError
+
+
+@contextmanager
+def write_lock(path):
+    with closing(sqlite3.connect(path, isolation_level=None)) as other:
+        other.execute("BEGIN IMMEDIATE")
+        yield
+
+
+def test_a_held_lock_lets_reads_through_and_fails_a_write_visibly(store, repo):
+    store.add("Staging runs on port 8443")
+    with write_lock(store.home.store), Store.open(repo.root, lock_wait=0.05) as waiting:
+        assert [m.text for m in waiting.search("staging")] == ["Staging runs on port 8443"]
+        with pytest.raises(StoreBusy, match="locked by another process"):
+            waiting.add("Never stored")
+    assert store.search("never stored", everything=True) == []
+
+
+def test_a_new_checkout_can_be_read_under_a_held_lock(store, repo, tmp_path):
+    store.add("Staging runs on port 8443")
+    other = repo.worktree(tmp_path / "other", "topic")
+    other.write({"CLAUDE.md": "- Staging is rebuilt nightly\n"})
+    with write_lock(store.home.store), Store.open(other.root, lock_wait=0.05) as waiting:
+        assert len(waiting.search("staging")) == 2
+        with pytest.raises(StoreBusy):
+            waiting.add("Not yet")
+
+
+def test_threads_share_a_store_and_lose_nothing(store):
+    with ThreadPoolExecutor(6) as pool:
+        added = list(pool.map(lambda n: store.add(f"Note number {n}").id, range(30)))
+    assert {memory.id for memory in store.search(limit=0)} == set(added)
+
+
+def test_a_full_disk_is_named_and_changes_nothing(store):
+    db = store._ctx.db
+    kept = store.add("Kept")
+    db.run(f"PRAGMA max_page_count = {db.value('PRAGMA page_count')}")
+    with pytest.raises(StoreError, match="is full"):
+        store.add("word " * 10_000)
+    assert [memory.id for memory in store.search(limit=0)] == [kept.id]
+
+
+def test_the_revision_moves_only_when_a_memory_does(store, repo):
+    before = store.revision()
+    store.search("anything")
+    assert store.revision() == before
+    with Store.open(repo.root) as other:
+        other.add("From another process")
+    assert store.revision() > before
