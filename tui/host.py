@@ -116,13 +116,15 @@ class Host(App[None]):
             self.screen.post_message(Said(content))
 
     def keys_of(self, binding: Binding) -> list[str]:
-        """A binding's keys, as the user has mapped them and would write them."""
-        keys = self.store.settings.keys.get(binding.id or "", binding.key)
-        return [self.get_key_display(binding.with_key(key.strip())) for key in keys.split(",")]
+        """A binding's keys, as the user has mapped them."""
+        return self._keymap.get(binding.id or "", binding.key).split(",")
+
+    def shown_keys(self, binding: Binding) -> list[str]:
+        return [self.get_key_display(binding.with_key(key)) for key in self.keys_of(binding)]
 
     def offer(self, binding: Binding, label: str = "") -> Content:
         """A key, beside what it does."""
-        key = plain(self.keys_of(binding)[0], "bold $primary")
+        key = plain(self.shown_keys(binding)[0], "bold $primary")
         return key + plain(f" {label or binding.description}", "$muted")
 
     def _handle_exception(self, error: Exception) -> None:

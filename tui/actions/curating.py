@@ -15,6 +15,7 @@ from aimem.tui.dialogs.picker import Choice, Picker
 from aimem.tui.dialogs.prompt import Prompt
 from aimem.tui.host import Host
 from aimem.tui.undo import undo_latest
+from aimem.tui.widgets.keys import relabelled
 
 
 def named(memories: Sequence[Memory]) -> str:
@@ -24,9 +25,7 @@ def named(memories: Sequence[Memory]) -> str:
     return count_memories(len(memories))
 
 
-async def report(
-    browser: Browser, message: str, offers: Sequence[Binding] = (keys.UNDO,)
-) -> None:
+async def report(browser: Browser, message: str, offers: Sequence[Binding] = (keys.UNDO,)) -> None:
     """Show the outcome of a change to the selection."""
     browser.memories.mark(())
     await browser.reload()
@@ -51,7 +50,7 @@ async def expire(browser: Browser) -> None:
         raise Refused("This has already expired.")
     expired = await browser.app.call(browser.store.expire, *await browser.selection())
     mirrored = [memory for memory in expired if memory.source]
-    also = Binding(keys.REMOVE.key, "", "remove from the file", id=keys.REMOVE.id)
+    also = relabelled(keys.REMOVE, "remove from the file too")
     await report(browser, f"Expired {named(expired)}.", [keys.UNDO, *([also] if mirrored else [])])
     browser.just_expired = mirrored
 
@@ -63,10 +62,6 @@ async def expire_later(browser: Browser) -> None:
     if changed := await browser.app.ask(prompt):
         left = short_span((changed[0].expires_at or 0) - store.now() + 1)
         await report(browser, f"{named(changed)} will expire in {left}.")
-
-
-def can_be_restored(memory: Memory) -> bool:
-    return memory.state not in ("active", "held")
 
 
 async def restore(browser: Browser) -> None:

@@ -44,7 +44,9 @@ async def mark(browser: Browser) -> None:
         browser.views.fold()
         return
     id, marked = (await browser.current()).id, browser.memories.marked
-    browser.memories.mark([each for each in marked if each != id] if id in marked else [*marked, id])
+    browser.memories.mark(
+        [each for each in marked if each != id] if id in marked else [*marked, id]
+    )
     browser.memories.action_move(1)
 
 

@@ -13,7 +13,7 @@ from aimem.tui.browse.memory_list import MemoryList
 from aimem.tui.browse.pages import Pages
 from aimem.tui.browse.preview import Preview
 from aimem.tui.browse.search_bar import SearchBar
-from aimem.tui.browse.view_tree import ALL, FIXED_VIEWS, INACTIVE, ViewTree, view_name
+from aimem.tui.browse.view_tree import ALL, FIXED_VIEWS, INACTIVE, ViewTree, format_view, view_name
 from aimem.tui.host import Host
 from aimem.tui.look.text import MUTED, line, muted
 from aimem.tui.refresher import Refresher
@@ -56,6 +56,7 @@ class Browser(Vertical):
         with self.search.input.prevent(Input.Changed):
             self.search.input.value = place.query
         self.views.point_at(place.view)
+        self.app.preferences.set(view=format_view(place.view), sort=place.sort)
         self._lister.request()
         await self._lister.finished()
 

@@ -8,7 +8,7 @@ from textual.style import Style
 
 from aimem.store import Finding, Memory, Store
 from aimem.store.base.times import short_span
-from aimem.store.base.wording import describe_finding, describe_pending
+from aimem.store.base.wording import describe_pending
 from aimem.store.history.timeline import Entry
 from aimem.store.search.browser import Related
 from aimem.tui.look import badges
@@ -17,6 +17,7 @@ from aimem.tui.look.diffs import unified
 from aimem.tui.look.text import (
     MUTED,
     ago,
+    facts,
     hanging,
     heading,
     line,
@@ -73,12 +74,14 @@ def draw_memory(memory: Memory, details: Details | None, now: int, width: int) -
     text = details.text if details else prose(memory.text[:_AT_A_GLANCE])
     parts = [with_matches(text, words)]
     if memory.rationale:
-        parts.append(hanging(heading("Why") + "  ", with_matches(prose(memory.rationale), words), width))
+        parts.append(
+            hanging(heading("Why") + "  ", with_matches(prose(memory.rationale), words), width)
+        )
     parts.append(lines(_notices(memory, now, width)))
     if details:
         parts += [
             *_findings(details, width),
-            lines(_facts(memory, now, width)),
+            facts(_facts(memory, now), width),
             _section("Related", [_related_row(related, width) for related in details.related]),
             _section("History", [_event_row(entry, now, width) for entry in details.history]),
         ]
@@ -103,33 +106,25 @@ def _notices(memory: Memory, now: int, width: int) -> Iterator[Content]:
         yield muted(f"Expires in {short_span(memory.expires_at - now)}.")
 
 
-def finding_row(finding: Finding, width: int) -> Content:
-    badge = badges.CHECKS[finding.status]
-    return hanging(badge.draw(finding.status) + "  ", prose(describe_finding(finding)), width)
-
-
 def _findings(details: Details, width: int) -> Iterator[Content]:
     check = details.memory.check
     others = [finding for finding in check.findings if finding not in details.excerpts]
     for finding, excerpt in details.excerpts.items():
         code = (muted("│") + row.truncate(width - 1, ellipsis=True) for row in excerpt)
-        yield lines([finding_row(finding, width), *code])
+        yield lines([badges.finding_row(finding, width), *code])
     others.sort(key=lambda finding: finding not in check.problems)
-    yield lines(finding_row(finding, width) for finding in others)
+    yield lines(badges.finding_row(finding, width) for finding in others)
 
 
-def _facts(memory: Memory, now: int, width: int) -> Iterator[Content]:
-    facts = {
-        "Source": memory.source and str(memory.source),
+def _facts(memory: Memory, now: int) -> dict[str, str | None]:
+    return {
+        "Source": str(memory.source or ""),
         "Topics": ", ".join(memory.topics),
         "Task": memory.task,
-        "Scope": memory.is_global and "every workspace",
-        "Vouched": memory.confirmed_at and ago(now - memory.confirmed_at),
+        "Scope": "every workspace" if memory.is_global else None,
+        "Vouched": ago(now - memory.confirmed_at) if memory.confirmed_at else None,
         "Id": memory.id,
     }
-    for label, value in facts.items():
-        if isinstance(value, str) and value:
-            yield hanging(muted(f"{label:<8}"), line(value), width)
 
 
 def _section(title: str, rows: Sequence[Content]) -> Content:

@@ -19,7 +19,10 @@ _ADVICE: dict[View, tuple[str, list[Binding]]] = {
         [keys.ALL, keys.PRUNE, keys.HANDOFF],
     ),
     view_tree.PINNED: ("Nothing is pinned. Agents are given pinned memories first.", [keys.ALL]),
-    view_tree.DECISIONS: ("No decisions yet. Each is a choice and its reason.", [keys.NEW, keys.ALL]),
+    view_tree.DECISIONS: (
+        "No decisions yet. Each is a choice and its reason.",
+        [keys.NEW, keys.ALL],
+    ),
     view_tree.EPHEMERA: (
         "No ephemera. After `aimem install`, agents' goals and failures are captured here.",
         [keys.ALL],

@@ -5,11 +5,10 @@ from collections.abc import Iterable
 from textual.content import Content
 
 from aimem.store import Memory
-from aimem.store.base.times import MINUTE, short_span
 from aimem.tui.browse.pages import Pages
 from aimem.tui.host import Host
 from aimem.tui.look.badges import MARKED, PINNED, condition
-from aimem.tui.look.text import MUTED, dotted, line, muted, prose_line, spread, with_matches
+from aimem.tui.look.text import MUTED, age, dotted, line, muted, prose_line, spread, with_matches
 from aimem.tui.refresher import Refresher
 from aimem.tui.widgets.rows import Rows
 
@@ -83,9 +82,10 @@ def memory_row(memory: Memory, now: int, width: int) -> Content:
     if memory.state not in ("active", "held"):
         text = text.stylize(MUTED)
     text = with_matches(text, match.words if match else ())
-    signs = Content.assemble(condition(memory).draw(), " ", PINNED.draw() + " " if memory.pinned else "")
-    age = now - memory.updated_at
-    ending = muted(f"{'now' if age < MINUTE else short_span(age):>3}")
+    signs = Content.assemble(
+        condition(memory).draw(), " ", PINNED.draw() + " " if memory.pinned else ""
+    )
+    ending = muted(age(now - memory.updated_at))
     if width >= _ORIGIN_FROM:
         origin = memory.source.path.rpartition("/")[2] if memory.source else memory.updated_by
         ending = line(origin, MUTED).truncate(_ORIGIN_WIDTH, ellipsis=True, pad=True) + " " + ending

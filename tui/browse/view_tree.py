@@ -29,6 +29,17 @@ def view_name(view: View) -> str:
     return FIXED_VIEWS.get(view, view.name)
 
 
+def format_view(view: View) -> str:
+    return f"{view.kind}:{view.name}"
+
+
+def parse_view(text: str) -> View:
+    """The view that `format_view` wrote, or All."""
+    name = text.partition(":")[2]
+    named = [View("source", name), View("task", name), View("topic", name)] if name else []
+    return next((view for view in (*FIXED_VIEWS, *named) if format_view(view) == text), ALL)
+
+
 class ViewTree(Rows[View]):
     """A group's heading is the view of its kind that has no name."""
 

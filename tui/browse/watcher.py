@@ -15,6 +15,7 @@ from aimem.tui.refresher import Refresher
 from aimem.tui.widgets.bars import TitleBar
 
 _POLL = 0.4  # Seconds, so that another process's write shows within one.
+_UPKEEP_SLICE = 0.3
 _CLOCK_TICK = 30  # Seconds. Ages grow and expiries fall due without any write.
 
 
@@ -44,9 +45,6 @@ class Watcher:
 
     def look_now(self) -> None:
         self._poller.request()
-
-    def recount(self) -> None:
-        self._counter.request()
 
     async def _poll(self) -> None:
         try:
@@ -93,6 +91,7 @@ class Watcher:
 
     async def _keep_up(self) -> None:
         store = self._store
+        await asyncio.to_thread(lambda: store.upkeep.run(_UPKEEP_SLICE))
         await asyncio.to_thread(store.back_up_if_due)
 
 
@@ -107,7 +106,7 @@ def _look(store: Store) -> tuple[int, bool]:
 
 def _summarise(store: Store, total: int) -> Summary:
     place = line(store.checkout.workspace.name, "bold")
-    if task := store.checkout.branch:
+    if task := store.tasks.current():
         place += line(f"({task})", "$secondary").pad_left(1)
     figures = [muted(count_memories(total))]
     if stale := len(store.browser.listing("is:stale")):

@@ -9,7 +9,7 @@ from textual.content import Content
 from aimem.tui.dialogs.dialog import CANCEL, Dialog
 from aimem.tui.look.diffs import unified
 from aimem.tui.look.text import hanging, lines, paragraphs, prose
-from aimem.tui.widgets.keys import key
+from aimem.tui.widgets.keys import key, relabelled
 from aimem.tui.widgets.pane import Drawing, Pane
 
 YES = key("dialog.yes", "y,enter", "answer(True)", "yes", "Go ahead")
@@ -30,11 +30,7 @@ class Confirm(Dialog[bool]):
         yield Pane(self._drawing, id="question")
 
     def offered_keys(self) -> Sequence[Binding]:
-        return [
-            Binding(binding.key, binding.action, label, id=binding.id)
-            for binding, label in self._labels
-            if label
-        ]
+        return [relabelled(binding, label) for binding, label in self._labels if label]
 
     def action_answer(self, answer: bool) -> None:
         self.close(answer)

@@ -8,8 +8,8 @@ from textual.content import Content
 
 from aimem.tui.dialogs.dialog import Dialog
 from aimem.tui.look.badges import LEGEND
-from aimem.tui.look.text import hanging, heading, lines, paragraphs, plain
-from aimem.tui.widgets.keys import BACK, HELP, MOVES
+from aimem.tui.look.text import hanging, heading, lines, paragraphs, plain, side_by_side
+from aimem.tui.widgets.keys import BACK, HELP, MOVES, relabelled
 from aimem.tui.widgets.pane import Pane
 
 _QUERY = {
@@ -35,7 +35,7 @@ class Help(Dialog[None]):
         yield Pane(self._draw, id="keys")
 
     def offered_keys(self) -> Sequence[Binding]:
-        return [Binding(MOVES[0].key, "focused.move(1)", "scroll", id=MOVES[0].id), BACK]
+        return [relabelled(MOVES[0], "scroll"), BACK]
 
     def _draw(self, width: int) -> Content:
         column = width // 2 - 2 if width >= _TWO_COLUMNS_FROM else width
@@ -51,7 +51,7 @@ class Help(Dialog[None]):
         return _in_two_columns(sections, column)
 
     def _keys(self, binding: Binding) -> Content:
-        return plain(" ".join(self.app.keys_of(binding)), "bold $primary")
+        return plain(" ".join(self.app.shown_keys(binding)), "bold $primary")
 
 
 def _section(name: str, rows: Iterable[tuple[Content, str]], width: int) -> Content:
@@ -67,6 +67,4 @@ def _in_two_columns(sections: Sequence[Content], column: int) -> Content:
     columns: tuple[list[Content], list[Content]] = ([], [])
     for section in sections:
         min(columns, key=len).extend([*section.split("\n"), Content()])
-    height = max(map(len, columns))
-    left, right = (rows + [Content()] * (height - len(rows)) for rows in columns)
-    return lines(a.truncate(column + 4, pad=True) + b for a, b in zip(left, right, strict=True))
+    return side_by_side(lines(columns[0]), lines(columns[1]), column, Content("    "))

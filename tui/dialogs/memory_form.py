@@ -9,17 +9,17 @@ from textual.binding import Binding
 from textual.containers import Horizontal
 from textual.content import Content
 from textual.widget import Widget
-from textual.widgets import Input, Label, TextArea
+from textual.widgets import Input, Label
 
 from aimem.store import Memory
 from aimem.store.base.model import TIERS
-from aimem.store.base.text import one_line, printable
-from aimem.tui.dialogs.dialog import CANCEL, Dialog
+from aimem.store.base.text import one_line
+from aimem.tui.dialogs.dialog import CANCEL
+from aimem.tui.dialogs.text_form import SAVE, Form
 from aimem.tui.look.text import muted, plain
-from aimem.tui.widgets.keys import NEXT_PANE, key
+from aimem.tui.widgets.keys import NEXT_PANE, relabelled
 
 T = TypeVar("T")
-SAVE = key("form.save", "ctrl+s", "save", "save", "Save", show=True)
 _SCOPES = ("this workspace", "global")
 
 
@@ -64,32 +64,22 @@ class Options(Widget, can_focus=True):
         )
 
 
-class MemoryForm(Dialog[T]):
-    HEADING = "Forms"
-    BINDINGS = [SAVE, CANCEL]
-
+class MemoryForm(Form[T]):
     def __init__(
         self, title: str, fields: Fields, save: Callable[[Fields], T], *, new: bool = False
     ) -> None:
-        super().__init__(title)
+        super().__init__(title, fields.text, "One statement, such as: Run `make test` first")
         self._given, self._save, self._new = fields, save, new
-        self._warned_about: Fields | None = None
-        self._text = TextArea(
-            printable(fields.text),
-            placeholder="One statement, such as: Run the tests with `make test`",
-            compact=True,
-            highlight_cursor_line=False,
-        )
         self._tier = Options(TIERS, fields.tier)
         self._rationale = _field(fields.rationale, "The reason, for a decision")
         self._topics = _field(", ".join(fields.topics), "auth, testing")
         self._task_name = _field(fields.task, "The work that it belongs to")
         self._anchors = _field("", "src/auth.py:login, beyond what the text names")
         self._scope = Options(_SCOPES, _SCOPES[0])
-        self._untouched = self._typed()
+        self._untouched = self.typed()
 
     def compose_body(self) -> ComposeResult:
-        yield self._text
+        yield self.text
         rows: dict[str, Widget] = {
             "Tier": self._tier,
             "Why": self._rationale,
@@ -101,31 +91,21 @@ class MemoryForm(Dialog[T]):
         for label, field in rows.items():
             yield Horizontal(Label(label), field, classes="field")
 
-    def on_mount(self) -> None:
-        self._text.move_cursor(self._text.document.end)
-
     def offered_keys(self) -> list[Binding]:
-        return [SAVE, Binding(NEXT_PANE.key, NEXT_PANE.action, "next field"), CANCEL]
+        return [SAVE, relabelled(NEXT_PANE, "next field"), CANCEL]
 
     def on_input_submitted(self) -> None:
         self.action_save()
 
     def action_save(self) -> None:
         # A field shows less than it may hold, so one left alone keeps its very value.
-        typed = self._typed()._asdict()
+        typed = self.typed()._asdict()
         changed = {n: v for n, v in typed.items() if v != getattr(self._untouched, n)}
         self.submit(lambda: self._save(self._given._replace(**changed)))
 
-    def action_back(self) -> None:
-        if (typed := self._typed()) in (self._untouched, self._warned_about):
-            self.close()
-        else:
-            self._warned_about = typed
-            self.app.say("This is not saved. Cancel again to discard it.", "note")
-
-    def _typed(self) -> Fields:
+    def typed(self) -> Fields:
         return Fields(
-            self._text.text,
+            self.text.text,
             self._tier.value,
             self._rationale.value,
             _listed(self._topics.value),

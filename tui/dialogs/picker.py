@@ -39,37 +39,39 @@ class Picker(Dialog[T]):
         self._choices, self._on_move = choices, on_move
         self._first = next((i for i, choice in enumerate(choices) if choice.value == current), 0)
         self._words: list[str] = []
-        self._input = Input(placeholder="Type to narrow", compact=True)
+        self.input = Input(placeholder="Type to narrow", compact=True)
         self._rows: Rows[Choice[T]] = Rows(self._draw, id="choices")
         self._rows.can_focus = False
 
     def compose_body(self) -> ComposeResult:
-        yield self._input
+        yield self.input
         yield self._rows
 
     def on_mount(self) -> None:
-        self._rows.styles.height = max(len(self._choices), 3)
-        self._rows.show(self._choices, self._first)
+        self.offer(self._choices, self._first)
 
     def on_input_changed(self, changed: Input.Changed) -> None:
         words = changed.value.casefold().split()
         if words != self._words:
             self._words = words
-            self.narrow(changed.value)
+            self.narrow()
 
-    def narrow(self, typed: str) -> None:
-        def rank(choice: Choice[T]) -> bool:
-            return not choice.label.casefold().startswith(typed.casefold())
+    def narrow(self) -> None:
+        self.offer(self.matching())
 
+    def matching(self) -> list[Choice[T]]:
+        """The choices that hold every typed word, led by those that start with what was typed."""
+        typed = " ".join(self._words)
         matching = [
             choice
             for choice in self._choices
             if all(word in f"{choice.label} {choice.note}".casefold() for word in self._words)
         ]
-        self.offer(sorted(matching, key=rank))
+        return sorted(matching, key=lambda choice: not choice.label.casefold().startswith(typed))
 
-    def offer(self, choices: Sequence[Choice[T]]) -> None:
-        self._rows.show(choices, empty=muted("Nothing matches."))
+    def offer(self, choices: Sequence[Choice[T]], cursor: int = 0) -> None:
+        self._rows.styles.height = max(len(choices), 1)
+        self._rows.show(choices, cursor, empty=muted("Nothing matches."))
         self.on_rows_moved()
 
     def on_rows_moved(self) -> None:

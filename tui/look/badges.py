@@ -4,9 +4,10 @@ from typing import NamedTuple
 
 from textual.content import Content
 
-from aimem.store import Memory
+from aimem.store import Finding, Memory
 from aimem.store.base.model import Status, Tier
-from aimem.tui.look.text import MUTED, plain
+from aimem.store.base.wording import describe_finding
+from aimem.tui.look.text import MUTED, hanging, plain, prose
 
 
 class Badge(NamedTuple):
@@ -47,3 +48,8 @@ def condition(memory: Memory) -> Badge:
     if waits(memory):
         return WAITING
     return CHECKS[memory.check.status] if memory.state == "active" else INACTIVE
+
+
+def finding_row(finding: Finding, width: int) -> Content:
+    label = CHECKS[finding.status].draw(finding.status)
+    return hanging(label + "  ", prose(describe_finding(finding)), width)

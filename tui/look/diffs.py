@@ -2,47 +2,34 @@
 
 import re
 from collections.abc import Iterator
-from difflib import SequenceMatcher
 from itertools import groupby
 
 from textual.content import Content
 
+from aimem.store.history import timeline
 from aimem.tui.look.text import MUTED, plain
 
-_WORD = re.compile(r"\w+|\s+|[^\w\s]")
-_MOST_COMPARED = 1_500  # Words. Comparing is quadratic; past this the middle counts as replaced.
+_PIECE_STYLES = {"same": "", "removed": "strike $error", "added": "underline $success"}
 _LINE_STYLES = {"+": "$success", "-": "$error", "@": MUTED, "\\": MUTED}
-
-
-def _changes(before: str, after: str) -> Iterator[tuple[str, str]]:
-    """Stretches of the two texts, in order. They are equal where nothing changed."""
-    old, new = _WORD.findall(before), _WORD.findall(after)
-    if max(len(old), len(new)) > _MOST_COMPARED:
-        old, new = before.splitlines(keepends=True), after.splitlines(keepends=True)
-    if max(len(old), len(new)) > _MOST_COMPARED:
-        old, new = [before], [after]
-    # Spaces are junk, or each one would split a reworded phrase into scraps.
-    matcher = SequenceMatcher(str.isspace, old, new, autojunk=False)
-    for _, old_start, old_end, new_start, new_end in matcher.get_opcodes():
-        yield "".join(old[old_start:old_end]), "".join(new[new_start:new_end])
 
 
 def word_diff(before: str, after: str) -> Content:
     """One text, with what went struck out and what came underlined."""
-    return Content("").join(
-        plain(old) if old == new else plain(old, "strike $error") + plain(new, "underline $success")
-        for old, new in _changes(before, after)
-    )
+    pieces = timeline.word_diff(before, after)
+    return Content("").join(plain(piece, _PIECE_STYLES[kind]) for kind, piece in pieces)
 
 
 def contrasted(before: str, after: str, stress: str) -> tuple[Content, Content]:
     """Both texts, with the words in which they differ stressed."""
-    changes = list(_changes(before, after))
-    first, second = (
-        Content("").join(plain(pair[side], stress if pair[0] != pair[1] else "") for pair in changes)
-        for side in (0, 1)
-    )
-    return first, second
+    pieces = timeline.word_diff(before, after)
+
+    def without(other: str) -> Content:
+        own = ((kind, piece) for kind, piece in pieces if kind != other)
+        return Content("").join(
+            plain(piece, "" if kind == "same" else stress) for kind, piece in own
+        )
+
+    return without("added"), without("removed")
 
 
 def unified(diff: str) -> list[Content]:

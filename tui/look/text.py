@@ -1,7 +1,8 @@
 """People's text, made ready to draw. It is never read as markup, nor obeyed by the terminal."""
 
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
+from itertools import zip_longest
 
 from textual.content import Content, Span
 
@@ -79,6 +80,22 @@ def hanging(label: Content, body: Content, width: int) -> Content:
     indent = label.cell_length
     wrapped = body.wrap(max(width - indent, 8))
     return label + Content("\n" + " " * indent).join(row.rstrip() for row in wrapped)
+
+
+def side_by_side(left: Content, right: Content, column: int, gutter: Content) -> Content:
+    rows = zip_longest(left.wrap(column), right.wrap(column), fillvalue=Content())
+    return lines(a.truncate(column, pad=True) + gutter + b.truncate(column) for a, b in rows)
+
+
+def facts(values: Mapping[str, str | None], width: int) -> Content:
+    """Labels and their values, leaving out those that have none."""
+    given = ((label, value) for label, value in values.items() if value)
+    return lines(hanging(muted(f"{label:<9}"), line(value), width) for label, value in given)
+
+
+def age(seconds: float) -> str:
+    """Three cells wide, for a column."""
+    return f"{'now' if seconds < MINUTE else short_span(seconds):>3}"
 
 
 def ago(seconds: float) -> str:

@@ -59,7 +59,9 @@ class StatusLine(Sheet):
         progress = Content()
         if (activity := self.app.activities.latest()) and activity.total:
             count = muted(f" {activity.done:,}/{activity.total:,}")
-            progress = muted(f"{activity.label} ") + gauge(activity.done, activity.total, 12) + count
+            progress = (
+                muted(f"{activity.label} ") + gauge(activity.done, activity.total, 12) + count
+            )
         elif activity:
             progress = muted(f"{activity.label}…")
         if progress != self._progress:
@@ -87,13 +89,15 @@ class KeyBar(Widget):
 
     def render(self) -> Content:
         offers = [
-            self.app.offer(binding).stylize(Style.from_meta({"press": binding.action}))
+            self.app.offer(binding).stylize(
+                Style.from_meta({"press": self.app.keys_of(binding)[0]})
+            )
             for binding in self._offered()
         ]
         while offers[1:] and _GAP.join(offers).cell_length > self.size.width:
             del offers[-2]
         return _GAP.join(offers)
 
-    async def on_click(self, click: events.Click) -> None:
-        if action := click.style.meta.get("press"):
-            await self.screen.run_action(action)
+    def on_click(self, click: events.Click) -> None:
+        if key := click.style.meta.get("press"):
+            self.app.post_message(events.Key(key, None))

@@ -1,11 +1,17 @@
 """How a key is declared, and the keys that many screens share."""
 
+from dataclasses import replace
+
 from textual.binding import Binding
 
 
 def key(id: str, keys: str, action: str, label: str, help: str, *, show: bool = False) -> Binding:
     """`id` names it in the settings, `label` in the key bar, `help` in help and the palette."""
     return Binding(keys, action, label, show=show, id=id, tooltip=help)
+
+
+def relabelled(binding: Binding, label: str) -> Binding:
+    return replace(binding, description=label)
 
 
 MOVES = [
@@ -24,3 +30,4 @@ PALETTE = key("app.palette", "ctrl+p", "app.palette", "commands", "Find a comman
 THEME = key("app.theme", "ctrl+t", "app.pick_theme", "theme", "Choose a theme")
 BACK = key("app.back", "escape,q", "back", "back", "Close this screen", show=True)
 UNDO = key("app.undo", "u", "undo", "undo", "Undo your latest change", show=True)
+EVERYWHERE = [NEXT_PANE, HELP, PALETTE, THEME]

@@ -1,7 +1,8 @@
 """What all screens and dialogs have in common."""
 
-from collections.abc import Sequence
-from typing import ClassVar, TypeVar
+from collections.abc import Awaitable, Callable, Sequence
+from functools import partial
+from typing import Any, ClassVar, TypeVar
 
 from textual import events
 from textual.app import ComposeResult
@@ -47,3 +48,11 @@ class Page(Question[T]):
 
     def action_back(self) -> None:
         self.close()
+
+
+S = TypeVar("S", bound=Page[Any])
+
+
+def performed(action: Callable[[S], Awaitable[None]]) -> Callable[[S], None]:
+    """Makes a screen's action one that later keys wait for, and whose failure is reported."""
+    return lambda screen: screen.app.perform(partial(action, screen))

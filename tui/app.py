@@ -1,0 +1,94 @@
+"""The app: it applies the settings, and opens the main screen."""
+
+import gc
+import sys
+from contextlib import ExitStack
+
+from textual.binding import Binding
+
+from aimem.store import Store
+from aimem.store.base.home import Home
+from aimem.store.base.model import USER
+from aimem.tui.actions.opening import WorkspaceChosen
+from aimem.tui.dialogs.picker import Choice, Picker
+from aimem.tui.host import Host
+from aimem.tui.screens.main import MainScreen
+from aimem.tui.theming import Theming
+from aimem.tui.widgets.keys import EVERYWHERE, PALETTE
+from aimem.tui.widgets.page import Page
+
+
+class AimemApp(Host):
+    TITLE = "aimem"
+    CSS_PATH = "app.tcss"
+    ENABLE_COMMAND_PALETTE = False  # Ours answers each key at once, so it can be typed ahead into.
+    BINDINGS = [*EVERYWHERE, Binding("ctrl+c", "quit")]
+
+    def __init__(self, store: Store, query: str = "") -> None:
+        super().__init__(store)
+        self._query = query
+        self._theming = Theming(self)
+        self._theme_trouble = self._theming.start()
+        self.opened_stores = ExitStack()
+        if keymap := store.settings.keys:
+            from aimem.tui.keymap import check_keymap
+
+            check_keymap(keymap, store.home.settings)
+
+    def get_default_screen(self) -> MainScreen:
+        return MainScreen(self._query)
+
+    def on_mount(self) -> None:
+        self.set_keymap(self.store.settings.keys)
+        self.set_interval(1, self._theming.follow_file)
+        if self._theme_trouble:
+            self.say(self._theme_trouble, "error")
+
+    def on_unmount(self) -> None:
+        self.preferences.save()
+
+    def on_workspace_chosen(self, chosen: WorkspaceChosen) -> None:
+        async def switch() -> None:
+            home = None if self.store.home == Home.find() else self.store.home.data
+            store = await self.call(Store.open, chosen.root, home=home, agent=USER)
+            self.store = self.opened_stores.enter_context(store)
+            await self.switch_screen(MainScreen(select=chosen.memory))
+
+        self.perform(switch)
+
+    def action_help(self) -> None:
+        from aimem.tui.dialogs.help import Help
+        from aimem.tui.keymap import key_groups
+
+        groups, here = key_groups(), getattr(self.screen, "HEADING", "")
+        first = {here: groups[here]} if here in groups else {}
+        self.perform(lambda: self.ask(Help(first | groups)))
+
+    def action_palette(self) -> None:
+        screen = self.screen
+        own = screen.declared_keys() if isinstance(screen, Page) else []
+        choices = [
+            Choice(binding, binding.tooltip, self.shown_keys(binding)[0])
+            for binding in (*own, *EVERYWHERE)
+            if binding != PALETTE
+        ]
+
+        async def choose() -> None:
+            if binding := await self.ask(Picker("Commands", choices)):
+                await self.run_action(binding.action, screen)
+
+        self.perform(choose)
+
+    def action_pick_theme(self) -> None:
+        self.perform(self._theming.pick)
+
+
+def run(store: Store, query: str = "") -> None:
+    """Open the app on a store that acts as the user, and return when it is closed."""
+    app = AimemApp(store, query)
+    gc.freeze()  # Or each full collection walks all of Textual, between a key and its answer.
+    sys.setswitchinterval(0.001)  # Verifying in a thread must not keep a key waiting.
+    with app.opened_stores:
+        app.run()
+    if app.return_code:
+        raise SystemExit(2)

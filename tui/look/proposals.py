@@ -1,0 +1,52 @@
+"""A proposal of the prune queue, as a row and in full."""
+
+from textual.content import Content
+
+from aimem.store import Memory
+from aimem.store.base.text import plural
+from aimem.store.upkeep.api import Proposal
+from aimem.tui.look.badges import finding_row
+from aimem.tui.look.diffs import contrasted
+from aimem.tui.look.text import (
+    ago,
+    line,
+    lines,
+    muted,
+    paragraphs,
+    plain,
+    prose,
+    prose_line,
+    side_by_side,
+    spread,
+)
+
+_STYLES = {"stale": "$warning", "unused": "$muted", "duplicate": "$secondary", "conflict": "$error"}
+_GUTTER = muted(" │ ")
+
+
+def proposal_row(proposal: Proposal, width: int) -> Content:
+    kind = plain(f"{proposal.kind:<10}", _STYLES[proposal.kind])
+    saving = muted(f"−{proposal.tokens:,}")
+    return spread(kind + prose_line(proposal.memories[-1].text), saving, width)
+
+
+def draw_proposal(proposal: Proposal, now: int, width: int) -> Content:
+    first, *others = proposal.memories
+    reason = prose(proposal.reason).stylize_before("bold")
+    saving = muted(f"Accepting saves {plural(proposal.tokens, 'token')}, and changes no file.")
+    if not others:
+        findings = lines(finding_row(finding, width) for finding in first.check.problems)
+        return paragraphs([reason, _card(first, prose(first.text), False, now), findings, saving])
+    column = (width - _GUTTER.cell_length) // 2
+    comparisons = []
+    for other in others:
+        kept, dropped = contrasted(first.text, other.text, "bold underline $warning")
+        cards = _card(first, kept, True, now), _card(other, dropped, False, now)
+        comparisons.append(side_by_side(*cards, column, _GUTTER))
+    return paragraphs([reason, *comparisons, saving])
+
+
+def _card(memory: Memory, text: Content, kept: bool, now: int) -> Content:
+    fate = plain("✓ keep ", "bold $success") if kept else plain("✗ drop ", "bold $error")
+    origin = memory.source or f"{memory.updated_by}, {ago(now - memory.updated_at)}"
+    return lines([fate + line(str(origin), "$muted"), text])
