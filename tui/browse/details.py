@@ -44,6 +44,7 @@ class Details(NamedTuple):
     excerpts: dict[Finding, list[Content]]
     related: Sequence[Related]
     history: Sequence[Entry]
+    unread_by: Sequence[str]  # Agents that load its file, but stop before this line.
 
 
 def read_details(store: Store, id: str) -> Details:
@@ -55,6 +56,7 @@ def read_details(store: Store, id: str) -> Details:
         {finding: _excerpt(store, memory, finding) for finding in shown[:_MOST_EXCERPTS]},
         store.browser.related(id, _MOST_RELATED),
         store.history.log(id, limit=_MOST_EVENTS),
+        store.sources.is_past_limit(memory) if memory.source else (),
     )
 
 
@@ -81,6 +83,7 @@ def draw_memory(memory: Memory, details: Details | None, now: int, width: int) -
     if details:
         parts += [
             *_findings(details, width),
+            _unread(details.unread_by, width),
             facts(_facts(memory, now), width),
             _section("Related", [_related_row(related, width) for related in details.related]),
             _section("History", [_event_row(entry, now, width) for entry in details.history]),
@@ -114,6 +117,11 @@ def _findings(details: Details, width: int) -> Iterator[Content]:
         yield lines([badges.finding_row(finding, width), *code])
     others.sort(key=lambda finding: finding not in check.problems)
     yield lines(badges.finding_row(finding, width) for finding in others)
+
+
+def _unread(agents: Sequence[str], width: int) -> Content:
+    text = f"Not loaded by {', '.join(agents)}: this line is past the limit for its file."
+    return remark(badges.UNLOADED, text, width) if agents else Content()
 
 
 def _facts(memory: Memory, now: int) -> dict[str, str | None]:

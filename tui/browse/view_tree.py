@@ -9,7 +9,7 @@ from textual.message import Message
 
 from aimem.store.base.model import TIERS
 from aimem.store.search.browser import View
-from aimem.tui.look.text import MUTED, line, plain, spread
+from aimem.tui.look.text import MUTED, line, plain, spread, tail
 from aimem.tui.widgets.rows import Rows
 
 ALL, REVIEW, PINNED, INACTIVE = View("all"), View("review"), View("pinned"), View("inactive")
@@ -97,6 +97,6 @@ class ViewTree(Rows[View]):
         figure = plain("" if count is None else f"{count:,}", urgent)
         indent = " " if view in FIXED_VIEWS else "   "
         room = width - len(indent) - len(figure) - 1
-        if view.kind == "source" and len(name) > room > 1:
-            name = "…" + name[1 - room :]  # A path's end tells more than its start.
-        return spread(indent + line(name), figure, width)
+        return spread(
+            indent + line(tail(name, room) if view.kind == "source" else name), figure, width
+        )

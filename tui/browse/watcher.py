@@ -8,6 +8,7 @@ from textual.content import Content
 
 from aimem.store import AimemError, Refused, Store
 from aimem.store.base.text import count_memories
+from aimem.tui.browse import keys
 from aimem.tui.browse.browser import Browser
 from aimem.tui.browse.view_tree import ALL
 from aimem.tui.look.text import line, muted, plain
@@ -93,6 +94,8 @@ class Watcher:
         store = self._store
         await asyncio.to_thread(lambda: store.upkeep.run(_UPKEEP_SLICE))
         await asyncio.to_thread(store.back_up_if_due)
+        if problems := await asyncio.to_thread(lambda: store.sources.problems()):
+            self._app.say(str(problems[0]), "note", [keys.OVERVIEW] if problems[1:] else [])
 
 
 def _look(store: Store) -> tuple[int, bool]:

@@ -1,6 +1,6 @@
 """The frame of a dialog."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Awaitable, Callable, Sequence
 from typing import TypeVar
 
 from textual.app import ComposeResult
@@ -33,10 +33,11 @@ class Dialog(Page[T], ModalScreen[T]):
     def offered_keys(self) -> Sequence[Binding]:
         return super().offered_keys()[:-1]  # The key for help is text here.
 
-    def submit(self, save: Callable[[], T]) -> None:
-        """Close with what `save` gives. If it fails, say why and keep all that was typed."""
+    def submit(self, save: Callable[[], Awaitable[T | None]]) -> None:
+        """Close with what `save` gives. If that is None or a failure, keep all that was typed."""
 
         async def attempt() -> None:
-            self.close(await self.app.call(save))
+            if (saved := await save()) is not None:
+                self.close(saved)
 
         self.app.perform(attempt)

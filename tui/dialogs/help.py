@@ -8,7 +8,7 @@ from textual.content import Content
 
 from aimem.tui.dialogs.dialog import Dialog
 from aimem.tui.look.badges import LEGEND
-from aimem.tui.look.text import hanging, heading, lines, paragraphs, plain, side_by_side
+from aimem.tui.look.text import hanging, heading, in_columns, lines, paragraphs, plain
 from aimem.tui.widgets.keys import BACK, HELP, MOVES, relabelled
 from aimem.tui.widgets.pane import Pane
 
@@ -67,4 +67,4 @@ def _in_two_columns(sections: Sequence[Content], column: int) -> Content:
     columns: tuple[list[Content], list[Content]] = ([], [])
     for section in sections:
         min(columns, key=len).extend([*section.split("\n"), Content()])
-    return side_by_side(lines(columns[0]), lines(columns[1]), column, Content("    "))
+    return in_columns([lines(rows) for rows in columns], column, Content("    "))

@@ -1,6 +1,6 @@
 """The form for a new memory, or an edited one."""
 
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable
 from typing import NamedTuple, TypeVar
 
 from textual import events
@@ -66,7 +66,12 @@ class Options(Widget, can_focus=True):
 
 class MemoryForm(Form[T]):
     def __init__(
-        self, title: str, fields: Fields, save: Callable[[Fields], T], *, new: bool = False
+        self,
+        title: str,
+        fields: Fields,
+        save: Callable[[Fields], Awaitable[T | None]],
+        *,
+        new: bool = False,
     ) -> None:
         super().__init__(title, fields.text, "One statement, such as: Run `make test` first")
         self._given, self._save, self._new = fields, save, new

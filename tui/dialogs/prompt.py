@@ -33,4 +33,4 @@ class Prompt(Dialog[T]):
 
     def action_accept(self) -> None:
         typed = self._input.value.strip()
-        self.submit(lambda: self._save(typed))
+        self.submit(lambda: self.app.call(self._save, typed))

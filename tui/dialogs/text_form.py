@@ -50,4 +50,4 @@ class TextForm(Form[T]):
 
     def action_save(self) -> None:
         text = self.text.text.strip()
-        self.submit(lambda: self._save(text))
+        self.submit(lambda: self.app.call(self._save, text))

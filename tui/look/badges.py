@@ -31,9 +31,10 @@ CHECKS: dict[Status, Badge] = {
 WAITING = Badge("!", "bold $accent", "waits for your approval")
 CONFLICT = Badge("≠", "bold $error", "two devices changed it")
 INACTIVE = Badge("–", MUTED, "expired, superseded or hibernated")
+UNLOADED = Badge("▲", "$warning", "past the part of its file that an agent loads")
 PINNED = Badge("◆", "$accent", "pinned")
 MARKED = Badge("●", "bold $primary", "marked")
-LEGEND = (*CHECKS.values(), WAITING, CONFLICT, INACTIVE, PINNED, MARKED)
+LEGEND = (*CHECKS.values(), WAITING, CONFLICT, INACTIVE, UNLOADED, PINNED, MARKED)
 TIER_STYLES: dict[Tier, str] = {"fact": "$primary", "decision": "$accent", "ephemera": "$secondary"}
 
 

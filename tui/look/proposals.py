@@ -9,6 +9,7 @@ from aimem.tui.look.badges import finding_row
 from aimem.tui.look.diffs import contrasted
 from aimem.tui.look.text import (
     ago,
+    in_columns,
     line,
     lines,
     muted,
@@ -16,7 +17,6 @@ from aimem.tui.look.text import (
     plain,
     prose,
     prose_line,
-    side_by_side,
     spread,
 )
 
@@ -42,7 +42,7 @@ def draw_proposal(proposal: Proposal, now: int, width: int) -> Content:
     for other in others:
         kept, dropped = contrasted(first.text, other.text, "bold underline $warning")
         cards = _card(first, kept, True, now), _card(other, dropped, False, now)
-        comparisons.append(side_by_side(*cards, column, _GUTTER))
+        comparisons.append(in_columns(cards, column, _GUTTER))
     return paragraphs([reason, *comparisons, saving])
 
 

@@ -82,9 +82,14 @@ def hanging(label: Content, body: Content, width: int) -> Content:
     return label + Content("\n" + " " * indent).join(row.rstrip() for row in wrapped)
 
 
-def side_by_side(left: Content, right: Content, column: int, gutter: Content) -> Content:
-    rows = zip_longest(left.wrap(column), right.wrap(column), fillvalue=Content())
-    return lines(a.truncate(column, pad=True) + gutter + b.truncate(column) for a, b in rows)
+def in_columns(blocks: Sequence[Content], column: int, gutter: Content) -> Content:
+    rows = zip_longest(*(block.wrap(column) for block in blocks), fillvalue=Content())
+    return lines(gutter.join(cell.truncate(column, pad=True) for cell in row) for row in rows)
+
+
+def tail(text: str, width: int) -> str:
+    """A path cut to the width from its start, since its end tells more."""
+    return "…" + text[1 - width :] if len(text) > width > 1 else text
 
 
 def facts(values: Mapping[str, str | None], width: int) -> Content:

@@ -7,7 +7,7 @@ from textual.app import ComposeResult
 from textual.binding import Binding
 
 from aimem.store.search.browser import SORTS
-from aimem.tui.actions import curating, moving, opening, reviewing, writing
+from aimem.tui.actions import curating, files, moving, opening, reviewing, writing
 from aimem.tui.browse import keys, view_tree
 from aimem.tui.browse.browser import Browser, Place
 from aimem.tui.browse.offers import offered_keys
@@ -33,9 +33,9 @@ GROUPS: Mapping[str, Mapping[Binding, Action]] = {
         keys.LINK: curating.link,
         keys.COPY: curating.copy_text,
         keys.COPY_ID: curating.copy_id,
-        keys.OPEN_SOURCE: writing.open_source,
-        keys.REMOVE: writing.remove_from_file,
-        keys.PURGE: writing.purge,
+        keys.OPEN_SOURCE: files.open_source,
+        keys.REMOVE: files.remove_from_file,
+        keys.PURGE: files.purge,
         keys.SUGGEST: writing.add_suggested,
     },
     "Review": {
