@@ -1,7 +1,7 @@
 """What every screen can ask of the app: the store, a thread, the user's answer, the status line."""
 
 import asyncio
-from collections.abc import Awaitable, Callable, Iterator, Sequence
+from collections.abc import Awaitable, Callable, Coroutine, Iterator, Sequence
 from contextlib import contextmanager
 from typing import Literal, ParamSpec, TypeVar
 
@@ -9,9 +9,10 @@ from textual import events
 from textual.app import App
 from textual.binding import Binding
 from textual.content import Content
+from textual.dom import DOMNode
 from textual.message import Message
 from textual.screen import Screen
-from textual.worker import WorkerFailed
+from textual.worker import Worker, WorkerFailed
 
 from aimem.store import AimemError, Store
 from aimem.store.base.model import Progress
@@ -29,6 +30,11 @@ _TONES: dict[Tone, tuple[str, str]] = {
     "note": ("", "$warning"),
     "error": ("✗ ", "$error"),
 }
+
+
+def start(owner: DOMNode, group: str, work: Callable[[], Coroutine[None, None, None]]) -> Worker[None]:
+    """Run work in a worker, which ends when its owner does."""
+    return owner.run_worker(work, group=group)
 
 
 class Said(Message, bubble=False):
@@ -61,7 +67,7 @@ class Host(App[None]):
         self.activities = Activities()
 
     def on_load(self) -> None:
-        self.run_worker(self.keyboard.deliver_keys, group="keyboard")
+        start(self, "keyboard", self.keyboard.deliver_keys)
 
     async def on_event(self, event: events.Event) -> None:
         typed = isinstance(event, events.Key | events.Paste) and not event.is_forwarded
@@ -79,7 +85,7 @@ class Host(App[None]):
                 self.keyboard.release()
 
         self.keyboard.hold()
-        self.run_worker(run, group="actions")
+        start(self, "actions", run)
 
     @contextmanager
     def reporting(self) -> Iterator[None]:

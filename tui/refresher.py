@@ -4,7 +4,7 @@ import asyncio
 
 from textual.widget import Widget
 
-from aimem.tui.host import Host, Work
+from aimem.tui.host import Host, Work, start
 
 
 class Refresher:
@@ -24,7 +24,7 @@ class Refresher:
         self.outdated = True
         if not self.busy:
             self._idle.clear()
-            self._owner.run_worker(self._run, group="refresh")
+            start(self._owner, "refresh", self._run)
 
     async def finished(self) -> None:
         await self._idle.wait()

@@ -10,6 +10,7 @@ from aimem.store.base.text import plural
 from aimem.tui.actions.curating import report
 from aimem.tui.browse.browser import Browser
 from aimem.tui.dialogs.prompt import Prompt
+from aimem.tui.host import start
 
 
 @dataclass
@@ -105,4 +106,4 @@ async def sync(browser: Browser) -> None:
             message = " ".join([done.summary, *done.problems]) + trust
             app.say(message, "note" if done.problems or trust else "done")
 
-    app.run_worker(run, group="sync")
+    start(app, "sync", run)

@@ -3,7 +3,7 @@
 from functools import partial
 from typing import TYPE_CHECKING
 
-from aimem.store import AimemError, Memory, Refused, Store
+from aimem.store import AimemError, Memory, Refused
 from aimem.tui import programs
 from aimem.tui.actions.curating import named, report
 from aimem.tui.browse import keys
@@ -27,14 +27,15 @@ async def new(browser: Browser) -> None:
         topics=(name,) if kind == "topic" else (),
         task=name if kind == "task" else "",
     )
-    add = partial(browser.app.call, _add, browser.store)
+    add = partial(_add, browser.app)
     if memory := await browser.app.ask(MemoryForm("New memory", fields, add, new=True)):
         await browser.reveal(memory.id)
         browser.app.say(f"Added {named([memory])}.", offers=[keys.UNDO])
 
 
-def _add(store: Store, fields: "Fields") -> Memory:
-    return store.add(
+async def _add(app: Host, fields: "Fields") -> Memory:
+    return await app.call(
+        app.store.add,
         fields.text,
         tier=fields.tier,
         rationale=fields.rationale or None,

@@ -37,7 +37,8 @@ def unified(diff: str) -> list[Content]:
     rows = diff.replace("\r\n", "\n").removesuffix("\n").split("\n")
     drawn: list[Content] = []
     for is_edit, run in groupby(_without_headers(rows), lambda row: row[:1] in ("+", "-")):
-        drawn += _edited(list(run)) if is_edit else map(_diff_line, run)
+        together = list(run)
+        drawn += _edited(together) if is_edit else map(_diff_line, together)
     return drawn
 
 

@@ -4,8 +4,7 @@ from textual.content import Content
 
 from aimem.store import Memory
 from aimem.store.base.text import plural
-from aimem.store.upkeep.api import Proposal
-from aimem.tui.look.badges import finding_row
+from aimem.store.upkeep.proposals import Proposal
 from aimem.tui.look.diffs import contrasted
 from aimem.tui.look.text import (
     ago,
@@ -31,19 +30,15 @@ def proposal_row(proposal: Proposal, width: int) -> Content:
 
 
 def draw_proposal(proposal: Proposal, now: int, width: int) -> Content:
-    first, *others = proposal.memories
+    *others, last = proposal.memories
     reason = prose(proposal.reason).stylize_before("bold")
     saving = muted(f"Accepting saves {plural(proposal.tokens, 'token')}, and changes no file.")
     if not others:
-        findings = lines(finding_row(finding, width) for finding in first.check.problems)
-        return paragraphs([reason, _card(first, prose(first.text), False, now), findings, saving])
+        return paragraphs([reason, _card(last, prose(last.text), False, now), saving])
+    kept, dropped = contrasted(others[0].text, last.text, "bold underline $warning")
+    cards = [_card(others[0], kept, True, now), _card(last, dropped, False, now)]
     column = (width - _GUTTER.cell_length) // 2
-    comparisons = []
-    for other in others:
-        kept, dropped = contrasted(first.text, other.text, "bold underline $warning")
-        cards = _card(first, kept, True, now), _card(other, dropped, False, now)
-        comparisons.append(in_columns(cards, column, _GUTTER))
-    return paragraphs([reason, *comparisons, saving])
+    return paragraphs([reason, in_columns(cards, column, _GUTTER), saving])
 
 
 def _card(memory: Memory, text: Content, kept: bool, now: int) -> Content:

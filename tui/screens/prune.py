@@ -9,7 +9,7 @@ from textual.content import Content
 
 from aimem.store import Memory, Refused
 from aimem.store.base.text import plural
-from aimem.store.upkeep.api import Proposal
+from aimem.store.upkeep.proposals import Proposal
 from aimem.tui.dialogs.text_form import TextForm
 from aimem.tui.fixes import fix_memories
 from aimem.tui.look.badges import MARKED
