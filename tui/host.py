@@ -32,7 +32,9 @@ _TONES: dict[Tone, tuple[str, str]] = {
 }
 
 
-def start(owner: DOMNode, group: str, work: Callable[[], Coroutine[None, None, None]]) -> Worker[None]:
+def start(
+    owner: DOMNode, group: str, work: Callable[[], Coroutine[None, None, None]]
+) -> Worker[None]:
     """Run work in a worker, which ends when its owner does."""
     return owner.run_worker(work, group=group)
 
