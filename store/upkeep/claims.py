@@ -1,7 +1,9 @@
 """Reduces a statement to what it claims: its telling words, and which of them it denies."""
 
 import re
+from collections.abc import Iterator
 from functools import lru_cache
+from itertools import chain
 from typing import NamedTuple
 
 _READ = 4000
@@ -21,22 +23,39 @@ _DENIALS = frozenset(
 )
 _FILLERS = """
     a an the this that these those it its it's is are be been being was were do does we you your our
-    i they them of to in on at for from by with as and also then than that's there here which
+    i they them of to in on at for from by with as and also then than that's there here which over
     please always must should shall will can may need needs just simply very really make sure ensure
     remember note important all any each every have has use uses used using prefer via into when
 """
 _FILLER = frozenset(_FILLERS.split())
+_SILENT = _FILLER | _DENIALS | _CLAUSE_ENDS
+_NONE: frozenset[str] = frozenset()
 
 
 class Claim(NamedTuple):
+    text: str
     sequence: tuple[str, ...]  # The telling words, stemmed, in order.
     words: frozenset[str]
     denied: frozenset[str]  # Those that appear only after a "not", "never" or the like.
-    literals: tuple[str, ...]  # Code, numbers and paths, where a small difference is a real one.
+
+    def code(self) -> list[str]:
+        """What it says between backticks."""
+        return _CODE.findall(self.text)
+
+    def literals(self) -> list[str]:
+        """Its code, numbers and paths, in order. A small difference in one is a real one."""
+        code = set(read_claim(" ".join(self.code())).words)
+        return [
+            word
+            for word in dict.fromkeys(self.sequence)
+            if word in code or word[0] == "-" or not re.sub("['-]", "", word).isalpha()
+        ]
 
 
 @lru_cache(maxsize=2**16)
 def _stems(token: str) -> tuple[str, ...]:
+    if token in _SILENT:
+        return ()
     if _UNSPACED.match(token):
         return tuple(token[n : n + 2] for n in range(max(len(token) - 1, 1)))
     if not (token.isascii() and token.isalpha()):
@@ -55,23 +74,19 @@ def stem(word: str) -> str:
 
 
 def read_claim(text: str) -> Claim:
-    text = text[:_READ].casefold().replace("’", "'").replace("postgresql", "postgres")
-    code = frozenset(_TOKEN.findall(" ".join(_CODE.findall(text))))
-    sequence: list[str] = []
-    asserted: set[str] = set()
-    literals: dict[str, None] = {}
-    denying, prefers = False, "prefer" in text
-    for token in _TOKEN.findall(text):
-        if token in _CLAUSE_ENDS:
-            denying = False
-        elif token in _DENIALS or (prefers and token == "over"):
-            denying = True
-        elif token not in _FILLER or token in code:
-            stems = _stems(token)
-            sequence += stems
-            if not denying:
-                asserted.update(stems)
-            if token in code or not token.replace("-", "").replace("'", "").isalpha():
-                literals[stems[0]] = None
+    text = text[:_READ]
+    tokens = _TOKEN.findall(text.casefold().replace("’", "'").replace("postgresql", "postgres"))
+    sequence = tuple(chain.from_iterable(map(_stems, tokens)))
     words = frozenset(sequence)
-    return Claim(tuple(sequence), words, words - asserted, tuple(literals))
+    denials = _DENIALS | {"over"} if "prefer" in tokens else _DENIALS
+    if denials.isdisjoint(tokens):
+        return Claim(text, sequence, words, _NONE)
+    return Claim(text, sequence, words, words.difference(_asserted(tokens, denials)))
+
+
+def _asserted(tokens: list[str], denials: frozenset[str]) -> Iterator[str]:
+    denying = False
+    for token in tokens:
+        denying = token in denials or (denying and token not in _CLAUSE_ENDS)
+        if not denying:
+            yield from _stems(token)

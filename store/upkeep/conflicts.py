@@ -11,10 +11,10 @@ from aimem.store.upkeep.duplicates import overlap
 _LONGEST = 20  # Telling words. Longer statements that differ in one are seldom about that one.
 _MOST_VALUES = 3  # More is a numbered series, not a disagreement.
 _OVERLAP_OF_OPPOSITES = 0.75
-_NUMBER = re.compile(r"v?\d+(?:[.,]\d+)*[a-z]{0,3}\+?")
-_NUMBERS_A_SERIES = {stem(w) for w in ("step", "phase", "part", "item", "note", "example", "issue")}
+_NUMBER = re.compile(r"v?\d+(?:[.,]\d+)*(?:[smhdx]|ms|[kmg]i?b?|\.x)?\+?")
+_NUMBERS_A_SERIES = {stem(w) for w in ("step", "phase", "part", "item", "example", "issue")}
 _SETTING = re.compile(
-    r"(?P<subject>[^\n=]{1,80}?)(?: (?:is|are|defaults to|lives in|runs on) | ?= ?)"
+    r"(?P<subject>[^\n=:]{1,80}?)(?: (?:is|are|defaults to|lives in|runs on) | ?= ?)"
     r"(?P<value>`[^`]+`|[A-Z][\w+#.-]*|\w+[./-][\w./-]+)\.?"
 )
 # A project picks one of each.
@@ -42,19 +42,19 @@ def are_opposite(one: Claim, other: Claim) -> bool:
     if one.denied == other.denied or overlap(one, other) < _OVERLAP_OF_OPPOSITES:
         return False
     smaller, larger = sorted((one, other), key=lambda claim: len(claim.words))
-    if not smaller.words <= larger.words or (larger.words - smaller.words) & set(larger.literals):
+    if not smaller.words <= larger.words or (larger.words - smaller.words) & set(larger.literals()):
         return False
     if smaller.denied and larger.denied:  # "A, not B" against "B, not A".
         return smaller.denied.isdisjoint(larger.denied) and smaller.words == larger.words
     return bool((smaller.denied or larger.denied) & smaller.words)
 
 
-def rival_values(texts: Sequence[str], claims: Sequence[Claim]) -> Iterator[tuple[int, int]]:
+def rival_values(claims: Sequence[Claim]) -> Iterator[tuple[int, int]]:
     """The positions of statements that are alike but for one value."""
     by_subject: dict[object, dict[str, list[int]]] = defaultdict(dict)
-    for n, (text, claim) in enumerate(zip(texts, claims, strict=True)):
+    for n, claim in enumerate(claims):
         if 2 <= len(claim.sequence) <= _LONGEST:
-            for subject, value in _readings(text, claim):
+            for subject, value in _readings(claim):
                 by_subject[subject].setdefault(value, []).append(n)
     for by_value in by_subject.values():
         if 2 <= len(by_value) <= _MOST_VALUES:
@@ -62,21 +62,20 @@ def rival_values(texts: Sequence[str], claims: Sequence[Claim]) -> Iterator[tupl
                 yield these[0], those[0]
 
 
-def _readings(text: str, claim: Claim) -> Iterator[tuple[object, str]]:
+def _readings(claim: Claim) -> Iterator[tuple[object, str]]:
     """Each way to read the statement as a subject and its value."""
     words = claim.sequence
     for word in claim.words - claim.denied:
-        kind = _FAMILY.get(word) or ("number" if _is_quantity(word, words) else None)
-        if kind:
-            yield (kind, claim.words - {word}, claim.denied), word
-    if not claim.denied and (setting := _SETTING.fullmatch(text)):
+        if word in _FAMILY or (not word.isalpha() and _is_quantity(word, words)):
+            yield (_FAMILY.get(word), claim.words - {word}, claim.denied), word
+    if not claim.denied and (setting := _SETTING.fullmatch(claim.text)):
         subject = setting["subject"].casefold().removeprefix("the ").removeprefix("our ")
         if subject not in ("this", "it", "these", "they", "there", "that"):
             yield subject, setting["value"].strip("`.").casefold()
 
 
 def _is_quantity(word: str, words: tuple[str, ...]) -> bool:
-    if word.isalpha() or not _NUMBER.fullmatch(word):
+    if not _NUMBER.fullmatch(word):
         return False
     position = words.index(word)
     return not position or words[position - 1] not in _NUMBERS_A_SERIES

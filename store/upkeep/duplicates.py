@@ -2,14 +2,15 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
+from itertools import chain
 from math import ceil
 
 from aimem.store.upkeep.claims import Claim
 
 _OVERLAP = 0.6  # Of two statements' telling words, the share that both must have.
-_OVERLAP_IF_REWORDED = 0.8  # The same, where each has words that the other lacks.
+_IF_REWORDED = 0.8  # The same, where each has words that the other lacks.
 _FEWEST_WORDS = 3  # Fewer must be the very same words.
-_LOOKED_BACK = 40  # Statements tried for each word, so that a template costs linear time.
+_LOOKED_BACK = 25  # Statements tried for each word, so that a template costs linear time.
 _SHORTEST_MISTYPED = 5
 
 
@@ -24,9 +25,10 @@ def similar_pairs(claims: Sequence[Claim]) -> Iterator[tuple[int, int]]:
     Two sets that overlap this much must share one of the few rarest words of each, so only
     those are indexed (prefix filtering), the smallest sets first.
     """
-    frequency = Counter(word for claim in claims for word in claim.words)
-    rank = {word: n for n, word in enumerate(sorted(frequency, key=lambda w: (frequency[w], w)))}
     sets = [claim.words for claim in claims]
+    frequency = Counter(chain.from_iterable(sets))
+    rank = {word: n for n, word in enumerate(sorted(frequency, key=lambda w: (frequency[w], w)))}
+    least = _OVERLAP / (1 + _OVERLAP) - 1e-9  # The same share, of the two sizes added together.
     index: dict[str, list[int]] = defaultdict(list)
     for n in sorted(range(len(sets)), key=lambda n: len(sets[n])):
         words, size = sets[n], len(sets[n])
@@ -34,12 +36,13 @@ def similar_pairs(claims: Sequence[Claim]) -> Iterator[tuple[int, int]]:
         candidates: set[int] = set()
         for word in rarest[: size - ceil(_OVERLAP * size) + 1]:
             candidates.update(index[word][-_LOOKED_BACK:])
-        for other in sorted(candidates):
-            shared = len(words & sets[other])
-            if shared >= _OVERLAP * (size + len(sets[other]) - shared):
-                yield other, n
+        yield from sorted(
+            (other, n)
+            for other in candidates
+            if len(words & sets[other]) >= least * (size + len(sets[other]))
+        )
         # Every later set is at least as large, which allows a shorter prefix here.
-        for word in rarest[: size - ceil(2 * _OVERLAP / (1 + _OVERLAP) * size) + 1]:
+        for word in rarest[: size - ceil(2 * least * size) + 1]:
             index[word].append(n)
 
 
@@ -50,27 +53,24 @@ def say_the_same(smaller: Claim, larger: Claim) -> bool:
         return False
     if len(smaller.words) < _FEWEST_WORDS:
         return smaller.sequence == larger.sequence
-    lacking, added = smaller.words - shared, larger.words - shared
-    if _literals_differ(smaller, larger, added):
-        return False
-    unmatched = [word for word in lacking if not any(_is_typo(word, other) for other in added)]
-    if not unmatched:
-        return True
+    added = larger.words - shared
+    lacking = [w for w in smaller.words - shared if not any(_is_typo(w, other) for other in added)]
     # One word put for another is how parallel statements differ: "unit tests", "browser tests".
-    swaps_one = len(unmatched) == len(added) == 1
-    return not swaps_one and overlap(smaller, larger) >= _OVERLAP_IF_REWORDED
+    if lacking and (len(lacking) == len(added) == 1 or overlap(smaller, larger) < _IF_REWORDED):
+        return False
+    return not _literals_differ(smaller, larger)
 
 
-def _literals_differ(smaller: Claim, larger: Claim, added: frozenset[str]) -> bool:
-    if not larger.words.issuperset(smaller.literals):
+def _literals_differ(smaller: Claim, larger: Claim) -> bool:
+    these, those = set(smaller.code()), set(larger.code())
+    if these - those and those - these:  # `make test` and `make test --all` are two commands.
         return True
-    if smaller.literals and not added.isdisjoint(larger.literals):
-        return True  # `make test` and `make test --all` are two commands.
-    both = set(smaller.literals) & set(larger.literals)
+    own, others = smaller.literals(), larger.literals()
+    if not larger.words.issuperset(own):
+        return True
+    both = set(own) & set(others)
     # "Copy `a` to `b`" is not "copy `b` to `a`", though a clause may move to the front.
-    swapped = [w for w in smaller.literals if w in both] != [
-        w for w in larger.literals if w in both
-    ]
+    swapped = [word for word in own if word in both] != [word for word in others if word in both]
     return swapped and _frame(smaller, both) == _frame(larger, both)
 
 

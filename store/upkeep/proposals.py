@@ -126,8 +126,7 @@ def pairs(memories: Sequence[Memory]) -> Iterator[Proposal]:
 
 
 def _near_pairs(memories: Sequence[Memory]) -> Iterator[Proposal]:
-    texts = [memory.text for memory in memories]
-    claims = [read_claim(text) for text in texts]
+    claims = [read_claim(memory.text) for memory in memories]
     repeated: set[int] = set()
     for smaller, larger in duplicates.similar_pairs(claims):
         if conflicts.are_opposite(claims[smaller], claims[larger]):
@@ -149,7 +148,7 @@ def _near_pairs(memories: Sequence[Memory]) -> Iterator[Proposal]:
                 repeated.add(drop)
                 reason = f"Nearly the same words{_where(memories[keep])}."
                 yield _proposal("duplicate", reason, memories[keep], memories[drop])
-    for one, other in conflicts.rival_values(texts, claims):
+    for one, other in conflicts.rival_values(claims):
         yield from _conflict("One subject has two values", memories[one], memories[other])
 
 
