@@ -16,8 +16,8 @@ from aimem.store.base.home import Home
 
 # Seconds from the start, which leave room for Python's own within the promised two.
 _LOCK_WAIT = 0.3
-_WRITE_UNTIL = 0.6
-_VERIFY_UNTIL = 1.1
+_WRITE_UNTIL = 0.8
+_VERIFY_UNTIL = 1.2
 _GIVE_UP = 1.6
 
 
@@ -84,8 +84,6 @@ class _Run:
             self.stage = "reading and checking memories"
             texts = [store.sessions.context_for(e, self._started + _VERIFY_UNTIL) for e in events]
             self.reply = vendor.reply(payload, "\n".join(filter(None, texts)))
-            self.stage = "writing captures"
-            store.sessions.flush(self._started + _VERIFY_UNTIL)
 
     def _capture(self, store: Store, event: SessionEvent) -> None:
         try:

@@ -16,6 +16,8 @@ Step = str | int
 
 
 class _Syntax(Protocol):
+    """A module for one format. The text that it edits is empty, or ends in a bare newline."""
+
     def load(self, text: str) -> Any: ...
     def put(self, text: str, path: Sequence[Step], value: Any) -> str: ...
     def remove(self, text: str, path: Sequence[Step]) -> str: ...
@@ -34,9 +36,13 @@ def parse(path: Path, text: str) -> dict[str, Any]:
 def rewrite(path: Path, text: str, wanted: dict[str, Any]) -> str:
     """The text, changed to hold the wanted data. The result is read back, to be sure."""
     edits = list(_edits((), parse(path, text), wanted))
+    if not edits:
+        return text
     syntax, body = _syntax(path), text.removeprefix(_BOM)
     uses_crlf = 0 < body.count("\r\n") == body.count("\n")
     body = body.replace("\r\n", "\n") if uses_crlf else body
+    is_unended = body[-1:] not in ("", "\n")
+    body += "\n" * is_unended
     try:
         for keys, value in edits:
             body = syntax.remove(body, keys) if value is _REMOVED else syntax.put(body, keys, value)
@@ -48,9 +54,9 @@ def rewrite(path: Path, text: str, wanted: dict[str, Any]) -> str:
             f"Cannot change {path} without disturbing the rest of it. "
             f"Write `{edits[0][0][0]}` there in the plain, nested way, and try again."
         )
-    return (_BOM if text.startswith(_BOM) else "") + (
-        body.replace("\n", "\r\n") if uses_crlf else body
-    )
+    body = body.removesuffix("\n") if is_unended else body
+    body = body.replace("\n", "\r\n") if uses_crlf else body
+    return _BOM + body if text.startswith(_BOM) else body
 
 
 def _syntax(path: Path) -> _Syntax:

@@ -39,7 +39,7 @@ def load(text: str) -> Any:
 def put(text: str, path: Sequence[Step], value: Any) -> str:
     """Replace the value at the path, or add it at the end of its container."""
     if not _plain(text).strip():
-        text += "\n{}\n" if text.strip() and not text.endswith("\n") else "{}\n"
+        text += "{}\n"
     box = _container(text, path[:-1])
     unit = found[1] if (found := re.search(r'(?m)^([ \t]+)"', text)) else "  "
     outer = _indent_at(text, box.opening)

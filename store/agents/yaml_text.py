@@ -3,7 +3,10 @@
 from __future__ import annotations
 
 import io
-from collections.abc import Callable, Sequence
+import json
+import re
+from collections.abc import Sequence
+from textwrap import dedent, indent
 from typing import Any
 
 from ruamel.yaml import YAML, YAMLError
@@ -25,49 +28,65 @@ def load(text: str) -> Any:
 def put(text: str, path: Sequence[Step], value: Any) -> str:
     """Replace the value at the path, or add it at the end of its container."""
     nodes, last = _nodes(text, path[:-1]), path[-1]
-    parent = nodes[-1]
+    parent, member = nodes[-1], {last: value} if isinstance(last, str) else [value]
     if parent is None:
-        return _with_lines(text, len(text), _block({last: value}, 0))
+        return text + _block(member, 0)
     if parent.flow_style:
-        return _in_flow(text, nodes, path, lambda box: _assign(box, last, value))
+        if not parent.value and len(nodes) > 1 and not nodes[-2].flow_style:
+            return put(text, path[:-1], member)
+        return _put_in_brackets(text, parent, last, value)
     column = _column(text, parent)
-    lines = _block({last: value} if isinstance(last, str) else [value], column)
-    if span := _span(text, parent, last):
-        old = text[span[0] : span[1]]
-        return text[: span[0]] + old[:column] + lines[column:] + text[span[1] :]
-    return _with_lines(text, len(text) if len(nodes) == 1 else _line_end(text, _end(parent)), lines)
+    lines = _block(member, column)
+    first, old = _child(parent, last)
+    if first is None:
+        at = len(text) if len(nodes) == 1 else _line_end(text, _end(parent))
+        return text[:at] + lines + text[at:]
+    start, end = _lines_of(text, first, old)
+    on_one_line = old.value != "" and old.end_mark.line == first.start_mark.line
+    if comment := re.match(
+        r":?([ \t]+#.*)", text[(old if on_one_line else first).end_mark.index :]
+    ):
+        lines = lines.replace("\n", f"{comment[1]}\n", 1)
+    return text[: start + column] + lines[column:] + text[end:]
 
 
 def remove(text: str, path: Sequence[Step]) -> str:
-    nodes = _nodes(text, path[:-1])
-    parent = nodes[-1]
+    parent = _nodes(text, path[:-1])[-1]
+    first, value = _child(parent, path[-1])
     if parent.flow_style:
-        return _in_flow(text, nodes, path, lambda box: box.pop(path[-1]))
+        before = text[: first.start_mark.index].rstrip()
+        after = text[_end(value) :]
+        return before[:-1] + after if before.endswith(",") else before + after.lstrip(", ")
     if len(parent.value) == 1 and len(path) > 1:
         return put(text, path[:-1], {} if isinstance(parent, MappingNode) else [])
-    start, end = _span(text, parent, path[-1]) or (0, 0)
+    start, end = _lines_of(text, first, value)
     return text[:start] + text[end:]
 
 
-def _yaml(*, flow: bool = False) -> YAML:
+def _put_in_brackets(text: str, parent: Any, key: Step, value: Any) -> str:
+    written = json.dumps(value, ensure_ascii=False)
+    if old := _child(parent, key)[1]:
+        return text[: old.start_mark.index] + written + text[_end(old) :]
+    written = f"{json.dumps(key)}: {written}" if isinstance(key, str) else written
+    before = text[: _end(parent) - 1].rstrip()
+    return (
+        before + ("" if before.endswith(("[", "{", ",")) else ", ") + written + text[len(before) :]
+    )
+
+
+def _yaml() -> YAML:
     yaml = YAML(typ="safe", pure=True)
-    yaml.default_flow_style = flow
+    yaml.default_flow_style = False
     yaml.width = 2**16
     yaml.indent(mapping=2, sequence=4, offset=2)
     yaml.representer.sort_base_mapping_type_on_output = False
     return yaml
 
 
-def _dump(value: Any, *, flow: bool) -> str:
-    stream = io.StringIO()
-    _yaml(flow=flow).dump(value, stream)
-    return stream.getvalue()
-
-
 def _block(value: Any, column: int) -> str:
-    from textwrap import dedent, indent
-
-    return indent(dedent(_dump(value, flow=False)).replace(": null\n", ":\n"), " " * column)
+    stream = io.StringIO()
+    _yaml().dump(value, stream)
+    return indent(dedent(stream.getvalue()).replace(": null\n", ":\n"), " " * column)
 
 
 def _nodes(text: str, path: Sequence[Step]) -> list[Any]:
@@ -86,11 +105,8 @@ def _child(parent: Any, key: Step) -> tuple[Any, Any]:
     return next((pair for pair in parent.value if pair[0].value == key), (None, None))
 
 
-def _span(text: str, parent: Any, key: Step) -> tuple[int, int] | None:
+def _lines_of(text: str, first: Any, value: Any) -> tuple[int, int]:
     """The whole lines that a member takes."""
-    first, value = _child(parent, key)
-    if first is None:
-        return None
     end = first.end_mark.index if value.value == "" else _end(value)
     return text.rfind("\n", 0, first.start_mark.index) + 1, _line_end(text, end)
 
@@ -104,7 +120,7 @@ def _end(node: Any) -> int:
 
 
 def _line_end(text: str, position: int) -> int:
-    return text.find("\n", position - 1) + 1 or len(text)
+    return text.find("\n", position - 1) + 1
 
 
 def _column(text: str, parent: Any) -> int:
@@ -112,29 +128,3 @@ def _column(text: str, parent: Any) -> int:
         return int(parent.value[0][0].start_mark.column)
     dash = text.rfind("-", 0, parent.value[0].start_mark.index)
     return dash - text.rfind("\n", 0, dash) - 1
-
-
-def _with_lines(text: str, at: int, lines: str) -> str:
-    return text[:at] + ("\n" if text[:at] and text[at - 1] != "\n" else "") + lines + text[at:]
-
-
-def _in_flow(
-    text: str, nodes: list[Any], path: Sequence[Step], change: Callable[[Any], object]
-) -> str:
-    """Change a container that is written in brackets, by writing it again."""
-    box = load(text)
-    for key in path[:-1]:
-        box = box[key]
-    was_empty = not box
-    change(box)
-    if was_empty and len(nodes) > 1 and not nodes[-2].flow_style:
-        return put(text, path[:-1], box)
-    start, end = nodes[-1].start_mark.index, nodes[-1].end_mark.index
-    return text[:start] + _dump(box, flow=True).strip() + text[end:]
-
-
-def _assign(box: Any, key: Step, value: Any) -> None:
-    if isinstance(box, list) and key == len(box):
-        box.append(value)
-    else:
-        box[key] = value
