@@ -316,6 +316,7 @@ class Store:
     def handoffs(self) -> Handoffs:
         from aimem.store.brief.handoffs import Handoffs
 
+        self.sessions.flush()
         return Handoffs(self._fresh())
 
     @property
@@ -358,6 +359,7 @@ class Store:
     def tasks(self) -> Tasks:
         from aimem.store.upkeep.tasks import Tasks
 
+        self.sessions.flush()
         return Tasks(self._fresh())
 
     @property

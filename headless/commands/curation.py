@@ -1,5 +1,9 @@
 """The commands that show or change memories by id."""
 
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
 from aimem.headless.call import Call, say_json
 from aimem.headless.command import ID, IDS, argument, command
 from aimem.headless.commands.adding import TASK, TIER, WHY, read_text
@@ -7,6 +11,9 @@ from aimem.headless.views.memories import print_in_full
 from aimem.store import InvalidInput
 from aimem.store.base.json_form import memory_json
 from aimem.store.base.model import RELATIONS
+
+if TYPE_CHECKING:
+    from aimem.store.sources.api import Plan
 
 
 @command(ID, example="aimem show ctx_7k2m")
@@ -28,6 +35,7 @@ def show(call: Call) -> None:
         "--topic", action="append", help='replace the topics; repeat it for more, "" for none'
     ),
     TASK,
+    argument("--write", action="store_true", help="put the new text into its source file too"),
     example='aimem edit ctx_7k2m --text "Sessions expire after 14 days"',
 )
 def edit(call: Call) -> None:
@@ -41,7 +49,18 @@ def edit(call: Call) -> None:
     others = {"rationale": args.why, "tier": args.tier, "topics": args.topic, "task": args.task}
     if text is None and all(value is None for value in others.values()):
         raise InvalidInput("Say what to change: --text, --why, --tier, --topic or --task.")
-    call.print_changed([call.store.edit(args.id, text=text, **others)])
+    if args.write:
+        _write(call, call.store.sources.plan_edit(args.id, text, **others))
+    else:
+        call.print_changed([call.store.edit(args.id, text=text, **others)])
+
+
+def _write(call: Call, plan: Plan) -> None:
+    call.show_diff(plan.diff)
+    if not plan.paths or call.agrees(f"Change {', '.join(plan.paths)}?"):
+        call.print_changed(call.store.sources.apply(plan))
+    else:
+        call.print_memories([])
 
 
 @command(
@@ -79,11 +98,18 @@ def confirm(call: Call) -> None:
 @command(
     IDS,
     argument("--in", dest="after", metavar="DURATION", help="later: after 7d, say, or on a date"),
+    argument("--write", action="store_true", help="take their lines out of their source files too"),
     example="aimem expire ctx_7k2m --in 7d",
 )
 def expire(call: Call) -> None:
     """Stop serving memories, now or later."""
-    call.print_changed(call.store.expire(*call.args.ids, after=call.args.after))
+    args = call.args
+    if not args.write:
+        call.print_changed(call.store.expire(*args.ids, after=args.after))
+    elif args.after:
+        raise InvalidInput("A file cannot be changed later. Give --in or --write, not both.")
+    else:
+        _write(call, call.store.sources.plan_removal(args.ids))
 
 
 @command(IDS, example="aimem restore ctx_7k2m")
