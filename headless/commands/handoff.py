@@ -7,7 +7,7 @@ from pathlib import Path
 
 from aimem.headless.call import Call, note, say, say_json
 from aimem.headless.command import argument, command
-from aimem.headless.commands.adding import note_what_waits, read_text
+from aimem.headless.commands.adding import read_text
 from aimem.store import InvalidInput
 from aimem.store.agents.identity import AGENTS
 
@@ -34,14 +34,20 @@ def handoff(call: Call) -> None:
         return
     brief = handoffs.preview(draft)
     size = f"{brief.tokens:,} of {brief.budget:,} tokens"
+    if not call.wants_json:
+        say(brief.text)
+    elif args.dry_run:
+        say_json({"to": draft.to, "text": brief.text, "tokens": brief.tokens})
     if args.dry_run:
-        say_json({"to": draft.to, "text": brief.text}) if call.wants_json else say(brief.text)
         note(f"Nothing was sent ({size}).")
         return
     sent = handoffs.send(draft)
-    call.print_memories([sent]) if call.wants_json else say(brief.text)
-    note(f"{sent.id} waits for the next fresh session of {draft.to or 'any agent'} ({size}).")
-    note_what_waits([sent])
+    if call.wants_json:
+        call.print_memories([sent])
+    if sent.state == "held":
+        note(f"Held until the user runs `aimem approve {sent.id}`.")
+    else:
+        note(f"{sent.id} waits for the next fresh session of {draft.to or 'any agent'} ({size}).")
 
 
 def _run(argv: list[str], directory: Path) -> None:

@@ -42,9 +42,17 @@ def session_brief(ctx: Context, *, fresh: bool, deadline: float | None = None) -
     """
     agent = delivery.reader(ctx.actor.name)
     handoff = delivery.for_session(ctx, agent, fresh=fresh, deadline=deadline)
-    brief = Composer(ctx, agent, ctx.settings.budget, deadline=deadline).compose(handoff)
+    brief = Composer(ctx, agent, session_budget(ctx, agent), deadline=deadline).compose(handoff)
     is_silent = not (handoff or brief.memories or brief.left_out)
     return brief._replace(text="", tokens=0) if is_silent else brief
+
+
+def session_budget(ctx: Context, agent: str | None) -> int:
+    """The budget, but never more than the agent takes whole from a hook."""
+    from aimem.store.agents.registry import VENDORS
+
+    vendor = VENDORS.get(agent or "")
+    return min(ctx.settings.budget, vendor.most_tokens) if vendor else ctx.settings.budget
 
 
 class Composer:

@@ -9,7 +9,7 @@ from aimem.store.base.errors import InvalidInput, Refused
 from aimem.store.base.model import Link, Memory
 from aimem.store.base.times import WEEK
 from aimem.store.brief import delivery
-from aimem.store.brief.composing import Composer
+from aimem.store.brief.composing import Composer, session_budget
 from aimem.store.brief.drafting import gather
 from aimem.store.brief.handoff import (
     NO_NOTE,
@@ -50,7 +50,8 @@ class Handoffs(Part):
     def preview(self, handoff: Handoff) -> Brief:
         """The whole brief that the receiving agent would get, were it to start now."""
         ctx, handoff = self._ctx, self._ready(handoff)
-        return Composer(ctx, handoff.to, ctx.settings.budget).compose(handoff, record_use=False)
+        composer = Composer(ctx, handoff.to, session_budget(ctx, handoff.to))
+        return composer.compose(handoff, record_use=False)
 
     def send(self, handoff: Handoff) -> Memory:
         """Leave it for the agent's next fresh session, in place of one that still waits."""

@@ -1,0 +1,27 @@
+"""`aimem mcp`."""
+
+import gc
+import os
+from contextlib import closing
+
+from aimem.headless.call import Call
+from aimem.headless.command import command
+from aimem.store import Store
+
+
+@command(example="aimem mcp --agent codex")
+def mcp(call: Call) -> None:
+    """Serve memory to an agent over MCP, on standard input and output.
+
+    The agent starts this itself, once `aimem install` has wired it up.
+    """
+    gc.disable()  # Clients wait only briefly for the start, most of which is this import.
+    from aimem.headless.mcp.server import serve
+    from aimem.headless.mcp.service import Service
+
+    gc.freeze()
+    gc.enable()
+    args = call.args
+    agent = args.agent or os.environ.get("AIMEM_AGENT")
+    with closing(Service(lambda: Store.open(args.directory, home=args.home), agent)) as service:
+        serve(service)
