@@ -2,6 +2,8 @@
 
 from aimem.headless.call import Call, note, say_json
 from aimem.headless.command import IDS, command
+from aimem.store import Memory
+from aimem.store.base.json_form import memory_json
 from aimem.store.base.text import count_memories, one_line
 
 _PREVIEW_WIDTH = 100
@@ -29,6 +31,10 @@ def purge(call: Call) -> None:
     done = call.store.purge(*call.args.ids)
     purged = done.memories + done.copies
     if call.wants_json:
-        say_json([{"context_id": memory.id, "purged": True} for memory in purged])
+        say_json([memory_json(blank) | {"purged": True} for blank in map(_blank, purged)])
     else:
         call.print_table(("Id", "State"), [(memory.id, "purged") for memory in purged])
+
+
+def _blank(memory: Memory) -> Memory:
+    return Memory(memory.id, "", memory.tier, "expired", workspace=memory.workspace)

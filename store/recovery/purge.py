@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import contextmanager
 from typing import NamedTuple
 
 from aimem.store.base.errors import UnknownMemory
@@ -44,34 +43,30 @@ def plan_purge(ctx: Context, ids: Sequence[str]) -> PurgePlan:
 def purge(ctx: Context, ids: Sequence[str]) -> PurgePlan:
     with exclusively(ctx.home):
         plan = plan_purge(ctx, ids)
-        doomed = plan.memories + plan.copies
-        with _purging(Batch(ctx, PURGE, "final"), doomed):
-            pass
+        _carry_out(Batch(ctx, PURGE, "final"), plan.memories + plan.copies)
     return plan
 
 
-@contextmanager
-def following_purges(
-    ctx: Context, purged: Sequence[Subject], is_ours: Callable[[Subject], bool]
-) -> Iterator[None]:
-    """The transaction in which other devices' purges take effect, under the folder's lock.
+def follow_purges(ctx: Context, purged: Sequence[Subject], admit: Callable[[], None]) -> None:
+    """Obey other devices' purges, whose events `admit` makes count. The caller holds the lock.
 
     The copies that were made here go with them; each other device sees to its own.
     """
-    copies = filter(is_ours, find_quotes(ctx.db, _texts(ctx.db, purged)).copies)
-    with _purging(Batch(ctx, PURGE, "upkeep"), _memories(ctx.db, copies), purged):
-        yield
+    quotes = find_quotes(ctx.db, _texts(ctx.db, purged))
+    copies = [subject for subject in quotes.copies if _began_here(ctx.db, subject)]
+    _carry_out(Batch(ctx, PURGE, "upkeep"), _memories(ctx.db, copies), purged, admit)
 
 
-@contextmanager
-def _purging(
-    batch: Batch, memories: Sequence[Memory], already_purged: Sequence[Subject] = ()
-) -> Iterator[None]:
+def _carry_out(
+    batch: Batch,
+    memories: Sequence[Memory],
+    purged_elsewhere: Sequence[Subject] = (),
+    admit: Callable[[], None] = lambda: None,
+) -> None:
     ctx = batch.ctx
-    subjects = [*already_purged, *((memory.workspace, memory.id) for memory in memories)]
-    texts = [text for said in _texts(ctx.db, subjects).values() for text in said]
-    with erasing(ctx, texts):
-        yield
+    subjects = [*purged_elsewhere, *((memory.workspace, memory.id) for memory in memories)]
+    with erasing(ctx, [text for said in _texts(ctx.db, subjects).values() for text in said]):
+        admit()
         batch.record(Change.to(memory, PURGE, {}) for memory in memories)
         for workspace, ids in _by_workspace(subjects).items():
             erase(ctx, workspace, ids)
@@ -94,6 +89,11 @@ def _find(ctx: Context, id: str) -> Memory:
     if purged:
         raise UnknownMemory(f"{subject} has been purged already.")
     return _memories(ctx.db, [(workspace, subject)])[0]
+
+
+def _began_here(db: Database, subject: Subject) -> bool:
+    first = "SELECT id FROM event WHERE workspace = ? AND subject = ? ORDER BY seq LIMIT 1"
+    return not db.value(f"SELECT 1 FROM receipt WHERE event = ({first})", subject)
 
 
 def _by_workspace(subjects: Iterable[Subject]) -> dict[str, list[str]]:

@@ -28,9 +28,9 @@ class Branch(Table):
     workspace = TextField()
     url = TextField()
     name = TextField()
-    tip = TextField(null=True)  # Null if it must be read again even though it has not moved.
-    files = TextField()  # JSON: the blob id of each file that need not be read again.
-    foreign_to = TextField(null=True)  # Our root commits, when it proved to be another project's.
+    tip = TextField(null=True)
+    files = TextField()  # JSON.
+    foreign_to = TextField(null=True)
 
     class Meta:
         primary_key = CompositeKey("workspace", "url", "name")

@@ -1,0 +1,128 @@
+"""The devices that this store knows, itself among them."""
+
+from __future__ import annotations
+
+import platform
+from typing import Literal, NamedTuple
+
+from aimem.store.base.errors import InvalidInput
+from aimem.store.base.ids import random_token
+from aimem.store.context import Context
+from aimem.store.db.connection import Database
+from aimem.store.db.meta import meta
+from aimem.store.db.tables import core
+from aimem.store.db.tables import sync as tables
+from aimem.store.ledger.fields import clean_label
+from aimem.store.sync import keys
+
+Standing = Literal["this", "trusted", "untrusted", "revoked"]
+
+# The events that this store made, as against those that came under another's signature.
+MADE_HERE = "trusted AND NOT EXISTS (SELECT 1 FROM receipt WHERE receipt.event = event.id)"
+
+
+class Device(NamedTuple):
+    id: str
+    name: str  # What it calls itself. Only the fingerprint proves who it is.
+    fingerprint: str
+    standing: Standing
+    last_seen: int
+    held: int  # Memories with changes of its that wait for trust.
+
+
+class Signer(NamedTuple):
+    id: str
+    name: str
+    key: str
+    former: tuple[str, ...]
+    standing: Standing
+
+    @property
+    def is_trusted(self) -> bool:
+        return self.standing in ("this", "trusted")
+
+    def may_sign_for(self, device: str) -> bool:
+        return device == self.id or device in self.former
+
+
+def known_signers(db: Database) -> dict[str, Signer]:
+    table = tables.Device
+    rows = db.rows(table.select(table.id, table.name, table.key, table.former, table.standing))
+    return {
+        id: Signer(id, name, key, tuple(former.split()), standing)
+        for id, name, key, former, standing in rows
+    }
+
+
+def note_seen(ctx: Context, signer: Signer) -> None:
+    """Remember a device. Its key, former ids and standing stay as they were first recorded."""
+    table = tables.Device
+    seen = {"name": signer.name, "last_seen": ctx.now()}
+    row = signer._asdict() | {"former": " ".join(signer.former)} | seen
+    ctx.db.run(table.insert(row).on_conflict(conflict_target=[table.id], update=seen))
+
+
+def set_standing(db: Database, id: str, standing: Standing) -> None:
+    db.run(tables.Device.update(standing=standing).where(tables.Device.id == id))
+
+
+def list_devices(db: Database) -> list[Device]:
+    held = dict(
+        db.rows(
+            "SELECT signer, count(DISTINCT subject) FROM event CROSS JOIN receipt "
+            "ON receipt.event = event.id WHERE NOT trusted GROUP BY signer"
+        )
+    )
+    table = tables.Device
+    query = table.select(table.id, table.name, table.key, table.standing, table.last_seen)
+    return [
+        Device(id, name, keys.fingerprint(key), standing, last_seen, held.get(id, 0))
+        for id, name, key, standing, last_seen in db.rows(
+            query.order_by(table.standing != "this", table.name, table.id)
+        )
+    ]
+
+
+def find_device(db: Database, named: str) -> Device:
+    """By fingerprint, or by a prefix of its id. Never by name, which any device can claim."""
+    found = [
+        device
+        for device in list_devices(db)
+        if named == device.fingerprint or (named and device.id.startswith(named.lower()))
+    ]
+    if len(found) == 1:
+        return found[0]
+    if found:
+        raise InvalidInput(f"{named} begins {' and '.join(d.id for d in found)}. Give more of it.")
+    raise InvalidInput(
+        f"No known device has the id or fingerprint {named[:60]!r}. "
+        "Sync there and then here; `aimem trust` lists the devices."
+    )
+
+
+def this_device(ctx: Context, ids_in_use: set[str]) -> Signer:
+    """This store as a signer, with its key made if need be.
+
+    A store that was copied or restored without its key cannot sign for its id, which the
+    original may still be using. It takes a new id, and keeps the old among its former ones.
+    """
+    db, id = ctx.db, meta(ctx.db, "device")
+    name = clean_label(platform.node()[:64]) or "unnamed"
+    known, key = known_signers(db).get(id), keys.public_key(keys.key_file(ctx.home, id))
+    if known and known.key == key:
+        return known._replace(name=name)
+    former = {id}
+    if known or (key is None and id in ids_in_use):
+        id, key = random_token(), None
+    if key is None:
+        keys.make_key(keys.key_file(ctx.home, id))
+        key = str(keys.public_key(keys.key_file(ctx.home, id)))
+    with db.writing():
+        former |= {
+            row[0] for row in db.rows(f"SELECT DISTINCT device FROM event WHERE {MADE_HERE}")
+        }
+        signer = Signer(id, name, key, tuple(sorted(former - {id})), "this")
+        db.run(tables.Device.update(standing="trusted").where(tables.Device.standing == "this"))
+        db.run(core.Meta.update(value=id).where(core.Meta.key == "device"))
+        note_seen(ctx, signer)
+    return signer
