@@ -1,7 +1,7 @@
 """The search index, its word list and its vectors."""
 
 from peewee import BlobField, CompositeKey, IntegerField, TextField
-from playhouse.sqlite_ext import AutoIncrementField, FTS5Model, SearchField
+from playhouse import sqlite_ext  # type: ignore[import-untyped]
 
 from aimem.store.db.tables.table import Table
 
@@ -16,12 +16,12 @@ class SearchEntry(Table):
     repeated = TextField()
 
 
-class SearchText(FTS5Model):
+class SearchText(sqlite_ext.FTS5Model):  # type: ignore[misc]
     """Which entries hold each stem. It only splits at spaces: Python has done the rest."""
 
-    text = SearchField()
-    extra = SearchField()
-    repeated = SearchField()
+    text = sqlite_ext.SearchField()
+    extra = sqlite_ext.SearchField()
+    repeated = sqlite_ext.SearchField()
 
     class Meta:
         table_name = "search_text"
@@ -59,7 +59,7 @@ class SearchTag(Table):
 
 
 class SearchVector(Table):
-    id = AutoIncrementField()  # Never reused, so that a reader can fetch only what is new.
+    id = sqlite_ext.AutoIncrementField()  # Never reused, so a reader can fetch only what is new.
     number = IntegerField()
     model = TextField()
     passages = BlobField()  # A vector of signed bytes for each.

@@ -1,0 +1,62 @@
+"""What the headless commands load, seen from a real process."""
+
+import json
+import subprocess
+import sys
+
+import pytest
+
+HEAVY = {"textual", "rich", "mcp", "onnxruntime", "tokenizers", "numpy", "huggingface_hub"}
+ON_A_MISS = {"rapidfuzz", "pygments", "markdown_it", "ruamel", "subprocess"}
+RUN = """
+import sys
+from aimem.headless.cli import main
+code = main(sys.argv[2:], sys.argv[1])
+print("\\n", code, *{name.partition(".")[0] for name in sys.modules})
+"""
+
+
+@pytest.fixture
+def loaded(repo, aimem, tmp_path):
+    repo.commit({"AGENTS.md": "- Staging runs on port 8443, says `README.md`\n"})
+    aimem("add", "Staging needs a VPN")
+    (tmp_path / "aimem" / "settings.toml").write_text("semantic = true\n")
+
+    def run(*command):
+        prompt = {
+            "hook_event_name": "UserPromptSubmit",
+            "session_id": "s",
+            "prompt": "staging port",
+        }
+        done = subprocess.run(
+            [sys.executable, "-c", RUN, *command],
+            input=json.dumps(prompt | {"cwd": str(repo.root)}),
+            capture_output=True,
+            encoding="utf-8",
+        )
+        code, *modules = done.stdout.splitlines()[-1].split()
+        assert code == "0" and "peewee" in modules, done.stderr
+        return set(modules)
+
+    return run
+
+
+@pytest.mark.parametrize(
+    "command",
+    [
+        "aimem-tui --print",
+        "aimem-tui --print stagnig",
+        "aimem query staging --format json",
+        "aimem add Another",
+        "aimem verify",
+        "aimem hook claude",
+    ],
+)
+def test_a_headless_command_loads_neither_textual_rich_the_mcp_sdk_nor_a_model(loaded, command):
+    assert not loaded(*command.split()) & HEAVY
+
+
+@pytest.mark.parametrize("query", [(), ("staging",)])
+def test_a_read_of_an_unchanged_workspace_loads_no_parser(loaded, query):
+    loaded("aimem-tui", "--print", *query)
+    assert not loaded("aimem-tui", "--print", *query) & ON_A_MISS

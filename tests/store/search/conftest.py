@@ -1,0 +1,21 @@
+import pytest
+
+from aimem.store.ledger.batch import open_batch
+from aimem.store.memories.adding import Draft, add_to
+
+
+@pytest.fixture
+def found(store):
+    """The texts that a search gives, in order."""
+    return lambda query, **options: [memory.text for memory in store.search(query, **options)]
+
+
+@pytest.fixture
+def fill(store):
+    """Adds many notes at once."""
+
+    def add_all(texts, **fields):
+        with open_batch(store._ctx, "add", "import") as batch:
+            return [add_to(batch, Draft(text, **fields)) for text in texts]
+
+    return add_all
