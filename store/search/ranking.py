@@ -77,8 +77,8 @@ class Ranking:
                 self.estimates[number] *= _PINNED
 
     def by_estimate(self) -> list[int]:
-        """The row number of every match, the most promising first."""
-        return sorted(self.estimates, key=self.estimates.__getitem__)[::-1]
+        """The row number of every match, the most promising first and then the latest."""
+        return sorted(sorted(self.estimates), key=self.estimates.__getitem__)[::-1]
 
     def pools(self, where: Condition, size: int) -> Iterator[list[Hit]]:
         """Every match that meets the condition, in ever larger sorted pools, the best first."""

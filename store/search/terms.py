@@ -121,6 +121,8 @@ def _corrected(corpus: Corpus, word: str, *, complete: bool, alone: bool) -> Ter
     if not alone and typos.is_mistyped_stop_word(word):
         return Term(word, [])
     guesses = _likeliest(corpus, typos.corrections(corpus, word))
+    for pair in [] if guesses else typos.splits(corpus, word)[:_MOST_GUESSES]:
+        guesses.append(_form(corpus, " ".join(map(stem, pair)), " ".join(pair)))
     forms = _weighed(corpus, guesses, _CORRECTED)
     if complete and len(word) > _SHORTEST_CORRECTED:
         prefixes = typos.corrected_prefixes(corpus, word)[:_MOST_GUESSES]
@@ -133,7 +135,8 @@ def _likeliest(corpus: Corpus, guesses: list[str]) -> list[Form]:
     """The guesses that most memories have."""
     by_stem = {stem(word): word for word in reversed(guesses[: 4 * _MOST_GUESSES])}
     forms = [_form(corpus, found, word) for found, word in by_stem.items()]
-    return sorted(forms, key=lambda form: -len(form.postings))[:_MOST_GUESSES]
+    forms.sort(key=lambda form: -len(form.postings))
+    return [form for form in forms[:_MOST_GUESSES] if form.postings]
 
 
 def _form(corpus: Corpus, found: str, shown: str, *, prefix: bool = False) -> Form:

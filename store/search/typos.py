@@ -17,7 +17,15 @@ def corrections(corpus: Corpus, word: str) -> list[str]:
     """The listed words that are the fewest slips away, if that is few enough."""
     slips = 2 if len(word) >= _TWO_SLIPS_FROM else 1
     known = corpus.words_from(word[0], len(word) - slips, len(word) + slips)
-    return _closest(word, [*known, *corpus.listed(_with_another_start(word))], slips)
+    known += corpus.listed(_with_another_start(word))
+    return _closest(word, set(known) - {word}, slips)  # Another workspace may have listed it.
+
+
+def splits(corpus: Corpus, word: str) -> list[tuple[str, str]]:
+    """The pairs of listed words that it could be, run together."""
+    pairs = [(word[:place], word[place:]) for place in range(1, len(word))]
+    listed = set(corpus.listed([half for pair in pairs for half in pair]))
+    return [pair for pair in pairs if listed.issuperset(pair)]
 
 
 def corrected_prefixes(corpus: Corpus, typed: str) -> list[str]:
@@ -27,7 +35,7 @@ def corrected_prefixes(corpus: Corpus, typed: str) -> list[str]:
     for start in _with_another_start(typed):
         known += corpus.words_from(start, size, _LONGEST_WORD)
     sizes = (size - 1, size, size + 1) if size > 4 else (size, size + 1)
-    close = set(_closest(typed, {word[:end] for word in known for end in sizes}, 1))
+    close = set(_closest(typed, {word[:end] for word in known for end in sizes} - {typed}, 1))
     return sorted(prefix for prefix in close if prefix[:-1] not in close)
 
 
