@@ -12,12 +12,12 @@ from aimem.store.context import Context, Part
 from aimem.store.db.meta import revision
 from aimem.store.search import filters, graph
 from aimem.store.search.filters import Condition
-from aimem.store.search.finder import PINS_THEN_NEWEST
+from aimem.store.search.finder import NEWEST, PINS_THEN_NEWEST
 from aimem.store.search.graph import Related
 from aimem.store.search.listing import Listing
 from aimem.store.search.query import Query, parse
 from aimem.store.search.ranking import POOL, Ranking, judged
-from aimem.store.search.views import View, count_views, view_condition
+from aimem.store.search.views import WAITING, View, count_views, view_condition
 from aimem.store.verify.verdicts import known_statuses
 
 __all__ = ["SORTS", "Browser", "Listing", "Related", "Sort", "View"]
@@ -26,11 +26,12 @@ Sort = Literal["relevance", "newest", "oldest", "source", "status"]
 SORTS: tuple[Sort, ...] = get_args(Sort)
 _ORDERS: dict[Sort, str] = {
     "relevance": PINS_THEN_NEWEST,
-    "newest": "m.updated_at DESC, m.number DESC",
-    "oldest": "m.updated_at, m.number",
+    "newest": NEWEST,
+    "oldest": "m.updated_at, m.source_path, m.source_line, m.number",
     "source": "m.source_path IS NULL, m.source_path, m.source_line, m.number",
     "status": PINS_THEN_NEWEST,
 }
+_WITHOUT_WORDS: dict[str, Sort] = {"source": "source", "review": "status"}
 _ALL = View("all")
 # Each checkout has its own row for a mirrored statement: take this one's, else the oldest's.
 _EVERYWHERE = (
@@ -56,10 +57,9 @@ class Browser(Part):
         parsed, statuses = parse(query, ctx.now()), known_statuses(ctx)
         ranking = Ranking(ctx, parsed, semantic=semantic, everywhere=everywhere)
         where = _condition(ctx, parsed, view, statuses, everywhere)
-        in_file_order = order == "relevance" and view.kind == "source"
-        members = ctx.keep(_Selections).get(
-            revision(ctx.db), where, _ORDERS["source" if in_file_order else order]
-        )
+        if order == "relevance" and not ranking.has_words:
+            order = _WITHOUT_WORDS.get(view.kind, order)
+        members = ctx.keep(_Selections).get(revision(ctx.db), where, _ORDERS[order])
         numbers = members.ordered
         if ranking.has_words and order == "relevance":
             numbers = _by_relevance(ranking, members.unordered, statuses)
@@ -101,7 +101,7 @@ class _Selections:
 
     def __init__(self, ctx: Context) -> None:
         self._db = ctx.db
-        self.get = lru_cache(maxsize=2)(self._select)
+        self.get = lru_cache(maxsize=3)(self._select)
 
     def _select(self, _revision: int, where: Condition, order: str) -> _Selection:
         rows = f"SELECT m.number FROM memory AS m WHERE {where.sql} ORDER BY {order}"
@@ -140,6 +140,9 @@ def _by_relevance(
 
 
 def _worst_first(ctx: Context, numbers: Sequence[int], statuses: Mapping[str, Status]) -> list[int]:
+    """What waits for the user, then the worst verdicts."""
     rows = ctx.db.rows_in("SELECT number, id FROM memory WHERE id IN (*)", (), statuses)
     badness = {number: STATUSES.index(statuses[id]) for number, id in rows}
+    waiting = ctx.db.rows(f"SELECT m.number FROM memory AS m WHERE {WAITING.sql}")
+    badness |= {number: len(STATUSES) for (number,) in waiting}
     return sorted(numbers, key=lambda number: -badness.get(number, 0))

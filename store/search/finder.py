@@ -11,7 +11,9 @@ from aimem.store.search.query import Filter, parse
 from aimem.store.search.ranking import POOL, Hit, Ranking, judged
 from aimem.store.verify.verdicts import checked, is_withheld
 
-PINS_THEN_NEWEST = "m.pinned DESC, m.updated_at DESC, m.number DESC"
+# Statements that were mirrored together keep the order of their file.
+NEWEST = "m.updated_at DESC, m.source_path, m.source_line, m.number DESC"
+PINS_THEN_NEWEST = f"m.pinned DESC, {NEWEST}"
 _NO_LIMIT = 1 << 40
 
 
@@ -80,12 +82,16 @@ def best_verified(
 def _newest(ctx: Context, ranking: Ranking, where: Condition, size: int) -> Iterator[list[Hit]]:
     """With no words to rank by, the score only says whether a memory is pinned."""
     sql = (
-        "SELECT m.pinned, m.updated_at, m.number, m.id FROM memory AS m "
+        "SELECT m.pinned, m.number, m.id FROM memory AS m "
         f"WHERE {where.sql} ORDER BY {PINS_THEN_NEWEST} LIMIT ? OFFSET ?"
     )
     start = 0
     while rows := ctx.db.rows(sql, (*where.params, size, start)):
-        yield [Hit(*row) for row in rows if row[2] not in ranking.excluded]
+        yield [
+            Hit(pinned, -place, number, id)
+            for place, (pinned, number, id) in enumerate(rows, start)
+            if number not in ranking.excluded
+        ]
         if len(rows) < size:
             break
         start, size = start + size, size * 8

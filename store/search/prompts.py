@@ -17,7 +17,7 @@ from aimem.store.verify.verdicts import is_withheld
 
 _UNASKED = f"m.kind NOT IN {(*RAW_CAPTURES, 'handoff')}"
 _OVERLAP = 0.5
-_ALWAYS_RARE = 3  # Memories. In a larger store, a word is rare if this share of them has it:
+_ALWAYS_RARE = 10  # Memories. In a larger store, a word is rare if this share of them has it:
 _RARE_SHARE = 0.02
 
 

@@ -38,7 +38,7 @@ class Hit(NamedTuple):
     """Sorts worst first: of two equal scores, the later memory is the better."""
 
     score: float
-    updated_at: int
+    recency: int
     number: int
     id: str
     shares: Sequence[float] = ()  # What each of the scorer's labels added.

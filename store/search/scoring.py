@@ -8,7 +8,7 @@ from aimem.store.search.entries import LARGEST_SIZE, REPEATED, SIZE_BITS
 from aimem.store.search.terms import Term
 
 PASSAGE = 50  # Words. A longer memory is also scored by its best stretch of this many.
-_SATURATION = 1.2  # BM25's k1.
+_SATURATION = 0.9  # BM25's k1.
 _SIZE_EFFECT = 0.75  # BM25's b.
 _WHOLE_SHARE = 0.4  # Of a long memory's score; the rest is its best passage's.
 _PAIR = 0.3  # What two words add, beside the commoner one's weight, by standing together.

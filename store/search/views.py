@@ -9,7 +9,7 @@ from aimem.store.search import filters
 from aimem.store.search.filters import Condition
 
 _NEEDS_A_LOOK: tuple[Status, ...] = ("elsewhere", "changed", "moved", "gone")
-_WAITING = Condition("m.state = 'held' OR m.pending IS NOT NULL OR m.conflicted")
+WAITING = Condition("m.state = 'held' OR m.pending IS NOT NULL OR m.conflicted")
 _MOST_TOPICS = 20
 
 
@@ -30,7 +30,7 @@ def view_condition(
             return filters.negation(filters.active(now))
         case "review":
             flagged = filters.with_ids(id for id, s in statuses.items() if s in _NEEDS_A_LOOK)
-            return filters.all_of([filters.all_of([flagged, active]), _WAITING], "OR")
+            return filters.all_of([filters.all_of([flagged, active]), WAITING], "OR")
         case "pinned":
             narrower = Condition("m.pinned")
         case "topic":

@@ -36,8 +36,8 @@ def _medians(bench, size, peer_script):
     )
     graph.write_text("\n".join(map(json.dumps, entities)))
     with (
-        _serving([SCRIPTS / "aimem", "mcp"], place) as ours,
-        _serving(["node", peer_script], place, MEMORY_FILE_PATH=str(graph)) as theirs,
+        serving([SCRIPTS / "aimem", "mcp"], place) as ours,
+        serving(["node", peer_script], place, MEMORY_FILE_PATH=str(graph)) as theirs,
     ):
         assert "ctx_" in ours("recall", query=queries[0])
         assert "n0" in theirs("search_nodes", query=bench.notes(size)[0]["text"])
@@ -50,7 +50,7 @@ def _medians(bench, size, peer_script):
 
 
 @contextmanager
-def _serving(command, place, **variables):
+def serving(command, place, **variables):
     """Gives a function that calls a tool. The client is bare, so that its cost is not timed."""
     with subprocess.Popen(
         command,

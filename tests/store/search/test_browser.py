@@ -59,9 +59,10 @@ def test_a_change_that_waits_is_up_for_review(store, listed):
 
 def test_sorts(notes, listed):
     assert listed()[:2] == listed(sort="newest")[1::-1] == ["Pinned choice", "Passing remark"]
-    assert listed(sort="oldest") == listed(sort="newest")[::-1]
+    assert listed(sort="oldest")[-2:] == ["Pinned choice", "Passing remark"]
     assert listed(sort="status")[0] == "Rates are in `src/tax.py`"
     in_order = ["First rule", "Second rule"]
+    assert [text for text in listed() if text in in_order] == in_order
     assert listed("rule", sort="source") == listed("", View("source", "AGENTS.md")) == in_order
     with pytest.raises(InvalidInput, match="relevance"):
         listed(sort="shuffled")

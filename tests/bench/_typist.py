@@ -1,0 +1,64 @@
+"""Runs the app, types searches into it, and writes down how long each key took.
+
+    python _typist.py REPORT QUERY...
+
+It imports nothing of the benchmarks, as its peak memory is reported as the app's.
+"""
+
+import asyncio
+import json
+import re
+import resource
+import sys
+import time
+from functools import partialmethod
+from pathlib import Path
+
+from textual.events import Key
+
+from aimem.store import Store
+from aimem.tui.app import AimemApp, run
+from aimem.tui.browse.browser import Browser
+
+_SETTLING = 3  # Seconds for the work that the app does at its start.
+_BETWEEN_KEYS = 0.08
+
+
+async def type_searches(pilot):
+    await asyncio.sleep(_SETTLING)
+    app, times = pilot.app, []
+    browser = app.screen.query_one(Browser)
+    for query in sys.argv[2:]:
+        await pilot.press("slash")
+        for typed in range(1, len(query) + 1):
+            start = time.perf_counter()
+            await _press(app, browser, query[:typed])
+            times.append((time.perf_counter() - start) * 1000)
+            await asyncio.sleep(_BETWEEN_KEYS)
+        await pilot.press("escape")
+        await browser.caught_up()
+    Path(sys.argv[1]).write_text(json.dumps({"keys": times, "megabytes": _peak_megabytes()}))
+    app.exit()
+
+
+async def _press(app, browser, text):
+    """Type the text's last character, and wait until its results have been drawn."""
+    app.post_message(Key("space" if text[-1] == " " else text[-1], text[-1]))
+    while browser.place.query != text:
+        await asyncio.sleep(0.001)
+    await browser.caught_up()
+    drawn = asyncio.Event()
+    browser.memories.call_after_refresh(drawn.set)
+    await drawn.wait()
+
+
+def _peak_megabytes():
+    if sys.platform == "linux":  # There getrusage would count the parent's peak too.
+        return int(re.search(r"VmHWM:\s*(\d+)", Path("/proc/self/status").read_text())[1]) / 1024
+    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 2**20
+
+
+if __name__ == "__main__":
+    AimemApp.run = partialmethod(AimemApp.run, auto_pilot=type_searches)
+    with Store.open() as store:
+        run(store)

@@ -1,0 +1,102 @@
+"""The app in a terminal: its first list, its answer to a key, and its memory."""
+
+import json
+import os
+import select
+import subprocess
+import sys
+from contextlib import contextmanager, suppress
+
+from tests.bench.frame import ROOT, Result, against, at_most, interleaved, p95, target
+from tests.support import SCRIPTS
+
+_ROUNDS = 7
+_SEARCHES = 8
+_PATIENCE = 120  # Seconds without any output.
+_EMPTY_APP = """
+from textual.app import App
+from textual.widgets import Label
+
+class Empty(App):
+    def compose(self):
+        yield Label("drawn")
+
+Empty().run()
+"""
+
+
+def measure(bench):
+    if os.name == "nt":
+        yield Result("The app", None, "not measured: it needs a pseudo-terminal")
+        return
+    for size in bench.sizes:
+        place = bench.filled(size)
+        place.run("aimem", "verify")  # As after any first start.
+        times = _first_lists(place)
+        name = "App's first list, against an empty Textual app"
+        yield against(name, size, times["ours"], times["empty"], target(size, 2, 2))
+        typed = _typed(place, bench.queries(size, _SEARCHES), bench.folder() / "report.json")
+        name = "Keystroke to new results, p95"
+        yield at_most(name, size, p95(typed["keys"]), target(size, 50, 100), " ms")
+        yield at_most("App's peak memory", size, typed["megabytes"], target(size, 120, 200), " MB")
+
+
+def _first_lists(place):
+    with place.open() as store:
+        [first] = store.browser.listing().page(0, 1)
+    word = max(first.text[:30].replace("`", " ").split(), key=len)
+
+    def until_drawn(command, text):
+        with _terminal(place, command) as read:
+            shown = b""
+            while text.encode() not in shown:
+                assert (more := read()), shown[-2000:]
+                shown += more
+
+    contenders = {
+        "empty": lambda round: until_drawn([sys.executable, "-c", _EMPTY_APP], "drawn"),
+        "ours": lambda round: until_drawn([SCRIPTS / "aimem-tui"], word),
+    }
+    return interleaved(contenders, _ROUNDS)
+
+
+def _typed(place, queries, report):
+    command = [sys.executable, "-P", ROOT / "tests" / "bench" / "_typist.py", report, *queries]
+    with _terminal(place, command) as read:
+        shown = b""
+        while more := read():
+            shown = shown[-2000:] + more
+    assert report.exists(), shown
+    return json.loads(report.read_text())
+
+
+@contextmanager
+def _terminal(place, command):
+    """Runs a command at 120x40. Gives a function that reads its output, empty at its end."""
+    import termios
+
+    ours, theirs = os.openpty()
+    termios.tcsetwinsize(theirs, (40, 120))
+    process = subprocess.Popen(
+        command,
+        cwd=place.repo.root,
+        env=place.environment | {"TERM": "xterm-256color", "COLORTERM": "truecolor"},
+        stdin=theirs,
+        stdout=theirs,
+        stderr=theirs,
+        start_new_session=True,
+    )
+    os.close(theirs)
+
+    def read():
+        with suppress(OSError):  # How Linux says that the other side has closed.
+            if select.select([ours], [], [], _PATIENCE)[0]:
+                return os.read(ours, 1 << 16)
+        return b""
+
+    try:
+        yield read
+    finally:
+        process.kill()
+        process.wait()
+        os.close(ours)
