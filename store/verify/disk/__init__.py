@@ -1,0 +1,1 @@
+"""The working tree, the commits before it, and what happened in between."""

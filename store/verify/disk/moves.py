@@ -1,0 +1,160 @@
+"""Follows a file or folder that is no longer there, one commit at a time.
+
+A diff between two distant commits pairs the wrong files, and misses a file that became a folder.
+"""
+
+from __future__ import annotations
+
+import posixpath
+from collections import Counter
+from functools import partial
+from typing import NamedTuple
+
+from aimem.store.verify.disk.history import Change, History, Turn
+from aimem.store.verify.disk.trees import Tree
+
+_MOST_MOVES = 8
+_MOST_COMPARED = 200
+_RELATED = 50  # Percentages of a file's content.
+_CERTAIN = 70
+
+
+class Fate(NamedTuple):
+    """What became of a path."""
+
+    now: str | None = None
+    turn: Turn | None = None  # Its first move or, if it is gone, its deletion.
+    certain: bool = False
+    last: str = ""  # Its path just before `turn`.
+
+    @property
+    def commit(self) -> str | None:
+        return self.turn.commit if self.turn else None
+
+    @property
+    def evidence(self) -> str:
+        if not self.turn:
+            return "no longer on disk"
+        return f"{'renamed' if self.now else 'deleted'} {self.turn.when}"
+
+
+class _Step(NamedTuple):
+    path: str
+    certain: bool
+
+
+def follow(history: History, now: Tree, path: str, since: str) -> Fate:
+    then = history.tree(since)
+    kind = then.kind_of(path)
+    first: Fate | None = None
+    certain = True
+    for _ in range(_MOST_MOVES):
+        turn = history.turn(since, now, partial(_is_a, kind, path))
+        if turn is None:
+            break
+        first = first or Fate(turn=turn, last=path)
+        changes = history.changes(turn) if turn.commit else _uncommitted(turn, path)
+        if kind == "tree":
+            step = _folder_step(path, changes)
+        else:
+            step = _file_step(path, changes, turn) or _earlier_copy(path, turn, then)
+        if step is None:
+            return Fate(turn=turn, last=path)
+        certain &= step.certain
+        if now.has(step.path):
+            return first._replace(now=step.path, certain=certain)
+        if turn.commit is None:
+            break
+        path, since, kind = step.path, turn.commit, turn.after.kind_of(step.path)
+    return first or Fate()
+
+
+def _is_a(kind: str | None, path: str, tree: Tree) -> bool:
+    return kind is not None and tree.kind_of(path) == kind
+
+
+def similarity(old: bytes | None, new: bytes | None) -> int:
+    """The percentage of their content that two files share, line by line."""
+    lines = [Counter(filter(None, map(bytes.strip, (c or b"").splitlines()))) for c in (old, new)]
+    sizes = [sum(len(line) * n for line, n in c.items()) for c in (*lines, lines[0] & lines[1])]
+    return 100 * sizes[2] // max(*sizes, 1)
+
+
+def _uncommitted(turn: Turn, path: str) -> list[Change]:
+    """git pairs nothing with an untracked file, so a plain `mv` is worked out here."""
+    added = sorted(new for new in turn.after.files if new not in turn.before.files)
+    changes = [Change(None, new) for new in added]
+    for old in ([path] if path in turn.before.files else turn.before.under(path))[:_MOST_COMPARED]:
+        namesakes = [new for new in added if _name(new) == _name(old)]
+        rivals = (namesakes or added if old == path else namesakes)[:_MOST_COMPARED]
+        content = turn.before.content(old)
+        scores = sorted((_likeness(content, turn.after.content(new)), new) for new in rivals)
+        tied = len(scores) > 1 and scores[-1][0] == scores[-2][0]
+        if scores and scores[-1][0] >= _RELATED and not (tied and old == path):
+            changes.append(Change(old, scores[-1][1], scores[-1][0]))
+        else:
+            changes.append(Change(old, None))
+    return changes
+
+
+def _likeness(old: bytes | None, new: bytes | None) -> int:
+    return 100 if old == new else similarity(old, new)
+
+
+def _name(path: str) -> str:
+    return posixpath.basename(path)
+
+
+def _file_step(path: str, changes: list[Change], turn: Turn) -> _Step | None:
+    stem = posixpath.splitext(path)[0]
+    arrivals = [change.new for change in changes if change.new]
+    paired = next((c for c in changes if c.old == path and c.new), None)
+    if paired and paired.new and not (turn.before.content(path) or b"").strip():
+        paired = paired if _name(paired.new) == _name(path) else None  # Empty files all look alike.
+    same_name = bool(paired and paired.new and _name(paired.new) == _name(path))
+    if not same_name and any(new.startswith(f"{stem}/") for new in arrivals):
+        whole = paired and paired.similarity >= 90
+        if not whole and turn.before.kind_of(stem) is None:
+            return _Step(stem, True)
+    if paired and paired.new:
+        same_stem = posixpath.splitext(paired.new)[0] == stem
+        return _Step(paired.new, same_name or same_stem or paired.similarity >= _CERTAIN)
+    added = [change.new for change in changes if change.new and not change.old]
+    # Rewritten as it moved, or ported to another language: likely, but not proven.
+    for heirs in (
+        [new for new in added if posixpath.splitext(new)[0] == stem],
+        [new for new in added if _name(new) == _name(path) and _shares_some(turn, path, new)],
+    ):
+        if len(heirs) == 1:
+            return _Step(heirs[0], False)
+    return None
+
+
+def _shares_some(turn: Turn, old: str, new: str) -> bool:
+    return similarity(turn.before.content(old), turn.after.content(new)) >= _RELATED // 2
+
+
+def _earlier_copy(path: str, turn: Turn, then: Tree) -> _Step | None:
+    """A move made in two commits: first the copy, later the deletion."""
+    content = turn.before.content(path)
+    copies = [
+        other
+        for other in turn.after.ending_in(_name(path))[:_MOST_COMPARED]
+        if not then.has(other) and similarity(content, turn.after.content(other)) >= _CERTAIN
+    ]
+    return _Step(copies[0], False) if len(copies) == 1 else None
+
+
+def _folder_step(folder: str, changes: list[Change]) -> _Step | None:
+    left = [change for change in changes if change.old and change.old.startswith(f"{folder}/")]
+    homes: Counter[str] = Counter()
+    for old, new, _ in left:
+        tail = (old or "").removeprefix(folder)
+        if new and new.endswith(tail):
+            homes[new.removesuffix(tail)] += 1
+    if not homes:
+        return None
+    home, count = homes.most_common(1)[0]
+    if 2 * count < len(left) or (2 * count == len(left) and _name(home) != _name(folder)):
+        return None
+    return _Step(home, count == sum(homes.values()) or 4 * count >= 3 * len(left))

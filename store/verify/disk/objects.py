@@ -1,0 +1,94 @@
+"""Git as the verifier runs it: offline, within a deadline, and with one process for all objects."""
+
+import subprocess
+import time
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from pathlib import Path
+
+from aimem.store.base.git import GitError, git_bytes, git_command, git_environment
+
+# A partial clone would otherwise fetch the objects that it lacks.
+_OFFLINE = {"GIT_NO_LAZY_FETCH": "1", "GIT_ALLOW_PROTOCOL": "", "GIT_LITERAL_PATHSPECS": "1"}
+_AT_ONCE = 48  # So many object ids fit any pipe, so asking never blocks on unread answers.
+
+_Object = tuple[str | None, bytes]  # Its kind and its content.
+_MISSING: _Object = (None, b"")
+
+
+class OutOfTime(Exception):
+    """The caller's deadline has passed."""
+
+
+class Git:
+    def __init__(self, root: Path) -> None:
+        self.root = root
+        self.deadline: float | None = None
+        self._reader: subprocess.Popen[bytes] | None = None
+
+    def time_left(self) -> float | None:
+        """Seconds until the deadline, if there is one. Long loops call this to be stopped."""
+        if self.deadline is None:
+            return None
+        if (left := self.deadline - time.monotonic()) <= 0:
+            raise OutOfTime
+        return left
+
+    def run(self, *args: str) -> str | None:
+        """git's output, or None where it fails."""
+        # check-ignore takes plain paths already, and refuses to be told so.
+        env = _OFFLINE | ({"GIT_LITERAL_PATHSPECS": "0"} if args[0] == "check-ignore" else {})
+        try:
+            output = git_bytes(self.root, *args, env=env, timeout=self.time_left())
+        except GitError:
+            self.time_left()
+            return None
+        return output.decode(errors="surrogateescape")
+
+    def blob(self, name: str) -> bytes | None:
+        """The file named by an object id or by `commit:path`."""
+        kind, content = self._ask([name])[0]
+        return content if kind == "blob" else None
+
+    def kind(self, name: str) -> str | None:
+        return self._ask([name])[0][0]
+
+    def blobs(self, ids: Sequence[str]) -> Iterator[bytes]:
+        for start in range(0, len(ids), _AT_ONCE):
+            yield from (content for _, content in self._ask(ids[start : start + _AT_ONCE]))
+
+    def close(self) -> None:
+        reader, self._reader = self._reader, None
+        if reader:
+            with suppress(OSError), reader:
+                reader.kill()
+
+    def _ask(self, names: Sequence[str]) -> list[_Object]:
+        self.time_left()
+        if "\n" in names[0]:
+            return [_MISSING]
+        try:
+            reader = self._reader = self._reader or self._start()
+            assert reader.stdin and reader.stdout
+            reader.stdin.write("".join(f"{n}\n" for n in names).encode(errors="surrogateescape"))
+            reader.stdin.flush()
+            answers: list[_Object] = []
+            for _ in names:
+                *_, kind, size = reader.stdout.readline().split()
+                if size.isdigit():
+                    answers.append((kind.decode(), reader.stdout.read(int(size) + 1)[:-1]))
+                else:
+                    answers.append(_MISSING)
+        except (OSError, ValueError):  # git gives up on an object that it may not fetch.
+            self.close()
+            return [_MISSING] * len(names)
+        return answers
+
+    def _start(self) -> subprocess.Popen[bytes]:
+        return subprocess.Popen(
+            git_command(self.root, "cat-file", "--batch"),
+            stdin=subprocess.PIPE,
+            stdout=subprocess.PIPE,
+            stderr=subprocess.DEVNULL,
+            env=git_environment() | _OFFLINE,
+        )

@@ -1,0 +1,257 @@
+"""A tree of files: the working tree as it is now, or a commit. Resolvers cannot tell them apart."""
+
+from __future__ import annotations
+
+import os
+import stat
+from abc import ABC, abstractmethod
+from collections import defaultdict
+from collections.abc import Callable, Collection, Iterator, Sequence
+from functools import cached_property
+from typing import Any, TypeVar
+
+from aimem.store.base.files import stamp
+from aimem.store.base.limits import MB
+from aimem.store.verify.disk.objects import Git
+from aimem.store.verify.disk.words import WordFinder, blob_id
+from aimem.store.verify.formats.file_types import NOT_OURS, is_searched
+
+T = TypeVar("T")
+
+_LARGEST = 2 * MB  # Anything larger is data, or was generated.
+_KEPT_BYTES = 24 * MB
+_MOST_WALKED = 20_000  # Outside git, the directory may be somebody's whole home.
+
+
+def is_inside(path: str) -> bool:
+    """Whether this is a plain relative path that cannot leave the tree."""
+    odd = "\\" in path or "\0" in path or path[1:2] == ":"
+    return not odd and not {"", ".", "..", ".git"} & set(path.split("/"))
+
+
+class Tree(ABC):
+    def __init__(self, git: Git, words: WordFinder) -> None:
+        self._git, self._words = git, words
+        self._texts: dict[str, str | None] = {}
+        self._holders: dict[bytes, list[str]] = {}
+        self._derived: dict[tuple[Any, ...], Any] = {}
+        self._kept: dict[str, tuple[str, bytes]] = {}  # Blob id and content, by path.
+        self._room = _KEPT_BYTES
+
+    @property
+    @abstractmethod
+    def files(self) -> Collection[str]: ...
+
+    @abstractmethod
+    def content(self, path: str) -> bytes | None: ...
+
+    @abstractmethod
+    def _blobs(self, paths: Sequence[str]) -> Iterator[tuple[str, str, bytes | None]]:
+        """Each path, its blob id, and its content unless that blob has been scanned."""
+
+    @cached_property
+    def folders(self) -> set[str]:
+        found: set[str] = set()
+        for folder in {path.rpartition("/")[0] for path in self.files}:
+            while folder and folder not in found:
+                found.add(folder)
+                folder = folder.rpartition("/")[0]
+        return found
+
+    @cached_property
+    def by_name(self) -> dict[str, list[str]]:
+        """Files and folders, by their last part."""
+        named = defaultdict(list)
+        for path in (*self.files, *self.folders):
+            named[path.rpartition("/")[2]].append(path)
+        return dict(named)
+
+    def has(self, path: str) -> bool:
+        return path in self.files or path in self.folders
+
+    def kind_of(self, path: str) -> str | None:
+        """`blob` for a file and `tree` for a folder, as git has it."""
+        return "blob" if path in self.files else "tree" if path in self.folders else None
+
+    def ending_in(self, tail: str) -> list[str]:
+        namesakes = self.by_name.get(tail.rpartition("/")[2], ())
+        return sorted(path for path in namesakes if path == tail or path.endswith(f"/{tail}"))
+
+    def under(self, folder: str) -> list[str]:
+        prefix = f"{folder}/" if folder else ""
+        return [path for path in self.files if path.startswith(prefix)]
+
+    def text(self, path: str) -> str:
+        """Empty for a file that is absent, binary or huge."""
+        if (text := self._texts.get(path)) is None:
+            content = self.content(path) or b""
+            text = "" if b"\0" in content[:1024] else content.decode("utf-8-sig", "replace")
+            text = self._texts[path] = text.replace("\r\n", "\n")
+        return text
+
+    def holders(self, word: str) -> list[str]:
+        """The code and configuration files that may hold the word, nearest the root first."""
+        key = word.encode(errors="replace")
+        if key not in self._holders:
+            self._words.include(key)
+            holders: dict[bytes, list[str]] = {wanted: [] for wanted in self._words.wanted}
+            for path, hits in self._scan():
+                for hit in hits:
+                    holders[hit].append(path)
+            self._holders |= holders
+        return sorted(self._holders[key], key=lambda path: (path.count("/"), path))
+
+    def derive(self, make: Callable[..., T], *args: Any) -> T:
+        """`make(self, *args)`, worked out once."""
+        if (key := (make, *args)) not in self._derived:
+            self._derived[key] = make(self, *args)
+        derived: T = self._derived[key]
+        return derived
+
+    def _scan(self) -> Iterator[tuple[str, frozenset[bytes]]]:
+        words, kept = self._words, self._kept
+        for path, (blob, content) in kept.items():
+            yield path, words.scan(blob, content)
+        for path, blob, read in self._blobs([p for p in self._searched if p not in kept]):
+            yield path, words.found[blob] if read is None else words.scan(blob, read)
+            # A tree that is searched again will be searched often, as for imported notes.
+            if self._holders and read is not None and len(read) <= self._room:
+                kept[path] = blob, read
+                self._room -= len(read)
+
+    @cached_property
+    def _searched(self) -> list[str]:
+        return list(filter(is_searched, self.files))
+
+
+class CommitTree(Tree):
+    def __init__(self, git: Git, words: WordFinder, commit: str) -> None:
+        super().__init__(git, words)
+        self.commit = commit
+
+    @cached_property
+    def files(self) -> dict[str, str]:
+        """Blob ids, by path."""
+        listing = self._git.run("ls-tree", "-r", "-z", "--full-tree", self.commit) or ""
+        entries = (entry.partition("\t") for entry in listing.split("\0") if entry)
+        return {path: about.rpartition(" ")[2] for about, _, path in entries}
+
+    def kind_of(self, path: str) -> str | None:
+        return self._git.kind(f"{self.commit}:{path}") if is_inside(path) else None
+
+    def content(self, path: str) -> bytes | None:
+        content = self._git.blob(f"{self.commit}:{path}") if is_inside(path) else None
+        return content if content is None or len(content) <= _LARGEST else b""
+
+    def _blobs(self, paths: Sequence[str]) -> Iterator[tuple[str, str, bytes | None]]:
+        ids, scanned = self.files, self._words.found
+        unread = [path for path in paths if ids[path] not in scanned]
+        yield from [(path, ids[path], None) for path in paths if ids[path] in scanned]
+        for path, content in zip(unread, self._git.blobs([ids[p] for p in unread]), strict=True):
+            yield path, ids[path], content if len(content) <= _LARGEST else b""
+
+
+class WorkTree(Tree):
+    """What is on disk and not ignored, whether or not it is committed."""
+
+    def __init__(self, git: Git, words: WordFinder, *, in_git: bool) -> None:
+        super().__init__(git, words)
+        self._in_git = in_git
+        self._prefix = os.path.join(git.root, "")
+        self._stamps: dict[str, str] = {}
+        self._ignored: dict[str, bool] = {}
+        self._real_folders: dict[str, bool] = {}
+
+    @cached_property
+    def files(self) -> set[str]:
+        return self._listing.keys() - {path for path, tag in self._listing.items() if tag == "R"}
+
+    def stamp(self, path: str) -> str:
+        """The file's stamp from before it was first read."""
+        if path not in self._stamps:
+            self._stamps[path] = stamp(os.path.join(self._prefix, path))
+        return self._stamps[path]
+
+    @cached_property
+    def uncommitted(self) -> list[str] | None:
+        """The paths that differ from the last commit; None outside git."""
+        args = ("status", "--porcelain", "-z", "--untracked-files=all", "--no-renames")
+        status = self._git.run(*args, "--ignore-submodules") if self._in_git else None
+        return None if status is None else [entry[3:] for entry in status.split("\0") if entry]
+
+    def is_file(self, path: str) -> bool:
+        """Unlike `has`, this lists nothing, and counts an ignored file."""
+        return is_inside(path) and os.path.isfile(self._prefix + path)
+
+    def is_on_disk(self, path: str) -> bool:
+        return os.path.exists(os.path.join(self._prefix, path))
+
+    def ignores(self, path: str) -> bool:
+        if path not in self._ignored:
+            self._ignored[path] = self._in_git and bool(self._git.run("check-ignore", "--", path))
+        return self._ignored[path]
+
+    def content(self, path: str) -> bytes | None:
+        if not is_inside(path):
+            return None
+        self.stamp(path)
+        content = self._read(path, follow=True)
+        if content is None and self._listing.get(path) == "S":  # Left out by a sparse checkout.
+            return self._git.blob(f"HEAD:{path}")
+        return content
+
+    def _read(self, path: str, *, follow: bool) -> bytes | None:
+        full = self._prefix + path
+        try:
+            status = os.lstat(full)
+            if follow and stat.S_ISLNK(status.st_mode) and self._stays_inside(full):
+                status = os.stat(full)
+            if not stat.S_ISREG(status.st_mode) or not self._stays_inside(os.path.dirname(full)):
+                return None
+            if status.st_size > _LARGEST:
+                return b""
+            with open(full, "rb", buffering=0) as file:
+                return file.read()
+        except (OSError, ValueError):
+            return None
+
+    def _stays_inside(self, full: str) -> bool:
+        if full not in self._real_folders:
+            real = os.path.join(os.path.realpath(full), "")
+            self._real_folders[full] = real.startswith(self._prefix)
+        return self._real_folders[full]
+
+    def _blobs(self, paths: Sequence[str]) -> Iterator[tuple[str, str, bytes | None]]:
+        for path in paths:
+            self._git.time_left()
+            sparse = self._listing[path] == "S"
+            if content := self.content(path) if sparse else self._read(path, follow=False):
+                yield path, blob_id(content), content
+
+    @cached_property
+    def _listing(self) -> dict[str, str]:
+        """git's tag for each path. A deleted file is listed twice, the second time as R."""
+        args = ("ls-files", "-z", "-t", "--cached", "--deleted", "--others", "--exclude-standard")
+        listing = self._git.run(*args) if self._in_git else None
+        if listing is None:
+            return dict.fromkeys(self._walk(), "?")
+        return {entry[2:].rstrip("/"): entry[0] for entry in listing.split("\0") if entry}
+
+    def _walk(self) -> list[str]:
+        """Breadth first, so that it is the deepest files that a huge directory loses."""
+        found: list[str] = []
+        folders = [""]
+        for folder in folders:
+            self._git.time_left()
+            try:
+                with os.scandir(self._prefix + folder) as entries:
+                    for entry in entries:
+                        if not entry.is_dir(follow_symlinks=False):
+                            found.append(folder + entry.name)
+                        elif entry.name not in NOT_OURS:
+                            folders.append(f"{folder}{entry.name}/")
+            except OSError:
+                continue
+            if len(found) + len(folders) > _MOST_WALKED:
+                break
+        return found

@@ -1,0 +1,1 @@
+"""Reads code, manifests and task files. Nothing is ever run."""

@@ -1,0 +1,233 @@
+"""What a project's manifests say that it depends on, toolchains included."""
+
+import re
+from collections.abc import Callable, Iterator
+from contextlib import suppress
+from functools import lru_cache
+from typing import Any, Literal, NamedTuple
+
+from aimem.store.verify.disk.trees import Tree
+from aimem.store.verify.formats.documents import Unreadable, from_json, from_toml, strings, table
+from aimem.store.verify.formats.file_types import is_ours, is_sample
+from aimem.store.verify.formats.syntax import Syntax
+
+# A floor is the oldest toolchain that works, and a tool is one that is pinned.
+Role = Literal["package", "floor", "tool", "server"]
+_MOST_MANIFESTS = 400
+
+
+class Requirement(NamedTuple):
+    name: str
+    version: str = ""
+    role: Role = "package"
+
+
+Requirements = Iterator[Requirement]
+
+
+def _entries(entries: dict[str, Any], role: Role = "package") -> Requirements:
+    for name, value in entries.items():
+        versions = strings(value.get("version") if isinstance(value, dict) else value)
+        yield Requirement(name, versions[0] if versions else "", role)
+
+
+def _matches(pattern: str, text: str, role: Role = "package", name: str = "") -> Requirements:
+    for found in re.finditer(pattern, text, re.MULTILINE):
+        groups = found.groupdict()
+        yield Requirement(name or groups["name"], groups.get("version") or "", role)
+
+
+def _uncommented(text: str, language: str) -> str:
+    return Syntax(f"file.{language}", text).without_comments()
+
+
+def _npm(text: str) -> Requirements:
+    package = from_json(text)
+    for kind in ("dependencies", "devDependencies", "peerDependencies", "optionalDependencies"):
+        yield from _entries(table(package, kind))
+    yield from _entries(table(package, "engines"), "floor")
+    for manager in strings(table(package).get("packageManager")):
+        yield Requirement(*manager.partition("@")[::2], "tool")
+
+
+def _pip(text: str) -> Requirements:
+    name = r"^[ \t]*+(?P<name>[A-Za-z][\w.-]*+)(?![:+])(?:\[[^\]\n]*+\])? *+"
+    return _matches(name + r"(?P<version>[<>=~!][^;#\n]*+)?", text)
+
+
+def _pyproject(text: str) -> Requirements:
+    document = from_toml(text)
+    project, tools = table(document, "project"), table(document, "tool")
+    lists = [
+        project.get("dependencies"),
+        table(document, "build-system").get("requires"),
+        table(tools, "uv").get("dev-dependencies"),
+        *table(project, "optional-dependencies").values(),
+        *table(document, "dependency-groups").values(),
+        *table(tools, "pdm", "dev-dependencies").values(),
+        *(table(env).get("dependencies") for env in table(tools, "hatch", "envs").values()),
+    ]
+    yield from _pip("\n".join(line for listed in lists for line in strings(listed)))
+    for floor in strings(project.get("requires-python")):
+        yield Requirement("python", floor, "floor")
+    poetry = table(tools, "poetry")
+    for group in (poetry, *table(poetry, "group").values()):
+        for entry in _entries(table(group, "dependencies") | table(group, "dev-dependencies")):
+            yield entry._replace(role="floor") if entry.name == "python" else entry
+
+
+def _setup(text: str) -> Requirements:
+    text = _uncommented(text, "py")
+    yield from _matches(r"python_requires\W{1,6}?(?P<version>>=[\d.]+)", text, "floor", "python")
+    for listed in re.findall(
+        r"(?i)requires?\w{0,20} ?= ?([\[{].{0,4000}?[\]}]\s*[,)\n])", text, re.S
+    ):
+        yield from _pip("\n".join(re.findall(r"""["']([^"'\n]+)["'](?!:)""", listed)))
+    for listed in re.findall(r"(?m)^install_requires ?=((?:\n[ \t]+.+)+)", text):
+        yield from _pip(listed)
+
+
+def _pipfile(text: str) -> Requirements:
+    document = from_toml(text)
+    return _entries(table(document, "packages") | table(document, "dev-packages"))
+
+
+def _cargo(text: str) -> Requirements:
+    document = from_toml(text)
+    for scope in (document, table(document, "workspace"), *table(document, "target").values()):
+        for kind in ("dependencies", "dev-dependencies", "build-dependencies"):
+            yield from _entries(table(scope, kind))
+        for floor in strings(table(scope, "package").get("rust-version")):
+            yield Requirement("rust", floor, "floor")
+
+
+def _go(text: str) -> Requirements:
+    yield from _matches(r"^go (?P<version>[\d.]+)", text, "floor", "go")
+    direct = r"^(?:require |\t| +)(?P<name>[\w./-]++) v(?P<version>\S++)(?! // indirect)"
+    yield from _matches(direct, text)
+
+
+def _ruby(text: str) -> Requirements:
+    text = _uncommented(text, "rb")
+    gem = r"""(?:\bgem|_dependency)[ (]++["'](?P<name>[\w.-]++)["']"""
+    yield from _matches(gem + r"""(?:, *+["'](?P<version>[^"'\n]++))?""", text)
+    floor = r"""(?:required_ruby_version ?=|^ruby) ?["'](?P<version>[^"'\n]++)"""
+    yield from _matches(floor, text, "floor", "ruby")
+
+
+def _maven(text: str) -> Requirements:
+    text = _uncommented(text, "xml")
+    artifact = r"<artifactId>(?P<name>[\w.-]++)</artifactId>"
+    yield from _matches(artifact + r"(?:\s*+<version>(?P<version>[^<]++))?", text)
+    release = r"<(?:java\.version|maven\.compiler\.(?:release|source))>(?:1\.)?(?P<version>\d+)"
+    yield from _matches(release, text, "floor", "java")
+
+
+def _gradle(text: str) -> Requirements:
+    text = _uncommented(text, "js")
+    yield from _matches(
+        r"""["'][\w.-]++:(?P<name>[\w.-]++)(?::(?P<version>[^"'\n]++))?["']""", text
+    )
+    plugin = r"""\bid[ (]++["'](?P<name>[\w.-]++)["']\)?(?: version ["'](?P<version>[\d.]++))?"""
+    yield from _matches(plugin, text)
+    release = r"(?:JavaLanguageVersion\.of\(|jvmToolchain\(|JavaVersion\.VERSION_(?:1_)?)"
+    yield from _matches(release + r"(?P<version>\d+)", text, "floor", "java")
+
+
+def _gradle_catalog(text: str) -> Requirements:
+    document = from_toml(text)
+    for alias, library in table(document, "libraries").items():
+        entry = table(library)
+        module = strings(library) + strings(entry.get("module")) + strings(entry.get("name"))
+        _, name, version, *_ = [*(module or [alias])[0].split(":"), "", ""]
+        stated = strings(table(document, "versions").get(str(table(entry, "version").get("ref"))))
+        stated += strings(entry.get("version"))
+        yield Requirement(name or (module or [alias])[0], stated[0] if stated else version)
+
+
+def _composer(text: str) -> Requirements:
+    document = from_json(text)
+    for entry in _entries(table(document, "require") | table(document, "require-dev")):
+        yield entry._replace(role="floor") if entry.name == "php" else entry
+
+
+def _pinned(name: str) -> Callable[[str], Requirements]:
+    return lambda text: _matches(
+        r"""(?:\A|channel = ")v?(?P<version>\d[\d.]*)""", text, "tool", name
+    )
+
+
+def _mise(text: str) -> Requirements:
+    return _entries(table(from_toml(text), "tools"), "tool")
+
+
+_READERS: dict[str, Callable[[str], Requirements]] = {
+    r"package\.json": _npm,
+    r"pyproject\.toml": _pyproject,
+    r"[\w.-]*requirements[\w.-]*\.(?:txt|in)": _pip,
+    r"setup\.(?:py|cfg)": _setup,
+    r"Pipfile": _pipfile,
+    r"Cargo\.toml": _cargo,
+    r"go\.mod": _go,
+    r"Gemfile|.+\.gemspec": _ruby,
+    r"pom\.xml": _maven,
+    r"build\.gradle(?:\.kts)?": _gradle,
+    r".+\.versions\.toml": _gradle_catalog,
+    r"composer\.json": _composer,
+    r"\.?mise\.toml": _mise,
+    r"\.tool-versions": lambda text: _matches(r"^(?P<name>\S++) ++(?P<version>\S++)", text, "tool"),
+    r"\.python-version": _pinned("python"),
+    r"\.nvmrc|\.node-version": _pinned("node"),
+    r"\.ruby-version": _pinned("ruby"),
+    r"rust-toolchain(?:\.toml)?": _pinned("rust"),
+    r"\.?mcp\.json": lambda text: _entries(table(from_json(text), "mcpServers"), "server"),
+}
+_MANIFEST = re.compile("|".join(f"({pattern})" for pattern in _READERS))
+_SYNONYMS = {"nodejs": "node", "node-js": "node", "golang": "go", "jdk": "java", "msrv": "rust"}
+
+
+def plain(name: str) -> str:
+    """A package's name as it is compared."""
+    name = name.casefold().replace("_", "-").replace(".", "-")
+    return _SYNONYMS.get(name, name)
+
+
+def _spellings(name: str) -> set[str]:
+    """What people call it: `@biomejs/biome` is Biome, and `next` is Next.js."""
+    scope, _, last = re.sub(r"[/.]v\d+$", "", name).rpartition("/")
+    short = plain(last.rpartition(":")[2])
+    if scope.startswith("@") and not scope[1:].startswith(short):
+        return {plain(name), plain(scope[1:])} - {"types"}
+    return {plain(name), short, f"{short}-js", short.removesuffix("-js")}
+
+
+@lru_cache(maxsize=512)
+def _read(name: str, text: str) -> dict[str, list[Requirement]]:
+    found = _MANIFEST.fullmatch(name)
+    declared: dict[str, list[Requirement]] = {}
+    if found and found.lastindex:
+        for requirement in list(_READERS.values())[found.lastindex - 1](text):
+            for spelling in _spellings(requirement.name):
+                declared.setdefault(spelling, []).append(requirement)
+    return declared
+
+
+def declared_in(tree: Tree, path: str) -> dict[str, list[Requirement]]:
+    """One manifest's requirements, by each of their spellings. May raise `Unreadable`."""
+    return _read(path.rpartition("/")[2], tree.text(path))
+
+
+def declarations(tree: Tree) -> dict[str, list[tuple[str, Requirement]]]:
+    """Every manifest's requirements with its path, nearest the root first."""
+    paths = [
+        path
+        for name in filter(_MANIFEST.fullmatch, tree.by_name)
+        for path in tree.by_name[name]
+        if is_ours(path) and not is_sample(path)
+    ]
+    declared: dict[str, list[tuple[str, Requirement]]] = {}
+    for path in sorted(paths, key=lambda path: (path.count("/"), path))[:_MOST_MANIFESTS]:
+        with suppress(Unreadable):
+            for spelling, requirements in declared_in(tree, path).items():
+                declared.setdefault(spelling, []).extend((path, r) for r in requirements)
+    return declared

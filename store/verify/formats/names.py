@@ -1,0 +1,121 @@
+"""Where a name stands in code, and whether it is defined there or only used."""
+
+import re
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from aimem.store.verify.disk.trees import Tree
+from aimem.store.verify.formats.file_types import extension, is_settings
+from aimem.store.verify.formats.syntax import Role, Syntax
+
+_REACH = 200  # Characters read on each side of a name.
+_MOST_IN_A_FILE = 300
+_KEYWORD = re.compile(
+    r"(?:\b(?:def|defp|defn|defun|defmacro|defmodule|fn|func|fun|function|sub|proc|procedure"
+    r"|subroutine|class|struct|enum|trait|interface|protocol|record|object|module|namespace|union"
+    r"|message|service|rpc|newtype|data|macro|contract|model|typealias|table|TABLE|EXISTS)\*?"
+    r"|macro_rules!|#\s*define|\bfunc \([^()]*\)|^\s*(?:(?:export|pub\S*|declare) )*(?:type|mod))"
+    r"\s+(?:[\w.]+(?:\.|:|::))?$"
+)
+_BINDING = re.compile(r"\b(?:const|let|var|val|static|local|final|readonly|export)\s+(?:mut )?$")
+_TYPED = re.compile(r"\s*(?:[\w:<>\[\],.?*&@]++ ++){1,8}[*&]*+")  # As in `public static int`.
+_STATEMENT = re.compile(
+    r"\b(?:return|new|await|throw|raise|yield|else|if|in|not|and|or|assert|case|go|defer|import"
+    r"|from|use|with|while|for|match|when|puts|print|echo|is|as|of|typeof|let|const|var)\b"
+)
+_OWNER = re.compile(r"\s*(?:self\.|this\.|@|M\.|exports\.|module\.exports\.)")
+_ASSIGNED = re.compile(r"\s*(?:=(?![=>~])|:=|\?=|<-|\??:(?!:))")
+_GO_FIELD = re.compile(r" +[\w\[*]")
+_METHOD = re.compile(r"(?:<[^()]*>)?\([^;]*\)(?:: [^;]+)? ?\{\s*$")
+_IMPORT = re.compile(r"\s*(?:import|from|use|using|require|#include)\b")
+_TYPED_LANGUAGES = frozenset(
+    "c h cc cpp cxx hpp m mm java cs dart groovy js jsx ts tsx mjs php sol".split()  # noqa: SIM905
+)
+
+
+class Place(NamedTuple):
+    """One occurrence of a name, with the rest of its line."""
+
+    path: str
+    name: str
+    offset: int
+    before: str
+    after: str
+
+    def role(self, tree: Tree) -> Role:
+        return tree.derive(syntax_of, self.path).role_at(self.offset)
+
+    def line(self, tree: Tree) -> int:
+        return tree.text(self.path).count("\n", 0, self.offset) + 1
+
+    @property
+    def is_quoted(self) -> bool:
+        """Whether the name is the whole of a string."""
+        return self.before[-1:] in ("'", '"') and self.after[:1] == self.before[-1:]
+
+    @property
+    def is_declaration(self) -> bool:
+        """A function, a type or a constant: something that a memory could mean by its bare name."""
+        before, after = self.before, self.after
+        if is_settings(self.path) or _IMPORT.match(before):
+            return False
+        if _KEYWORD.search(before[-80:]):
+            return True
+        is_wide = not before[:1].isspace() or self.name[0].isupper()  # Not a local variable.
+        if _BINDING.search(before[-30:]):
+            return is_wide and "require(" not in after
+        if not before.strip():
+            is_shell_function = not before and after.startswith("()") and "{" in after
+            assigns = _ASSIGNED.match(after) and not after.rstrip().endswith(",")
+            is_method = self._has_types and _METHOD.match(after)
+            return bool(is_shell_function or is_method or (is_wide and assigns))
+        if self._has_types and _TYPED.fullmatch(before) and not _STATEMENT.search(before):
+            return after.startswith("(") or (is_wide and after.lstrip()[:1] in ("=", ";"))
+        return False
+
+    @property
+    def is_member(self) -> bool:
+        """A field, a variant or a key. Such lines also pass arguments, so this proves less."""
+        before = self.before.removesuffix(self.before[-1:]) if self.is_quoted else self.before
+        after = self.after[1:] if self.is_quoted else self.after
+        start = before.strip()
+        if start in ("", "-", "pub", "export", "readonly") or _OWNER.fullmatch(before):
+            is_field = extension(self.path) == "go" and _GO_FIELD.match(after)
+            is_variant = extension(self.path) == "rs" and self.name[0].isupper()
+            is_variant = is_variant and after.strip() in (",", "{")
+            return bool(_ASSIGNED.match(after) or is_field or is_variant)
+        if is_settings(self.path):
+            return start in ("[", "[[", "<", "{") or (self.is_quoted and after.startswith(":"))
+        return self._has_types and start.startswith(("private ", "protected ", "public "))
+
+    @property
+    def _has_types(self) -> bool:
+        return extension(self.path) in _TYPED_LANGUAGES
+
+
+def syntax_of(tree: Tree, path: str) -> Syntax:
+    return Syntax(path, tree.text(path))
+
+
+def search_word(name: str) -> str:
+    """The word by which the files that hold a name are found."""
+    return max(re.findall(r"\w+", name), key=len, default=name)
+
+
+def places_in(tree: Tree, path: str, name: str) -> Iterator[Place]:
+    text = tree.text(path)
+    joiners = "_-" if "-" in name else "_"
+    start, count = text.find(name), 0
+    while start >= 0 and count < _MOST_IN_A_FILE:
+        end = start + len(name)
+        left, right = text[start - 1 : start] or " ", text[end : end + 1] or " "
+        if not (left.isalnum() or left == "_" or right.isalnum() or right in joiners):
+            before = text[max(start - _REACH, 0) : start].rpartition("\n")[2]
+            yield Place(path, name, start, before, text[end : end + _REACH].partition("\n")[0])
+            count += 1
+        start = text.find(name, end)
+
+
+def places(tree: Tree, name: str) -> Iterator[Place]:
+    for path in tree.holders(search_word(name)):
+        yield from places_in(tree, path, name)

@@ -1,0 +1,189 @@
+"""Make and just targets, package scripts, other runners' tasks, and agents' slash commands."""
+
+import posixpath
+import re
+from collections.abc import Iterator
+from fnmatch import fnmatchcase
+
+from aimem.store.base.model import Finding
+from aimem.store.verify.disk.history import Turn
+from aimem.store.verify.disk.renames import new_name, parts_of
+from aimem.store.verify.disk.trees import Tree
+from aimem.store.verify.formats.documents import line_of
+from aimem.store.verify.formats.manifests import declarations, plain
+from aimem.store.verify.formats.runners import RUNNERS, tasks, tasks_in
+from aimem.store.verify.kinds.paths import working_folders
+from aimem.store.verify.prose.lines import Line
+from aimem.store.verify.resolver import Reference, Resolver, Sighting
+from aimem.store.verify.scene import Scene, when
+
+_OPTIONS = (
+    r"(?: (?:(?:-C|-F|-w|--filter|--dir|--cwd|--prefix|workspace) \S++|-\S++|\w++=\S++)){0,6}"
+)
+_CALLS = {
+    "make": "make",
+    "just": "just",
+    "task": "task",
+    "npm": rf"(?:npm|pnpm|yarn|bun|turbo){_OPTIONS}(?: run(?:-script)?)?",
+    "deno": "deno task",
+    "composer": "composer(?: run(?:-script)?)?",
+    "mise": "mise(?: run| r)?",
+    "python": "poe|pdm(?: run)?|(?:uv|poetry|hatch|rye) run(?: poe)?",
+    "rake": "rake|rails",
+    "cargo_make": "cargo make",
+    "cargo": "cargo",
+    "nox": "nox -s",
+    "tox": "tox(?: run)? -e",
+    "gradle": "gradlew?",
+}
+_CALL = re.compile(
+    r"(?<![\w-])(?:"
+    + "|".join(f"(?P<{runner}>{call})" for runner, call in _CALLS.items())
+    + rf"){_OPTIONS} (?P<name>\w(?:[\w:./-]{{0,80}}\w)?)(?![\w<{{*=-]|:[<{{*])"
+)
+_SLASH = re.compile(r"/(?:\w+:)?([a-z][\w-]+)")
+_FOLDER = re.compile(r" (?:-C|--dir|--cwd|--prefix)[ =](\S+)")
+_ANY_PACKAGE = re.compile(r"^turbo| (?:-F|-w|-r|--filter|--recursive|workspace)\b")
+# These do something of their own when there is no such script.
+_BUILT_IN = re.compile(
+    r"(?:npm|pnpm|yarn|bun) (?:install|i|ci|add|remove|update|publish|pack|link|init|audit|version)"
+    r"|bun (?:test|build)|cargo (?:test|build|check|run|fmt|clippy|doc|bench)"
+)
+_SIBLINGS = ("just", "mise", "task", "make", "npm", "deno", "python", "rake", "cargo_make")
+
+
+def _home(path: str) -> str | None:
+    """The folder in which a file's tasks are run; None for a file that another one includes."""
+    if path.endswith((".mk", ".just", ".rake")):
+        return None
+    return posixpath.dirname(
+        re.split(r"(?:(?<=/)|^)\.?(?:config/)?(?:mise|cargo|claude)\b", path)[0]
+    )
+
+
+def _defined_in(tree: Tree, runner: str, path: str, name: str) -> bool:
+    names = tasks_in(tree, runner, path)
+    return name in names or any(_matches(name, pattern, tree.text(path)) for pattern in names)
+
+
+def _matches(name: str, pattern: str, text: str) -> bool:
+    """A pattern rule, or targets that a variable lists."""
+    if pattern.startswith("$"):
+        variable = re.escape(pattern.strip("$()"))
+        listed = rf"(?m)^{variable} *[:+?]?=.*(?<![\w-]){re.escape(name)}(?![\w-])"
+        return bool(re.search(listed, text))
+    return bool(pattern.strip("%*")) and fnmatchcase(name, pattern.replace("%", "*"))
+
+
+class Commands(Resolver):
+    kind = "command"
+
+    def references(self, line: Line) -> Iterator[Reference]:
+        if line.mode == "code":
+            return
+        for found in _CALL.finditer(line.text):
+            runner = next(runner for runner in _CALLS if found[runner])
+            if _BUILT_IN.fullmatch(found[0]) or not self._is_command(found, line):
+                continue
+            bases = (*_FOLDER.findall(found[0]), *working_folders(line, found.start()))
+            yield self._reference(
+                line, *found.span(), form=runner, claim=found["name"], bases=bases
+            )
+        for mention in line.mentions:
+            if found_slash := _SLASH.fullmatch(mention.text):
+                span = (mention.start, mention.end)
+                yield self._reference(line, *span, form="agent", claim=found_slash[1])
+
+    def locate(self, reference: Reference, tree: Tree) -> Sighting | None:
+        """`value` is "anywhere" if the text does not say in which folder it is run."""
+        paths = tree.derive(tasks, reference.form).get(reference.claim)
+        if not paths:
+            return None
+        homes = [posixpath.normpath(base) for base in reference.bases] + [reference.folder, ""]
+        path = next((path for home in homes for path in paths if _home(path) == home), None)
+        is_anywhere = not path or _ANY_PACKAGE.search(reference.subject)
+        seen = Sighting(path or paths[0], reference.claim, form=reference.form, loose=not path)
+        return seen._replace(value="anywhere") if is_anywhere else seen
+
+    def judge(self, subject: str, seen: Sighting, scene: Scene) -> Finding | None:
+        runner, name, now = seen.form, seen.name, scene.now
+        if runner not in RUNNERS:
+            return None
+        scene.rest_on(seen.path)
+        if path := self._still_in(seen, subject, now):
+            scene.rest_on(path)
+            return self._holds(subject, path, line_of(now.text(path), name))
+        turn = scene.turn(seen, lambda tree: _defined_in(tree, runner, seen.path, name))
+        commit = turn.commit if turn else None
+        if turn and (heir := self._heir(subject, seen, turn, now)):
+            return heir._replace(commit=commit)
+        evidence = f"removed from {seen.path} {when(turn)}"
+        return Finding(self.kind, subject, "gone", evidence=evidence, commit=commit, path=seen.path)
+
+    def _is_command(self, found: re.Match[str], line: Line) -> bool:
+        """In prose, "make changes" and "just run" are English."""
+        is_quoted = any(span.start <= found.start() < span.end for span in line.spans)
+        is_typed = line.mode != "prose" and found.start() < line.comment_start
+        if is_quoted or is_typed or not (found["make"] or found["just"] or found["task"]):
+            return True
+        before = line.text[max(found.start() - 8, 0) : found.start()].lower()
+        return (
+            before.endswith(("run ", "with ", "use ", "via ", ": ")) or not found["name"].isalpha()
+        )
+
+    def _still_in(self, seen: Sighting, subject: str, now: Tree) -> str | None:
+        if _defined_in(now, seen.form, seen.path, seen.name):
+            return seen.path
+        defined = now.derive(tasks, seen.form)
+        # An included Taskfile or a just module puts its name in front.
+        paths = defined.get(seen.name, []) + defined.get(seen.name.rpartition(":")[2], []) * (
+            seen.form == "task" and ":" in seen.name
+        )
+        home = _home(seen.path)
+        for path in paths:
+            is_included = seen.form in ("make", "task", "gradle") and _includes(now, seen, path)
+            if seen.value or home is None or _home(path) in (home, None) or is_included:
+                return path
+        # With no such script, these run the program of that name.
+        if seen.form in ("npm", "python") and not subject.startswith("npm"):
+            declared = now.derive(declarations).get(plain(seen.name))
+            return declared[0][0] if declared else None
+        return None
+
+    def _heir(self, subject: str, seen: Sighting, turn: Turn, now: Tree) -> Finding | None:
+        def moved(command: str, path: str, how: str, *, certain: bool) -> Finding:
+            finding = Finding(self.kind, subject, "moved", command, evidence=f"{how} {turn.when}")
+            line = line_of(now.text(path), command.rpartition(" ")[2]) or None
+            return finding._replace(
+                path=path, path_line=line, replacement=command if certain else None
+            )
+
+        old, new = turn.before.text(seen.path), turn.after.text(seen.path)
+        added = tasks_in(now, seen.form, seen.path) - tasks_in(turn.before, seen.form, seen.path)
+        same_body = new_name(seen.name, line_of(old, seen.name), old, new)
+        for name in sorted(added):
+            if name == same_body or parts_of(name) == parts_of(seen.name):
+                return moved(
+                    subject.removesuffix(seen.name) + name, seen.path, "renamed", certain=True
+                )
+        for runner in _SIBLINGS if seen.form in _SIBLINGS else ():
+            for path in now.derive(tasks, runner).get(seen.name, ()):
+                if runner != seen.form and _home(path) == _home(seen.path):
+                    is_new = not _defined_in(turn.before, runner, path, seen.name)
+                    certain = is_new and _defined_in(turn.after, runner, path, seen.name)
+                    command = RUNNERS[runner].call + seen.name
+                    return moved(
+                        command, path, f"left {seen.path}", certain=certain and runner != "npm"
+                    )
+        for path in now.derive(tasks, seen.form).get(seen.name, ()):
+            if not _defined_in(turn.before, seen.form, path, seen.name):
+                command = f"cd {_home(path) or '.'} && {subject}"
+                return moved(command, path, f"left {seen.path}", certain=False)
+        return None
+
+
+def _includes(tree: Tree, seen: Sighting, path: str) -> bool:
+    folder = posixpath.dirname(path).removeprefix(f"{_home(seen.path)}/")
+    return seen.form == "gradle" or bool(
+        re.search(rf"(?m)(?:^-?include|taskfile:).*{re.escape(folder)}", tree.text(seen.path))
+    )

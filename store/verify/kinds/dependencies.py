@@ -1,0 +1,101 @@
+"""Packages and tools that a manifest declares. A lock file's word does not count."""
+
+import re
+from collections.abc import Iterator
+
+from aimem.store.base.model import Finding
+from aimem.store.verify.disk.trees import Tree
+from aimem.store.verify.formats.documents import line_of
+from aimem.store.verify.formats.manifests import declarations, declared_in, plain
+from aimem.store.verify.formats.names import places_in
+from aimem.store.verify.prose.lines import Line
+from aimem.store.verify.prose.mentions import Mention, is_negated
+from aimem.store.verify.resolver import Reference, Resolver, Sighting
+from aimem.store.verify.scene import Scene, when
+
+_PACKAGE = re.compile(r"@?[A-Za-z][\w./-]{1,80}")
+_CUE_BEFORE = re.compile(r"(?i)\b(?:with|us(?:es?|ing)|via|through|by|on|prefer|and) \W{0,2}$")
+_CUE_AFTER = re.compile(r"\W{0,2} (?:library|crate|gem|package|framework|module|plugin|for)\b")
+_MID_SENTENCE = re.compile(r"(?:[a-z,:(+]\W{0,2} \W{0,2}|\*\*|\(|^\W*)$")
+# Packages have taken these names, but in a sentence they are nearly always just words.
+_ENGLISH = frozenset(
+    """api app args assert async base build cache cli client code color colors common config console
+    context core coverage crypto csv data debug diff directories docs env error errors events file
+    files format fs git github glob go google hooks html http ignore image install io java json lint
+    log logger logging markdown mcp mock net node once open os parser path process prompts python
+    regex request require ruby rust schema sdk server shell sql stream sync sys table
+    template term test testing tests text time toml tools types ui url util utils version web which
+    xml yaml""".split()  # noqa: SIM905
+)
+# A tool that has left the manifests may be installed or run from one of these instead.
+_RUNS_TOOLS = re.compile(
+    r"(?i)(?:^|/)(?:makefile|justfile|dockerfile|brewfile|taskfile|\.pre-commit-config|tox\.ini"
+    r"|noxfile|\.github/(?:workflows|actions)/)|\.(?:nix|sh|mk|gradle|kts)$"
+)
+
+
+class Dependencies(Resolver):
+    kind = "dependency"
+
+    def references(self, line: Line) -> Iterator[Reference]:
+        for mention in line.mentions:
+            name = re.sub(r"(?<=\w)@.*", "", mention.text)
+            if _PACKAGE.fullmatch(name) and (form := self._form(mention._replace(text=name), line)):
+                span = (mention.start, mention.start + len(name))
+                yield self._reference(line, *span, form=form, claim=name.lower())
+
+    def locate(self, reference: Reference, tree: Tree) -> Sighting | None:
+        name = plain(reference.claim)
+        for path, requirement in tree.derive(declarations).get(name, ()):
+            is_server = requirement.role == "server"
+            if is_server == (reference.form == "server") and requirement.role != "floor":
+                return Sighting(path, reference.claim, form=reference.form)
+        return None
+
+    def judge(self, subject: str, seen: Sighting, scene: Scene) -> Finding:
+        now, name = scene.now, plain(seen.name)
+        scene.rest_on(seen.path)
+        if path := seen.path if name in declared_in(now, seen.path) else self._home(seen, now):
+            scene.rest_on(path)
+            return self._holds(subject, path, line_of(now.text(path), seen.name))
+        turn = scene.turn(seen, lambda tree: name in declared_in(tree, seen.path))
+        gone = Finding(self.kind, subject, "gone", evidence=f"left {seen.path} {when(turn)}")
+        return gone._replace(commit=turn and turn.commit, path=seen.path)
+
+    def _home(self, seen: Sighting, now: Tree) -> str | None:
+        name, is_server = plain(seen.name), seen.form == "server"
+        for other, declared in now.derive(declarations).items():
+            # `rubocop-shopify` brings RuboCop along.
+            is_kin = other == name or other.startswith(f"{name}-") or other.endswith(f"-{name}")
+            for path, requirement in declared if is_kin else ():
+                if is_server == (requirement.role == "server"):
+                    return path
+        if is_server:
+            return None
+        if own := now.by_name.get(seen.name):  # It has been taken into the repository.
+            return own[0]
+        for path in now.derive(_tool_files):
+            if any(place.role(now) != "comment" for place in places_in(now, path, seen.name)):
+                return path
+        return None
+
+    def _form(self, mention: Mention, line: Line) -> str | None:
+        text = mention.text
+        before = line.text[max(mention.start - 24, 0) : mention.start]
+        after = line.text[mention.end : mention.end + 24]
+        if line.mode == "code" and mention.start < line.comment_start:
+            return None
+        if after.lstrip("`*").startswith(" MCP"):
+            return "server"
+        if text.lower() in _ENGLISH or is_negated(line.text, mention.start):
+            return None
+        is_program = line.mode == "shell" and before.strip() in ("", "$")
+        is_program |= before.endswith(("npx ", "exec ", "uv run ", "poetry run ", "`"))
+        is_odd = not text.isalpha() or not (text.islower() or text.istitle())
+        is_proper = text.istitle() and _MID_SENTENCE.search(before)
+        is_cued = _CUE_BEFORE.search(before) or _CUE_AFTER.match(after)
+        return "package" if is_program or is_odd or is_proper or is_cued else None
+
+
+def _tool_files(tree: Tree) -> list[str]:
+    return sorted(filter(_RUNS_TOOLS.search, tree.files))[:300]

@@ -1,0 +1,198 @@
+"""Files and folders, from the root, from the statement's context, or by a bare name."""
+
+import posixpath
+import re
+from collections.abc import Iterator
+
+from aimem.store.base.model import Finding
+from aimem.store.verify.disk.moves import Fate
+from aimem.store.verify.disk.trees import Tree, is_inside
+from aimem.store.verify.formats.file_types import is_ours, is_sample
+from aimem.store.verify.prose.lines import BRANCHES, Line
+from aimem.store.verify.prose.mentions import Mention
+from aimem.store.verify.resolver import Reference, Resolver, Sighting
+from aimem.store.verify.scene import Scene
+
+_FILE = re.compile(r"(?:[\w\])]\.[A-Za-z][A-Za-z0-9]{0,11}|(?:^|/)\.[a-z][\w-]+|[a-z]file)$")
+_MODULE = re.compile(r"[a-z_]\w*(?:\.[a-z_]\w*)+")
+_PLACEHOLDER = re.compile(
+    r"(?i)[<>{}\[\] ]|path/to|\b(?:foo|bar|baz|your|my|example|xx+|name)[_/.-]"
+)
+_OUTPUT = re.compile(r"(?:>|\s-o|\s--out(?:put)?|\b(?:mkdir(?: -p)?|touch|rm(?: -\w+)?))[ =]*$")
+_CD = re.compile(r"\bcd +([\w./-]+)")
+_MOST_NAMESAKES = 6
+
+
+def working_folders(line: Line, start: int) -> tuple[str, ...]:
+    """Where an earlier `cd` has left a command, then the line's own bases."""
+    earlier = [other.text for other in line.sample[:40] if other.number < line.number]
+    moves = _CD.findall("\n".join([*earlier, line.text[max(start - 200, 0) : start]]))
+    return (*(folder.strip("/") for folder in moves[-1:]), *line.bases)
+
+
+def candidates(written: str, reference: Reference) -> Iterator[tuple[str, str]]:
+    """Each base that the path may be written from, and the path from the root that gives."""
+    home = "" if posixpath.isabs(reference.folder) or ":" in reference.folder else reference.folder
+    above = [home.rsplit("/", up)[0] for up in range(home.count("/") + 1)] if home else []
+    if written.startswith("/"):
+        bases = [""]
+    else:
+        nested = [posixpath.join(top, base) for base in reference.bases for top in (home, "")]
+        bases = [*nested, *above, ""]
+    for base in dict.fromkeys(bases):
+        if is_inside(path := posixpath.normpath(posixpath.join(base, written.lstrip("/")))):
+            yield base, path
+
+
+def find_path(written: str, reference: Reference, tree: Tree) -> Sighting | None:
+    """`name` is the base that it was written from; `value` lists namesakes that fit as well."""
+    written = written.replace("\\", "/")
+    is_folder = written.endswith("/")
+    for rank, (base, path) in enumerate(candidates(written, reference)):
+        if path in tree.folders or (path in tree.files and not is_folder):
+            return Sighting(path, name=base, loose=rank > 0 and "/" not in written.strip("/"))
+    tail = written.removeprefix("./").strip("/")
+    if reference.form == "exact" or written.startswith(("/", "..")):
+        return None
+    for base in (*reference.bases, ""):
+        found = [
+            path
+            for path in tree.ending_in(posixpath.join(base, tail))
+            if is_ours(path) and (path in tree.folders or not is_folder)
+            if not is_sample(path.removesuffix(posixpath.join(base, tail)))
+        ]
+        near = (reference.folder, *reference.bases)
+        found = [path for path in found if any(n and f"{n}/" in path for n in near)] or found
+        if 0 < len(found) <= _MOST_NAMESAKES:
+            return Sighting(found[0], value="\n".join(found[1:]), form="tail", loose=True)
+    return None
+
+
+def respell(written: str, seen: Sighting, new: str, scene: Scene) -> str | None:
+    """The new path, written as the old one was. None if it is the context that needs changing."""
+    if seen.form == "module":
+        depth = seen.path.count("/") - written.count(".")
+        return ".".join(new.removesuffix(".py").split("/")[depth:]) if new[-3:] == ".py" else None
+    plain = written.replace("\\", "/")
+    slash = "/" if plain.endswith("/") or (new in scene.now.folders and _FILE.search(plain)) else ""
+    base = seen.name
+    if seen.form == "tail":
+        base = seen.path.removesuffix(plain.removeprefix("./").strip("/")).rstrip("/")
+    if plain.startswith("..") or seen.form == "link":
+        spelled = posixpath.relpath(f"/{new}", f"/{base}")
+    elif not base or new.startswith(f"{base}/"):
+        spelled = new.removeprefix(f"{base}/")
+    elif seen.form == "drawn" or (new.endswith(f"/{plain.strip('/')}") and not scene.now.has(base)):
+        return None
+    else:
+        return new + slash
+    start = next((s for s in ("./", "/") if plain.startswith(s) and spelled[:2] != ".."), "")
+    return (start + spelled + slash).replace("/", "\\" if "\\" in written else "/")
+
+
+def lost(kind: str, subject: str, seen: Sighting, fate: Fate) -> Finding:
+    return Finding(
+        kind,
+        subject,
+        "moved" if fate.now else "gone",
+        now=fate.now,
+        evidence=fate.evidence,
+        commit=fate.commit,
+        path=fate.now or fate.last or seen.path,
+    )
+
+
+class Paths(Resolver):
+    kind = "path"
+
+    def references(self, line: Line) -> Iterator[Reference]:
+        for mention in line.mentions:
+            # What follows a path, such as `:Symbol` or `::test_name`, is another resolver's.
+            written = re.split(r"[:#]", mention.text)[0].removesuffix("/...")
+            mention = mention._replace(text=written)
+            if form := self._form(line, mention):
+                bases = working_folders(line, mention.start)
+                yield self._reference(line, mention.start, mention.end, form=form, bases=bases)
+
+    def locate(self, reference: Reference, tree: Tree) -> Sighting | None:
+        seen = find_path(reference.subject, reference, tree)
+        if seen and reference.form == "drawn":
+            return seen._replace(form=seen.form or "drawn")
+        if not seen and reference.form == "module":
+            stem = reference.subject.replace(".", "/")
+            found = tree.ending_in(f"{stem}.py") + tree.ending_in(f"{stem}/__init__.py")
+            if len(found) == 1:
+                return Sighting(found[0].removesuffix("/__init__.py"), form="module")
+        return seen
+
+    def judge(self, subject: str, seen: Sighting, scene: Scene) -> Finding:
+        paths = [seen.path, *filter(None, seen.value.split("\n"))]
+        if seen.form == "module":
+            stem = seen.path.removesuffix(".py")
+            paths += [stem, f"{stem}.py"]
+        for path in paths:
+            if witness := _witness(path, scene):
+                scene.rest_on_presence(witness)
+                return self._holds(subject, path)
+        fates = [scene.fate(seen, path) for path in paths[: 1 + len(seen.value.split())]]
+        tail = "/" + subject.removeprefix("./").strip("/")
+        for fate in fates if seen.form == "tail" else ():
+            if fate.now and f"/{fate.now}".endswith(tail):  # It moved, but this still names it.
+                return self.judge(subject, Sighting(fate.now), scene)
+        fate = next((fate for fate in fates if fate.now), fates[0])
+        if not fate.now and seen.form != "ignored" and scene.now.ignores(seen.path):
+            evidence = "git now ignores it, so it may be generated"
+            return Finding(self.kind, subject, "unchecked", evidence=evidence)
+        finding = lost(self.kind, subject, seen, fate)
+        if fate.now and fate.certain and len(fates) == 1:
+            return finding._replace(replacement=respell(subject, seen, fate.now, scene))
+        return finding
+
+    def never_seen(self, reference: Reference, scene: Scene) -> Finding | None:
+        written = reference.subject
+        if reference.form != "sure" or _PLACEHOLDER.search(written) or "/" not in written:
+            return None
+        paths = [path for _, path in candidates(written, reference)]
+        rooted = [path for path in paths if scene.now.is_on_disk(posixpath.dirname(path))]
+        for path in rooted:
+            scene.rest_on(path)
+        if not rooted or any(map(scene.now.is_on_disk, paths)) or scene.now.ignores(rooted[0]):
+            return None
+        return Finding(self.kind, written, "unfound", path=rooted[0])
+
+    def _form(self, line: Line, mention: Mention) -> str | None:
+        text = mention.text.replace("\\", "/") if mention.quoted else mention.text
+        if len(text) < 2 or text[0] in "~$@-" or "*" in text or "{" in text or not text.strip("./"):
+            return None
+        before = line.text[max(mention.start - 20, 0) : mention.start]
+        is_file, has_slash = _FILE.search(text), "/" in text
+        if before.endswith("](") or (
+            (mention.quoted or line.mode != "prose") and _OUTPUT.search(before)
+        ):
+            return None
+        if (
+            line.mode == "tree"
+            and mention.start < 200
+            and not line.text[: mention.start].strip(BRANCHES)
+        ):
+            return "drawn"
+        if line.mode == "code" and mention.start < line.comment_start:
+            return "exact" if is_file and has_slash and not text.startswith((".", "/")) else None
+        if text.startswith("/"):  # Most are routes, or lie outside the repository.
+            return "exact" if is_file or (mention.alone and text.endswith("/")) else None
+        if _MODULE.fullmatch(text) and (mention.alone or before.endswith("-m ")):
+            return "module"
+        if is_file:
+            return "sure" if mention.alone else "tail"
+        if has_slash:
+            is_marked = mention.alone or text.endswith("/") or text.count("/") > 1
+            return "tail" if is_marked else "exact"
+        is_name = mention.alone and (text.isupper() or "-" in text)
+        return "exact" if is_name or before.endswith("cd ") else None
+
+
+def _witness(path: str, scene: Scene) -> str | None:
+    """A file that shows the path to be there. A folder of nothing but ignored files is not."""
+    if scene.now.is_file(path) or path in scene.now.files:
+        return path
+    return min(scene.now.under(path)) if path in scene.now.folders else None

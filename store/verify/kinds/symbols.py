@@ -1,0 +1,191 @@
+"""Functions, types, constants, environment variables and configuration keys."""
+
+import re
+from collections.abc import Iterator
+from functools import lru_cache
+
+from aimem.store.base.model import Finding
+from aimem.store.verify.disk.history import Turn
+from aimem.store.verify.disk.renames import new_name
+from aimem.store.verify.disk.trees import Tree
+from aimem.store.verify.formats.file_types import is_sample, is_settings, is_test
+from aimem.store.verify.formats.names import Place, places, places_in, search_word
+from aimem.store.verify.kinds.paths import lost
+from aimem.store.verify.prose.lines import Line
+from aimem.store.verify.prose.mentions import Mention
+from aimem.store.verify.resolver import Reference, Resolver, Sighting
+from aimem.store.verify.scene import Scene, when
+
+_NAME = re.compile(r"(?<![^\W\d])(?<![\d/\\-])[A-Za-z_]\w{2,99}+(?![/\\-])", re.ASCII)
+_COMPOUND = re.compile(r"[A-Za-z0-9]_++[A-Za-z0-9]|[a-z\d][A-Z]|[A-Z]{2}[a-z]{2}")
+_VARIABLE = re.compile(r"[A-Z][A-Z\d]*+(?:_[A-Z\d]++)++")
+_DASHED_KEY = re.compile(r"[a-z][a-z\d]*+(?:-[a-z\d]++)++")
+_FILE_ENDING = re.compile(r"\.(?:[a-z]{1,2}|[jt]sx|json|ya?ml|toml|mdc?|txt|java|html|lua|cpp)$")
+_BOUND = re.compile(
+    r"\b(?:let|const|var|val|mut|def|fn|func|function|class|struct|enum|interface|type|local|for|as)"
+    r" +(\w+)|(?<!\w)(\w++)(?:, \w++)? *+(?::=|=(?![=>]))"
+)
+_READS_ENVIRONMENT = re.compile(r"(?i)env|\$\{?$")
+
+# How a name is written, which sets how well the code must vouch for it.
+_QUOTED, _BARE, _PLAIN, _EXACT = "quoted", "bare", "plain", "exact"
+
+
+@lru_cache(maxsize=4)
+def _bound_in(first: Line) -> frozenset[str]:
+    """The names that a code sample makes up for itself."""
+    found = (names for line in first.sample for names in _BOUND.findall(line.text))
+    return frozenset(name for names in found for name in names if not name[:1].isupper())
+
+
+def _vouches(place: Place, form: str, tree: Tree) -> int:
+    """0 for a mere use, which may be of something from outside; more for a better definition."""
+    if form != _EXACT and is_sample(place.path):
+        return 0
+    if place.is_declaration:
+        return 3 if place.role(tree) == "code" else 0
+    if _VARIABLE.fullmatch(place.name) and _READS_ENVIRONMENT.search(place.before[-40:]):
+        return int(place.role(tree) != "comment" and not is_test(place.path))
+    if form in (_QUOTED, _EXACT) and place.is_member and not is_test(place.path):
+        return 2 if place.role(tree) == ("string" if place.is_quoted else "code") else 0
+    return 0
+
+
+def _is_alive(place: Place, seen: Sighting, tree: Tree) -> bool:
+    """A comment never keeps a name alive; a string does if the name could be read from it."""
+    role = place.role(tree)
+    if not _COMPOUND.search(place.name) and "-" not in place.name:
+        return role == "code" and (seen.form == _EXACT or not is_settings(place.path))
+    is_loaded = place.is_quoted or place.before.endswith(("$", "{", '"')) or seen.form == "key"
+    return role == "code" or (role == "string" and is_loaded)
+
+
+def _living_in(tree: Tree, path: str, seen: Sighting) -> Place | None:
+    found = sorted(places_in(tree, path, seen.name), key=lambda place: not place.is_declaration)
+    return next((place for place in found if _is_alive(place, seen, tree)), None)
+
+
+def _defined_in(tree: Tree, seen: Sighting) -> Place | None:
+    if seen.form != "declared":
+        return _living_in(tree, seen.path, seen)
+    found = places_in(tree, seen.path, seen.name)
+    return next((p for p in found if p.is_declaration and p.role(tree) == "code"), None)
+
+
+class Symbols(Resolver):
+    kind = "symbol"
+
+    def references(self, line: Line) -> Iterator[Reference]:
+        made_up = _bound_in(line.sample[0]) if line.mode == "code" else frozenset()
+        for mention in line.mentions:
+            if mention.alone and _DASHED_KEY.fullmatch(mention.text):
+                span = (mention.start, mention.end)
+                yield self._reference(line, *span, form=_QUOTED, claim=mention.text)
+            # In `tests/test_auth.py::test_login`, only the end is a name.
+            path = mention.text.partition(":")[0]
+            skipped = len(path) if "/" in path or _FILE_ENDING.search(path) else 0
+            for found in _NAME.finditer(mention.text, skipped):
+                form = self._form(found, mention, line)
+                if form and found[0] not in made_up:
+                    start, end = (mention.start + column for column in found.span())
+                    yield self._reference(line, start, end, form=form, claim=found[0])
+
+    def words(self, name: str) -> list[str]:
+        return [search_word(name)]
+
+    def locate(self, reference: Reference, tree: Tree) -> Sighting | None:
+        name, form = reference.claim, reference.form
+        if form == _EXACT:
+            path = reference.subject.partition(":")[0]
+            seen = Sighting(path, name, form=_EXACT)
+            place = _living_in(tree, path, seen)
+            return seen._replace(line=place.line(tree)) if place else None
+        best, best_rank = None, 0
+        for place in places(tree, name):
+            rank = 2 * _vouches(place, form, tree)
+            # A sample or a bare word means the product's code, unless it names a test.
+            if rank and is_test(place.path):
+                rank = rank - 1 if form == _QUOTED or "test" in name.lower() else 0
+            if rank > best_rank:
+                best, best_rank = place, rank
+            if rank == 6:
+                break
+        if best is None:
+            return None
+        is_key = not best.is_declaration
+        return Sighting(best.path, name, best.line(tree), form="key" if is_key else "declared")
+
+    def judge(self, subject: str, seen: Sighting, scene: Scene) -> Finding:
+        now = scene.now
+        place = _defined_in(now, seen)
+        if place is None and seen.form != _EXACT:
+            place = self._survivor(seen, scene)
+        if place:
+            scene.rest_on(place.path)
+            return self._holds(subject, place.path, place.line(now))
+        if seen.form == _EXACT and (moved := self._rehoused(subject, seen, scene)):
+            return moved
+        turn = scene.turn(seen, lambda tree: _defined_in(tree, seen))
+        commit = turn.commit if turn else None
+        heir = self._heir(seen, turn, scene) if turn else None
+        if heir:
+            spelled = subject.removesuffix(seen.name) + heir.name
+            moved = Finding(self.kind, subject, "moved", spelled, evidence=f"renamed {when(turn)}")
+            line = heir.line(now)
+            return moved._replace(
+                commit=commit, path=heir.path, path_line=line, replacement=spelled
+            )
+        evidence = f"removed from {seen.path} {when(turn)}"
+        return Finding(self.kind, subject, "gone", evidence=evidence, commit=commit, path=seen.path)
+
+    def _form(self, name: re.Match[str], mention: Mention, line: Line) -> str | None:
+        if _COMPOUND.search(name[0]):
+            return _QUOTED if mention.quoted else _BARE
+        is_called = line.text.startswith("()", mention.start + name.end())
+        is_last = name.end() == len(mention.text)
+        if mention.quoted and ((mention.alone and name[0][0].isupper()) or (is_called and is_last)):
+            return _PLAIN
+        return _PLAIN if mention.quoted and mention.text[: name.start()].endswith(":") else None
+
+    def _survivor(self, seen: Sighting, scene: Scene) -> Place | None:
+        """Where the name lives on: defined somewhere else, or in a way that we do not know."""
+        now = scene.now
+        alive = [p for p in places(now, seen.name) if not is_sample(p.path)]
+        alive = [p for p in alive if _is_alive(p, seen, now)]
+        if defined := next((p for p in alive if p.is_declaration), None):
+            return defined
+        then = scene.then(seen) if alive and seen.form == "declared" else None
+        if then and _defined_in(then, seen):
+            # Uses that nobody has touched since are calls left behind, not a new definition.
+            alive = [p for p in alive if p.before + p.name + p.after not in then.text(p.path)]
+        return alive[0] if alive else None
+
+    def _rehoused(self, subject: str, seen: Sighting, scene: Scene) -> Finding | None:
+        """A symbol that was given with its file, and has left it or gone along with it."""
+        now = scene.now
+        if now.content(seen.path) is None:
+            fate = scene.fate(seen)
+            if fate.now and (place := _living_in(now, fate.now, seen)):
+                spelled = fate.now + subject.removeprefix(seen.path)
+                moved = lost(self.kind, subject, seen, fate)._replace(now=spelled)
+                return moved._replace(path_line=place.line(now), replacement=spelled)
+        turn = scene.turn(seen, lambda tree: _defined_in(tree, seen))
+        homes = {
+            place.path: place
+            for place in places(now, seen.name)
+            if turn and place.is_declaration and place.role(now) == "code"
+            if not _defined_in(turn.before, Sighting(place.path, seen.name, form="declared"))
+        }
+        if len(homes) != 1 or turn is None:
+            return None
+        path, place = homes.popitem()
+        spelled = path + subject.removeprefix(seen.path)
+        moved = Finding(self.kind, subject, "moved", spelled, evidence=f"moved {turn.when}")
+        line = place.line(now)
+        return moved._replace(commit=turn.commit, path=path, path_line=line, replacement=spelled)
+
+    def _heir(self, seen: Sighting, turn: Turn, scene: Scene) -> Place | None:
+        old = _defined_in(turn.before, seen)
+        texts = (turn.before.text(seen.path), turn.after.text(seen.path))
+        name = old and new_name(seen.name, old.line(turn.before), *texts)
+        return _defined_in(scene.now, seen._replace(name=name)) if name else None

@@ -1,0 +1,142 @@
+"""Values of constants and settings, such as "`TIMEOUT` is 30"."""
+
+import re
+from collections.abc import Iterable, Iterator
+from typing import NamedTuple
+
+from aimem.store.base.model import Finding
+from aimem.store.base.redaction import redact
+from aimem.store.verify.disk.trees import Tree
+from aimem.store.verify.formats.file_types import is_settings, is_test
+from aimem.store.verify.formats.names import Place, places, places_in, search_word
+from aimem.store.verify.prose.lines import Line
+from aimem.store.verify.resolver import Reference, Resolver, Sighting
+from aimem.store.verify.scene import Scene, when
+
+_NUMBER = r"-?\d{1,3}(?:,\d{3}){1,5}(?!\d)|-?\d[\d_]{0,20}+(?:\.\d{1,12}+)?"
+_LITERAL = rf"""(?:{_NUMBER})(?!\.?\w)|(?i:true|false)\b|"[^"\n]{{1,80}}"|'[^'\n]{{1,80}}'"""
+_STATED = re.compile(
+    r"(?<![\w/-])(?P<name>[A-Za-z_][\w-]{2,80}+)[`*\"]{0,3}(?: (?:constant|setting|option|key))?"
+    r"(?P<verb> {0,40}(?:=|:=|\|) {0,40}|:\*{0,2} | \((?=`?\d)"
+    r"|[ (,:-]{1,3}(?:is (?:currently |now )?(?:set to )?|set to |equals |of "
+    r"|(?:which )?[Dd]efaults?(?: to| is|:)? ))"
+    rf"[`*]{{0,2}}(?P<value>{_LITERAL}|(?<=`)[\w./:-]{{1,80}}(?=`)|\d{{1,9}}(?=(?:m?s|[mhd])\b))"
+)
+_ASSIGNED = re.compile(
+    r"""["']?(?:(?: *+:[ \w\[\]<>&'.|]{1,40}?| [\w.]{1,20})? *+(?:=|:=|\?=)|:) *+(?![=>])"""
+    rf"(?:\w{{1,12}}\((?:default=)?)?(?P<value>{_LITERAL})(?P<rest>(?: ?[*+/<-][^#;,\n]*)?)"
+)
+_DEFAULTED = re.compile(  # As in getenv("PORT", "8080") and env.PORT ?? 8080.
+    rf"""(?:["'], ?(?:default=)?|["']?[\])]{{0,2}} (?:\?\?|\|\||or) |:-)"""
+    rf"(?P<value>{_LITERAL})(?P<rest>)"
+)
+_UNQUOTED = re.compile(r" ?[:=] ?(?P<value>[\w./:-]{1,80})(?P<rest>)\s*(?:#.*)?$")
+_SHAPED = re.compile(r"[_-]|[a-z][A-Z]|^[A-Z\d]+$")
+
+
+class Setting(NamedTuple):
+    place: Place
+    value: str
+    rest: str  # Such as `* time.Second`.
+
+
+def _plain(literal: str) -> str:
+    text = literal.strip("\"'")
+    if re.fullmatch(_NUMBER, text):
+        number = text.replace("_", "").replace(",", "")
+        return number.rstrip("0").rstrip(".") if "." in number else number
+    return text.lower() if text.lower() in ("true", "false") else text
+
+
+def _settings(found: Iterable[Place], tree: Tree) -> list[Setting]:
+    settings = []
+    for place in found:
+        given = None
+        if place.is_declaration or place.is_member:
+            given = _ASSIGNED.match(place.after)
+            given = given or (_UNQUOTED.match(place.after) if is_settings(place.path) else None)
+        if not given and ("env" in place.before.lower() or place.before.endswith("${")):
+            given = _DEFAULTED.match(place.after)
+        role = "string" if place.is_quoted else "code"
+        if given and not is_test(place.path) and place.role(tree) == role:
+            rest = "".join(given["rest"].partition("//")[0].split())
+            settings.append(Setting(place, _plain(given["value"]), rest))
+    return settings
+
+
+def _in_file(tree: Tree, path: str, name: str) -> list[Setting]:
+    return _settings(places_in(tree, path, name), tree)
+
+
+class Values(Resolver):
+    kind = "value"
+
+    def references(self, line: Line) -> Iterator[Reference]:
+        for found in _STATED.finditer(line.text):
+            name, is_prose = found["name"], line.mode == "prose"
+            is_quoted = is_prose and line.text[found.start() - 1 : found.start()] == "`"
+            # In a sample, only a line that does nothing but set the name could be quoting the code.
+            lead = line.text[: found.start()].split() if found.start() < 200 else ["…"]
+            is_definition = set(lead) <= {"const", "export", "pub", "static", "final", '"'}
+            is_claim = is_prose or (line.mode == "code" and is_definition)
+            is_secret = redact(found[0]) != found[0]
+            if is_claim and (is_quoted or _SHAPED.search(name)) and not is_secret:
+                quote = int(found["value"][0] in "\"'")
+                span = (found.start("value") + quote, found.end("value") - quote)
+                is_said = is_prose and found["verb"].strip() not in ("=", ":")
+                form, said = "said" if is_said else "shown", _plain(found["value"])
+                yield self._reference(line, *span, subject=name, form=form, claim=name, said=said)
+
+    def words(self, name: str) -> list[str]:
+        return [search_word(name)]
+
+    def locate(self, reference: Reference, tree: Tree) -> Sighting | None:
+        how, stated = reference.form, reference.said
+        settings = _settings(places(tree, reference.claim), tree)
+        agreeing = [setting for setting in settings if setting.value == stated]
+        is_unanimous = len(agreeing) == len(settings)
+        # `debug = true` may show how to set it. If the code says nothing else, it quotes the code.
+        if not agreeing or (how == "shown" and not is_unanimous):
+            return None
+        place, _, rest = max(agreeing, key=lambda setting: setting.place.is_declaration)
+        seen = Sighting(place.path, reference.claim, place.line(tree), stated, rest)
+        return seen._replace(loose=not is_unanimous)
+
+    def judge(self, subject: str, seen: Sighting, scene: Scene) -> Finding | None:
+        now = scene.now
+        scene.rest_on(seen.path)
+        settings = _in_file(now, seen.path, seen.name)
+        if not settings and (then := scene.then(seen)):
+            settings = _settings(places(now, seen.name), now)
+            # A namesake that was always there, with a value of its own, is not where this went.
+            settings = [
+                s
+                for s in settings
+                if s.value == seen.value or not _in_file(then, s.place.path, seen.name)
+            ]
+        for setting in settings:
+            if (setting.value, setting.rest) == (seen.value, seen.form):
+                scene.rest_on(setting.place.path)
+                return self._holds(subject, setting.place.path, setting.place.line(now))
+        if not settings:
+            return None
+        place, value, rest = settings[0]
+
+        def held(tree: Tree) -> bool:
+            found = (s for path in {seen.path, place.path} for s in _in_file(tree, path, seen.name))
+            return any((s.value, s.rest) == (seen.value, seen.form) for s in found)
+
+        turn = scene.turn(seen, held)
+        is_certain = all((s.value, s.rest) == (value, seen.form) for s in settings)
+        shown = redact(f"{seen.name}={value}").removeprefix(f"{seen.name}=")
+        return Finding(
+            self.kind,
+            subject,
+            "moved",
+            now=shown if rest == seen.form else f"{shown} {rest}".strip(),
+            evidence=f"was {seen.value}; changed {when(turn)}",
+            commit=turn.commit if turn else None,
+            path=place.path,
+            path_line=place.line(now),
+            replacement=value if is_certain and shown == value else None,
+        )

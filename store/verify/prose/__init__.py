@@ -1,0 +1,1 @@
+"""Reads a statement: its lines, their context, and what they mention."""

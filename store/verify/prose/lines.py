@@ -1,0 +1,184 @@
+"""Gives each line of Markdown its context: fence, heading, parent bullet or drawn tree.
+
+The parser that splits files into statements keeps no columns, which a fix needs.
+"""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterator, Sequence
+from functools import cached_property
+from typing import Literal
+
+from aimem.store.verify.prose.mentions import Mention, code_spans, mentions_in, without_urls
+
+Mode = Literal["prose", "shell", "code", "tree"]
+
+_IGNORE = re.compile(r"<!--\s*+aimem:\s*+ignore\s*+-->")
+_FENCE = re.compile(r"[\s>]*+(?:[-*+] |\d{1,9}[.)] )?(`{3,}+|~{3,}+)\s*+([^`\s]*+)[^`]*+")
+_HEADING = re.compile(r" {0,3}(#{1,6})\s")
+_BULLET = re.compile(r"([\s>]*+)(?:[-*+]|\d{1,9}[.)])\s")
+BRANCHES = " \t\xa0│|├└┣┗┃─━`+\\-"
+_DRAWN = re.compile(r"[├└┣┗]|[|`+]-- ")
+_COUNTEREXAMPLE = re.compile(
+    r"❌|🚫|✗|^\W*+(?:bad|wrong|incorrect|avoid|don['’]t|do not|never|old|deprecated"
+    r"|before(?! \w))\b",
+    re.I,
+)
+_COMMENT = re.compile(r"(?:^|\s)(?:#|//|--|/\*|<!--)\s")
+_SHELLS = ("", "sh", "bash", "zsh", "shell", "console", "fish", "powershell", "text", "txt")
+_NOT_CLAIMS = ("diff", "patch", "markdown", "md", "mermaid")
+_DEEPEST = 12
+
+
+class Line:
+    def __init__(
+        self, number: int, text: str, mode: Mode, parents: tuple[Line, ...], folder: str
+    ) -> None:
+        self.number = number
+        self.raw = text
+        self.text = without_urls(text)  # In the same columns.
+        self.mode = mode
+        self.parents = parents[-_DEEPEST:]  # Outermost first.
+        self.folder = folder  # That of its file: from the root, or absolute if outside it.
+        self.lead = ""  # The line before, if this one continues its sentence.
+        self.sample: list[Line] = []  # Every line of its fence.
+        self.ignored = False
+
+    @cached_property
+    def spans(self) -> list[Mention]:
+        return code_spans(self.text) if self.mode == "prose" else []
+
+    @cached_property
+    def mentions(self) -> list[Mention]:
+        return list(mentions_in(self.text, self.spans))
+
+    @cached_property
+    def comment_start(self) -> int:
+        """Where a fenced line's trailing comment begins; its length if it has none."""
+        found = None if self.mode == "prose" else _COMMENT.search(self.text)
+        return found.start() if found else len(self.text)
+
+    @cached_property
+    def place(self) -> str | None:
+        """The folder that it names for the lines below it."""
+        for mention in self.mentions:
+            folder, slash, name = mention.text.rpartition("/")
+            is_entry = self.mode == "tree" and mention.text.strip("-+")
+            if is_entry or (slash and not mention.text.startswith(("~", "$", "/"))):
+                path = folder if "." in name[1:] or "*" in name else mention.text
+                return path.removeprefix("./").strip("/") or None
+        return None
+
+    @cached_property
+    def bases(self) -> tuple[str, ...]:
+        """Folders that a path on this line may be relative to, the likeliest first."""
+        places = [parent.place for parent in self.parents if parent.place]
+        nested = ["/".join(places[start:]) for start in range(len(places))]
+        return tuple(dict.fromkeys([*nested, *reversed(places)]))
+
+
+def read_lines(texts: Sequence[str], folder: str = "") -> list[Line]:
+    return list(_Reader(texts, folder).lines())
+
+
+class _Reader:
+    def __init__(self, texts: Sequence[str], folder: str) -> None:
+        self._texts, self._folder = texts, folder
+        self._headings: list[tuple[int, Line]] = []
+        self._lead_in: list[Line] = []
+        self._bullets: list[tuple[int, Line]] = []
+        self._item: list[Line] = []  # The lines of the bullet or paragraph being read.
+        self._ignores_block = False
+
+    def lines(self) -> Iterator[Line]:
+        index = 0
+        while index < len(self._texts):
+            if fence := _FENCE.fullmatch(self._texts[index]):
+                fenced = self._fence(index, fence[1], fence[2].lower())
+                yield from fenced
+                index += len(fenced)
+            else:
+                yield self._prose(index)
+                index += 1
+
+    def _parents(self) -> tuple[Line, ...]:
+        return (*(h for _, h in self._headings), *self._lead_in, *(b for _, b in self._bullets))
+
+    def _prose(self, index: int) -> Line:
+        text = self._texts[index]
+        heading, bullet = _HEADING.match(text), _BULLET.match(text)
+        if heading:
+            self._headings = [h for h in self._headings if h[0] < len(heading[1])]
+        if bullet:
+            self._bullets = [b for b in self._bullets if b[0] < len(bullet[1])][-_DEEPEST:]
+        is_row = text.lstrip().startswith("|")
+        starts_paragraph = text[:1].strip() and not (self._item or bullet or is_row)
+        if heading or starts_paragraph:
+            self._lead_in, self._bullets = [], []
+        if heading or bullet or is_row or not text.strip():
+            self._ignores_block &= bool(text.strip()) or not self._item
+            self._item = []
+        line = Line(index + 1, text, "prose", self._parents(), self._folder)
+        if heading:
+            self._headings.append((len(heading[1]), line))
+        elif bullet:
+            self._bullets.append((len(bullet[1]), line))
+        elif not self._bullets and text.rstrip(" *_").endswith(":"):
+            self._lead_in = [line]
+        if text.strip() and not heading:
+            self._continue_item(line)
+        return line
+
+    def _continue_item(self, line: Line) -> None:
+        if _IGNORE.fullmatch(line.text.strip()):
+            self._ignores_block, self._item = True, []
+            return
+        line.lead = self._item[-1].text if self._item else ""
+        line.ignored = self._ignores_block or bool(self._item and self._item[-1].ignored)
+        self._item.append(line)
+        if not line.ignored and _IGNORE.search(line.text):
+            for wrapped in self._item:
+                wrapped.ignored = True
+
+    def _fence(self, start: int, mark: str, language: str) -> list[Line]:
+        end = start + 1
+        while end < len(self._texts) and not self._texts[end].lstrip(" \t>").startswith(mark):
+            end += 1
+        inside = self._texts[start + 1 : end]
+        mode: Mode = "shell" if language in _SHELLS else "code"
+        if any(map(_DRAWN.search, inside)) or (mode == "shell" and _is_listing(inside)):
+            mode = "tree"
+        outer = self._parents()
+        lead_in = self._item[-1:] or self._lead_in
+        ignored = self._ignores_block or language in _NOT_CLAIMS
+        ignored |= any(lead.ignored or _is_warning(lead.text) for lead in lead_in)
+        ignored |= bool(_IGNORE.search(self._texts[start]))
+        lines, warned = [Line(start + 1, "", mode, outer, self._folder)], False
+        branches: list[tuple[int, Line]] = []
+        for number, text in enumerate(inside, start + 2):
+            depth = len(text) - len(text.lstrip(BRANCHES)) if mode == "tree" else 0
+            branches = [branch for branch in branches if branch[0] < depth][-_DEEPEST:]
+            line = Line(number, text, mode, (*outer, *(b for _, b in branches)), self._folder)
+            branches.append((depth, line))
+            remark = text[line.comment_start :]
+            if remark.strip() == text.strip():
+                warned = bool(_COUNTEREXAMPLE.search(remark))
+            line.ignored = ignored or warned or "❌" in remark or bool(_IGNORE.search(text))
+            line.sample = lines
+            lines.append(line)
+        if end < len(self._texts):
+            lines.append(Line(end + 1, "", mode, outer, self._folder))
+        self._item, self._ignores_block = [], False
+        return lines
+
+
+def _is_warning(lead_in: str) -> bool:
+    """Such as "Bad:". A longer sentence may well go on to say what to do instead."""
+    return len(lead_in.split()) <= 3 and bool(_COUNTEREXAMPLE.search(lead_in))
+
+
+def _is_listing(texts: Sequence[str]) -> bool:
+    """A tree that is drawn with nothing but indentation."""
+    firsts = [text.split()[0] for text in texts if text.strip()]
+    return len(firsts) > 1 and firsts[0].endswith("/") and any(t[:1] == " " for t in texts)
