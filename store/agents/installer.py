@@ -39,8 +39,8 @@ class FileChange(NamedTuple):
         from difflib import unified_diff
 
         before, after = (redact(text or "").splitlines() for text in (self.before, self.after))
-        names = (os.devnull if t is None else str(self.path) for t in (self.before, self.after))
-        return "\n".join(unified_diff(before, after, *names, n=2, lineterm=""))
+        old, new = (os.devnull if t is None else str(self.path) for t in (self.before, self.after))
+        return "\n".join(unified_diff(before, after, old, new, n=2, lineterm=""))
 
 
 def is_present(vendor: Vendor) -> bool:

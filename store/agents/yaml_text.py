@@ -9,7 +9,8 @@ from collections.abc import Sequence
 from textwrap import dedent, indent
 from typing import Any
 
-from ruamel.yaml import YAML, YAMLError
+from ruamel.yaml import YAML
+from ruamel.yaml.error import YAMLError
 from ruamel.yaml.nodes import MappingNode, ScalarNode
 
 Step = str | int

@@ -6,7 +6,6 @@ import time
 from collections.abc import Sequence
 
 from aimem.store.agents.events import SessionEvent
-from aimem.store.agents.registry import VENDORS
 from aimem.store.base.model import Memory
 from aimem.store.context import Context
 from aimem.store.sessions import seen, spool
@@ -35,9 +34,6 @@ def _brief(ctx: Context, fresh: bool, deadline: float | None) -> str:
     mirror.refresh(ctx)
     spool.drop_abandoned(ctx)
     run_upkeep(ctx, time.monotonic() + _UPKEEP_SLICE)
-    if vendor := VENDORS.get(ctx.actor.name):
-        budget = min(ctx.settings.budget, vendor.most_tokens)
-        ctx = ctx._replace(settings=ctx.settings._replace(budget=budget))
     brief = session_brief(ctx, fresh=fresh, deadline=deadline)
     seen.start_over(ctx, brief.memories)
     return brief.text
