@@ -1,0 +1,161 @@
+import json
+import sqlite3
+import subprocess
+import time
+from contextlib import closing
+
+import pytest
+
+from aimem.headless.commands import hook as hook_command
+from aimem.headless.hook_tool import HookTool
+from aimem.store.agents.hook_log import clear_errors, log_error, recent_errors
+from aimem.store.base.home import Home
+from aimem.store.base.times import WEEK
+from tests.support import SCRIPTS
+
+FAILURE = {
+    "tool_name": "Bash",
+    "tool_input": {"command": "make db"},
+    "error": "Exit code 2\nerror: cannot find libquux",
+}
+
+
+def event(repo, name, session="s1", **fields):
+    return {"hook_event_name": name, "session_id": session, "cwd": str(repo.root), **fields}
+
+
+def errors():
+    return [error.message for error in recent_errors(Home.find(), time.time())]
+
+
+def kinds(store):
+    return sorted(memory.kind for memory in store.search(limit=0))
+
+
+@pytest.fixture
+def hook(aimem, repo, monkeypatch):
+    for deadline in ("_WRITE_UNTIL", "_VERIFY_UNTIL", "_GIVE_UP"):  # However busy the machine.
+        monkeypatch.setattr(hook_command, deadline, 60)
+
+    def run(name, **fields):
+        result = aimem("hook", "claude", stdin=json.dumps(event(repo, name, **fields)))
+        assert result.code == 0
+        return result.out and json.loads(result.out)["hookSpecificOutput"]["additionalContext"]
+
+    return run
+
+
+def test_a_session_gets_the_brief_and_is_committed_without_touching_the_repository(
+    hook, store, repo
+):
+    store.add("Use argon2id")
+
+    assert "Use argon2id" in hook("SessionStart", source="startup")
+    assert hook("UserPromptSubmit", prompt="Mend the database build") == ""
+    assert hook("PostToolUseFailure", **FAILURE) == ""
+    assert hook("Stop", last_assistant_message="Still broken") == ""
+
+    assert kinds(store) == ["failure", "goal", "message", "note"]
+    assert errors() == [] and repo.git("status", "--porcelain", "--ignored") == ""
+
+
+def test_neither_an_expired_nor_a_purged_memory_is_served(hook, store, aimem):
+    store.expire(store.add("The invoice exporter skips drafts").id)
+    aimem("purge", store.add("The invoice exporter runs nightly").id, "--yes")
+
+    assert hook("UserPromptSubmit", prompt="Fix the invoice exporter") == ""
+    assert "drafts" not in hook("SessionStart") and "nightly" not in hook("SessionStart")
+
+
+@pytest.mark.parametrize(
+    ("agent", "stdin", "complaint"),
+    [
+        ("claude", "{not json", "JSON object"),
+        ("claude", "", "JSON object"),
+        ("claude", "[" * 100_000, "JSON object"),
+        ("claude", json.dumps({"prompt": "x" * 2**24}), "at most 16 MB"),
+        ("claude", '{"hook_event_name": "SessionStart", "cwd": "/no/such"}', "not a directory"),
+        ("vim", "{}", "not an agent"),
+    ],
+    ids=["bad", "empty", "deep", "huge", "nowhere", "unknown"],
+)
+def test_bad_input_exits_0_and_is_logged(hook, aimem, agent, stdin, complaint):
+    result = aimem("hook", agent, stdin=stdin)
+    assert (result.code, result.out) == (0, "") and complaint in errors()[0]
+
+
+def test_a_corrupt_store_exits_0_and_shows_in_doctor(hook, aimem, store):
+    store.close()
+    store.home.store.write_bytes(b"not a database" * 1000)
+
+    assert hook("SessionStart") == ""
+
+    result = aimem("doctor")
+    assert "SessionStart" in result.out + result.err
+
+
+def test_a_locked_store_still_gives_the_brief_and_loses_no_capture(hook, store):
+    store.add("Use argon2id")
+    with closing(sqlite3.connect(store.home.store, isolation_level=None)) as rival:
+        rival.execute("BEGIN IMMEDIATE")
+        assert "Use argon2id" in hook("SessionStart")
+        hook("Stop", last_assistant_message="Nearly lost")
+    assert len(errors()) == 1
+
+    hook("SessionEnd")
+
+    assert "message" in kinds(store)
+
+
+def test_a_hook_whose_input_never_ends_gives_up(repo):
+    command = [SCRIPTS / "aimem", "hook", "claude"]
+    with subprocess.Popen(command, stdin=subprocess.PIPE, cwd=repo.root) as process:
+        assert process.wait(timeout=60) == 0
+    assert "standard input" in errors()[0]
+
+
+def test_the_log_is_bounded_redacted_and_forgets():
+    home = Home.find()
+    for number in range(400):
+        log_error(home, "claude", "Stop", ValueError(f"{number} pg://u:hunter2pw@h " + "x" * 400))
+
+    assert home.hook_log.stat().st_size <= 2**16 and "hunter2pw" not in home.hook_log.read_text()
+    assert len(errors()) == 20 and "399" in errors()[-1]
+    assert recent_errors(home, time.time() + WEEK + 1) == []
+    clear_errors(home)
+    assert errors() == []
+
+
+def test_the_servers_tool_answers_and_then_writes(store, repo):
+    with closing(HookTool(store)) as tool:
+        assert tool.answer("claude", event(repo, "PostToolUseFailure", **FAILURE)) == ""
+        assert tool.answer("vim", {}) == ""
+    assert kinds(store) == ["failure"] and "not an agent" in errors()[0]
+
+
+def test_a_lesson_that_a_failure_makes_comes_with_the_next_event(store, repo):
+    look = event(repo, "PostToolUse", "s2", tool_name="Bash", tool_input={"command": "ls"})
+    with closing(HookTool(store)) as tool:
+        for session in ("s1", "s2"):
+            tool.answer("claude", event(repo, "PostToolUseFailure", session, **FAILURE))
+    with closing(tool):  # Its writer has finished, so the lesson is there.
+        assert "libquux" in tool.answer("claude", look)
+        assert tool.answer("claude", look) == ""
+        assert "libquux" in tool.answer("claude", event(repo, "PostToolUseFailure", **FAILURE))
+
+
+def test_a_server_killed_as_it_answers_loses_nothing(store, repo):
+    client = {"name": "claude-code", "version": "1"}
+    opening = {"protocolVersion": "2025-06-18", "capabilities": {}, "clientInfo": client}
+    call = {"name": "hook", "arguments": event(repo, "Stop", last_assistant_message="Last words")}
+    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
+    with subprocess.Popen([SCRIPTS / "aimem", "mcp"], cwd=repo.root, **pipes) as server:
+        for id, (method, params) in enumerate([("initialize", opening), ("tools/call", call)]):
+            request = {"jsonrpc": "2.0", "id": id, "method": method, "params": params}
+            print(json.dumps(request), file=server.stdin, flush=True)
+            assert "result" in json.loads(server.stdout.readline())
+        server.kill()
+
+    store.sessions.flush()
+
+    assert [memory.text for memory in store.search()] == ["Last words"]

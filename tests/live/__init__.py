@@ -1,0 +1,1 @@
+"""Real agent clients, against a mock model on loopback. `make test-agents` runs these."""

@@ -1,0 +1,39 @@
+"""Claude Code and Codex always run; the other clients only with --all-agents."""
+
+import pytest
+
+from tests.live.clients import CLIENTS
+from tests.live.model import Model
+from tests.support import run_script
+
+_ALWAYS = ("claude", "codex")
+
+
+def pytest_addoption(parser):
+    parser.addoption("--all-agents", action="store_true", help="Gemini CLI, OpenCode, Hermes too")
+
+
+def pytest_generate_tests(metafunc):
+    if "agent" in metafunc.fixturenames:
+        metafunc.parametrize("agent", CLIENTS if metafunc.config.option.all_agents else _ALWAYS)
+
+
+@pytest.fixture
+def model():
+    with Model() as serving:
+        yield serving
+        serving.shutdown()
+
+
+@pytest.fixture
+def client(model, repo):
+    """Gives the named client, aimed at the mock and, unless told, wired up."""
+
+    def make(agent, wired=True):
+        made = CLIENTS[agent](model, repo.root)
+        if wired:
+            result = run_script("aimem", "install", agent, "--yes", cwd=repo.root)
+            assert result.code == 0, result.err
+        return made
+
+    return make
