@@ -89,7 +89,10 @@ def _by_word(source: str, old: str, new: str) -> Iterator[Edit]:
     starts, ends = _places(old, source)
     before, after = _PIECE.findall(old), _PIECE.findall(new)
     offsets = [0, *accumulate(map(len, before))]
-    for tag, i, j, k, m in SequenceMatcher(None, before, after, autojunk=False).get_opcodes():
+    # A run of spaces equals any other, so that the file keeps its own spacing.
+    compared = [[piece.strip(" \t") for piece in pieces] for pieces in (before, after)]
+    matcher = SequenceMatcher(None, compared[0], compared[1], autojunk=False)
+    for tag, i, j, k, m in matcher.get_opcodes():
         a, b = offsets[i], offsets[j]
         start = ends.get(a, starts.get(a)) if a == b else starts.get(a, ends.get(a))
         end = start if a == b else ends.get(b, starts.get(b))

@@ -47,7 +47,8 @@ def mend_fences(lines: list[str]) -> tuple[set[int], list[Flaw]]:
 def _end_of(fences: list[_Fence], n: int) -> tuple[_Fence | None, bool]:
     """The fence that closes this one or opens the next, and whether others nest before it."""
     opener = fences[n]
-    may_nest = opener.info.lower() in ("markdown", "md", "mdx")
+    # With an even count, no fence is missing, and one that opens within another is nested.
+    may_nest = opener.info.lower() in ("markdown", "md", "mdx") or len(fences) % 2 == 0
     inside = nested = False
     for fence in map(fences.__getitem__, range(n + 1, len(fences))):
         if not fence.answers(opener) or len(fence.prefix) > len(opener.prefix) + 3:

@@ -5,7 +5,7 @@ lead-in. Headings become topics.
 """
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 
 from aimem.store.base.encoding import split_lines
 from aimem.store.sources.markdown.blocks import Block, parse, render, table_rows
@@ -14,6 +14,7 @@ from aimem.store.sources.markdown.front_matter import read_front_matter
 from aimem.store.sources.markdown.tidying import tidy
 
 _CODE = ("fence", "code_block")
+_PROSE = ("paragraph", "blockquote")
 _LONGEST_LEAD = 160  # A longer lead-in is not repeated before each item.
 _LONGEST_CAPTION = 300  # A longer paragraph before a fence stands alone, unless it ends in a colon.
 _LONGEST_ITEM = 1500  # A longer bullet is taken apart into its children.
@@ -31,7 +32,8 @@ _BOTH_WAYS = re.compile(r"(?i)\bdo['’]?s? (?:and|&|/) don")
 _ONE_TERM = re.compile(r"`[^`]++`|\S++")
 _MAY_NAME_CODE = re.compile(r"[`/_\d]|\.\w")
 _LINK = re.compile(r"!?\[([^\[\]]*+)\]\([^()]*+\)")
-_FILE_NAME = re.compile(r"(?i)\S+\.(?:md|mdc|txt)")
+_FILE_NAME = re.compile(r"(?i)^[\w.-]+\.(?:md|mdc|txt)(?:$|\s*[-–—:]\s+)")
+_AFTERTHOUGHT = re.compile(r"(?i)[*_]{0,2}(?:why|reason|rationale|how to apply)[*_]{0,2}:")
 
 
 def split(text: str) -> Document:
@@ -40,14 +42,33 @@ def split(text: str) -> Document:
     lines[: front.length] = [""] * front.length
     flaws = tidy(lines)
     found = _Splitter(lines).statements(parse(lines))
-    statements = tuple(s for s in found if any(map(str.isalnum, s.own_text)))
+    statements = tuple(_with_afterthoughts(s for s in found if any(map(str.isalnum, s.own_text))))
     return Document(statements, front.values, front.text, front.length + 1, (*front.flaws, *flaws))
 
 
-def topic_of(heading: str) -> str:
+def _with_afterthoughts(statements: Iterable[Statement]) -> list[Statement]:
+    """A paragraph such as "Why: …" belongs to the statement just above it."""
+    joined: list[Statement] = []
+    for statement in statements:
+        last = joined[-1] if joined else None
+        if (
+            last
+            and _AFTERTHOUGHT.match(statement.text)
+            and statement.line - last.end_line <= 2
+            and statement.topics == last.topics
+            and len(last.text) <= _LONGEST_ITEM
+        ):
+            text = f"{last.text}\n{statement.text}"
+            joined[-1] = last._replace(text=text, end_line=statement.end_line)
+        else:
+            joined.append(statement)
+    return joined
+
+
+def _topic_of(heading: str) -> str:
     """A heading without its markup, number and ornaments."""
     words = _LINK.sub(r"\1", heading[: 4 * _LONGEST_TOPIC]).replace("**", "").replace("`", "")
-    words = re.sub(r"^[^\w.@/(\[\"']*(?:\d{1,2}(?:\.\d{1,2})*[.)]\s+)?", "", words)
+    words = re.sub(r"^(?:[^\w.@/(\[\"']|\d{1,2}(?:\.\d{1,2})*[.)]\s)*", "", words)
     return " ".join(words.split())[:_LONGEST_TOPIC].rstrip(": ")
 
 
@@ -75,6 +96,11 @@ class _Splitter:
             elif after and after.kind in _CODE and self._is_caption(block):
                 yield from self._captioned(block, after, outer)
                 n += 1
+            elif (
+                after and after.kind in _PROSE and self._is_lead_in(block) and self._ends(blocks, n)
+            ):
+                yield from self._captioned(block, after, outer)
+                n += 1
             elif block.kind in ("list", "table"):
                 yield from self._items(block, outer)
             elif after and after.kind in ("list", "table") and self._is_lead_in(block):
@@ -97,13 +123,19 @@ class _Splitter:
         heads_nothing = not after or (after.kind == "heading" and after.token.tag <= tag)
         if heads_nothing and len(text.split()) >= 5:  # A note that was written as a heading.
             yield self._statement(text, block.rows)
-        topic = topic_of(text)
-        names_the_file = tag == "h1" and _FILE_NAME.fullmatch(topic)
-        self._headings.append((tag, "" if names_the_file else topic))
+        topic = _topic_of(text)
+        self._headings.append((tag, _FILE_NAME.sub("", topic) if tag == "h1" else topic))
 
     @staticmethod
     def _is_lead_in(block: Block) -> bool:
         return block.kind == "paragraph" and _introduces(block.content)
+
+    @staticmethod
+    def _ends(blocks: Sequence[Block], n: int) -> bool:
+        """Whether a block is complete in itself, and introduces nothing further."""
+        return not _introduces(render(blocks[n])) and not any(
+            block.kind in _CODE for block in blocks[n + 1 : n + 2]
+        )
 
     @staticmethod
     def _is_caption(block: Block) -> bool:
@@ -113,12 +145,12 @@ class _Splitter:
             len(block.content) <= _LONGEST_CAPTION or _introduces(block.content)
         )
 
-    def _captioned(self, caption: Block, code: Block, outer: Lead) -> Iterator[Statement]:
+    def _captioned(self, caption: Block, shown: Block, outer: Lead) -> Iterator[Statement]:
         if caption.kind == "list":
             *earlier, caption = caption.children
             yield from self._items(Block("list", caption.token, earlier), outer)
-        rows = range(caption.rows.start, code.rows.stop)
-        yield self._statement(f"{render(caption)}\n{render(code)}".rstrip(), rows, outer)
+        rows = range(caption.rows.start, shown.rows.stop)
+        yield self._statement(f"{render(caption)}\n{render(shown)}".rstrip(), rows, outer)
 
     def _introduced(self, lead_in: Block, items: Block, outer: Lead) -> Iterator[Statement]:
         text = lead_in.content

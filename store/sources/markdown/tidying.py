@@ -15,6 +15,7 @@ BULLET = re.compile(
 )
 _FIRST_MARKS = ("1", "a", "A", "i")
 _RULE = re.compile(r"\s*+([-*_])(?:\s*+\1){2,}+\s*+")
+_UNSPACED_HEADING = re.compile(r"#{1,6}(?=[A-Z][a-z])")
 _ONLY_TAGS = re.compile(r"(?:\s*+</?[A-Za-z][\w-]*+(?:\s[^<>]*+)?/?>)++\s*+")
 _SUMMARY = re.compile(r"\s*+(?:<details>\s*+)?<summary>(.*)</summary>\s*+")
 _CODE_OR_COMMENT = re.compile(r"`[^`]*+`|<!--")
@@ -32,6 +33,8 @@ def tidy(lines: list[str]) -> list[Flaw]:
             continue
         if summary := _SUMMARY.fullmatch(line):
             lines[row] = re.sub(r"</?\w++>", "", summary[1]).rstrip(": ") + ":"
+        elif hashes := _UNSPACED_HEADING.match(line):
+            lines[row] = f"{hashes[0]} {line[hashes.end() :]}"
         elif _ONLY_TAGS.fullmatch(line):
             lines[row] = ""
         else:  # The parser drops what is nested too deeply, and all that follows it.

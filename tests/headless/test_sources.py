@@ -1,0 +1,31 @@
+def test_sources_lists_files_costs_and_problems(repo, aimem):
+    repo.write({"CLAUDE.md": "- Use pnpm\n\n```sh\nmake\n", "api/GEMINI.md": "Be brief"})
+    result = aimem("sources")
+    assert result.code == 0
+    assert result.out == "CLAUDE.md\t2\t6\tclaude, opencode, hermes\napi/GEMINI.md\t1\t2\t\n"
+    assert "Tokens in every session: claude 6, " in result.err
+    assert "CLAUDE.md:3: This code fence is never closed" in result.err
+
+
+def test_sources_as_json(repo, aimem):
+    repo.write({"GEMINI.md": "Be brief"})
+    assert aimem.json("sources") == [
+        {
+            "path": "GEMINI.md",
+            "statements": 1,
+            "tokens": 2,
+            "global": False,
+            "read_only": False,
+            "loads": [{"agent": "gemini", "tokens": 2, "cut_at": None, "unloaded": 0}],
+            "problems": [],
+        }
+    ]
+
+
+def test_an_empty_workspace_is_offered_facts_and_gets_them_only_on_agreeing(repo, aimem):
+    repo.write({"Makefile": "test:\n"})
+    assert "--suggest" in aimem("sources").err
+    assert "Run the tests with `make test`. (Makefile)" in aimem("sources", "--suggest").err
+    assert aimem.json("query") == []
+    (added,) = aimem.json("sources", "--suggest", "--yes")
+    assert added["text"] == "Run the tests with `make test`."

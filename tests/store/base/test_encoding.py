@@ -1,0 +1,60 @@
+import codecs
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from aimem.store import InvalidInput
+from aimem.store.base.encoding import decode, split_lines
+
+TEXT = "- Café notes – “quoted”\r\n"
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        TEXT.encode(),
+        TEXT.encode("utf-8-sig"),
+        TEXT.encode("cp1252"),
+        TEXT.encode("utf-16"),
+        TEXT.encode("utf-16-le"),
+        TEXT.encode("utf-16-be"),
+        codecs.BOM_UTF16_BE + TEXT.encode("utf-16-be"),
+        TEXT.encode("utf-32"),
+        TEXT[:8].encode() + TEXT[8:].encode("cp1252"),
+    ],
+)
+def test_every_common_encoding_gives_the_same_text(content):
+    assert decode(content).text == TEXT
+
+
+@pytest.mark.parametrize(
+    ("content", "cause"),
+    [
+        ("Notes\nЗапускайте тесты".encode("cp1251"), "a.md: Line 2 is not UTF-8"),
+        (b"\x89PNG\r\n\x1a\n\0\0\0\0", "a.md: It is not a text file"),
+        ("one\ntwo".encode("utf-16")[:-1], "a.md: Line 2 is not valid utf-16"),
+    ],
+)
+def test_what_would_be_misread_is_refused(content, cause):
+    with pytest.raises(InvalidInput, match=cause):
+        decode(content, "a.md")
+
+
+def test_a_character_that_the_encoding_lacks_is_refused():
+    with pytest.raises(InvalidInput, match="'→' cannot be written .* cp1252"):
+        decode(b"caf\xe9").encode("a → b")
+
+
+@given(st.binary() | st.text().map(lambda text: text.encode("utf-16")))
+def test_whatever_is_read_encodes_back_to_its_bytes(content):
+    try:
+        decoded = decode(content)
+    except InvalidInput:
+        return
+    assert decoded.bom + decoded.encode(decoded.exact) == content
+    assert decoded.offset(len(decoded.text)) == len(content)
+
+
+def test_lines_end_only_where_an_editor_ends_them():
+    assert split_lines("a\r\nb\rc\n\nd\x0ce\u2028f") == ["a", "b", "c", "", "d\x0ce\u2028f"]

@@ -1,0 +1,173 @@
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from aimem.store.base.encoding import split_lines
+from aimem.store.sources.markdown.splitter import split
+from aimem.store.sources.markers import BEGIN, END
+
+CLEAN = """\
+# Shop
+
+## Testing
+
+- Run `make test` first
+  - Slow tests need Docker
+- Keep tests small
+
+Prices are stored in cents.
+"""
+
+
+def texts(text):
+    return [statement.text for statement in split(text).statements]
+
+
+def meaning(text):
+    return [(statement.text, statement.topics) for statement in split(text).statements]
+
+
+def test_a_bullet_keeps_its_children_and_headings_become_topics():
+    assert [statement[:4] for statement in split(CLEAN).statements] == [
+        ("Run `make test` first\n- Slow tests need Docker", 5, 6, ("Shop", "Testing")),
+        ("Keep tests small", 7, 7, ("Shop", "Testing")),
+        ("Prices are stored in cents.", 9, 9, ("Shop", "Testing")),
+    ]
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        CLEAN.replace("\n", "\r\n"),
+        CLEAN.replace("\n", "\r"),
+        CLEAN.rstrip(),
+        CLEAN.replace("\n", "  \n"),
+        CLEAN.replace("  - ", "\t- "),
+        CLEAN.replace("  - ", "\t\t-\t"),
+        CLEAN.replace("\n  - ", "\n      - ").replace("\n- ", "\n    - "),
+        CLEAN.replace("# Shop", "Shop\n====").replace("## Testing", "Testing\n-------"),
+        CLEAN.replace("## Testing", "## 2. 🧪 **Testing**: ##"),
+        CLEAN.replace("## Testing", "##Testing"),
+        CLEAN.replace("- ", "-\xa0"),
+        CLEAN.replace("stored in", "stored\nin"),
+        CLEAN.replace("small", "small <!-- aimem: ignore -->"),
+        "<!-- Drafted\n\n- by a script -->\n" + CLEAN,
+        '---\nglobs: *.ts,*.tsx\nnote: a: "b\n---\n' + CLEAN,
+        "+++\ntitle = 'Shop'\n+++\n" + CLEAN,
+        f"<rules>\n{CLEAN}</rules>\n",
+        *(
+            CLEAN.replace("- ", f"{mark} ")
+            for mark in ("*", "+", "•", "–", "1.", "12)", "(a)", "i.")
+        ),
+    ],
+)
+def test_ordinary_variants_give_the_same_statements(text):
+    assert meaning(text) == meaning(CLEAN)
+    assert split(text).flaws == ()
+
+
+@pytest.mark.parametrize(
+    ("text", "expected"),
+    [
+        ("Never commit:\n- keys\n- dumps", ["Never commit: keys", "Never commit: dumps"]),
+        ("**Linters**\n\n- ruff", ["**Linters**: ruff"]),
+        ("Be brief. Skip these:\n- logs", ["Be brief. Skip these:", "Skip these: logs"]),
+        ("## Don't\n- Mock the database", ["Don't: Mock the database"]),
+        ("## Do's and don'ts\n- Write tests", ["Write tests"]),
+        ("## Stack\n- Postgres\n- Redis holds jobs", ["Stack: Postgres", "Redis holds jobs"]),
+        ("|Job|Run|\n|-|-|\n|Lint|`a\\|b`|\n|Test||", ["Job: Lint; Run: `a|b`", "Job: Test"]),
+        ("To build:\n\n~~~sh\nmake\n\n# all\n~~~", ["To build:\n```sh\nmake\n\n# all\n```"]),
+        ("## Build\n\n    make all", ["Build:\n```\nmake all\n```"]),
+        ("1. Build:\n```\nmake\n```\n2. Ship it", ["Build:\n```\nmake\n```", "Ship it"]),
+        ("1. Build:\n   ```\n   a\n     b\n   ```", ["Build:\n```\na\n  b\n```"]),
+        ("Sign off with:\n\n> Thanks", ["Sign off with:\nThanks"]),
+        ("Use pnpm.\n\n**Why:** It is fast.", ["Use pnpm.\n**Why:** It is fast."]),
+        ("# Always run the tests before a push", ["Always run the tests before a push"]),
+        ("We moved in\n2024. It went well.", ["We moved in 2024. It went well."]),
+        ("Write `<!-- x -->` there", ["Write `<!-- x -->` there"]),
+        ("---\n\nA rule above.\n\n---\n\nOne below.", ["A rule above.", "One below."]),
+    ],
+)
+def test_statements_make_sense_alone(text, expected):
+    assert texts(text) == expected
+
+
+def test_a_lead_in_that_names_code_lies_in_the_first_item_only():
+    first, second = split("Modules in `src/`:\n- cart\n- tax\n").statements
+    assert [(first.line, first.end_line), (second.line, second.end_line)] == [(1, 2), (3, 3)]
+
+
+def test_a_long_bullet_is_taken_apart():
+    children = [f"Service {n} {'does its work ' * 10}well" for n in range(20)]
+    found = texts("- Services:\n" + "".join(f"  - {child}\n" for child in children))
+    assert found == [f"Services: {child}" for child in children]
+
+
+def test_a_title_that_names_the_file_is_no_topic():
+    assert meaning("# CLAUDE.md\n## Style\nBe brief.") == [("Be brief.", ("Style",))]
+
+
+def test_a_brief_is_skipped_and_lines_keep_their_numbers():
+    (statement,) = split(f"{BEGIN}\n- Served\n```\n{END}\n- Written here").statements
+    assert (statement.text, statement.line) == ("Written here", 5)
+
+
+def test_a_fence_may_show_another():
+    text = "Write:\n```markdown\n```sh\nmake\n```\n```\n\nThen push."
+    assert texts(text) == ["Write:\n````markdown\n```sh\nmake\n```\n````", "Then push."]
+
+
+@pytest.mark.parametrize(
+    ("text", "line", "cause"),
+    [
+        ("Build:\n```sh\nmake\n\n- Last words", 2, "fence is never closed"),
+        ("```sh\nmake\n\n- Last words\n\n```sh\nls\n```", 1, "fence is never closed"),
+        ("---\nname: x\n\n- Last words", 1, "front matter is never closed"),
+        ("---\nname: x\n\nFirst words\n\n---\n\nLast words", 1, "front matter is never closed"),
+        ("Text\n<!-- to do\n\n- Last words", 2, "comment is never closed"),
+        (f"{BEGIN}\n- Last words", 1, "brief has no end"),
+    ],
+)
+def test_what_is_never_closed_is_reported_and_swallows_nothing(text, line, cause):
+    (flaw,) = split(text).flaws
+    assert flaw.line == line and cause in flaw.cause
+    assert "Last words" in texts(text)
+
+
+def test_front_matter_need_not_be_yaml():
+    lines = ["---", "Globs: *.{ts,tsx}", "empty:", "tags: [a, 'b c']", "paths:", '- "src/**"']
+    lines += ["about: >", "  see: two", "  lines", "metadata:", "  type: user", "---"]
+    assert split("\n".join(lines)).values == {
+        "globs": "*.{ts,tsx}",
+        "tags": ["a", "b c"],
+        "paths": ["src/**"],
+        "about": "see: two lines",
+        "metadata.type": "user",
+    }
+
+
+@pytest.mark.parametrize(
+    "nested",
+    [
+        ">" * 5000 + " deep",
+        "- " * 5000 + "deep",
+        "".join(f"{'  ' * n}- deep\n" for n in range(200)),
+    ],
+)
+def test_deep_nesting_loses_nothing(nested):
+    found = texts(f"{nested}\n\nLast words")
+    assert "".join(found).count("deep") == nested.count("deep")
+    assert found[-1] == "Last words"
+
+
+PIECES = [*"\n\n\n \t:|>#`*", "- ", "1. ", "word", "```", "---\n", "|-|-|\n", "<!--", "-->", "\r"]
+
+
+@settings(max_examples=300)
+@given(st.lists(st.sampled_from([*PIECES, "  ", "a: ", BEGIN, END])).map("".join) | st.text())
+def test_any_text_gives_statements_in_order_and_within_the_file(text):
+    last = 0
+    for statement in split(text).statements:
+        assert statement.text.strip()
+        assert last < statement.line <= statement.end_line <= len(split_lines(text))
+        last = statement.end_line
