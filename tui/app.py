@@ -1,6 +1,7 @@
 """The app: it applies the settings, and opens the main screen."""
 
 import gc
+import os
 import sys
 from contextlib import ExitStack
 
@@ -25,7 +26,8 @@ class AimemApp(Host):
     BINDINGS = [*EVERYWHERE, Binding("ctrl+c", "quit")]
 
     def __init__(self, store: Store, query: str = "") -> None:
-        super().__init__(store)
+        # Textual takes colour away, rather than greying it, only from the terminal's own palette.
+        super().__init__(store, ansi_color=True if "NO_COLOR" in os.environ else None)
         self._query = query
         self._theming = Theming(self)
         self._theme_trouble = self._theming.start()

@@ -128,7 +128,11 @@ class Host(App[None]):
         return self._keymap.get(binding.id or "", binding.key).split(",")
 
     def shown_keys(self, binding: Binding) -> list[str]:
-        return [self.get_key_display(binding.with_key(key)) for key in self.keys_of(binding)]
+        """The same keys as people read them. Many fonts have no signs for Enter and Backspace."""
+        return [
+            key if key in ("enter", "backspace") else self.get_key_display(binding.with_key(key))
+            for key in self.keys_of(binding)
+        ]
 
     def offer(self, binding: Binding, label: str = "") -> Content:
         """A key, beside what it does."""

@@ -4,12 +4,12 @@ import asyncio
 from contextlib import asynccontextmanager, suppress
 
 from textual.events import Key
-from textual.keys import key_to_character
+from textual.keys import _character_to_key, key_to_character
 from textual.worker import WorkerError
 
 from aimem.tui.app import AimemApp
 
-_PATIENCE = 60  # Seconds. Only a failing test waits this long.
+_PATIENCE = 15  # Seconds. Only a failing test waits this long.
 
 
 class User:
@@ -23,9 +23,8 @@ class User:
 
     def send(self, *keys):
         for key in keys:
-            name = self.app._normalize_keymap({"": key})[""] if key not in ", " else None
-            name = name or {",": "comma", " ": "space"}[key]
-            self.app.post_message(Key(name, key_to_character(name)))
+            name = _character_to_key(key) if len(key) == 1 else key
+            self.app.post_message(Key(name, key if len(key) == 1 else key_to_character(key)))
 
     async def settle(self):
         async with asyncio.timeout(_PATIENCE):
@@ -42,14 +41,17 @@ class User:
                     with suppress(WorkerError):
                         await worker.wait()
 
-    async def sees(self, text):
+    async def until(self, condition):
         """Wait for something that comes without a key, such as another process's write."""
         with suppress(TimeoutError):
             async with asyncio.timeout(_PATIENCE):
-                while text not in self.screen:
+                while not condition():
                     await self.pilot.pause(0.05)
-        assert text in self.screen
+        assert condition(), self.screen
         await self.settle()
+
+    async def sees(self, text):
+        await self.until(lambda: text in self.screen)
 
     async def click(self, text):
         """Click where the screen first shows this text."""

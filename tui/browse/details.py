@@ -1,6 +1,7 @@
 """What the preview says of a memory."""
 
 from collections.abc import Iterator, Sequence
+from itertools import groupby
 from typing import NamedTuple
 
 from textual.content import Content
@@ -85,7 +86,7 @@ def draw_memory(memory: Memory, details: Details | None, now: int, width: int) -
             *_findings(details, width),
             _unread(details.unread_by, width),
             facts(_facts(memory, now), width),
-            _section("Related", [_related_row(related, width) for related in details.related]),
+            _section("Related", list(_related_rows(details.related, width))),
             _section("History", [_event_row(entry, now, width) for entry in details.history]),
         ]
     return paragraphs(parts)
@@ -139,10 +140,12 @@ def _section(title: str, rows: Sequence[Content]) -> Content:
     return lines([heading(title), *rows]) if rows else Content()
 
 
-def _related_row(related: Related, width: int) -> Content:
-    text = badges.condition(related.memory).draw() + " " + prose_line(related.memory.text)
-    reason = line(related.reason, MUTED).truncate(width * 2 // 5, ellipsis=True)
-    return spread(text, reason, width).stylize(Style.from_meta({"related": related.memory.id}))
+def _related_rows(related: Sequence[Related], width: int) -> Iterator[Content]:
+    for reason, group in groupby(related, lambda each: each.reason):
+        yield line(reason, MUTED).truncate(width, ellipsis=True)
+        for other, _ in group:
+            row = " " + badges.condition(other).draw() + " " + prose_line(other.text)
+            yield row.truncate(width, ellipsis=True).stylize(Style.from_meta({"related": other.id}))
 
 
 def _event_row(entry: Entry, now: int, width: int) -> Content:

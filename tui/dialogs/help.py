@@ -1,6 +1,6 @@
 """Every key, and what the signs and the query language mean."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 
 from textual.app import ComposeResult
 from textual.binding import Binding
@@ -20,8 +20,8 @@ _QUERY = {
     "file: since:": "file:src/auth.py, since:2d",
     "is:": "is:pinned, is:stale, is:expired, is:held",
 }
-_KEY_COLUMN = 16
-_TWO_COLUMNS_FROM = 130
+_MAIN_SECTIONS = 3  # These come before the signs.
+_TWO_COLUMNS_FROM = 110
 
 
 class Help(Dialog[None]):
@@ -45,7 +45,7 @@ class Help(Dialog[None]):
         ]
         signs = _section("Signs", [(badge.draw(), badge.meaning) for badge in LEGEND], column)
         query = _section("Search", [(plain(k, "$secondary"), v) for k, v in _QUERY.items()], column)
-        sections[1:1] = [signs, query]
+        sections[_MAIN_SECTIONS:_MAIN_SECTIONS] = [signs, query]
         if column == width:
             return paragraphs(sections)
         return _in_two_columns(sections, column)
@@ -54,9 +54,10 @@ class Help(Dialog[None]):
         return plain(" ".join(self.app.shown_keys(binding)), "bold $primary")
 
 
-def _section(name: str, rows: Iterable[tuple[Content, str]], width: int) -> Content:
+def _section(name: str, rows: Sequence[tuple[Content, str]], width: int) -> Content:
+    column = max(left.cell_length for left, _ in rows) + 1
     entries = (
-        hanging(" " + left.truncate(_KEY_COLUMN, pad=True) + " ", plain(right), width)
+        hanging(" " + left.truncate(column, pad=True) + " ", plain(right), width)
         for left, right in rows
     )
     return lines([heading(name).stylize("$accent"), *entries])

@@ -6,6 +6,7 @@ from typing import Generic, TypeVar
 
 from textual.app import ComposeResult
 from textual.content import Content
+from textual.geometry import clamp
 from textual.widgets import Input
 
 from aimem.tui.dialogs.dialog import CANCEL, Dialog
@@ -70,7 +71,7 @@ class Picker(Dialog[T]):
         return sorted(matching, key=lambda choice: not choice.label.casefold().startswith(typed))
 
     def offer(self, choices: Sequence[Choice[T]], cursor: int = 0) -> None:
-        self._rows.styles.height = max(len(choices), 1)
+        self._rows.styles.height = clamp(len(choices), 1, self.app.size.height * 3 // 5)
         self._rows.show(choices, cursor, empty=muted("Nothing matches."))
         self.on_rows_moved()
 

@@ -52,7 +52,8 @@ def draw_event(entry: Entry, now: int, width: int) -> Content:
         elif change.field == "rationale" and reworded:
             others.append(plain("rationale: ") + word_diff(change.before, change.after))
         else:
-            others.append(line(describe_change(change), "$accent"))
+            told = change._replace(before=None) if entry.op == "add" else change
+            others.append(line(describe_change(told), "$accent"))
     if not entry.trusted:
         others.append(line(f"No effect: the device {entry.device} is not trusted.", "$warning"))
     commit = entry.commit and entry.commit[:7] + (

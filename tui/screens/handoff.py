@@ -19,7 +19,7 @@ from aimem.tui.look.charts import gauge
 from aimem.tui.look.text import MUTED, line, lines, muted, plain, prose, prose_line
 from aimem.tui.undo import undo_latest
 from aimem.tui.widgets.bars import TitleBar
-from aimem.tui.widgets.keys import BACK, UNDO, key
+from aimem.tui.widgets.keys import BACK, UNDO, key, relabelled
 from aimem.tui.widgets.page import Page, performed
 from aimem.tui.widgets.pane import Pane, Sheet
 from aimem.tui.widgets.rows import Rows
@@ -27,6 +27,7 @@ from aimem.tui.widgets.rows import Rows
 FIX = key("handoff.fix", "f", "fix", "fix", "Fix this line's memory", show=True)
 CONFIRM = key("handoff.confirm", "c", "confirm", "confirm", "Confirm it as still true", show=True)
 EXPIRE = key("handoff.expire", "x", "expire", "expire", "Expire it")
+TOGGLE = key("handoff.toggle", "space", "toggle_line", "drop", "Include or drop a line", show=True)
 _ANYONE = "any agent"
 _SECTION_WIDTH = 14
 
@@ -41,7 +42,7 @@ class HandoffScreen(Page[str]):
         key("handoff.to", "t", "choose_agent", "to", "Choose the receiving agent", show=True),
         FIX,
         CONFIRM,
-        key("handoff.toggle", "space", "toggle_line", "drop", "Include or drop a line", show=True),
+        TOGGLE,
         key("handoff.note", "n", "note", "note", "Write a note", show=True),
         key("handoff.launch", "L", "launch", "launch", "Send, and start that agent", show=True),
         key("handoff.edit", "e", "edit", "edit", "Edit a line, for this handoff only", show=True),
@@ -74,6 +75,11 @@ class HandoffScreen(Page[str]):
         if binding == FIX:
             return bool(memory and memory.check.status == "moved")
         return binding != CONFIRM or bool(memory and memory.check.problems)
+
+    def offered_keys(self) -> list[Binding]:
+        dropped = self._lines.current is not None and not self._line().included
+        toggle = relabelled(TOGGLE, "include") if dropped else TOGGLE
+        return [toggle if binding == TOGGLE else binding for binding in super().offered_keys()]
 
     def on_rows_moved(self) -> None:
         problems = memory.check.problems if (memory := self._memory()) else ()

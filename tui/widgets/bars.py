@@ -11,6 +11,7 @@ from textual.widget import Widget
 from aimem.tui.host import Host
 from aimem.tui.look.charts import gauge
 from aimem.tui.look.text import dotted, muted, plain, spread
+from aimem.tui.widgets.keys import BACK, HELP
 from aimem.tui.widgets.pane import Sheet
 
 _GAP = Content("  ")
@@ -75,7 +76,7 @@ class StatusLine(Sheet):
 
 
 class KeyBar(Widget):
-    """As many keys as fit. The last one always stays, and a click presses one."""
+    """As many keys as fit. Those for going back and for help always stay. A click presses one."""
 
     app: Host
     ALLOW_SELECT = False
@@ -88,15 +89,16 @@ class KeyBar(Widget):
         self.screen.bindings_updated_signal.subscribe(self, lambda _: self.refresh())
 
     def render(self) -> Content:
-        offers = [
-            self.app.offer(binding).stylize(
+        offers = {
+            binding: self.app.offer(binding).stylize(
                 Style.from_meta({"press": self.app.keys_of(binding)[0]})
             )
             for binding in self._offered()
-        ]
-        while offers[1:] and _GAP.join(offers).cell_length > self.size.width:
-            del offers[-2]
-        return _GAP.join(offers)
+        }
+        dispensable = [binding for binding in offers if binding not in (BACK, HELP)]
+        while dispensable and _GAP.join(offers.values()).cell_length > self.size.width:
+            del offers[dispensable.pop()]
+        return _GAP.join(offers.values())
 
     def on_click(self, click: events.Click) -> None:
         if key := click.style.meta.get("press"):
