@@ -10,6 +10,7 @@ from textual.binding import Binding
 from aimem.store import Store
 from aimem.store.base.home import Home
 from aimem.store.base.model import USER
+from aimem.store.base.text import one_line
 from aimem.tui.actions.opening import WorkspaceChosen
 from aimem.tui.dialogs.picker import Choice, Picker
 from aimem.tui.host import Host
@@ -28,7 +29,7 @@ class AimemApp(Host):
     def __init__(self, store: Store, query: str = "") -> None:
         # Textual takes colour away, rather than greying it, only from the terminal's own palette.
         super().__init__(store, ansi_color=True if "NO_COLOR" in os.environ else None)
-        self._query = query
+        self._query = one_line(query)
         self._theming = Theming(self)
         self._theme_trouble = self._theming.start()
         self.opened_stores = ExitStack()

@@ -5,7 +5,7 @@ from difflib import get_close_matches
 from pathlib import Path
 
 from textual.binding import Binding
-from textual.keys import key_to_character
+from textual.keys import format_key
 
 from aimem.store import InvalidInput
 from aimem.tui.dialogs.confirm import Confirm
@@ -57,7 +57,7 @@ def _check_clashes(bindings: Sequence[Binding], keymap: Mapping[str, str], path:
     owners: dict[str, str | None] = {}
     for binding in bindings:
         for key in _split(keymap.get(str(binding.id), binding.key)):
-            shown = key_to_character(key) or key
+            shown = format_key(key)
             if (owner := owners.setdefault(shown, binding.id)) != binding.id:
                 raise InvalidInput(
                     f'{path}: keys: "{key}" is both {owner} and {binding.id}. Give one another key.'
@@ -70,6 +70,4 @@ def _split(keys: str) -> list[str]:
 
 def _is_key(key: str) -> bool:
     *modifiers, name = key.split("+") if len(key) > 1 else [key]
-    return set(modifiers) <= _MODIFIERS and (
-        name in _NAMED_KEYS or bool(len(name) == 1 or key_to_character(name))
-    )
+    return set(modifiers) <= _MODIFIERS and (name in _NAMED_KEYS or len(format_key(name)) == 1)

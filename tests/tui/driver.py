@@ -28,9 +28,9 @@ class User:
 
     async def settle(self):
         async with asyncio.timeout(_PATIENCE):
-            while self.app.is_running and not self.app._exit:
+            while not self._ended:
                 caught_up = asyncio.ensure_future(self.app.keyboard.caught_up())
-                while not (caught_up.done() or self.app._exit):
+                while not (caught_up.done() or self._ended):
                     await asyncio.wait([caught_up], timeout=0.05)
                 caught_up.cancel()
                 await self.pilot.pause(0)
@@ -58,6 +58,10 @@ class User:
         y, row = next((y, row) for y, row in enumerate(self.screen.split("\n")) if text in row)
         await self.pilot.click(offset=(row.index(text), y))
         await self.settle()
+
+    @property
+    def _ended(self):
+        return self.app.return_code is not None
 
     @property
     def screen(self):

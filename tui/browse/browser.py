@@ -34,7 +34,7 @@ class Browser(Vertical):
     def __init__(self, place: Place) -> None:
         super().__init__()
         self.place = place
-        self.search, self.views = SearchBar(place.query), ViewTree()
+        self.search, self.views = SearchBar(), ViewTree()
         self.memories, self.preview = MemoryList(), Preview()
         self.trail: list[tuple[Place, str | None]] = []  # Where the user has walked from.
         self.just_expired: list[Memory] = []  # What the offer to remove from a file is about.

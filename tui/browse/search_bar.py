@@ -6,7 +6,6 @@ from textual.message import Message
 from textual.widgets import Input, Label
 
 from aimem.store.base.limits import QUERY
-from aimem.store.base.text import one_line
 from aimem.tui.look.text import MUTED, line
 from aimem.tui.widgets.keys import NEXT_MATCH, PREVIOUS_MATCH
 
@@ -19,10 +18,9 @@ class SearchBar(Horizontal):
             super().__init__()
             self.rows = rows
 
-    def __init__(self, query: str) -> None:
+    def __init__(self) -> None:
         super().__init__()
         self.input = Input(
-            one_line(query),
             placeholder="Search: words, !not, tier:, topic:, file:, is:stale",
             compact=True,
             max_length=QUERY.size,

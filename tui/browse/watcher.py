@@ -45,7 +45,9 @@ class Watcher:
         self._browser.set_interval(_POLL, self._poller.request)
 
     def look_now(self) -> None:
+        """Catch up with what the user has just done."""
         self._poller.request()
+        self._counter.request()
 
     async def _poll(self) -> None:
         try:

@@ -1,6 +1,7 @@
 """An event, as a row and in full, and what a rollback would do."""
 
 from collections.abc import Iterator
+from hashlib import sha256
 
 from textual.content import Content
 
@@ -27,6 +28,7 @@ from aimem.tui.look.text import (
 
 _OP_STYLES = {"add": "$success", "expire": "$error", "purge": "$error", "edit": "$warning"}
 _NO_TEXT = "(Its text is purged, or not in this checkout.)"
+_NO_DIFF = sha256().hexdigest()
 _MOST_LISTED = 200
 
 
@@ -56,9 +58,8 @@ def draw_event(entry: Entry, now: int, width: int) -> Content:
             others.append(line(describe_change(told), "$accent"))
     if not entry.trusted:
         others.append(line(f"No effect: the device {entry.device} is not trusted.", "$warning"))
-    commit = entry.commit and entry.commit[:7] + (
-        " and uncommitted work" if entry.diff_hash else ""
-    )
+    dirty = entry.diff_hash not in (None, _NO_DIFF)
+    commit = entry.commit and entry.commit[:7] + (", with uncommitted work" if dirty else "")
     about = {
         "When": f"{iso(entry.time)}, {ago(now - entry.time)}",
         "Session": entry.session,

@@ -80,6 +80,7 @@ GROUPS: Mapping[str, Mapping[Binding, Action]] = {
     },
 }
 _ACTIONS = {key.id: action for group in GROUPS.values() for key, action in group.items()}
+_ONLY_MOVING = [*GROUPS["The list"].values(), *GROUPS["Views"].values()]
 
 
 class MainScreen(Page[None]):
@@ -126,6 +127,7 @@ class MainScreen(Page[None]):
         async def act() -> None:
             await _ACTIONS[id](self.browser)
             self.refresh_bindings()
-            self.watcher.look_now()
+            if _ACTIONS[id] not in _ONLY_MOVING:
+                self.watcher.look_now()
 
         self.app.perform(act)
