@@ -3,15 +3,11 @@
 import gc
 import os
 import sys
-from contextlib import ExitStack
 
 from textual.binding import Binding
 
 from aimem.store import Store
-from aimem.store.base.home import Home
-from aimem.store.base.model import USER
 from aimem.store.base.text import one_line
-from aimem.tui.actions.opening import WorkspaceChosen
 from aimem.tui.dialogs.picker import Choice, Picker
 from aimem.tui.host import Host
 from aimem.tui.screens.main import MainScreen
@@ -32,7 +28,6 @@ class AimemApp(Host):
         self._query = one_line(query)
         self._theming = Theming(self)
         self._theme_trouble = self._theming.start()
-        self.opened_stores = ExitStack()
         if keymap := store.settings.keys:
             from aimem.tui.keymap import check_keymap
 
@@ -49,15 +44,6 @@ class AimemApp(Host):
 
     def on_unmount(self) -> None:
         self.preferences.save()
-
-    def on_workspace_chosen(self, chosen: WorkspaceChosen) -> None:
-        async def switch() -> None:
-            home = None if self.store.home == Home.find() else self.store.home.data
-            store = await self.call(Store.open, chosen.root, home=home, agent=USER)
-            self.store = self.opened_stores.enter_context(store)
-            await self.switch_screen(MainScreen(select=chosen.memory))
-
-        self.perform(switch)
 
     def action_help(self) -> None:
         from aimem.tui.dialogs.help import Help

@@ -2,7 +2,8 @@
 
 import asyncio
 from collections.abc import Awaitable, Callable, Coroutine, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
+from pathlib import Path
 from typing import Literal, ParamSpec, TypeVar
 
 from textual import events
@@ -15,7 +16,8 @@ from textual.screen import Screen
 from textual.worker import Worker, WorkerFailed
 
 from aimem.store import AimemError, Store
-from aimem.store.base.model import Progress
+from aimem.store.base.home import Home
+from aimem.store.base.model import USER, Progress
 from aimem.tui.activities import Activities
 from aimem.tui.keyboard import Keyboard
 from aimem.tui.look.text import plain, prose
@@ -67,6 +69,7 @@ class Host(App[None]):
         self.preferences = Preferences(store.home.app_state)
         self.keyboard = Keyboard(self)
         self.activities = Activities()
+        self.opened_stores = ExitStack()  # Closed last of all, as a thread may still be using one.
 
     def on_load(self) -> None:
         start(self, "keyboard", self.keyboard.deliver_keys)
@@ -108,6 +111,12 @@ class Host(App[None]):
         """Show how far slow work is. If this is cancelled, the work stops at its next report."""
         with self.activities.running(label) as activity:
             return await asyncio.to_thread(function, activity.advance)
+
+    async def open_store(self, root: Path) -> None:
+        """Work in another workspace of the same home from now on."""
+        home = None if self.store.home == Home.find() else self.store.home.data
+        store = await self.call(Store.open, root, home=home, agent=USER)
+        self.store = self.opened_stores.enter_context(store)
 
     async def ask(self, question: Question[T]) -> T | None:
         """Open a screen from within an action, and wait for its answer."""

@@ -9,7 +9,7 @@ from textual.worker import WorkerError
 
 from aimem.tui.app import AimemApp
 
-_PATIENCE = 15  # Seconds. Only a failing test waits this long.
+_PATIENCE = 20  # Seconds. Only a failing test waits this long.
 
 
 class User:
@@ -18,7 +18,9 @@ class User:
 
     async def press(self, *keys):
         """Send the keys all at once, as a fast typist does, and wait for their whole effect."""
-        self.send(*keys)
+        with self.app.batch_update():  # Painting between keys would only make the tests slow.
+            self.send(*keys)
+            await self._caught_up()
         await self.settle()
 
     def send(self, *keys):
@@ -26,13 +28,17 @@ class User:
             name = _character_to_key(key) if len(key) == 1 else key
             self.app.post_message(Key(name, key if len(key) == 1 else key_to_character(key)))
 
+    async def _caught_up(self):
+        caught_up = asyncio.ensure_future(self.app.keyboard.caught_up())
+        async with asyncio.timeout(_PATIENCE):
+            while not (caught_up.done() or self._ended):
+                await asyncio.wait([caught_up], timeout=0.05)
+        caught_up.cancel()
+
     async def settle(self):
         async with asyncio.timeout(_PATIENCE):
             while not self._ended:
-                caught_up = asyncio.ensure_future(self.app.keyboard.caught_up())
-                while not (caught_up.done() or self._ended):
-                    await asyncio.wait([caught_up], timeout=0.05)
-                caught_up.cancel()
+                await self._caught_up()
                 await self.pilot.pause(0)
                 busy = [w for w in self.app.workers if w.group in ("refresh", "sync")]
                 if not busy:

@@ -36,7 +36,7 @@ class MemoryList(Rows[Memory | None]):
     def mark(self, ids: Iterable[str]) -> None:
         self.marked = dict.fromkeys(ids)
         self._show_position()
-        self.refresh()
+        self.redraw()
 
     def place_cursor(self, index: int) -> None:
         super().place_cursor(index)
@@ -60,7 +60,7 @@ class MemoryList(Rows[Memory | None]):
         if pages := self.pages:
             for rows in self._rows_in_reach():
                 await self.app.call(pages.read, rows)
-        self.refresh()
+        self.redraw()
         if self.current is not before:
             self.post_message(self.Moved(self))
 

@@ -88,15 +88,14 @@ class MainScreen(Page[None]):
     BINDINGS = [key for group in GROUPS.values() for key in group]
     HORIZONTAL_BREAKPOINTS = [(0, "-narrow"), (100, "-wide"), (150, "-widest")]
 
-    def __init__(self, query: str = "", select: str | None = None) -> None:
+    def __init__(self, query: str) -> None:
         super().__init__()
         remembered = self.app.preferences
-        view = view_tree.ALL if query or select else view_tree.parse_view(remembered.get("view"))
+        view = view_tree.ALL if query else view_tree.parse_view(remembered.get("view"))
         sort = remembered.get("sort")
-        self.browser = Browser(Place(view, query, sort if sort in SORTS else SORTS[0]))
-        self._select = select
         self._title = TitleBar()
-        self.watcher = Watcher(self.browser, self._title)
+        self.browser = Browser(Place(view, query, sort if sort in SORTS else SORTS[0]))
+        self._watcher = Watcher(self.browser, self._title)
 
     def compose(self) -> ComposeResult:
         yield self._title
@@ -106,13 +105,25 @@ class MainScreen(Page[None]):
     def on_mount(self) -> None:
         self.app.perform(self._open)
 
-    async def _open(self) -> None:
+    def on_workspace_chosen(self, chosen: opening.WorkspaceChosen) -> None:
+        async def switch() -> None:
+            await self.app.open_store(chosen.root)
+            await self.browser.remove()
+            self.browser = Browser(Place(sort=self.browser.place.sort))
+            self._watcher = Watcher(self.browser, self._title)
+            await self.mount(self.browser, after=self._title)
+            self.set_focus(self.browser.memories)
+            await self._open(chosen.memory)
+
+        self.app.perform(switch)
+
+    async def _open(self, select: str | None = None) -> None:
         browser, place = self.browser, self.browser.place
-        self.app.store.review.defer()
-        await (browser.reveal(self._select) if self._select else browser.go(place))
+        await self.app.call(lambda: browser.store.review.defer())
+        await (browser.reveal(select) if select else browser.go(place))
         if not browser.memories.items and place.view != view_tree.ALL:
             await browser.go(place._replace(view=view_tree.ALL))
-        self.call_after_refresh(self.watcher.start)
+        self.call_after_refresh(self._watcher.start)
 
     def offered_keys(self) -> Sequence[Binding]:
         return offered_keys(self.browser)
@@ -128,6 +139,6 @@ class MainScreen(Page[None]):
             await _ACTIONS[id](self.browser)
             self.refresh_bindings()
             if _ACTIONS[id] not in _ONLY_MOVING:
-                self.watcher.look_now()
+                self._watcher.look_now()
 
         self.app.perform(act)

@@ -5,6 +5,7 @@ from typing import Generic, TypeVar
 
 from rich.segment import Segment
 from textual import events
+from textual.cache import LRUCache
 from textual.content import Content
 from textual.geometry import Region, Size
 from textual.message import Message
@@ -15,6 +16,7 @@ from textual.style import Style
 from aimem.tui.widgets.keys import MOVES
 
 T = TypeVar("T")
+_ROWS_KEPT = 256
 _MARGIN = 2  # Rows kept in sight beyond the cursor.
 
 
@@ -46,6 +48,7 @@ class Rows(ScrollView, Generic[T], inherit_bindings=False):
         super().__init__(id=id, classes=classes)
         self._draw = draw
         self._empty = Content()
+        self._drawn: LRUCache[tuple[int, bool, int], Strip] = LRUCache(_ROWS_KEPT)
         self.items: Sequence[T] = ()
         self.cursor = 0
 
@@ -58,7 +61,7 @@ class Rows(ScrollView, Generic[T], inherit_bindings=False):
         self.items, self._empty = items, empty or Content()
         self.virtual_size = Size(0, len(items))
         self.place_cursor(cursor)
-        self.refresh()
+        self.redraw()
 
     def show_in_place(self, items: Sequence[T], cursor: int, empty: Content | None = None) -> None:
         """Replace the items, keeping the cursor on the same line of the screen."""
@@ -97,14 +100,28 @@ class Rows(ScrollView, Generic[T], inherit_bindings=False):
             self.action_move(index - self.cursor)
             self.post_message(self.Clicked(self, click.chain))
 
+    def redraw(self) -> None:
+        """Draw the rows afresh: something that `draw` depends on has changed."""
+        self._drawn.clear()
+        self.refresh()
+
+    def notify_style_update(self) -> None:
+        super().notify_style_update()
+        self._drawn.clear()
+
     def render_line(self, y: int) -> Strip:
         index, width = y + self.scroll_offset.y, self.scrollable_content_region.width
-        style = self.visual_style
-        if index >= len(self.items):
-            return self._strip(Content() if self.items else self._advice(y, width), style, width)
-        row = self._draw(self.items[index], width - 2)
+        if not self.items:
+            return self._strip(self._advice(y, width), self.visual_style, width)
+        key = (min(index, len(self.items)), index == self.cursor, width)
+        if key not in self._drawn:
+            self._drawn[key] = self._row(index, width)
+        return self._drawn[key]
+
+    def _row(self, index: int, width: int) -> Strip:
+        row = self._draw(self.items[index], width - 2) if index < len(self.items) else Content()
         if index != self.cursor:
-            return self._strip(" " + row, style, width)
+            return self._strip(" " + row, self.visual_style, width)
         style = self.get_visual_style("rows--cursor")
         row = Content.styled("▸", "$primary") + row
         # Reversed, each colour in the row would become a patch of background.
