@@ -133,7 +133,7 @@ def _by_relevance(
     ranking: Ranking, members: frozenset[int], statuses: Mapping[str, Status]
 ) -> list[int]:
     """The head is scored in full, as for any search; further down the estimate is close enough."""
-    numbers = list(filter(members.__contains__, ranking.by_estimate()))
+    numbers = ranking.by_estimate(filter(members.__contains__, ranking.estimates))
     head = ranking.hits(numbers[:POOL], Condition("1"))
     head = sorted((judged(hit, statuses.get(hit.id, "unchecked")) for hit in head), reverse=True)
     return [hit.number for hit in head] + numbers[POOL:]

@@ -45,14 +45,14 @@ class Highlighter:
         return _passage_at(text, start)
 
     def _hits(self, text: str) -> dict[str, Term]:
-        hits = {}
-        for spelling in dict.fromkeys(spellings(text)):
-            word = analyse(spelling)
-            for stem in (*word.stems, word.whole_stem or ""):
-                if stem in self._exact:
-                    term, matched = self._exact[stem], stem
-                elif stem.startswith(self._starts):
-                    matched = next(prefix for prefix in self._starts if stem.startswith(prefix))
+        hits, exact, starts = {}, self._exact, self._starts
+        for spelling in spellings(text):
+            _, stems, _, whole = analyse(spelling)
+            for stem in (*stems, whole) if whole else stems:
+                if stem in exact:
+                    term, matched = exact[stem], stem
+                elif stem.startswith(starts):
+                    matched = next(prefix for prefix in starts if stem.startswith(prefix))
                     term = self._prefixes[matched]
                 else:
                     continue

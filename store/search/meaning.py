@@ -11,7 +11,7 @@ from aimem.store.base.errors import StoreBusy
 from aimem.store.base.model import Progress
 from aimem.store.base.text import one_line
 from aimem.store.context import Context, Part
-from aimem.store.search.corpus import Corpus
+from aimem.store.search.corpus import corpus_of
 
 if TYPE_CHECKING:
     from aimem.store.search.vectors import VectorIndex
@@ -85,7 +85,7 @@ class _Engine:
             with suppress(StoreBusy):  # What is left is found by its words until the next time.
                 self._index.embed_missing(progress, stop)
             if not (self.ready or (stop and stop.is_set())):
-                self._index.read(Corpus(self._ctx).workspaces)
+                self._index.read(corpus_of(self._ctx).workspaces)
                 self.ready = True
         return self._index
 

@@ -37,7 +37,7 @@ def strong_matches(
     text = head_and_tail(prompt, limits.QUERY.size).encode(errors="replace").decode()
     ranking = Ranking(ctx, Query(text), forgiving=False)
     few = max(_ALWAYS_RARE, _RARE_SHARE * ranking.corpus.entries)
-    rare = [len(term.forms[0].postings) <= few for term in ranking.terms if term.forms]
+    rare = [len(term.forms[0].holders) <= few for term in ranking.terms if term.forms]
     where = filters.all_of(
         [
             Condition(ctx.visible),

@@ -1,15 +1,15 @@
 """Puts the matches of one query in order, the same for the app, commands, MCP and hooks."""
 
+import heapq
 import json
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 from aimem.store.base.model import Match, Memory, Status
 from aimem.store.base.times import DAY, short_span
 from aimem.store.context import Context
 from aimem.store.search import scoring
-from aimem.store.search.corpus import Corpus
-from aimem.store.search.entries import SIZE_BITS
+from aimem.store.search.corpus import corpus_of
 from aimem.store.search.excerpts import Highlighter
 from aimem.store.search.filters import Condition
 from aimem.store.search.query import Query
@@ -27,10 +27,6 @@ _CANDIDATES = (
     "SELECT m.number, m.id, m.pinned, m.task, m.updated_at, e.size, e.text, e.extra "
     "FROM json_each(?) AS wanted CROSS JOIN memory AS m ON m.number = wanted.value "
     "CROSS JOIN search_entry AS e ON e.number = m.number WHERE "
-)
-_FAVOURED = (
-    "SELECT number FROM memory WHERE pinned "
-    "UNION ALL SELECT number FROM memory WHERE task IS NOT NULL AND task = ?"
 )
 
 
@@ -55,41 +51,50 @@ class Ranking:
         forgiving: bool = True,
     ) -> None:
         self._ctx, self._now = ctx, ctx.now()
-        self.corpus = corpus = Corpus(ctx, everywhere=everywhere)
+        self.corpus = corpus = corpus_of(ctx, everywhere=everywhere)
         phrases = [phrase_term(corpus, phrase) for phrase in query.phrases if stems(phrase)]
         self.terms = [*phrases, *read_terms(corpus, query.text, forgiving=forgiving)]
         self.has_words = bool(phrases or stems(query.text))
         self.excluded = {
-            posting >> SIZE_BITS
+            number
             for text in query.excluded
             for form in phrase_term(corpus, text).forms
-            for posting in form.postings
+            for number in form.holders
         }
         self._scorer = scoring.Scorer(corpus, self.terms)
         self.highlighter = Highlighter(self.terms)
-        self.estimates = scoring.estimates(corpus, self.terms)
+        self.estimates = scoring.estimates(self.terms)
         self._meanings = self._add_meanings(query) if semantic and self.has_words else {}
         for number in self.excluded:
             self.estimates.pop(number, None)
-        self._task = ctx.current_task() if self.estimates else None
-        for (number,) in ctx.db.rows(_FAVOURED, (self._task,)):
-            if number in self.estimates:
-                self.estimates[number] *= _PINNED
+        self._task = ctx.current_task() if corpus.tasks else None
+        in_task = corpus.tasks.get(self._task or "", ())
+        for numbers, factor in ((corpus.pinned, _PINNED), (in_task, _CURRENT_TASK)):
+            for number in self.estimates.keys() & numbers:
+                self.estimates[number] *= factor
 
-    def by_estimate(self) -> list[int]:
-        """The row number of every match, the most promising first and then the latest."""
-        return sorted(sorted(self.estimates), key=self.estimates.__getitem__)[::-1]
+    def by_estimate(self, numbers: Iterable[int]) -> list[int]:
+        """These matches' row numbers, the most promising first and then the latest."""
+        return sorted(sorted(numbers), key=self.estimates.__getitem__)[::-1]
 
     def pools(self, where: Condition, size: int) -> Iterator[list[Hit]]:
-        """Every match that meets the condition, in ever larger sorted pools, the best first."""
-        numbers, start, step = self.by_estimate(), 0, size
+        """Every match that meets the condition, in sorted pools, the most promising first."""
         pool: list[Hit] = []
-        while start < len(numbers):
-            pool += self.hits(numbers[start : start + step], where)
-            start, step = start + step, step * 2
-            if len(pool) >= size // 2 or start >= len(numbers):
+        for numbers in self._ever_larger_steps(size):
+            pool += self.hits(numbers, where)
+            if len(pool) >= size // 2:
                 yield sorted(pool, reverse=True)
                 pool = []
+        yield sorted(pool, reverse=True)
+
+    def _ever_larger_steps(self, size: int) -> Iterator[list[int]]:
+        # The first step is nearly always enough, and is found without sorting the rest.
+        least = min(heapq.nlargest(size, self.estimates.values()), default=0)
+        yield self.by_estimate([n for n, score in self.estimates.items() if score >= least])[:size]
+        numbers = self.by_estimate(self.estimates)
+        while size < len(numbers):
+            yield numbers[size : 2 * size]
+            size *= 2
 
     def hits(self, numbers: Sequence[int], where: Condition) -> list[Hit]:
         """Those of the matches that meet the condition, scored in full."""

@@ -3,42 +3,37 @@
 from collections.abc import Sequence
 from itertools import pairwise
 
+from aimem.store.search import bm25
+from aimem.store.search.bm25 import PASSAGE, strength
 from aimem.store.search.corpus import Corpus
-from aimem.store.search.entries import LARGEST_SIZE, REPEATED, SIZE_BITS
 from aimem.store.search.terms import Term
 
-PASSAGE = 50  # Words. A longer memory is also scored by its best stretch of this many.
-_SATURATION = 0.9  # BM25's k1.
-_SIZE_EFFECT = 0.75  # BM25's b.
-_WHOLE_SHARE = 0.4  # Of a long memory's score; the rest is its best passage's.
+_WHOLE_SHARE = 0.3  # Of a long memory's score; the rest is its best passage's.
 _PAIR = 0.3  # What two words add, beside the commoner one's weight, by standing together.
-_REPEAT = 0.4  # What an estimate adds for a word that occurs more than once.
 
 
-def estimates(corpus: Corpus, terms: Sequence[Term]) -> dict[int, float]:
+def estimates(terms: Sequence[Term]) -> dict[int, float]:
     """A rough score for every memory that matches, by row number."""
     totals: dict[int, float] = {}
-    total_of = totals.get
     for term in terms:
-        weights: dict[int, float] = {}
+        scores: dict[int, float] = {}
         for form in reversed(term.forms):
-            weights |= dict.fromkeys(form.postings, form.weight)
-        for form in term.forms[:1]:
-            if len(form.postings) > 1 and not form.prefix and " " not in form.stems:
-                repeats = corpus.postings(REPEATED + form.stems)
-                weights |= dict.fromkeys(repeats, form.weight * (1 + _REPEAT))
-        if len(weights) > len(totals):  # Adding is the slow part, so add the fewer to the more.
-            totals, weights, total_of = weights, totals, weights.get
-        for posting, weight in weights.items():
-            totals[posting] = total_of(posting, 0.0) + weight
+            weight = form.weight
+            weighed = {number: weight * held for number, held in form.holders.items()}
+            scores = scores | weighed if scores else weighed
+        totals = _added(totals, scores)
     for term in terms:
         if term.required:
-            holders = {posting for form in term.forms for posting in form.postings}
-            totals = {posting: totals[posting] for posting in holders.intersection(totals)}
-    average = min(corpus.average_size, PASSAGE)
-    factors = [(_SATURATION + 1) / (1 + _damping(size, average)) for size in range(PASSAGE + 1)]
-    factors += factors[-1:] * (LARGEST_SIZE - PASSAGE)
-    return {p >> SIZE_BITS: total * factors[p & LARGEST_SIZE] for p, total in totals.items()}
+            totals = {n: totals[n] for form in term.forms for n in form.holders.keys() & totals}
+    return totals
+
+
+def _added(one: dict[int, float], other: dict[int, float]) -> dict[int, float]:
+    """The sums by key, made in the larger of the two."""
+    fewer, more = (one, other) if len(one) < len(other) else (other, one)
+    for number, score in fewer.items():
+        more[number] = more[number] + score if number in more else score
+    return more
 
 
 class Scorer:
@@ -56,32 +51,28 @@ class Scorer:
 
     def shares(self, size: int, text: str, extra: str) -> list[float]:
         """What each of `labels` adds to an entry's score."""
-        whole = self._bm25(f" {text}  {extra} ", _damping(size, self._average))
+        whole = self._shares_in(f" {text}  {extra} ", bm25.damping(size, self._average))
         stems = text.split() if size > PASSAGE else ()
         if len(stems) <= PASSAGE:
             return whole
-        damping = _damping(PASSAGE, min(self._average, PASSAGE))
+        damping = bm25.passage_damping(size, self._average)
         passages = (
             f" {' '.join(stems[start : start + PASSAGE])} "
             for start in range(0, len(stems) - PASSAGE // 2, PASSAGE // 2)
         )
-        best = max((self._bm25(passage, damping) for passage in passages), key=sum)
+        best = max((self._shares_in(passage, damping) for passage in passages), key=sum)
         return [_WHOLE_SHARE * w + (1 - _WHOLE_SHARE) * b for w, b in zip(whole, best, strict=True)]
 
-    def _bm25(self, text: str, damping: float) -> list[float]:
+    def _shares_in(self, text: str, damping: float) -> list[float]:
         shares = []
         for forms in self._needles:
             for needle, weight in forms:
                 if count := text.count(needle):
-                    shares.append(weight * count * (_SATURATION + 1) / (count + damping))
+                    shares.append(weight * strength(count, damping))
                     break
             else:
                 shares.append(0.0)
         return shares
-
-
-def _damping(size: int, average: float) -> float:
-    return _SATURATION * (1 - _SIZE_EFFECT + _SIZE_EFFECT * size / average)
 
 
 def _label(term: Term) -> str:

@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 from typing import NamedTuple
 
-from aimem.store.search.corpus import Corpus
+from aimem.store.search.corpus import Corpus, Holders
 from aimem.store.search.stems import stem
 from aimem.store.search.words import STOP_WORDS, Word, is_unspaced, stems, words
 
@@ -20,7 +20,7 @@ class Form(NamedTuple):
     stems: str
     prefix: bool
     shown: str
-    postings: list[int]
+    holders: Holders
     weight: float = 0.0
 
     @property
@@ -99,7 +99,7 @@ def _term(corpus: Corpus, word: str, *, complete: bool = False) -> Term:
 
 
 def _completions(corpus: Corpus, prefix: str) -> list[Form]:
-    shorter = corpus.stems_shorter_than(prefix)[:_MOST_GUESSES]
+    shorter = corpus.stems_shorter_than(prefix)[:_MOST_GUESSES] if prefix[2:] else []
     return [
         _form(corpus, prefix, prefix, prefix=True),
         *(_form(corpus, found, prefix) for found in shorter),
@@ -135,18 +135,18 @@ def _likeliest(corpus: Corpus, guesses: list[str]) -> list[Form]:
     """The guesses that most memories have."""
     by_stem = {stem(word): word for word in reversed(guesses[: 4 * _MOST_GUESSES])}
     forms = [_form(corpus, found, word) for found, word in by_stem.items()]
-    forms.sort(key=lambda form: -len(form.postings))
-    return [form for form in forms[:_MOST_GUESSES] if form.postings]
+    forms.sort(key=lambda form: -len(form.holders))
+    return [form for form in forms[:_MOST_GUESSES] if form.holders]
 
 
 def _form(corpus: Corpus, found: str, shown: str, *, prefix: bool = False) -> Form:
-    return Form(found, prefix, shown, corpus.postings(found, prefix=prefix))
+    return Form(found, prefix, shown, corpus.holders(found, prefix=prefix))
 
 
 def _weighed(
     corpus: Corpus, forms: list[Form], worth: float, beside: Iterable[Form] = ()
 ) -> list[Form]:
     """Guesses share one weight, or the least likely of them would count for most."""
-    held = sum(len(form.postings) for form in forms)
-    weight = worth * corpus.rarity(max([held, *(len(form.postings) for form in beside)]))
-    return [Form(*form[:4], weight) for form in forms if form.postings]
+    held = sum(len(form.holders) for form in forms)
+    weight = worth * corpus.rarity(max([held, *(len(form.holders) for form in beside)]))
+    return [Form(*form[:4], weight) for form in forms if form.holders]

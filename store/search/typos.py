@@ -32,8 +32,7 @@ def corrected_prefixes(corpus: Corpus, typed: str) -> list[str]:
     """The beginnings of listed words that are one slip away."""
     size = len(typed)
     known = corpus.words_from(typed[0], size, _LONGEST_WORD)
-    for start in _with_another_start(typed):
-        known += corpus.words_from(start, size, _LONGEST_WORD)
+    known += corpus.words_beginning(_with_another_start(typed))
     sizes = (size - 1, size, size + 1) if size > 4 else (size, size + 1)
     close = set(_closest(typed, {word[:end] for word in known for end in sizes} - {typed}, 1))
     return sorted(prefix for prefix in close if prefix[:-1] not in close)
