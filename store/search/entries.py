@@ -1,6 +1,6 @@
 """A memory as the index holds it."""
 
-from collections import Counter
+from itertools import pairwise
 from typing import NamedTuple
 
 from aimem.store.base.model import Memory
@@ -40,9 +40,7 @@ def entry_of(in_text: list[Word], beside: list[Word]) -> Entry:
     extra = [stem for word in beside for stem in word.stems]
     size = len(text) + len(extra) // 2  # A rationale should not cost a memory its place.
     extra += [word.whole_stem for word in (*in_text, *beside) if word.whole_stem]
-    repeated = [
-        REPEATED + stem
-        for stem, count in Counter(text + extra).items()
-        if count > 1 and stem not in STOP_WORDS
-    ]
+    in_order = sorted(text + extra)
+    twice = {stem for stem, following in pairwise(in_order) if stem == following}
+    repeated = [REPEATED + stem for stem in sorted(twice - STOP_WORDS)]
     return Entry(size, " ".join(text), " ".join(extra), " ".join(repeated))

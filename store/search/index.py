@@ -8,6 +8,7 @@ from aimem.store.base.text import count_memories
 from aimem.store.db.connection import Database
 from aimem.store.db.rows import COLUMNS, ROW_BITS, to_memory
 from aimem.store.search.entries import SIZE_BITS, Entry, entry_of, indexed_fields, words_of
+from aimem.store.search.stems import stem
 from aimem.store.search.tags import tags_of
 from aimem.store.search.words import Word, is_unspaced
 
@@ -126,25 +127,24 @@ def _count(db: Database, entries: Mapping[int, Entry], sign: int) -> None:
 
 
 def _list_words(db: Database, words: Collection[Word]) -> None:
-    stems = {part: stem for w in words for part, stem in zip(w.parts, w.stems, strict=True)}
-    stems |= {word.whole: word.whole_stem for word in words if word.whole and word.whole_stem}
+    spelled = {part for word in words for part in word.parts} | {word.whole or "" for word in words}
     db.run_many(
         "INSERT OR IGNORE INTO search_word (word, stem) VALUES (?, ?)",
         [
-            (word, stems[word])
-            for word in sorted(stems)
+            (word, stem(word))
+            for word in sorted(spelled)
             if len(word) in _WORD_LENGTHS and word[0].isalpha() and not is_unspaced(word)
         ],
     )
 
 
 def _drop_unused_words(db: Database, removed: Collection[Entry]) -> None:
-    stems = {stem for entry in removed for stem in f"{entry.text} {entry.extra}".split()}
+    stems = {held for entry in removed for held in f"{entry.text} {entry.extra}".split()}
     if stems:
         db.run_many(
             "DELETE FROM search_word WHERE stem = ? "
             "AND NOT EXISTS (SELECT 1 FROM search_text WHERE search_text MATCH ?)",
-            [(stem, f'"{stem}"') for stem in stems],
+            [(held, f'"{held}"') for held in stems],
         )
 
 

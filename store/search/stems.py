@@ -24,6 +24,8 @@ _ENDINGS = dict.fromkeys(
     ),
     "",
 ) | {"sion": "s", "tion": "t"}
+# Each table, with how many syllables it must leave.
+_STEPS = [(tuple(table), table, n) for table, n in ((_DERIVED, 1), (_QUALITIES, 1), (_ENDINGS, 2))]
 
 
 @lru_cache(maxsize=1 << 16)
@@ -34,8 +36,9 @@ def stem(word: str) -> str:
     word = _without_tense(_singular(word))
     if word.endswith("y") and "v" in _shape(word[:-1]):
         word = word[:-1] + "i"
-    word = _replace(_replace(word, _DERIVED, 1), _QUALITIES, 1)
-    word = _replace(word, _ENDINGS, 2)
+    for suffixes, replacements, syllables in _STEPS:
+        if word.endswith(suffixes):
+            word = _replace(word, replacements, syllables)
     if word.endswith("e") and _syllables(word[:-1]) > _is_short(word[:-1]):
         word = word[:-1]
     return word[:-1] if word.endswith("ll") and _syllables(word) > 1 else word
@@ -60,13 +63,10 @@ def _without_tense(word: str) -> str:
 
 
 def _replace(word: str, suffixes: dict[str, str], syllables: int) -> str:
-    if word.endswith(tuple(suffixes)):
-        suffix = next(suffix for suffix in suffixes if word.endswith(suffix))
-        base = word.removesuffix(suffix)
-        kept = base + suffixes[suffix]
-        if _syllables(kept if suffixes is _ENDINGS else base) >= syllables:
-            return kept
-    return word
+    suffix = next(filter(word.endswith, suffixes))
+    base = word.removesuffix(suffix)
+    kept = base + suffixes[suffix]
+    return kept if _syllables(kept if suffixes is _ENDINGS else base) >= syllables else word
 
 
 def _shape(word: str) -> str:
@@ -83,4 +83,5 @@ def _syllables(word: str) -> int:
 
 def _is_short(word: str) -> bool:
     """Whether it is one syllable like `hop`, which an `e` would turn into another word."""
-    return _syllables(word) == 1 and _shape(word).endswith("cvc") and word[-1] not in "wxy"
+    shape = _shape(word)
+    return shape.count("vc") == 1 and shape.endswith("cvc") and word[-1] not in "wxy"

@@ -61,9 +61,8 @@ def mentioning(ctx: Context, paths: Sequence[str], limit: int) -> list[int]:
 
 
 def _paths(text: str) -> list[str]:
-    if "/" not in text and "." not in text:
-        return []
-    return [found for found in re.findall(_PATH_CHARACTERS, text) if _is_path(found)]
+    likely = " ".join([word for word in text.split() if "/" in word or "." in word])
+    return list(filter(_is_path, re.findall(_PATH_CHARACTERS, likely))) if likely else []
 
 
 def _is_path(word: str) -> bool:

@@ -2,7 +2,7 @@
 
 import re
 import unicodedata
-from functools import lru_cache
+from functools import cache, lru_cache
 from typing import NamedTuple
 
 from aimem.store.search.stems import stem
@@ -11,16 +11,17 @@ from aimem.store.search.stems import stem
 _MARKS = "\u0300-\u036f\u0591-\u05bd\u064b-\u065f\u0900-\u0963\u0971-\u0dff\u3099\u309a"
 _OPTIONAL_MARKS = "[\u0300-\u036f\u0591-\u05bd\u064b-\u065f]"  # Accents, and vowel points.
 # Thai, Lao, Burmese, Khmer, Japanese, Chinese and Korean.
-_UNSPACED = (
-    "\u0e01-\u0edf\u1000-\u1049\u1780-\u17d3\u3005\u3041-\u30fa\u30fc-\u30ff\u3400-\u9fff"
-    "\uac00-\ud7a3\U00020000-\U0003134f"
+_UNSPACED_RUN = (
+    "([\u0e01-\u0edf\u1000-\u1049\u1780-\u17d3\u3005\u3041-\u30fa\u30fc-\u30ff\u3400-\u9fff"
+    "\uac00-\ud7a3\U00020000-\U0003134f]+)"
 )
 _LANGUAGE = r"\b[A-Za-z](?:\+\+|#)(?![A-Za-z])"  # C++, C#, F#.
-_ASCII_WORD = rf"{_LANGUAGE}|\w+(?:-\w+)*"
+_ASCII_WORD = rf"(?a){_LANGUAGE}|\w+(?:-\w+)*"
 _ANY_WORD = rf"{_LANGUAGE}|[\w{_MARKS}\u0e31-\u0e4e\u102b-\u103e\u17b4-\u17d3]+(?:-\w+)*"
 _HUMP = r"(?<=[a-z0-9])(?=[A-Z])|(?<=[A-Z])(?=[A-Z](?!s\b)[a-z])"  # aB and ABc, but not URLs.
 _MOST_DIGIT_PARTS = 3  # `argon2id` has parts; a hash has none.
 _LONGEST = 100
+_compiled = cache(re.compile)  # On first use: the large alphabets take milliseconds.
 
 STOP_WORDS = frozenset(
     """a about after again all also am an and any are as at be because been before being both but
@@ -43,7 +44,7 @@ class Word(NamedTuple):
 
 def spellings(text: str) -> list[str]:
     """The words as they stand in the text."""
-    return re.findall(_ASCII_WORD if text.isascii() else _ANY_WORD, text)
+    return _compiled(_ASCII_WORD if text.isascii() else _ANY_WORD).findall(text)
 
 
 def words(text: str) -> list[Word]:
@@ -56,11 +57,14 @@ def stems(text: str) -> list[str]:
 
 def is_unspaced(part: str) -> bool:
     """Whether it is in a script that puts no spaces between words, and so is indexed in pairs."""
-    return not part.isascii() and re.match(f"[{_UNSPACED}]", part) is not None
+    return not part.isascii() and _compiled(_UNSPACED_RUN).match(part) is not None
 
 
 @lru_cache(maxsize=1 << 14)
 def analyse(spelling: str) -> Word:
+    if spelling.isascii() and spelling.isalpha() and spelling[1:].islower():  # Most words.
+        plain = spelling[:_LONGEST].lower()
+        return Word((plain,), (stem(plain),))
     if spelling.isascii():
         parts = _identifier_parts(spelling)
         whole = "".join(parts) if len(parts) > 1 else None
@@ -72,7 +76,7 @@ def analyse(spelling: str) -> Word:
 
 def _identifier_parts(spelling: str) -> list[str]:
     if not spelling[1:].islower():
-        spelling = re.sub(_HUMP, "_", spelling)
+        spelling = _compiled(_HUMP).sub("_", spelling)
     parts: list[str] = []
     for part in spelling.casefold().replace("-", " ").replace("_", " ").split():
         pieces = [part] if part.isalpha() else re.findall(r"\d+|\D+", part)
@@ -81,8 +85,8 @@ def _identifier_parts(spelling: str) -> list[str]:
 
 
 def _foreign_parts(spelling: str) -> tuple[list[str], str | None]:
-    bare = re.sub(_OPTIONAL_MARKS, "", unicodedata.normalize("NFKD", spelling))
-    runs = re.split(f"([{_UNSPACED}]+)", unicodedata.normalize("NFC", bare))
+    bare = _compiled(_OPTIONAL_MARKS).sub("", unicodedata.normalize("NFKD", spelling))
+    runs = _compiled(_UNSPACED_RUN).split(unicodedata.normalize("NFC", bare))
     parts: list[str] = []
     for position, run in enumerate(runs):
         if position % 2:
