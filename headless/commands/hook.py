@@ -7,7 +7,6 @@ import time
 from aimem.headless.call import Call, note
 from aimem.headless.command import argument, command
 from aimem.store import AimemError, InvalidInput, Store
-from aimem.store.agents.events import SessionEvent
 from aimem.store.agents.identity import AGENTS
 from aimem.store.agents.payload import Payload
 from aimem.store.agents.registry import vendor_named
@@ -79,17 +78,11 @@ class _Run:
         ) as store:
             self.stage = "writing captures"
             for event in events:
-                self._capture(store, event)
+                store.sessions.capture(event)
             store.sessions.flush(self._started + _WRITE_UNTIL)
             self.stage = "reading and checking memories"
             texts = [store.sessions.context_for(e, self._started + _VERIFY_UNTIL) for e in events]
             self.reply = vendor.reply(payload, "\n".join(filter(None, texts)))
-
-    def _capture(self, store: Store, event: SessionEvent) -> None:
-        try:
-            store.sessions.capture(event)
-        except OSError as error:  # In a sandbox or on a full disk, the answer is still owed.
-            self.report(error)
 
 
 def _read_payload() -> Payload:

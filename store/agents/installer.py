@@ -13,7 +13,7 @@ from aimem.store.agents import documents, entries
 from aimem.store.agents.identity import agent_folder
 from aimem.store.agents.registry import VENDORS
 from aimem.store.agents.vendor import Vendor
-from aimem.store.agents.wiring import Launcher, Plugin, SettingsFile, Wiring
+from aimem.store.agents.wiring import SERVER, Launcher, Plugin, SettingsFile, Wiring
 from aimem.store.base.errors import InvalidInput, Refused
 from aimem.store.base.files import replace_file
 from aimem.store.base.home import Home
@@ -137,8 +137,9 @@ def _uninstalling(agent: str, wiring: Wiring, receipt: dict[str, Any] | None) ->
     path, text = wiring.path, read_text(wiring.path)
     if isinstance(wiring, Plugin):
         return FileChange(agent, path, text, None if is_our_plugin(wiring, text) else text)
-    data = documents.parse(path, text or "")
-    if text is None or not (receipt or _is_wired(data, wiring)):
+    # A file that never was ours need not be sound.
+    data = documents.parse(path, text) if text and SERVER in text else {}
+    if text is None or not (data and (receipt or _is_wired(data, wiring))):
         return FileChange(agent, path, text, text)
     left = entries.without_entries(data, wiring.entries, (receipt or {}).get("earlier") or {})
     after = documents.rewrite(path, text, left)

@@ -30,13 +30,15 @@ def _events(payload: Payload) -> list[SessionEvent]:
 
 def _wiring(launcher: Launcher) -> list[Wiring]:
     folder = agent_folder("opencode")
-    commented = folder / "opencode.jsonc"
+    plain, commented = folder / "opencode.json", folder / "opencode.jsonc"
+    # OpenCode reads both. Our entry stays where it is if the other file appears later.
+    in_commented = commented.exists() and not Payload.load(plain)["mcp"][SERVER]
     command = [launcher.server["command"], *launcher.server["args"]]
     server = Server(("mcp", SERVER), {"type": "local", "command": command})
     template = Path(__file__).with_suffix(".js").read_text("utf-8")
     plugin = template.replace('["aimem", "hook", "opencode"]', json.dumps(launcher.hook_argv))
     return [
-        SettingsFile(commented if commented.exists() else folder / "opencode.json", [server]),
+        SettingsFile(commented if in_commented else plain, [server]),
         Plugin(folder / "plugins" / "aimem.js", plugin),
     ]
 

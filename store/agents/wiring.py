@@ -13,6 +13,7 @@ from aimem.store.base.home import Home
 
 SERVER = "aimem"
 HOOK_TOOL = "hook"
+_TOOL_TIMEOUT = 20  # Seconds: enough for a server to start. Agents would wait up to ten minutes.
 # They say where the store and the sources are. Some agents hide them from a server, not a hook.
 PLACE_VARIABLES = (
     *("AIMEM_HOME", "XDG_DATA_HOME", "XDG_CONFIG_HOME"),
@@ -147,7 +148,7 @@ def tool_hook(*fields: str, matcher: str | None = None) -> dict[str, Any]:
         parent, _, name = field.rpartition(".")
         (template.setdefault(parent, {}) if parent else template)[name] = f"${{{field}}}"
     call = {"type": "mcp_tool", "server": SERVER, "tool": HOOK_TOOL, "input": template}
-    return _group(call, matcher)
+    return _group(call | {"timeout": _TOOL_TIMEOUT}, matcher)
 
 
 def _group(handler: dict[str, Any], matcher: str | None) -> dict[str, Any]:

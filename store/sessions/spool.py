@@ -13,6 +13,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from aimem.store.agents.events import SessionEvent, states_a_goal, within
+from aimem.store.agents.hook_log import log_error
 from aimem.store.base.limits import KB
 from aimem.store.base.model import Actor
 from aimem.store.base.redaction import redact
@@ -30,10 +31,13 @@ def put(ctx: Context, event: SessionEvent) -> None:
         return
     # Ordered by time, and named for the checkout whose store can write it.
     path = ctx.home.captures / f"{time.time_ns():020d}-{os.urandom(4).hex()}"
-    ctx.home.captures.mkdir(mode=0o700, exist_ok=True)
-    with open(path, "xb", opener=lambda name, flags: os.open(name, flags, 0o600)) as file:
-        file.write(json.dumps({"actor": ctx.actor, "event": kept._asdict()}).encode())
-    os.replace(path, path.with_suffix(_suffix(ctx)))
+    try:
+        ctx.home.captures.mkdir(mode=0o700, exist_ok=True)
+        with open(path, "xb", opener=lambda name, flags: os.open(name, flags, 0o600)) as file:
+            file.write(json.dumps({"actor": ctx.actor, "event": kept._asdict()}).encode())
+        os.replace(path, path.with_suffix(_suffix(ctx)))
+    except OSError as error:  # In a sandbox or on a full disk, the agent is still owed an answer.
+        log_error(ctx.home, ctx.actor.name, event.kind, error)
 
 
 def waiting(ctx: Context) -> list[Path]:

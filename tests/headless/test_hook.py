@@ -5,6 +5,8 @@ import time
 from contextlib import closing
 
 import pytest
+from hypothesis import example, given, settings
+from hypothesis import strategies as st
 
 from aimem.headless.commands import hook as hook_command
 from aimem.headless.hook_tool import HookTool
@@ -82,6 +84,27 @@ def test_neither_an_expired_nor_a_purged_memory_is_served(hook, store, aimem):
 def test_bad_input_exits_0_and_is_logged(hook, aimem, agent, stdin, complaint):
     result = aimem("hook", agent, stdin=stdin)
     assert (result.code, result.out) == (0, "") and complaint in errors()[0]
+
+
+@settings(max_examples=15)
+@given(st.text(st.characters()))
+@example("lone \ud800 surrogate, \0 and \x1b]52;c;x\x07")
+def test_any_text_is_captured_without_an_error(hook, text):
+    hook("UserPromptSubmit", prompt=text)
+    hook("PostToolUse", tool_name="Write", tool_input={"file_path": text})
+    hook("PostToolUse", tool_name="Write", tool_input={"file_path": text.replace("\0", "")})
+    hook("PostToolUseFailure", **FAILURE | {"error": f"Exit code 2\n{text}"})
+    hook("Stop", last_assistant_message=text)
+
+    assert errors() == []
+
+
+def test_a_capture_that_cannot_be_set_aside_does_not_cost_the_answer(hook, store):
+    store.add("The invoice exporter skips drafts")
+    store.home.captures.write_text("in the way")
+
+    assert "skips drafts" in hook("UserPromptSubmit", prompt="Fix the invoice exporter")
+    assert len(errors()) == 1
 
 
 def test_a_corrupt_store_exits_0_and_shows_in_doctor(hook, aimem, store):

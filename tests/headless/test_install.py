@@ -16,28 +16,56 @@ from tests.support import SCRIPTS
 THEIR_HOOK = '{"hooks": [{"type": "command", "command": "notify"}]}'
 OWN_SETTINGS = [
     ("claude", ".claude.json", '{"numStartups":3,"mcpServers":{"other":{"command":"x"}}}'),
-    ("claude", ".claude.json", '{\n  "mcpServers": {\n    "aimem": {\n      "command": "x"\n    }\n  }\n}'),
+    (
+        "claude",
+        ".claude.json",
+        '{\n  "mcpServers": {\n    "aimem": {\n      "command": "x"\n    }\n  }\n}',
+    ),
     ("claude", ".claude/settings.json", '{\n\t"hooks": {},\n\t"permissions": {"allow": []}\n}\n'),
     ("claude", ".claude/settings.json", '{"permissions": {"allow": ["mcp__aimem"]}}'),
-    ("claude", ".claude/settings.json", f'\ufeff{{\r\n  "hooks": {{"Stop": [{THEIR_HOOK}]}}\r\n}}\r\n'),
-    ("codex", ".codex/config.toml", '# Mine\nmodel = "m" # Too\n\n# Docs\n[mcp_servers.docs]\nurl = "u"\n\n# UI\n[tui]\n'),
+    (
+        "claude",
+        ".claude/settings.json",
+        f'\ufeff{{\r\n  "hooks": {{"Stop": [{THEIR_HOOK}]}}\r\n}}\r\n',
+    ),
+    (
+        "codex",
+        ".codex/config.toml",
+        '# Mine\nmodel = "m" # Too\n\n# Docs\n[mcp_servers.docs]\nurl = "u"\n\n# UI\n[tui]\n',
+    ),
     ("codex", ".codex/config.toml", "#:schema s.json\nmcp_optional_startup_grace_ms = 5000\n"),
     ("codex", ".codex/config.toml", 'mcp_servers = {docs = {url = "u"}}\n'),
     ("codex", ".codex/config.toml", 'model = "m"'),
     ("codex", ".codex/config.toml", ""),
     ("codex", ".codex/hooks.json", "{}\n"),
-    ("gemini", ".gemini/settings.json", '// Mine\n{\n  "ui": {}, // Plain\n  /* More */\n  "url": "a://b" // Last\n}\n'),
+    (
+        "gemini",
+        ".gemini/settings.json",
+        '// Mine\n{\n  "ui": {}, // Plain\n  /* More */\n  "url": "a://b" // Last\n}\n',
+    ),
     ("gemini", ".gemini/settings.json", '{\n  "hooks": {\n    // None yet\n  }\n}'),
     ("cursor", ".cursor/hooks.json", '{\n  "version": 1,\n  "hooks": {}\n}\n'),
-    ("opencode", ".config/opencode/opencode.jsonc", '{\n  // Mine\n  "mcp": {\n    "x": {},\n  },\n}\n'),
-    ("hermes", ".hermes/config.yaml", "# Mine\nmodel:   'm'  # Too\nlist:\n- a\n\n# hooks:\n#   none\n"),
+    (
+        "opencode",
+        ".config/opencode/opencode.jsonc",
+        '{\n  // Mine\n  "mcp": {\n    "x": {},\n  },\n}\n',
+    ),
+    (
+        "hermes",
+        ".hermes/config.yaml",
+        "# Mine\nmodel:   'm'  # Too\nlist:\n- a\n\n# hooks:\n#   none\n",
+    ),
     ("hermes", ".hermes/config.yaml", "hooks: {}\nmcp_servers:\n# Later\nyes_no: on\n"),
-    ("hermes", ".hermes/config.yaml", "hooks:\n    pre_llm_call:\n    -   command: |\n            x\n\n# Next\nb: 1\n"),
+    (
+        "hermes",
+        ".hermes/config.yaml",
+        "hooks:\n    pre_llm_call:\n    -   command: |\n            x\n\n# Next\nb: 1\n",
+    ),
     ("hermes", ".hermes/config.yaml", "hooks: {pre_llm_call: [{command: x}]}\n"),
     ("hermes", ".hermes/config.yaml", "hooks: {}  # Mine\n"),
     ("hermes", ".hermes/config.yaml", "model: m"),
     ("hermes", ".hermes/config.yaml", "# Only a comment\n"),
-]  # fmt: skip
+]
 
 
 @pytest.fixture(autouse=True)
@@ -142,6 +170,17 @@ def test_a_file_that_cannot_be_understood_is_refused_and_none_is_touched(
     result = aimem("install", "gemini", agent, "--yes")
 
     assert result.code == 2 and str(path) in result.err and tree(home) == before
+
+
+def test_uninstalling_minds_no_damaged_file_that_was_never_wired(aimem, home):
+    put(home / ".gemini" / "settings.json", "{")
+    before = tree(home)
+    aimem("install", "opencode", "--yes")
+    later = put(home / ".config" / "opencode" / "opencode.jsonc", "{}")
+
+    assert aimem("uninstall", "--yes").code == 0
+
+    assert {path for path, content in tree(home).items() if content} - set(before) == {later}
 
 
 def test_a_linked_file_stays_a_link_with_its_mode(aimem, home):

@@ -1,7 +1,6 @@
 import time
 
 from aimem.store.agents.hook_log import recent_errors
-from aimem.store.sources.markers import BEGIN, END
 from tests.live.model import LAST_WORDS
 
 GOAL = "Fix the release build of the shop"
@@ -9,7 +8,6 @@ DECISION = "Hash sessions with argon2id"
 REASON = "It is memory-hard"
 CAUSE = "cannot find libquux"
 SECRET = "ghp_" + "Zq7Lm2Xv9Rt4Bn8Kc3Wd6Hy1Fs5Gj0Pa2Ue7"
-# The secret is only ever printed, so a client's own prompt cannot hold it by another way.
 BUILD = f"echo 'error: {CAUSE}' >&2\necho 'while fetching with {SECRET}' >&2\nexit 2\n"
 
 
@@ -38,10 +36,11 @@ def hand_off(aimem, to):
 
 
 def assert_knows_the_work(request):
-    facts = (GOAL, DECISION, REASON, CAUSE, "flags.txt", "Mind the staging database")
+    facts = (GOAL, DECISION, REASON, CAUSE, "Mind the staging database")
     counts = {fact: request.count(fact) for fact in (*facts, SECRET)}
-    brief = request.partition(BEGIN)[2].partition(END)[0]
+    brief = request.partition("aimem:begin")[2].partition("aimem:end")[0]
     assert counts == dict.fromkeys(facts, 1) | {SECRET: 0}, brief
+    assert brief.count("flags.txt") == 1  # Some clients list the folder's files besides.
 
 
 def test_work_passes_from_claude_code_to_codex(client, repo, store, aimem):
