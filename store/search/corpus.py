@@ -17,6 +17,7 @@ Holders = dict[int, float]  # By row number, how strongly a memory holds somethi
 
 _LAST_CHARACTER = "\U0010ffff"
 _STEM_ENDINGS = ("", "e", "i", "l")  # What stemming puts in place of a suffix.
+_FEW = 24  # Holders. So few will all be scored in full, repeats and all.
 _MOST_REMEMBERED = 100_000  # Postings: about 10 MB.
 _POSTINGS = (
     "SELECT json_group_array(rowid) FROM search_text "
@@ -61,7 +62,7 @@ class Corpus:
         expression = f'"{stems}"{"*" * prefix}'
         if (found := self._remembered.get(expression)) is None:
             found = self._read(expression, self._once)
-            if len(found) > 1 and not prefix and " " not in stems:
+            if len(found) > _FEW and not prefix and " " not in stems:
                 found |= self._read(f'"{REPEATED}{stems}"', self._twice)
             if len(found) >= self._room:
                 self._remembered, self._room = {}, _MOST_REMEMBERED

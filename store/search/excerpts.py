@@ -17,13 +17,16 @@ class Highlighter:
         self._exact = {stem: term for term, form in forms for stem in form.stems.split()}
         self._prefixes = {form.stems: term for term, form in forms if form.prefix}
         self._starts = tuple(self._prefixes)
+        self._initials = {stem[0] for stem in self._exact}
 
-    def match(self, memory: Memory, score: float = 0.0, reasons: tuple[str, ...] = ()) -> Match:
-        if not self._exact:
-            return Match(score, reasons=reasons)
-        found = self._hits(" ".join([memory.text, memory.rationale or "", *memory.topics]))
+    def mark(self, memory: Memory, score: float = 0.0, reasons: tuple[str, ...] = ()) -> Memory:
+        """Give its match to a memory that was just read, and that nobody else has yet."""
+        text = " ".join([memory.text, memory.rationale or "", *memory.topics])
+        found = self._hits(text) if self._exact else {}
         excerpt = self._excerpt(memory.text, found) if len(memory.text) > _LONG else None
-        return Match(score, tuple(found), excerpt, reasons)
+        # Copying each result would be a tenth of a search's time.
+        object.__setattr__(memory, "match", Match(score, tuple(found), excerpt, reasons))
+        return memory
 
     @staticmethod
     def _excerpt(text: str, found: dict[str, Term]) -> str | None:
@@ -47,6 +50,9 @@ class Highlighter:
     def _hits(self, text: str) -> dict[str, Term]:
         hits, exact, starts = {}, self._exact, self._starts
         for spelling in spellings(text):
+            is_plain = spelling.islower() and spelling.isalpha() and spelling.isascii()
+            if is_plain and spelling[0] not in self._initials:  # Spares stemming most words.
+                continue
             _, stems, _, whole = analyse(spelling)
             for stem in (*stems, whole) if whole else stems:
                 if stem in exact:

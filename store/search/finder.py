@@ -1,7 +1,6 @@
 """The one search pipeline: filter, rank, verify."""
 
 from collections.abc import Callable, Iterable, Iterator
-from dataclasses import replace
 
 from aimem.store.base.model import Memory, Tier
 from aimem.store.context import Context
@@ -49,7 +48,7 @@ def find(
     where, size = filters.all_of(conditions), max(POOL, 2 * limit)
     pools = ranking.pools(where, size) if ranking.has_words else _newest(ctx, ranking, where, size)
     return [
-        replace(memory, match=ranking.match(memory, hit, explain=explain))
+        ranking.mark(memory, hit, explain=explain)
         for hit, memory in best_verified(ctx, pools, limit, wanted, deadline)
     ]
 

@@ -53,5 +53,6 @@ class Listing:
         return [id for (id,) in rows]
 
     def _marked(self, memory: Memory) -> Memory:
-        check = Check(self._statuses.get(memory.id, "unchecked"))
-        return replace(memory, check=check, match=self._highlighter.match(memory))
+        if status := self._statuses.get(memory.id):
+            memory = replace(memory, check=Check(status))
+        return self._highlighter.mark(memory)

@@ -60,7 +60,7 @@ class Meaning(Part):
 def likenesses(
     ctx: Context, text: str, workspaces: Sequence[int], worth: float
 ) -> dict[int, float]:
-    """How like the text each related memory is, up to `worth`; nothing if there is no model."""
+    """How like the text each related memory is, times `worth`; nothing if there is no model."""
     index = ctx.keep(_Engine).prepare()
     return index.likenesses(text, workspaces, worth) if index else {}
 

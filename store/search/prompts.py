@@ -1,7 +1,6 @@
 """What is worth telling an agent, unasked, about a prompt: usually nothing."""
 
 from collections.abc import Collection
-from dataclasses import replace
 
 from aimem.store.base import limits
 from aimem.store.base.model import RAW_CAPTURES, Memory
@@ -60,7 +59,7 @@ def strong_matches(
     }
     pools = [[hit for hit in pool if hit.id in strong]]
     found = best_verified(ctx, pools, limit, lambda memory: not is_withheld(memory), deadline)
-    return [replace(memory, match=ranking.match(memory, hit)) for hit, memory in found]
+    return [ranking.mark(memory, hit) for hit, memory in found]
 
 
 def _telling_words(text: str) -> int:

@@ -5,7 +5,7 @@ import json
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import NamedTuple
 
-from aimem.store.base.model import Match, Memory, Status
+from aimem.store.base.model import Memory, Status
 from aimem.store.base.times import DAY, short_span
 from aimem.store.context import Context
 from aimem.store.search import scoring
@@ -22,7 +22,7 @@ _PINNED = 1.3
 _CURRENT_TASK = 1.15
 _AGE_EFFECT = 0.1  # The most that age takes away; half of it is gone after _HALF_AGE.
 _HALF_AGE = 180 * DAY
-_MEANING = 1.5  # What a perfect likeness is worth, beside the best match by words.
+_MEANING = 2.0  # What a unit of cosine is worth, beside the best match by words.
 _CANDIDATES = (
     "SELECT m.number, m.id, m.pinned, m.task, m.updated_at, e.size, e.text, e.extra "
     "FROM json_each(?) AS wanted CROSS JOIN memory AS m ON m.number = wanted.value "
@@ -51,23 +51,22 @@ class Ranking:
         forgiving: bool = True,
     ) -> None:
         self._ctx, self._now = ctx, ctx.now()
-        self.corpus = corpus = corpus_of(ctx, everywhere=everywhere)
-        phrases = [phrase_term(corpus, phrase) for phrase in query.phrases if stems(phrase)]
-        self.terms = [*phrases, *read_terms(corpus, query.text, forgiving=forgiving)]
-        self.has_words = bool(phrases or stems(query.text))
-        self.excluded = {
-            number
-            for text in query.excluded
-            for form in phrase_term(corpus, text).forms
-            for number in form.holders
-        }
+        with ctx.db.reading():
+            self.corpus = corpus = corpus_of(ctx, everywhere=everywhere)
+            phrases = [phrase_term(corpus, phrase) for phrase in query.phrases if stems(phrase)]
+            self.terms = [*phrases, *read_terms(corpus, query.text, forgiving=forgiving)]
+            unwanted = [form for text in query.excluded for form in phrase_term(corpus, text).forms]
+        self.has_words = bool(self.terms or stems(query.text))
+        self.excluded = {number for form in unwanted for number in form.holders}
         self._scorer = scoring.Scorer(corpus, self.terms)
         self.highlighter = Highlighter(self.terms)
         self.estimates = scoring.estimates(self.terms)
-        self._meanings = self._add_meanings(query) if semantic and self.has_words else {}
+        self._task = ctx.current_task() if corpus.tasks else None
+        self._meanings: dict[int, float] = {}
+        if semantic and self.has_words:
+            self._add_meanings(query)
         for number in self.excluded:
             self.estimates.pop(number, None)
-        self._task = ctx.current_task() if corpus.tasks else None
         in_task = corpus.tasks.get(self._task or "", ())
         for numbers, factor in ((corpus.pinned, _PINNED), (in_task, _CURRENT_TASK)):
             for number in self.estimates.keys() & numbers:
@@ -108,9 +107,9 @@ class Ranking:
             hits.append(Hit(score, updated_at, number, id, shares))
         return hits
 
-    def match(self, memory: Memory, hit: Hit, *, explain: bool = False) -> Match:
+    def mark(self, memory: Memory, hit: Hit, *, explain: bool = False) -> Memory:
         reasons = self._reasons(memory, hit) if explain else ()
-        return self.highlighter.match(memory, judged(hit, memory.check.status).score, reasons)
+        return self.highlighter.mark(memory, judged(hit, memory.check.status).score, reasons)
 
     def _factors(self, pinned: bool, task: str | None, updated_at: int) -> tuple[float, ...]:
         age = max(self._now - updated_at, 0)
@@ -139,19 +138,19 @@ class Ranking:
             *(f"{label} ×{factor:.2f}" for label, factor in factors if round(factor, 2) != 1),
         )
 
-    def _add_meanings(self, query: Query) -> dict[int, float]:
+    def _add_meanings(self, query: Query) -> None:
         """Fuse by a weighted sum, which keeps what ranks lose: how far ahead the best match is."""
         from aimem.store.search.meaning import likenesses
 
-        worth = _MEANING * max(self.estimates.values(), default=1.0)
+        best = self.hits(next(self._ever_larger_steps(POOL)), Condition("1"))
+        worth = _MEANING * max((sum(hit.shares) for hit in best), default=1.0)
         text = " ".join([*query.phrases, query.text])
-        meanings = likenesses(self._ctx, text, self.corpus.workspaces, worth)
+        self._meanings = meanings = likenesses(self._ctx, text, self.corpus.workspaces, worth)
         estimates = self.estimates
         for number in estimates.keys() & meanings.keys():
             estimates[number] += meanings[number]
         if not query.phrases:
             self.estimates = meanings | estimates
-        return meanings
 
 
 def judged(hit: Hit, status: Status) -> Hit:

@@ -66,7 +66,7 @@ class VectorIndex:
             self._embedded_at = started_at
 
     def likenesses(self, text: str, workspaces: Sequence[int], worth: float) -> dict[int, float]:
-        """By row number, how like the text each memory's best passage is, from 0 to `worth`."""
+        """By row number, how like the text each memory's best passage is, times `worth`."""
         [asked] = self._model.embed([text])
         numbers, cosines = [np.empty(0, np.int64)], [np.empty(0, np.float32)]
         for block in self.read(workspaces):
@@ -74,7 +74,7 @@ class VectorIndex:
             related = scanned > _UNRELATED
             numbers.append(block.numbers[related])
             cosines.append(scanned[related])
-        likeness = (np.concatenate(cosines) - _UNRELATED) * (worth / (1 - _UNRELATED))
+        likeness = (np.concatenate(cosines) - _UNRELATED) * worth
         order = np.argsort(likeness, kind="stable")  # So a memory's best passage comes last.
         return dict(
             zip(np.concatenate(numbers)[order].tolist(), likeness[order].tolist(), strict=True)

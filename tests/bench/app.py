@@ -31,7 +31,6 @@ def measure(bench):
         return
     for size in bench.sizes:
         place = bench.filled(size)
-        place.run("aimem", "verify")  # As after any first start.
         times = _first_lists(place)
         name = "App's first list, against an empty Textual app"
         yield against(name, size, times["ours"], times["empty"], target(size, 2, 2))

@@ -2,6 +2,7 @@
 
 import json
 import os
+import shutil
 import statistics
 import subprocess
 import sys
@@ -11,6 +12,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from aimem.store import Store
+from aimem.store.base.home import Home
 from tests.bench import notes
 from tests.support import NETWORK_VARIABLES, SCRIPTS, Repo, clean_environment
 
@@ -34,6 +36,14 @@ class Place(NamedTuple):
 
     def open(self, **options):
         return Store.open(self.repo.root, home=self.environment["AIMEM_HOME"], **options)
+
+    def open_copy(self, home, *, with_cache=False):
+        """A store to change at will, in that folder."""
+        original, copy = Home.find(self.environment["AIMEM_HOME"]), Home.find(home)
+        shutil.copy(original.store, copy.store)
+        if with_cache:
+            shutil.copy(original.cache, copy.cache)
+        return Store.open(self.repo.root, home=home)
 
     def run(self, program, *args, stdin=""):
         """Run an installed script, or a program by its path, and give what it printed."""
@@ -71,11 +81,12 @@ class Bench:
         return notes.read(self._notes_file, size) if self._notes_file else notes.generate(size)
 
     def filled(self, size):
-        """A place with that many notes imported. Benchmarks share it, so write little to it."""
+        """A place with that many notes, imported and verified. It is shared: write little to it."""
         if size not in self._filled:
             place, file = self.place(), self.folder() / "notes.jsonl"
             file.write_text("".join(json.dumps(note) + "\n" for note in self.notes(size)))
             self.import_seconds[size] = timed(place.run, "aimem", "import", file, "--yes") / 1000
+            place.run("aimem", "verify")  # As the app does at its start.
             self._filled[size] = place
         return self._filled[size]
 

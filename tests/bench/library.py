@@ -6,6 +6,7 @@ from statistics import median
 from tests.bench.frame import at_most, p95, target, timed
 
 _QUERIES = 400
+_FIRST_QUERIES = 50
 
 
 def measure(bench):
@@ -18,6 +19,10 @@ def measure(bench):
             ids = random.Random(3).choices(store.browser.listing().ids(), k=_QUERIES)
             searches = [timed(store.search, query) for query in queries]
             gets = [timed(store.get, id) for id in ids]
+        with place.open_copy(bench.folder()) as store:
+            firsts = [timed(store.search, query) for query in queries[:_FIRST_QUERIES]]
         yield at_most("`Store.get`, median", size, median(gets), target(size, 1, 1), " ms")
         yield at_most("`Store.search`, median", size, median(searches), target(size, 2, 15), " ms")
         yield at_most("`Store.search`, p95", size, p95(searches), target(size, 10, 50), " ms")
+        name = "`Store.search` of memories never yet verified, median"
+        yield at_most(name, size, median(firsts), None, " ms")

@@ -1,12 +1,10 @@
 """A warm search by meaning, with the real model."""
 
-import shutil
 import sqlite3
 import threading
 from contextlib import closing
 from statistics import median
 
-from aimem.store import Store
 from tests.bench.frame import Result, at_most, target, timed
 
 _NAME = "Semantic search, warm, median"
@@ -23,9 +21,7 @@ _REUSE_VECTORS = """
 
 def measure(bench):
     for size in bench.sizes:
-        place, home = bench.filled(size), bench.folder()
-        shutil.copytree(place.environment["AIMEM_HOME"], home, dirs_exist_ok=True)
-        with Store.open(place.repo.root, home=home) as store:
+        with bench.filled(size).open_copy(bench.folder(), with_cache=True) as store:
             milliseconds = _embed_some(store)
             if store.meaning.reason:
                 yield Result(_NAME, None, f"not measured. {store.meaning.reason}")
