@@ -14,6 +14,7 @@ _BOMS = (
     (codecs.BOM_UTF16_BE, "utf-16-be"),
 )
 _SAMPLE = 4096
+_STRAY_NULS = 2  # So few are a slip in a text file, and no sign of another kind of file.
 _STRAY_BYTE = "[\udc80-\udcff]"
 _SAVE_AS_UTF8 = "Save it as UTF-8."
 
@@ -62,7 +63,7 @@ def _decode(content: bytes) -> Decoded:
             raise InvalidInput(f"Line {line} is not valid {codec}. {_SAVE_AS_UTF8}") from None
         codec, exact = _with_stray_bytes(body, marked=bool(bom))
         text = re.sub(_STRAY_BYTE, _as_windows_1252, exact)
-    if "\0" in text[:_SAMPLE]:
+    if text[:_SAMPLE].rstrip("\0").count("\0") > _STRAY_NULS:
         raise InvalidInput(f"It is not a text file, as it holds NUL bytes. {_SAVE_AS_UTF8}")
     return Decoded(text, codec, bom, exact)
 
@@ -70,7 +71,7 @@ def _decode(content: bytes) -> Decoded:
 def _unmarked_codec(sample: bytes) -> str:
     """UTF-16 gives itself away by the zero half of each ASCII character."""
     even, odd = sample[0::2].count(0), sample[1::2].count(0)
-    if max(even, odd) <= 8 * min(even, odd) or max(even, odd) * 50 < len(sample):
+    if max(even, odd) <= max(8 * min(even, odd), len(sample) // 50, _STRAY_NULS):
         return "utf-8"
     return "utf-16-le" if odd > even else "utf-16-be"
 

@@ -10,11 +10,12 @@ from aimem.store.base.model import Memory, parse_tier
 from aimem.store.context import Part
 from aimem.store.memories.lookup import find_memory
 from aimem.store.sources import plans, suggestions
-from aimem.store.sources.draft import NeedsEditor, shown_lines, source_of
+from aimem.store.sources.draft import NeedsEditor, source_of
 from aimem.store.sources.inventory import Load, SourceFile, source_files
 from aimem.store.sources.loading import loads_here
 from aimem.store.sources.look import Problem, read_source
 from aimem.store.sources.manifests import Suggestion
+from aimem.store.sources.markdown.lines import redacted_lines
 from aimem.store.sources.plans import Plan
 
 __all__ = [
@@ -63,7 +64,7 @@ class Sources(Part):
         name, line, end_line = source_of(find_memory(self._ctx, id))
         path = self._ctx.root / name
         try:
-            lines = shown_lines(decode(read_source(str(path))).text)
+            lines = redacted_lines(decode(read_source(str(path))).text)
         except InvalidInput as error:
             raise InvalidInput(f"{name}: {error}") from None
         return Location(path, line, end_line, "\n".join(lines[line - 1 : end_line]))

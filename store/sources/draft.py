@@ -5,17 +5,18 @@ import os
 from collections.abc import Sequence
 from functools import cached_property
 
-from aimem.store.base.encoding import decode, split_lines
+from aimem.store.base.encoding import decode
 from aimem.store.base.errors import InvalidInput, Refused
 from aimem.store.base.ids import text_key
 from aimem.store.base.model import Memory, Source
-from aimem.store.base.redaction import MARK, redact, secret_spans
+from aimem.store.base.redaction import redact, secret_spans
 from aimem.store.context import Context
 from aimem.store.sources import edits
 from aimem.store.sources.edits import Edit, Page
 from aimem.store.sources.forms import read_form
 from aimem.store.sources.look import Form, read_source
 from aimem.store.sources.markdown.document import Statement
+from aimem.store.sources.markdown.lines import redacted_lines
 from aimem.store.sources.naming import keys_of
 from aimem.store.sources.patches import Patch, Splice
 from aimem.store.sources.reading import Entry, entries_of
@@ -29,15 +30,6 @@ def source_of(memory: Memory) -> Source:
     if memory.source is None:
         raise InvalidInput(f"{memory.id} comes from no source file, so there is none to change.")
     return memory.source
-
-
-def shown_lines(text: str) -> list[str]:
-    """The lines with their secrets redacted. One that spans lines leaves their count as it is."""
-    hidden = [
-        Edit(start, end, MARK + "\n" * (len(split_lines(text[start:end] + ".")) - 1))
-        for start, end in secret_spans(text)
-    ]
-    return split_lines(Page(text).edited(hidden))
 
 
 class FileDraft:
@@ -101,7 +93,7 @@ class FileDraft:
         return Patch.of(self._path, self._content, splices, shared=self._form == "entries")
 
     def diff(self) -> str:
-        before, after = map(shown_lines, (self._page.text, self._page.edited(self._ordered())))
+        before, after = map(redacted_lines, (self._page.text, self._page.edited(self._ordered())))
         name = self.name.lstrip("/")
         lines = difflib.unified_diff(before, after, f"a/{name}", f"b/{name}", lineterm="")
         return "".join(f"{line}\n" for line in lines)
@@ -133,7 +125,8 @@ class FileDraft:
         if whole:
             if redact(statement.text) != statement.text:
                 self._refuse_secret(statement.line)
-            self._guard_secrets(statement.own_lines)
+            for lines in filter(None, (statement.lead.lines, statement.own_lines)):
+                self._guard_secrets(lines)
         self.ids.append(memory.id)
         return statement
 

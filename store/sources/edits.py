@@ -60,6 +60,8 @@ def rewordings(page: Page, statement: Statement, text: str) -> tuple[list[Edit],
     start, end = page.span(lines)
     source = page.text[start:end].rstrip()
     margin = _margin(source)
+    if old.startswith(margin):  # In a plain entry, a dash is part of the text.
+        margin = ""
     newline = page.line_end_near(lines.start)
     indent = re.sub(r"[^\s>]", " ", margin)
 

@@ -50,14 +50,14 @@ class Mirror:
             from aimem.store.sources.writing import settle_writes
 
             settle_writes(ctx)
-        if ctx.checkout is self._checkout and self.watch.stamps and self._holds():
+        if ctx.checkout is self._checkout and self.watch.holds():
             return
         with self._lock:
             if ctx.checkout is not self._checkout:
                 self._checkout, self.watch = ctx.checkout, self._recall(ctx)
             tree = self._tree(ctx, thorough=False)
             watch = self.watch
-            if not (watch.stamps and watch.stamps.hold() and tree.folders == watch.tree.folders):
+            if not (watch.stamps.hold() and tree.folders == watch.tree.folders):
                 self._mirror(ctx, tree)
             elif tree is not watch.tree:
                 self._remember(ctx, watch._replace(tree=tree))
@@ -67,12 +67,9 @@ class Mirror:
         with self._lock:
             return self._mirror(ctx, self._tree(ctx, thorough=True))
 
-    def _holds(self) -> bool:
-        return self.watch.stamps.hold() and self.watch.tree.stamps.hold()
-
     def _tree(self, ctx: Context, *, thorough: bool) -> Tree:
         tree = self.watch.tree
-        if tree.stamps and tree.stamps.hold() and not thorough:
+        if tree.stamps.hold() and not thorough:
             return tree
         from aimem.store.sources.nested import survey
 

@@ -42,7 +42,7 @@ def read_record(text: str) -> Document:
     lead = Lead(f"{title}: " if title else "")
     statement = Statement(
         lead.text + _joined(decision, lines),
-        decision[0].line,
+        decision[0].lead.lines.start or decision[0].line,
         decision[-1].end_line,
         ("adr",),
         lead,

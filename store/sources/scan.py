@@ -101,7 +101,8 @@ class _Gatherer:
         if not isinstance(decoded, Decoded):
             look.report(place.path, None, str(decoded))
             return None
-        form = place.form if real.lower().endswith(_PROSE) else "unread"
+        is_prose = real.lower().endswith(_PROSE) and not _stands_for_a_link(real, decoded.text)
+        form = place.form if is_prose else "unread"
         name = self._names[real] = look.name(real)
         workspace = GLOBAL if place.is_global else look.checkout.workspace.id
         self.files[name] = File(name, place._replace(path=real, form=form), workspace, decoded.text)
@@ -145,6 +146,12 @@ class _Gatherer:
             if count == max_lines or (max_bytes is not None and size > max_bytes):
                 return count
         return WHOLE
+
+
+def _stands_for_a_link(path: str, text: str) -> bool:
+    """Where git cannot make a symbolic link, it writes a file that holds the target's name."""
+    is_name = text.endswith(".md") and text.isprintable() and not text.startswith("@")
+    return is_name and os.path.isfile(os.path.join(os.path.dirname(path), text))
 
 
 def _is_in_working_tree(real: str, root: str) -> bool:

@@ -25,6 +25,8 @@ class Stamps(dict[str, Stamp]):
     def note(self, path: str) -> bool:
         """Watch a path, and say whether anything is there."""
         if path not in self:
+            if "\0" in path:  # A setting or an import may say anything.
+                return False
             self[path] = stamp = _stamp(path)
             changed = max(stamp[2:], default=0)
             # A second change within one tick of the file system's clock would leave no trace.
@@ -34,7 +36,12 @@ class Stamps(dict[str, Stamp]):
         return self[path] != ABSENT
 
     def hold(self) -> bool:
-        return all(_stamp(path) == stamp for path, stamp in self.items())
+        """Whether there was a look, and nothing has changed since."""
+        for path, stamp in self.items():
+            # Asking for a missing file this way raises no exception, which would cost more.
+            if (_stamp(path) != stamp) if stamp else os.access(path, os.F_OK):
+                return False
+        return bool(self)
 
     @classmethod
     def from_json(cls, stored: dict[str, list[int]]) -> "Stamps":
@@ -59,6 +66,9 @@ class Watch(NamedTuple):
     digests: dict[str, str]  # By path, as the store's own record must have them too.
     # For an agent that starts in a folder: the last line that it loads of each file.
     loads: dict[str, dict[str, dict[str, int]]]
+
+    def holds(self) -> bool:
+        return self.stamps.hold() and self.tree.stamps.hold()
 
     @classmethod
     def from_json(cls, stored: list[Any]) -> "Watch":

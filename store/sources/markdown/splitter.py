@@ -7,10 +7,11 @@ lead-in. Headings become topics.
 import re
 from collections.abc import Iterable, Iterator, Sequence
 
-from aimem.store.base.encoding import split_lines
+from aimem.store.base.text import without_colours
 from aimem.store.sources.markdown.blocks import Block, parse, render, table_rows
 from aimem.store.sources.markdown.document import Document, Lead, Statement
 from aimem.store.sources.markdown.front_matter import read_front_matter
+from aimem.store.sources.markdown.lines import redacted_lines
 from aimem.store.sources.markdown.tidying import tidy
 
 _CODE = ("fence", "code_block")
@@ -37,7 +38,7 @@ _AFTERTHOUGHT = re.compile(r"(?i)[*_]{0,2}(?:why|reason|rationale|how to apply)[
 
 
 def split(text: str) -> Document:
-    lines = split_lines(text)
+    lines = [without_colours(line).replace("\0", "") for line in redacted_lines(text)]
     front = read_front_matter(lines)
     lines[: front.length] = [""] * front.length
     flaws = tidy(lines)
@@ -76,6 +77,10 @@ def _introduces(text: str) -> bool:
     return text.rstrip("*_ ").endswith((":", "：")) or bool(_BOLD_LABEL.fullmatch(text))
 
 
+def _is_lead_in(block: Block) -> bool:
+    return block.kind == "paragraph" and _introduces(block.content)
+
+
 def _as_lead(text: str) -> str:
     return text + (" " if text.rstrip("*_").endswith((":", "：")) else ": ")
 
@@ -93,17 +98,12 @@ class _Splitter:
             n += 1
             if block.kind == "heading":
                 yield from self._heading(block, after)
-            elif after and after.kind in _CODE and self._is_caption(block):
-                yield from self._captioned(block, after, outer)
-                n += 1
-            elif (
-                after and after.kind in _PROSE and self._is_lead_in(block) and self._ends(blocks, n)
-            ):
+            elif after and self._is_caption(block, after, blocks[n + 1 : n + 2]):
                 yield from self._captioned(block, after, outer)
                 n += 1
             elif block.kind in ("list", "table"):
                 yield from self._items(block, outer)
-            elif after and after.kind in ("list", "table") and self._is_lead_in(block):
+            elif after and after.kind in ("list", "table") and _is_lead_in(block):
                 yield from self._introduced(block, after, outer)
                 n += 1
             elif block.kind in _CODE:
@@ -127,23 +127,17 @@ class _Splitter:
         self._headings.append((tag, _FILE_NAME.sub("", topic) if tag == "h1" else topic))
 
     @staticmethod
-    def _is_lead_in(block: Block) -> bool:
-        return block.kind == "paragraph" and _introduces(block.content)
-
-    @staticmethod
-    def _ends(blocks: Sequence[Block], n: int) -> bool:
-        """Whether a block is complete in itself, and introduces nothing further."""
-        return not _introduces(render(blocks[n])) and not any(
-            block.kind in _CODE for block in blocks[n + 1 : n + 2]
-        )
-
-    @staticmethod
-    def _is_caption(block: Block) -> bool:
+    def _is_caption(block: Block, shown: Block, then: Sequence[Block]) -> bool:
+        """Whether a block and the one that follows it are one statement."""
+        if shown.kind in _PROSE:
+            leads_on = _is_lead_in(shown) or any(other.kind in _CODE for other in then)
+            return _is_lead_in(block) and not leads_on
+        if shown.kind not in _CODE:
+            return False
         if block.kind == "list":  # Its last item's fence, which the writer did not indent.
             return _introduces(render(block.children[-1]))
-        return block.kind == "paragraph" and (
-            len(block.content) <= _LONGEST_CAPTION or _introduces(block.content)
-        )
+        is_short = block.kind == "paragraph" and len(block.content) <= _LONGEST_CAPTION
+        return is_short or _is_lead_in(block)
 
     def _captioned(self, caption: Block, shown: Block, outer: Lead) -> Iterator[Statement]:
         if caption.kind == "list":
@@ -155,9 +149,12 @@ class _Splitter:
     def _introduced(self, lead_in: Block, items: Block, outer: Lead) -> Iterator[Statement]:
         text = lead_in.content
         last_sentence = _SENTENCE_END.split(text)[-1]
-        if last_sentence != text or len(text) > _LONGEST_LEAD:
+        repeated = len(last_sentence) <= _LONGEST_LEAD
+        if not repeated and len(render(items)) <= _LONGEST_ITEM:
+            yield from self._captioned(lead_in, items, outer)
+            return
+        if last_sentence != text or not repeated:
             yield self._statement(text, lead_in.rows, outer)
-            repeated = len(last_sentence) <= _LONGEST_LEAD
             yield from self._items(items, Lead(_as_lead(last_sentence)) if repeated else outer)
             return
         lines = range(lead_in.rows.start + 1, lead_in.rows.stop + 1)

@@ -15,7 +15,9 @@ def search(look: Look, folders: Sequence[str]) -> Iterator[Place]:
 
 
 def _records(look: Look) -> Iterator[Place]:
-    named = [look.text(path).strip().strip("./") for path in look.each(look.root, ".adr-dir")]
+    named = [
+        look.text(path).strip().removeprefix("./") for path in look.each(look.root, ".adr-dir")
+    ]
     usual = [parent + folder for parent in _PARENTS for folder in _FOLDERS]
     for folder in look.each(look.root, *named, *usual):
         for path in look.under(folder, ".md"):

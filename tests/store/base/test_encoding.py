@@ -32,7 +32,7 @@ def test_every_common_encoding_gives_the_same_text(content):
     ("content", "cause"),
     [
         ("Notes\nЗапускайте тесты".encode("cp1251"), "a.md: Line 2 is not UTF-8"),
-        (b"\x89PNG\r\n\x1a\n\0\0\0\0", "a.md: It is not a text file"),
+        (b"\x89PNG\r\n\x1a\n\0\0\0\0IHDR", "a.md: It is not a text file"),
         ("one\ntwo".encode("utf-16")[:-1], "a.md: Line 2 is not valid utf-16"),
     ],
 )

@@ -100,6 +100,15 @@ def test_a_secret_never_reaches_the_data_folder(repo, store, notes):
     assert not any(b"hunter2zz" in path.read_bytes() for path in store.home.data.glob("*.db"))
 
 
+def test_a_private_key_is_redacted_however_it_is_laid_out(repo, notes):
+    body = "MIIEvQIBADANBgkqhkiG9w0BAQEFAASCBKcwggSjAgEAAoIBAQC7VJTUt9Us8cKj"
+    begin, end = (f"-----{word} RSA PRIVATE KEY-----" for word in ("BEGIN", "END"))
+    key = f"{begin}\nProc-Type: 4,ENCRYPTED\n\n{body}\n{body}\n{end}"
+    repo.write({"CLAUDE.md": f"The key:\n\n{key}\n\n{TWO}"})
+    assert body not in "".join(notes())
+    assert notes()[PRICES].source.line == 11
+
+
 def test_purged_text_is_not_mirrored_again(repo, store, notes):
     repo.write({"CLAUDE.md": TWO + "- The zebraquartz plan\n"})
     store.purge(notes()["The zebraquartz plan"].id)

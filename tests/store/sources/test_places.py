@@ -80,6 +80,11 @@ def test_a_symlinked_twin_is_read_once(repo, store):
     assert loaded(store, "claude-code") == loaded(store, "codex") == [NOTE]
 
 
+def test_a_link_that_git_checked_out_as_text_is_no_statement(repo, notes):
+    repo.write({"AGENTS.md": NOTE, "CLAUDE.md": "AGENTS.md"})
+    assert list(notes()) == [NOTE]
+
+
 def test_imports_are_followed_from_the_importing_file_outside_code(repo, store, notes):
     text = "@docs/my\\ a.md\n\nAsk @sam of `@b.md`, see @package.json.\n\n```\n@b.md\n```"
     repo.write({"CLAUDE.md": text, "docs/my a.md": "@c.md", "b.md": "Unseen", "package.json": "{}"})
@@ -164,6 +169,18 @@ def test_settings_name_further_files(repo, store):
         }
     )
     assert loaders(store) == {"CONTEXT.md": ["gemini"], "guides/style.md": ["opencode"]}
+
+
+@pytest.mark.parametrize("odd", ["", "\0", "\ud800", "..", "/", "*", "x" * 5000, 7, None, {}])
+def test_no_setting_or_import_can_fail_a_read(repo, user, notes, odd):
+    settings = {"autoMemoryDirectory": odd if odd != "/" else [], "instructions": [odd]}
+    text = json.dumps(settings | {"context": {"fileName": odd}, "projects": {str(repo.root): odd}})
+    user.write(dict.fromkeys([".claude/settings.json", ".gemini/settings.json"], text))
+    user.write({".gemini/projects.json": text, ".codex/config.toml": "memories = ["})
+    said = str(odd).encode(errors="replace")
+    repo.write({"opencode.json": text, ".adr-dir": said, "GEMINI.md": b"@" + said})
+    repo.write({"CLAUDE.md": NOTE})
+    assert NOTE in notes() and NOTE in notes()
 
 
 def test_claudes_memory_belongs_to_the_workspace_and_its_worktrees(repo, user, notes, tmp_path):
