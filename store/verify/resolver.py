@@ -87,8 +87,9 @@ class Resolver(ABC):
 
     def _reference(self, line: Line, start: int, end: int, **fields: Any) -> Reference:
         fields.setdefault("subject", line.text[start:end])
-        place = {"folder": line.folder, "line": line.number, "start": start, "end": end}
-        return Reference(self.kind, **place, **fields)
+        return Reference(
+            self.kind, folder=line.folder, line=line.number, start=start, end=end, **fields
+        )
 
     def _holds(self, subject: str, path: str, line: int = 0) -> Finding:
         return Finding(self.kind, subject, "ok", path=path, path_line=line or None)

@@ -55,19 +55,19 @@ def _pip(text: str) -> Requirements:
     return _matches(name + r"(?P<version>[<>=~!][^;#\n]*+)?", text)
 
 
+def _listed_requirements(value: Any, is_listed: bool = False) -> Iterator[str]:
+    """Every build tool has tables of its own, but they all use the same few words for them."""
+    if is_listed and isinstance(value, list):
+        yield from strings(value)
+    for key, inner in table(value).items():
+        names_them = key == "requires" or key.endswith(("dependencies", "dependency-groups"))
+        yield from _listed_requirements(inner, is_listed or names_them)
+
+
 def _pyproject(text: str) -> Requirements:
     document = from_toml(text)
     project, tools = table(document, "project"), table(document, "tool")
-    lists = [
-        project.get("dependencies"),
-        table(document, "build-system").get("requires"),
-        table(tools, "uv").get("dev-dependencies"),
-        *table(project, "optional-dependencies").values(),
-        *table(document, "dependency-groups").values(),
-        *table(tools, "pdm", "dev-dependencies").values(),
-        *(table(env).get("dependencies") for env in table(tools, "hatch", "envs").values()),
-    ]
-    yield from _pip("\n".join(line for listed in lists for line in strings(listed)))
+    yield from _pip("\n".join(_listed_requirements(document)))
     for floor in strings(project.get("requires-python")):
         yield Requirement("python", floor, "floor")
     poetry = table(tools, "poetry")

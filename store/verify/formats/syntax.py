@@ -92,7 +92,6 @@ def _stretches(path: str, text: str) -> list[Stretch]:
 
 def _lexed(path: str, text: str) -> list[Stretch] | None:
     from pygments.lexers import find_lexer_class_for_filename
-    from pygments.token import Comment, String
 
     name = path.rpartition("/")[2]
     lexer = find_lexer_class_for_filename(name, text[:2000]) if "." in name else None
@@ -100,10 +99,10 @@ def _lexed(path: str, text: str) -> list[Stretch] | None:
         return None
     stretches, position = [], 0
     for token, value in lexer(stripnl=False).get_tokens(text):
-        is_remark = token in Comment and token not in (Comment.Preproc, Comment.PreprocFile)
-        if is_remark or token in String.Doc:
+        kind = str(token).removeprefix("Token.").removeprefix("Literal.")
+        if kind.startswith(("Comment", "String.Doc")) and "Preproc" not in kind:
             stretches.append(Stretch(position, position + len(value), "comment"))
-        elif token in String and token not in String.Symbol:
+        elif kind.startswith("String") and kind != "String.Symbol":
             stretches.append(Stretch(position, position + len(value), "string"))
         position += len(value)
     return stretches

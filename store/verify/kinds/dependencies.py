@@ -6,8 +6,9 @@ from collections.abc import Iterator
 from aimem.store.base.model import Finding
 from aimem.store.verify.disk.trees import Tree
 from aimem.store.verify.formats.documents import line_of
+from aimem.store.verify.formats.file_types import is_sample
 from aimem.store.verify.formats.manifests import declarations, declared_in, plain
-from aimem.store.verify.formats.names import places_in
+from aimem.store.verify.formats.names import places, places_in, search_word
 from aimem.store.verify.prose.lines import Line
 from aimem.store.verify.prose.mentions import Mention, is_negated
 from aimem.store.verify.resolver import Reference, Resolver, Sighting
@@ -32,6 +33,7 @@ _RUNS_TOOLS = re.compile(
     r"(?i)(?:^|/)(?:makefile|justfile|dockerfile|brewfile|taskfile|\.pre-commit-config|tox\.ini"
     r"|noxfile|\.github/(?:workflows|actions)/)|\.(?:nix|sh|mk|gradle|kts)$"
 )
+_IMPORTS = re.compile(r"""\s*(?:import |from |use |require ["'])|.*(?:\bfrom |require\()["']""")
 
 
 class Dependencies(Resolver):
@@ -43,6 +45,9 @@ class Dependencies(Resolver):
             if _PACKAGE.fullmatch(name) and (form := self._form(mention._replace(text=name), line)):
                 span = (mention.start, mention.start + len(name))
                 yield self._reference(line, *span, form=form, claim=name.lower())
+
+    def words(self, name: str) -> list[str]:
+        return [search_word(_module(name))]
 
     def locate(self, reference: Reference, tree: Tree) -> Sighting | None:
         name = plain(reference.claim)
@@ -77,6 +82,11 @@ class Dependencies(Resolver):
         for path in now.derive(_tool_files):
             if any(place.role(now) != "comment" for place in places_in(now, path, seen.name)):
                 return path
+        # The code may get it by way of another package.
+        for place in places(now, _module(seen.name)):
+            is_import = _IMPORTS.fullmatch(place.before) and place.after[:1] in " .:/'\""
+            if is_import and not is_sample(place.path) and place.role(now) != "comment":
+                return place.path
         return None
 
     def _form(self, mention: Mention, line: Line) -> str | None:
@@ -95,6 +105,10 @@ class Dependencies(Resolver):
         is_proper = text.istitle() and _MID_SENTENCE.search(before)
         is_cued = _CUE_BEFORE.search(before) or _CUE_AFTER.match(after)
         return "package" if is_program or is_odd or is_proper or is_cued else None
+
+
+def _module(name: str) -> str:
+    return name.replace("-", "_")
 
 
 def _tool_files(tree: Tree) -> list[str]:

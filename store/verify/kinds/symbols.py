@@ -25,6 +25,7 @@ _BOUND = re.compile(
     r"\b(?:let|const|var|val|mut|def|fn|func|function|class|struct|enum|interface|type|local|for|as)"
     r" +(\w+)|(?<!\w)(\w++)(?:, \w++)? *+(?::=|=(?![=>]))"
 )
+_EXAMPLE = re.compile(r"(?i)\b(?:e\.g\.|for example|such as|like)\W{1,4}$")
 _READS_ENVIRONMENT = re.compile(r"(?i)env|\$\{?$")
 
 # How a name is written, which sets how well the code must vouch for it.
@@ -36,6 +37,16 @@ def _bound_in(first: Line) -> frozenset[str]:
     """The names that a code sample makes up for itself."""
     found = (names for line in first.sample for names in _BOUND.findall(line.text))
     return frozenset(name for names in found for name in names if not name[:1].isupper())
+
+
+def _illustrated(line: Line) -> frozenset[str]:
+    """The names that are declared in an example, as in "e.g. `class OrderError(Exception)`"."""
+    examples = [
+        span.text
+        for span in line.spans
+        if _EXAMPLE.search(line.text[max(span.start - 20, 0) : span.start])
+    ]
+    return frozenset(declared for text in examples for declared, _ in _BOUND.findall(text))
 
 
 def _vouches(place: Place, form: str, tree: Tree) -> int:
@@ -76,7 +87,7 @@ class Symbols(Resolver):
     kind = "symbol"
 
     def references(self, line: Line) -> Iterator[Reference]:
-        made_up = _bound_in(line.sample[0]) if line.mode == "code" else frozenset()
+        made_up = _bound_in(line.sample[0]) if line.mode == "code" else _illustrated(line)
         for mention in line.mentions:
             if mention.alone and _DASHED_KEY.fullmatch(mention.text):
                 span = (mention.start, mention.end)
