@@ -6,7 +6,6 @@ from contextlib import closing
 
 from aimem.headless.call import Call
 from aimem.headless.command import command
-from aimem.store import Store
 
 
 @command(example="aimem mcp --agent codex")
@@ -23,5 +22,5 @@ def mcp(call: Call) -> None:
     gc.enable()
     args = call.args
     agent = args.agent or os.environ.get("AIMEM_AGENT")
-    with closing(Service(lambda: Store.open(args.directory, home=args.home), agent)) as service:
+    with closing(Service(args.directory, args.home, agent)) as service:
         serve(service)

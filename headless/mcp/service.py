@@ -2,7 +2,7 @@
 
 import asyncio
 import threading
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from functools import cached_property
@@ -13,8 +13,10 @@ from aimem.headless.mcp.arguments import read_arguments, unknown_names
 from aimem.headless.mcp.tools import TOOLS, Caller
 from aimem.headless.mcp.usage import Usage
 from aimem.store import AimemError, InvalidInput, Store
+from aimem.store.agents.hook_log import log_error
 from aimem.store.agents.identity import current_actor
 from aimem.store.agents.registry import agent_named
+from aimem.store.base.home import Home
 from aimem.store.base.ids import random_token
 from aimem.store.base.model import UPKEEP, USER
 from aimem.store.base.text import one_line
@@ -48,8 +50,9 @@ class _Opened:
 class Service:
     """The store opens on the first call, so one that cannot is an error that the agent reads."""
 
-    def __init__(self, open_store: Callable[[], Store], agent: str | None = None) -> None:
-        self._open_store = open_store
+    def __init__(self, directory: str, home: str | None = None, agent: str | None = None) -> None:
+        self._directory = directory
+        self._home = home
         self._agent = agent
         self._hooked_session: str | None = None
         self._own_session = f"mcp-{random_token()}"
@@ -58,7 +61,7 @@ class Service:
 
     @cached_property
     def _opened(self) -> _Opened:
-        return _Opened(self._open_store())
+        return _Opened(Store.open(self._directory, home=self._home))
 
     def close(self) -> None:
         self._writer.shutdown()
@@ -69,11 +72,13 @@ class Service:
         """Never fails: an error here would interrupt the agent's own work."""
         if isinstance(session := arguments.get("session_id"), str) and session:
             self._hooked_session = session
+        agent = self._agent_of(client)
         try:
             if "prompt" in arguments:  # It must not bring up what was just recalled.
                 self._opened.usage.flush()
-            return self._opened.hook.answer(self._agent_of(client), arguments)
-        except (AimemError, OSError):
+            return self._opened.hook.answer(agent, arguments)
+        except (AimemError, OSError) as error:
+            log_error(Home.find(self._home), agent, str(arguments.get("hook_event_name")), error)
             return ""
 
     async def call(

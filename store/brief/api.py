@@ -40,7 +40,8 @@ class Briefs(Part):
 
             limit = _MATCHES if limit is None else limit
             found = find(ctx, query, limit=limit, tier=only, semantic=semantic, deadline=deadline)
-            brief = matches_page(found, budget)
+            # Asking for `is:held` must not get an agent what nobody has approved.
+            brief = matches_page([m for m in found if m.state != "held"], budget)
             if record_use:
                 self.record_use(memory.id for memory in brief.memories)
             return brief

@@ -93,21 +93,25 @@ class Candidates:
         return range(first, (last or first) + 1)
 
     def count(self) -> int:
-        """How many there are in all: the rows in an index, less the few that are not eligible."""
-        ctx = self._ctx
+        """How many there are in all: every row, less the few that are not eligible."""
+        ctx, tiers = self._ctx, self._tiers
         here = f"workspace IN ('{ctx.workspace}', '{GLOBAL}')"
-        of_tiers = f"tier IN ({','.join('?' * len(self._tiers))})"
+        ours = f"{here} AND tier IN ({','.join('?' * len(tiers))})"
+        if tiers == TIERS:  # Counting 100,000 rows takes 10 ms, and the search index keeps count.
+            sql = "SELECT total(entries) FROM search_total WHERE workspace IN (0, ?)"
+            rows = ctx.db.value(sql, (ctx.checkout.workspace.number,))
+        else:
+            rows = ctx.db.value(f"SELECT count(*) FROM memory WHERE {ours}", tiers)
         marked = " UNION ALL ".join(
             [f"SELECT number FROM memory WHERE {here} AND {mark}" for mark in _MARKS]
             + [f"SELECT number FROM memory WHERE id IN {_LISTED}"]
         )
-        count: int = ctx.db.value(
-            f"SELECT (SELECT count(*) FROM memory WHERE {here} AND {of_tiers}) - count(*) "
-            f"FROM memory AS m NOT INDEXED WHERE m.number IN ({marked}) "
-            f"AND {here} AND {of_tiers} AND NOT ({ctx.visible} AND {_ELIGIBLE})",
-            (*self._tiers, self._skip, *self._tiers, *self._params),
+        ineligible = ctx.db.value(
+            f"SELECT count(*) FROM memory AS m NOT INDEXED WHERE m.number IN ({marked}) "
+            f"AND {ours} AND NOT ({ctx.visible} AND {_ELIGIBLE})",
+            (self._skip, *tiers, *self._params),
         )
-        return count
+        return int(rows - ineligible)
 
     def _read(
         self, index: str | None, condition: str, *params: str, order: str = _NEWEST_FIRST

@@ -81,7 +81,8 @@ class Composer:
         left_out = delivery.put(page, handoff, self._part(1 - _HANDOFF)) if handoff else 0
         loaded = loaded_by(ctx, self._agent) if self._agent else []
         known = [*page.memories, *(memory for memory in loaded if memory.state == "active")]
-        skip = {*(memory.id for memory in known), *(handoff.covered if handoff else ())}
+        skip = {memory.id for memory in known}
+        skip |= delivery.stands_for(ctx, handoff) if handoff else set()
         size = page.budget // _TOKENS_A_CANDIDATE
         candidates = Candidates(ctx, size=size, task=self._task, tier=self._tier, skip=skip)
         woken, failures = self._unindexed(skip)

@@ -91,6 +91,14 @@ def put(page: Page, handoff: Handoff, keep: int) -> int:
     return left_out
 
 
+def stands_for(ctx: Context, handoff: Handoff) -> set[str]:
+    """What the rest of the brief leaves out. A session's summary would say it all over again."""
+    summaries = ctx.memories(
+        "m.kind != 'note' AND m.kind = 'summary' AND m.session IS NOT NULL AND NOT m.pinned"
+    )
+    return handoff.covered | {summary.id for summary in summaries}
+
+
 def _active(ctx: Context) -> list[tuple[Memory, str | None]]:
     """Each handoff that has not lapsed, with the session that took it."""
     memories = ctx.memories(

@@ -69,6 +69,8 @@ def _labels(memory: Memory) -> list[str]:
         labels.append(memory.tier)
     if memory.kind == "failure" and isinstance(code := memory.details.get("exit_code"), int):
         labels.append(f"exit {code}")
+    if memory.state not in ("active", "hibernated"):  # Only a query that names the state finds it.
+        labels.append(memory.state)
     if memory.source:
         path, line = memory.source.path, memory.source.line
         labels.append(f"{inline(path[-_LABEL_WIDTH:])}:{line}")

@@ -29,7 +29,7 @@ class Scheduler:
         self._deadline = deadline
         self._said = {memory.text for memory in known if memory.kind == "note"}
         self._checked: dict[str, Memory] = {}
-        self._costs: dict[tuple[str, int], int] = {}
+        self._plain: dict[tuple[str, int], str] = {}
         self._spent: Counter[str | None] = Counter()
         self.settled: set[str] = set()  # Served, withheld, or the twin of one that is served.
 
@@ -54,16 +54,21 @@ class Scheduler:
             self._put(memory, keep, width)
 
     def size_of(self, memory: Memory, width: int = 0) -> int:
-        key = (memory.id, width or self._page.width)
-        if key not in self._costs:
-            self._costs[key] = cost(entry(memory, key[1]))
-        return self._costs[key]
+        """What it would take of the page, with no label or finding."""
+        return cost(self._plain_entry(memory, width or self._page.width))
+
+    def _plain_entry(self, memory: Memory, width: int) -> str:
+        if (memory.id, width) not in self._plain:
+            self._plain[memory.id, width] = entry(memory, width)
+        return self._plain[memory.id, width]
 
     def _plan(self, queue: Sequence[Memory], keep: int, share: int, width: int) -> list[Memory]:
         """Those that would fit, were they all to hold."""
         room, spent, planned = self._page.room - keep, self._spent.copy(), []
         for memory in queue:
-            if memory.id in self.settled or room <= len(memory.id):
+            # Most of a queue comes too late, and need not be laid out to see that.
+            least = len(memory.id) + min(len(memory.text), width) // 2
+            if memory.id in self.settled or room < least:
                 continue
             size, agent = self.size_of(memory, width), agent_behind(memory)
             if size <= room and not (share and agent and spent[agent] + size > share):
@@ -82,7 +87,8 @@ class Scheduler:
             self._page.withhold(memory)
         elif memory.text not in self._said:
             heading, labels = self._place(memory)
-            text = entry(memory, width, *labels)
+            is_plain = not (labels or memory.check.problems)
+            text = self._plain_entry(memory, width) if is_plain else entry(memory, width, *labels)
             if not self._page.add(heading, text, memory, keep=keep):
                 return
             if memory.kind == "note":

@@ -43,7 +43,7 @@ class Agent:
 def connect(repo):
     @asynccontextmanager
     async def connected(name="claude-code", agent=None):
-        with closing(Service(lambda: Store.open(repo.root), agent)) as service:
+        with closing(Service(str(repo.root), agent=agent)) as service:
             info = Implementation(name=name, version="1")
             async with Client(build_server(service), client_info=info) as client:
                 yield Agent(client)
@@ -158,6 +158,7 @@ async def test_a_damaged_store_is_an_error_to_tools_and_silence_to_hooks(connect
     async with connect() as agent:
         assert "aimem doctor" in await agent.error("recall")
         assert await agent("hook", hook_event_name="Stop", session_id="s") == ""
+    assert "Stop" in (tmp_path / "aimem" / "hook-errors.log").read_text()
 
 
 @pytest.mark.parametrize(
@@ -181,7 +182,7 @@ async def test_an_agent_cannot_pin_and_its_change_to_a_pin_is_held(connect, stor
         assert "Held for the user" in await agent("forget", id=pin.id)
         assert "Held for the user" in await agent("remember", text="It is NATS", supersedes=pin.id)
         said = await agent("remember", text="Use tabs", pinned=True)
-        brief = await agent("recall")
+        brief = await agent("recall") + await agent("recall", query="is:held")
     assert "Redis" in brief
     assert "NATS" not in brief
     assert "no such argument: pinned" in said

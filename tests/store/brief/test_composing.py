@@ -180,6 +180,18 @@ def test_a_query_gives_the_best_matches_within_the_budget(store):
     assert "Nothing matched." in store.briefs.compose("zz_no_match").text
 
 
+def test_a_query_that_names_a_state_gets_it_labelled(store):
+    store.expire(store.add("Queue is Redis").id)
+    assert "Redis" not in store.briefs.compose("queue").text
+    assert "(expired) Queue is Redis" in store.briefs.compose("is:expired").text
+
+
+def test_a_line_merged_with_its_duplicate_needs_no_correction(store, repo):
+    repo.commit({"CLAUDE.md": "- Prefer small commits\n"})
+    store.add("prefer small commits.", supersedes=store.search("commits")[0].id)
+    assert "Corrections" not in store.briefs.compose(agent="claude").text
+
+
 def test_an_unchanged_workspace_costs_no_subprocess_and_no_event(store, repo, monkeypatch):
     repo.commit({"src/tax.py": "", "CLAUDE.md": "- Rates are in `src/tax.py`\n"})
     store.add("Tax is in `src/tax.py`")

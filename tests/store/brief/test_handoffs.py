@@ -7,9 +7,10 @@ from contextlib import closing
 
 import pytest
 
-from aimem.store import InvalidInput, Refused
+from aimem.store import InvalidInput, Refused, Store
 from aimem.store.agents.events import TAKE_OVER, SessionEvent
 from aimem.store.brief.entries import DATA_LABEL
+from aimem.store.memories.adding import Draft, add
 
 GOAL = "Move the logins over to argon2id"
 FAILURE = SessionEvent("failure", text="ld: cannot find -largon2", command="make", exit_code=2)
@@ -32,10 +33,11 @@ def send(store, to="codex", note="Migrate the old hashes"):
 @pytest.fixture
 def decision(store, repo):
     """Claude has worked on a branch, and made this decision."""
-    repo.commit({"src/auth.py": "def login(): ...\n"})
+    code = "".join(f"def step_{n}(): ...\n" for n in range(9))
+    repo.commit({"src/auth.py": code})
     repo.git("switch", "-c", "auth")
     claude = store.acting_as("claude", "c1")
-    repo.write({"src/auth.py": "def login(): return 1\n", "notes.txt": "new"})
+    repo.write({"src/auth.py": code + "def login(): ...\n", "notes.txt": "new"})
     hear(claude, SessionEvent("prompt", text=GOAL), SessionEvent("edit", files=("src/auth.py",)))
     hear(claude, FAILURE, SessionEvent("message", text="Next I would link the library."))
     return claude.add("Hash in `src/auth.py`", tier="decision", rationale="One place to audit")
@@ -46,6 +48,7 @@ def test_the_next_session_gets_exactly_the_preview_with_each_thing_once(store, d
     draft = store.handoffs.draft("codex", " Migrate with postgres://u:pw@host ")
     preview = store.handoffs.preview(draft)
     store.handoffs.send(draft)
+    hear(store.acting_as("claude", "c1"), SessionEvent("end"))
 
     text = start(store, "codex", "x1")
 
@@ -80,9 +83,12 @@ def test_of_sessions_that_start_at_once_only_one_takes_it(store):
 
 def test_it_is_delivered_once_though_the_store_is_locked(store):
     send(store)
-    with closing(sqlite3.connect(store.home.store)) as other:
+    with (
+        Store.open(store.root, lock_wait=0.1) as hook,
+        closing(sqlite3.connect(store.home.store)) as other,
+    ):
         other.execute("BEGIN IMMEDIATE")
-        assert "Migrate" in start(store, "codex", "x1")
+        assert "Migrate" in start(hook, "codex", "x1")
     assert "Migrate" not in start(store, "codex", "x2")
 
 
@@ -181,8 +187,6 @@ def test_a_long_handoff_leaves_room_for_the_pins(store):
 
 
 def test_an_imported_handoff_with_nonsense_for_details_is_harmless(store):
-    from aimem.store.memories.adding import Draft, add
-
     lines = [
         7,
         {"section": "## Pinned"},
