@@ -16,8 +16,9 @@ def ids(ctx: Context) -> list[str]:
 
 
 def add(ctx: Context, memories: Sequence[Memory]) -> None:
-    if memories and ctx.actor.session:
-        _put(ctx, [*ids(ctx), *(memory.id for memory in memories)])
+    known = ids(ctx)
+    if news := [memory.id for memory in memories if memory.id not in known]:
+        _put(ctx, known + news)
 
 
 def start_over(ctx: Context, memories: Sequence[Memory]) -> None:
@@ -29,7 +30,7 @@ def start_over(ctx: Context, memories: Sequence[Memory]) -> None:
 
 
 def _put(ctx: Context, seen: list[str]) -> None:
-    ctx.cache.put(_SPACE, _key(ctx), {"time": ctx.now(), "ids": list(dict.fromkeys(seen))[-_MOST:]})
+    ctx.cache.put(_SPACE, _key(ctx), {"time": ctx.now(), "ids": seen[-_MOST:]})
 
 
 def _key(ctx: Context) -> str:

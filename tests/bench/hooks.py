@@ -23,7 +23,8 @@ def measure(bench):
     place = Place(shared.repo, shared.environment | {"AIMEM_HOME": str(home)})
     prompts = [note["text"] for note in bench.notes(size)[:_SERVER_ROUNDS]]
 
-    for agent, events in (("claude", _claude(prompts)), ("codex", _codex(bench.folder()))):
+    floor = {"an ignored event, as the floor": ("Notification", lambda n: {})}
+    for agent, events in (("claude", _claude(prompts) | floor), ("codex", _codex(bench.folder()))):
         times = _through_server(place, agent, events)
         for name, (event, _) in events.items():
             limit = _TOOL_EVENT_MS if event.startswith("PostToolUse") else None
