@@ -7,7 +7,7 @@ from typing import NamedTuple
 _ALIKE = 75
 _ALIKE_IN_PLACE = 55
 _COMPARED = 1000  # Characters.
-_MOST_PAIRS = 100_000
+_MOST_PAIRS = 20_000
 
 
 class Wording(NamedTuple):
@@ -18,15 +18,14 @@ class Wording(NamedTuple):
 
 def match_rewordings(new: Mapping[int, Wording], gone: Mapping[str, Wording]) -> dict[int, str]:
     """For each new wording that takes the place of one that has gone, the id of that one."""
-    if not new or not gone or len(new) * len(gone) > _MOST_PAIRS:
-        return {}
-    pairs = [
-        (-likeness - in_place, n, id)
-        for n, wording in new.items()
-        for id, old in gone.items()
-        for likeness, in_place in [(_likeness(wording, old.text), wording.after == old.after)]
-        if likeness >= (_ALIKE_IN_PLACE if in_place else _ALIKE)
-    ]
+    candidates, pairs = list(gone.items()), []
+    for rank, (n, wording) in enumerate(new.items()):
+        # When very many change at once, each is compared only with those near its place.
+        reach, middle = _MOST_PAIRS // len(new) + 1, rank * len(gone) // len(new)
+        for id, old in candidates[max(middle - reach, 0) : middle + reach]:
+            likeness, in_place = _likeness(wording, old.text), wording.after == old.after
+            if likeness >= (_ALIKE_IN_PLACE if in_place else _ALIKE):
+                pairs.append((-likeness - in_place, n, id))
     matched: dict[int, str] = {}
     used = set()
     for _, n, id in sorted(pairs):

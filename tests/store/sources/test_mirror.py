@@ -53,6 +53,14 @@ def test_a_statement_keeps_its_id_and_pin(repo, store, notes, files, text):
     assert [(m.id, m.text) for m in notes().values() if m.pinned] == [(pinned.id, text)]
 
 
+def test_ids_survive_a_rewording_of_every_line_of_a_long_file(repo, notes):
+    text = "".join(f"- Service {n} belongs to team {n % 7}\n" for n in range(400))
+    repo.write({"CLAUDE.md": text})
+    before = [memory.id for memory in notes().values()]
+    repo.write({"CLAUDE.md": text.replace("team", "group")})
+    assert [memory.id for memory in notes().values()] == before
+
+
 def test_a_different_statement_in_the_same_place_inherits_nothing(repo, store, notes):
     lead = "Follow these rules whenever you change the code:\n"
     repo.write({"CLAUDE.md": f"{lead}- Use tabs\n"})
