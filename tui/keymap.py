@@ -15,7 +15,7 @@ from aimem.tui.screens import main
 from aimem.tui.screens.handoff import HandoffScreen
 from aimem.tui.screens.prune import PruneScreen
 from aimem.tui.screens.timeline import TimelineScreen
-from aimem.tui.widgets.keys import EVERYWHERE, MOVES
+from aimem.tui.widgets.keys import BACK, EVERYWHERE, MOVES
 
 _PAGES = (HandoffScreen, PruneScreen, TimelineScreen)
 _DIALOGS = (Form, Picker, Confirm)
@@ -31,7 +31,7 @@ def key_groups() -> dict[str, Sequence[Binding]]:
     """All keys, under the headings that help gives them."""
     return {
         **{heading: list(actions) for heading, actions in main.GROUPS.items()},
-        "Everywhere": [*MOVES, *EVERYWHERE],
+        "Everywhere": [*MOVES, BACK, *EVERYWHERE],
         **{screen.HEADING: screen.declared_keys() for screen in (*_PAGES, *_DIALOGS)},
     }
 

@@ -86,7 +86,7 @@ async def test_expiring_a_mirrored_statement_offers_its_removal_without_blocking
     repo.commit({"CLAUDE.md": "- One\n- Two\n- Three\n"})
     async with opened(store) as user:
         await user.press("s", *"source", "enter", "x")
-        assert "d remove from the file too" in user.status
+        assert "d remove from file" in user.status
         await user.press("x", "d", "y")
         assert user.listed == ["Three"]
     assert repo.read("CLAUDE.md") == "- One\n- Three\n"
@@ -137,7 +137,7 @@ async def test_a_purge_asks_first(store, notes):
     async with opened(store) as user:
         await user.press("D")
         assert "cannot be undone" in user.screen
-        await user.press("escape")
+        await user.press("enter", "escape")
         assert store.get(notes[0].id)
         await user.press("D", "y")
         assert len(user.listed) == 2

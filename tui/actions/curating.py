@@ -21,7 +21,7 @@ from aimem.tui.widgets.keys import relabelled
 def named(memories: Sequence[Memory]) -> str:
     """One memory by its first words, as it may have left the list; more by their number."""
     if len(memories) == 1:
-        return f"“{one_line(memories[0].text.replace('**', ''), 32)}”"
+        return f"“{one_line(memories[0].text.replace('**', ''), 30)}”"
     return count_memories(len(memories))
 
 
@@ -50,7 +50,7 @@ async def expire(browser: Browser) -> None:
         raise Refused("This has already expired.")
     expired = await browser.app.call(browser.store.expire, *await browser.selection())
     mirrored = [memory for memory in expired if memory.source]
-    also = relabelled(keys.REMOVE, "remove from the file too")
+    also = relabelled(keys.REMOVE, "remove from file")
     await report(browser, f"Expired {named(expired)}.", [keys.UNDO, *([also] if mirrored else [])])
     browser.just_expired = mirrored
 

@@ -60,6 +60,8 @@ async def purge(browser: Browser) -> None:
             ]
         )
 
-    if await app.ask(Confirm(f"Purge {count_memories(len(plan.memories))}", draw, "purge")):
+    if await app.ask(
+        Confirm(f"Purge {count_memories(len(plan.memories))}", draw, "purge", final=True)
+    ):
         done = await app.call(store.purge, *ids)
         await report(browser, f"Purged {count_memories(len(done.memories))}.", ())

@@ -66,9 +66,11 @@ def _excerpt(store: Store, memory: Memory, finding: Finding) -> list[Content]:
     if evidence is None:
         return []
     if evidence.language == "diff":
-        return unified(evidence.text)
-    code = highlight(evidence.text.removesuffix("\n"), evidence.language)
-    return [line(evidence.path, MUTED), *numbered(code, evidence.first_line or 1, evidence.line)]
+        rows = [row for row in unified(evidence.text) if not row.plain.startswith("@@")]
+    else:
+        code = highlight(evidence.text.rstrip(), evidence.language)
+        rows = numbered(code, evidence.first_line or 1, evidence.line)
+    return [line(evidence.path, MUTED), *rows]
 
 
 def draw_memory(memory: Memory, details: Details | None, now: int, width: int) -> Content:

@@ -13,6 +13,7 @@ from aimem.tui.widgets.keys import key
 from aimem.tui.widgets.page import Page
 
 T = TypeVar("T")
+ACCEPT = key("dialog.accept", "enter", "accept", "ok", "Accept", show=True)
 CANCEL = key("dialog.cancel", "escape", "back", "cancel", "Close without a change", show=True)
 
 

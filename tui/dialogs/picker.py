@@ -9,8 +9,7 @@ from textual.content import Content
 from textual.geometry import clamp
 from textual.widgets import Input
 
-from aimem.tui.dialogs.dialog import CANCEL, Dialog
-from aimem.tui.dialogs.prompt import ACCEPT
+from aimem.tui.dialogs.dialog import ACCEPT, CANCEL, Dialog
 from aimem.tui.look.text import muted, prose_line, spread, with_matches
 from aimem.tui.widgets.keys import NEXT_MATCH, PREVIOUS_MATCH
 from aimem.tui.widgets.rows import Rows

@@ -7,13 +7,11 @@ from textual.app import ComposeResult
 from textual.widgets import Input
 
 from aimem.store.base.text import one_line
-from aimem.tui.dialogs.dialog import CANCEL, Dialog
+from aimem.tui.dialogs.dialog import ACCEPT, CANCEL, Dialog
 from aimem.tui.look.text import prose
-from aimem.tui.widgets.keys import key
 from aimem.tui.widgets.pane import Sheet
 
 T = TypeVar("T")
-ACCEPT = key("dialog.accept", "enter", "accept", "ok", "Accept", show=True)
 
 
 class Prompt(Dialog[T]):

@@ -1,0 +1,25 @@
+"""Whole screens, as text. After a deliberate change, run pytest with --snapshot-update."""
+
+import re
+
+import pytest
+
+from tests.tui.driver import opened
+
+
+@pytest.mark.parametrize(
+    ("size", "keys"),
+    [((80, 24), ["j"]), ((120, 20), ["space"]), ((80, 24), ["j", "e"])],
+    ids=["narrow", "wide", "form"],
+)
+async def test_the_screen_looks_as_it_did(store, clock, snapshot, size, keys):
+    store.add("毎晩キャッシュを削除する 🎉 " * 8, topics=["cache"])
+    clock.advance("2d")
+    store.add("Use argon2id", tier="decision", rationale="Memory-hard", topics=["auth"])
+    clock.advance("3h")
+    store.add("Deploy from main", pinned=True)
+    async with opened(store, size=size) as user:
+        await user.press(*keys)
+        screen = re.sub(r"ctx_\w+", lambda id: "ctx_".ljust(len(id[0]), "x"), user.screen)
+    _title, body = screen.split("\n", 1)  # Its token count is the brief's to change.
+    assert "\n".join(row.rstrip() for row in body.split("\n")) == snapshot

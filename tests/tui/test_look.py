@@ -1,0 +1,44 @@
+"""Drawing text, code and diffs."""
+
+from hypothesis import given
+from hypothesis import strategies as st
+
+from aimem.store.base.text import printable
+from aimem.tui.look.code import highlight, markdown
+from aimem.tui.look.diffs import contrasted, unified
+from aimem.tui.look.text import prose, with_matches
+
+AWKWARD = st.lists(
+    st.sampled_from(["`", "**", "```py\n", "```", "\n", "\r", "\x1b[", "[/]", "--- ", "+++ ", "a "])
+).map("".join)
+
+
+def styled(content):
+    return [content.plain[span.start : span.end] for span in content.spans if span.style]
+
+
+@given(AWKWARD | st.text())
+def test_any_text_is_drawn_with_no_control_character(text):
+    for content in (prose(text), markdown(text), highlight(text, "python"), *unified(text)):
+        assert printable(content.plain) == content.plain
+
+
+def test_code_is_highlighted_without_a_character_changing():
+    drawn = markdown("Run:\n```python\ndef pay():\n    return 1\n```\nThen `rest`.")
+    assert drawn.plain == "Run:\n```python\ndef pay():\n    return 1\n```\nThen `rest`."
+    assert {"def", "pay", "return", "1", "`rest`"} <= set(styled(drawn))
+
+
+def test_a_match_lights_up_at_the_start_of_words_only():
+    drawn = with_matches(prose("Port, report, sshPort, ssh_port"), ["port"])
+    assert [span.start for span in drawn.spans] == [0, 17, 27]
+
+
+def test_two_wordings_are_stressed_where_they_differ():
+    first, second = contrasted("Indent with tabs", "Indent with spaces", "bold")
+    assert (styled(first), styled(second)) == (["tabs"], ["spaces"])
+
+
+def test_a_diff_names_its_file_and_keeps_a_removed_rule():
+    diff = "--- a/NOTES.md\n+++ b/NOTES.md\n@@ -1,2 +1 @@\n----\n kept\n"
+    assert [row.plain for row in unified(diff)] == ["NOTES.md", "@@ -1,2 +1 @@", "----", " kept"]
