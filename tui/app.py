@@ -8,7 +8,6 @@ from textual.binding import Binding
 
 from aimem.store import Store
 from aimem.store.base.text import one_line
-from aimem.tui.dialogs.picker import Choice, Picker
 from aimem.tui.host import Host
 from aimem.tui.screens.main import MainScreen
 from aimem.tui.theming import Theming
@@ -54,6 +53,8 @@ class AimemApp(Host):
         self.perform(lambda: self.ask(Help(first | groups)))
 
     def action_palette(self) -> None:
+        from aimem.tui.dialogs.picker import Choice, Picker
+
         screen = self.screen
         own = screen.declared_keys() if isinstance(screen, Page) else []
         choices = [
@@ -74,9 +75,9 @@ class AimemApp(Host):
 
 def run(store: Store, query: str = "") -> None:
     """Open the app on a store that acts as the user, and return when it is closed."""
-    app = AimemApp(store, query)
     gc.freeze()  # Or each full collection walks all of Textual, between a key and its answer.
     sys.setswitchinterval(0.001)  # Verifying in a thread must not keep a key waiting.
+    app = AimemApp(store, query)
     with app.opened_stores:
         app.run()
     if app.return_code:

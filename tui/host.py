@@ -112,6 +112,11 @@ class Host(App[None]):
         with self.activities.running(label) as activity:
             return await asyncio.to_thread(function, activity.advance)
 
+    async def verify_all(self) -> None:
+        """Bring the verdicts up to date. The app's other reads only repeat the last ones."""
+        store = self.store
+        await self.call_with_progress("Verifying", lambda step: store.review.check_all(step))
+
     async def open_store(self, root: Path) -> None:
         """Work in another workspace of the same home from now on."""
         home = None if self.store.home == Home.find() else self.store.home.data

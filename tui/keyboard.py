@@ -20,8 +20,8 @@ class Keyboard:
         self._typed: asyncio.Queue[Event] = asyncio.Queue()
         self._delivering: Event | None = None
         self._holds = 0
-        self._free = asyncio.Event()
-        self._free.set()
+        self.free = asyncio.Event()  # Set while no action is under way.
+        self.free.set()
 
     def admits(self, event: Event) -> bool:
         """Whether it is this key's turn. If not, it is kept and posted again when it is."""
@@ -33,12 +33,12 @@ class Keyboard:
     def hold(self) -> None:
         """Keep keys waiting until `release`: an action is under way."""
         self._holds += 1
-        self._free.clear()
+        self.free.clear()
 
     def release(self) -> None:
         self._holds -= 1
         if not self._holds:
-            self._free.set()
+            self.free.set()
 
     @contextmanager
     def released(self) -> Iterator[None]:
@@ -66,7 +66,7 @@ class Keyboard:
 
     async def _settle(self) -> None:
         while self._app.screen_stack:
-            await self._free.wait()
+            await self.free.wait()
             # A key goes from the app to the focused widget and bubbles back to a binding, whose
             # action may post a message that makes the same trip.
             await _handled(self._app)

@@ -8,11 +8,12 @@ from textual.binding import Binding
 from textual.keys import format_key
 
 from aimem.store import InvalidInput
+from aimem.tui.actions.table import GROUPS
 from aimem.tui.dialogs.confirm import Confirm
 from aimem.tui.dialogs.picker import Picker
 from aimem.tui.dialogs.text_form import Form
-from aimem.tui.screens import main
 from aimem.tui.screens.handoff import HandoffScreen
+from aimem.tui.screens.main import MainScreen
 from aimem.tui.screens.prune import PruneScreen
 from aimem.tui.screens.timeline import TimelineScreen
 from aimem.tui.widgets.keys import BACK, EVERYWHERE, MOVES
@@ -30,7 +31,7 @@ _NAMED_KEYS = {
 def key_groups() -> dict[str, Sequence[Binding]]:
     """All keys, under the headings that help gives them."""
     return {
-        **{heading: list(actions) for heading, actions in main.GROUPS.items()},
+        **{heading: list(actions) for heading, actions in GROUPS.items()},
         "Everywhere": [*MOVES, BACK, *EVERYWHERE],
         **{screen.HEADING: screen.declared_keys() for screen in (*_PAGES, *_DIALOGS)},
     }
@@ -49,7 +50,7 @@ def check_keymap(keymap: Mapping[str, str], path: Path) -> None:
                 raise InvalidInput(
                     f'{path}: keys: {id}: "{key}" is not a key. Write "P", "ctrl+o" or "comma".'
                 )
-    for screen in (main.MainScreen, *_PAGES):
+    for screen in (MainScreen, *_PAGES):
         _check_clashes([*screen.declared_keys(), *MOVES, *EVERYWHERE], keymap, path)
 
 

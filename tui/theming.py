@@ -1,8 +1,9 @@
 """Which theme is in use: chosen, remembered, and read again when its file is saved."""
 
+from pathlib import Path
+
 from aimem.store import InvalidInput
 from aimem.store.base.files import stamp
-from aimem.tui.dialogs.picker import Choice, Picker
 from aimem.tui.host import Host
 from aimem.tui.look.themes import BUILT_IN, DEFAULT, TERMINAL, load_theme, theme_files
 
@@ -19,12 +20,13 @@ class Theming:
         try:
             self._apply(TERMINAL if app.no_color else self._preferred())
         except InvalidInput as error:
-            app.register_theme(load_theme(BUILT_IN / f"{DEFAULT}.toml"))
-            app.theme = DEFAULT
+            self._use(BUILT_IN / f"{DEFAULT}.toml")
             return str(error)
         return None
 
     async def pick(self) -> None:
+        from aimem.tui.dialogs.picker import Choice, Picker
+
         app, before = self._app, self._app.theme
         choices = [
             Choice(name, name, "" if path.parent == BUILT_IN else "yours")
@@ -62,8 +64,17 @@ class Theming:
                 f"{app.store.home.settings}: theme: there is none named {name}. "
                 f"Choose from {', '.join(files)}."
             )
-        self._path, self._stamp = files[name], stamp(files[name])
-        app.register_theme(load_theme(self._path))
-        if app.theme == name:
+        if (self._path, self._stamp) != (files[name], stamp(files[name])):
+            self._use(files[name])
+
+    def _use(self, path: Path) -> None:
+        app, name = self._app, path.stem
+        self._path, self._stamp = path, stamp(path)
+        app.register_theme(theme := load_theme(path))
+        if not (app.is_running or theme.ansi):  # Assigning it would have all styles parsed twice.
+            app.set_reactive(Host.theme, name)
+            app.stylesheet.set_variables(app.get_css_variables())
+        elif app.theme == name:
             app.mutate_reactive(Host.theme)
-        app.theme = name
+        else:
+            app.theme = name

@@ -6,7 +6,7 @@ from aimem.store import Refused
 from aimem.tui import programs
 from aimem.tui.actions.curating import change, named, report
 from aimem.tui.browse.browser import Browser
-from aimem.tui.fixes import fix_memories
+from aimem.tui.verdicts import confirm_memories, fix_memories
 
 
 async def verify(browser: Browser) -> None:
@@ -24,7 +24,8 @@ async def fix(browser: Browser) -> None:
 
 
 async def confirm(browser: Browser) -> None:
-    await change(browser, "Confirmed", browser.store.confirm)
+    confirmed = await confirm_memories(browser.app, await browser.selection())
+    await report(browser, f"Confirmed {named(confirmed)}.")
 
 
 async def approve(browser: Browser) -> None:

@@ -11,6 +11,7 @@ from aimem.tui.browse.browser import Browser
 from aimem.tui.dialogs.confirm import Confirm, drawing_of_diff
 from aimem.tui.host import Host
 from aimem.tui.look.text import lines, prose
+from aimem.tui.verdicts import rechecked
 
 if TYPE_CHECKING:
     from aimem.tui.dialogs.memory_form import Fields
@@ -83,6 +84,7 @@ async def _edit_in_form(
 
 
 async def _report_edit(browser: Browser, edited: Memory) -> None:
+    await rechecked(browser.app, [edited])
     await browser.reload(edited.id)
     browser.app.say(f"Saved {named([edited])}.", offers=[keys.UNDO])
 

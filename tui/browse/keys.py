@@ -5,9 +5,12 @@ from textual.binding import Binding
 from aimem.tui.widgets.keys import UNDO as _UNDO
 from aimem.tui.widgets.keys import key
 
+DECLARED: list[Binding] = []
+
 
 def _key(id: str, keys: str, label: str, help: str) -> Binding:
-    return key(id, keys, f"do({id!r})", label, help)
+    DECLARED.append(key(id, keys, f"do({id!r})", label, help))
+    return DECLARED[-1]
 
 
 SEARCH = _key("list.search", "slash", "search", "Search as you type")

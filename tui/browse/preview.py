@@ -3,18 +3,22 @@
 import asyncio
 from contextlib import suppress
 from dataclasses import dataclass
+from typing import TYPE_CHECKING
 
 from textual import events
 from textual.content import Content
 from textual.message import Message
 
 from aimem.store import Memory, UnknownMemory
-from aimem.tui.browse.details import Details, draw_memory, read_details
+from aimem.tui.browse.preview_text import draw_memory
 from aimem.tui.host import Host
 from aimem.tui.look.badges import PINNED, TIER_STYLES
 from aimem.tui.look.text import ago, dotted, line
 from aimem.tui.refresher import Refresher
 from aimem.tui.widgets.pane import Pane
+
+if TYPE_CHECKING:
+    from aimem.tui.browse.details import Details
 
 _REST = 0.06  # Seconds that the cursor must stay before the details are read.
 
@@ -47,6 +51,8 @@ class Preview(Pane):
 
     async def _read_details(self) -> None:
         await asyncio.sleep(_REST)
+        from aimem.tui.browse.details import read_details  # Not before the first list is drawn.
+
         if self._memory and not self._reader.outdated:
             with suppress(UnknownMemory):  # The list is about to learn that it is gone.
                 details = await self.app.call(read_details, self.app.store, self._memory.id)

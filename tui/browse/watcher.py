@@ -79,8 +79,7 @@ class Watcher:
         self._title.show(*await asyncio.to_thread(_summarise, store, counts[ALL]))
 
     async def _check(self) -> None:
-        store = self._store
-        await self._app.call_with_progress("Verifying", lambda step: store.review.check_all(step))
+        await self._app.verify_all()
         self._refresh()
 
     async def _embed(self) -> None:

@@ -13,11 +13,11 @@ from aimem.store.brief.handoffs import Handoff, Line
 from aimem.tui import programs
 from aimem.tui.dialogs.picker import Choice, Picker
 from aimem.tui.dialogs.text_form import TextForm
-from aimem.tui.fixes import fix_memories
 from aimem.tui.look.badges import condition, finding_row
 from aimem.tui.look.charts import gauge
 from aimem.tui.look.text import MUTED, line, lines, muted, plain, prose, prose_line
 from aimem.tui.undo import undo_latest
+from aimem.tui.verdicts import confirm_memories, fix_memories
 from aimem.tui.widgets.bars import TitleBar
 from aimem.tui.widgets.keys import BACK, UNDO, key, relabelled
 from aimem.tui.widgets.page import Page, performed
@@ -129,7 +129,7 @@ class HandoffScreen(Page[str]):
 
     @performed
     async def action_confirm(self) -> None:
-        await self.app.call(self.app.store.confirm, self._memory_id())
+        await confirm_memories(self.app, [self._memory_id()])
         await self._settled("Confirmed.")
 
     @performed

@@ -1,13 +1,14 @@
-"""The screen that the app opens on. It joins each key to what it does."""
+"""The screen that the app opens on."""
 
-from collections.abc import Awaitable, Callable, Mapping, Sequence
-from functools import partial
+import asyncio
+from collections.abc import Sequence
+from contextlib import suppress
+from typing import TYPE_CHECKING
 
 from textual.app import ComposeResult
 from textual.binding import Binding
 
 from aimem.store.search.browser import SORTS
-from aimem.tui.actions import curating, files, moving, opening, reviewing, writing
 from aimem.tui.browse import keys, view_tree
 from aimem.tui.browse.browser import Browser, Place
 from aimem.tui.browse.offers import offered_keys
@@ -15,78 +16,15 @@ from aimem.tui.browse.watcher import Watcher
 from aimem.tui.widgets.bars import TitleBar
 from aimem.tui.widgets.page import Page
 
-Action = Callable[[Browser], Awaitable[None]]
-_VIEW_KEYS = (
-    *(keys.ALL, keys.REVIEW, keys.PINNED),
-    *(keys.FACTS, keys.DECISIONS, keys.EPHEMERA, keys.INACTIVE),
-)
-GROUPS: Mapping[str, Mapping[Binding, Action]] = {
-    "Memories": {
-        keys.NEW: writing.new,
-        keys.EDIT: writing.edit,
-        keys.EDIT_OUTSIDE: writing.edit_outside,
-        keys.PIN: curating.pin,
-        keys.EXPIRE: curating.expire,
-        keys.EXPIRE_LATER: curating.expire_later,
-        keys.RESTORE: curating.restore,
-        keys.UNDO: curating.undo,
-        keys.LINK: curating.link,
-        keys.COPY: curating.copy_text,
-        keys.COPY_ID: curating.copy_id,
-        keys.OPEN_SOURCE: files.open_source,
-        keys.REMOVE: files.remove_from_file,
-        keys.PURGE: files.purge,
-        keys.SUGGEST: writing.add_suggested,
-    },
-    "Review": {
-        keys.FIX: reviewing.fix,
-        keys.CONFIRM: reviewing.confirm,
-        keys.VERIFY: reviewing.verify,
-        keys.OPEN_EVIDENCE: reviewing.open_evidence,
-        keys.APPROVE: reviewing.approve,
-        keys.REJECT: reviewing.reject,
-        keys.SETTLE: reviewing.settle,
-    },
-    "The list": {
-        keys.SEARCH: moving.search,
-        keys.CLEAR: moving.clear,
-        keys.OPEN: moving.change_pane,
-        keys.MARK: moving.mark,
-        keys.MARK_ALL: moving.mark_all,
-        keys.SORT: moving.sort,
-        keys.RELATED: moving.walk_to_related,
-        keys.RETURN: moving.walk_back,
-    },
-    "Views": {
-        keys.FIND_VIEW: moving.find_view,
-        keys.NEXT_VIEW: partial(moving.step_view, 1),
-        keys.PREVIOUS_VIEW: partial(moving.step_view, -1),
-        **{
-            key: partial(moving.show_view, view)
-            for key, view in zip(_VIEW_KEYS, view_tree.FIXED_VIEWS, strict=True)
-        },
-    },
-    "Workspace": {
-        keys.HANDOFF: opening.handoff,
-        keys.PRUNE: opening.prune,
-        keys.HISTORY: opening.history,
-        keys.TIMELINE: opening.timeline,
-        keys.OVERVIEW: opening.overview,
-        keys.WORKSPACES: opening.workspaces,
-        keys.START_TASK: opening.start_task,
-        keys.FINISH_TASK: opening.finish_task,
-        keys.SYNC: opening.sync,
-        keys.QUIT: moving.quit_app,
-    },
-}
-_ACTIONS = {key.id: action for group in GROUPS.values() for key, action in group.items()}
-_ONLY_MOVING = [*GROUPS["The list"].values(), *GROUPS["Views"].values()]
+if TYPE_CHECKING:
+    from aimem.tui.actions.opening import WorkspaceChosen
+
+_FIRST_PAINT_WAIT = 1  # Seconds to wait for the list, rather than draw the panes empty first.
 
 
 class MainScreen(Page[None]):
     AUTO_FOCUS = "#memories"
-    BINDINGS = [key for group in GROUPS.values() for key in group]
-    HORIZONTAL_BREAKPOINTS = [(0, "-narrow"), (100, "-wide"), (150, "-widest")]
+    BINDINGS = [*keys.DECLARED]
 
     def __init__(self, query: str) -> None:
         super().__init__()
@@ -102,10 +40,12 @@ class MainScreen(Page[None]):
         yield self.browser
         yield from self.compose_foot()
 
-    def on_mount(self) -> None:
+    async def on_mount(self) -> None:
         self.app.perform(self._open)
+        with suppress(TimeoutError):
+            await asyncio.wait_for(self.app.keyboard.free.wait(), _FIRST_PAINT_WAIT)
 
-    def on_workspace_chosen(self, chosen: opening.WorkspaceChosen) -> None:
+    def on_workspace_chosen(self, chosen: "WorkspaceChosen") -> None:
         async def switch() -> None:
             await self.app.open_store(chosen.root)
             await self.browser.remove()
@@ -132,13 +72,15 @@ class MainScreen(Page[None]):
         self.refresh_bindings()
 
     def action_do(self, id: str) -> None:
+        from aimem.tui.actions.table import ACTIONS, ONLY_MOVING  # The first list needs none.
+
         if id != keys.REMOVE.id:
             self.browser.just_expired = []
 
         async def act() -> None:
-            await _ACTIONS[id](self.browser)
+            await ACTIONS[id](self.browser)
             self.refresh_bindings()
-            if _ACTIONS[id] not in _ONLY_MOVING:
+            if id not in ONLY_MOVING:
                 self._watcher.look_now()
 
         self.app.perform(act)

@@ -54,6 +54,7 @@ class OverviewScreen(Page[None]):
 
     async def _read(self) -> None:
         app, store = self.app, self.app.store
+        await app.verify_all()
         figures = await app.call_with_progress("Counting", lambda step: store.upkeep.overview(step))
         files = await app.call(lambda: store.sources.files())
         self._title.show(line("Overview", "bold"), [muted(count_memories(figures.total))])

@@ -11,12 +11,12 @@ from aimem.store import Memory, Refused
 from aimem.store.base.text import plural
 from aimem.store.upkeep.proposals import Proposal
 from aimem.tui.dialogs.text_form import TextForm
-from aimem.tui.fixes import fix_memories
 from aimem.tui.look.badges import MARKED
 from aimem.tui.look.proposals import draw_proposal, proposal_row
 from aimem.tui.look.text import line, muted, plain, prose
 from aimem.tui.refresher import Refresher
 from aimem.tui.undo import undo_latest
+from aimem.tui.verdicts import fix_memories
 from aimem.tui.widgets.bars import TitleBar
 from aimem.tui.widgets.keys import BACK, UNDO, key
 from aimem.tui.widgets.page import Page, performed
@@ -142,6 +142,7 @@ class PruneScreen(Page[None]):
 
     async def _find(self) -> None:
         store = self.app.store
+        await self.app.verify_all()
         found = await self.app.call_with_progress(
             "Comparing", lambda step: store.upkeep.proposals(progress=step)
         )

@@ -14,16 +14,19 @@ from aimem.tui.widgets.bars import KeyBar, StatusLine
 from aimem.tui.widgets.keys import HELP
 
 T = TypeVar("T")
+_WIDTHS = [(0, "-narrow"), (100, "-wide"), (150, "-widest")]
 
 
 class Page(Question[T]):
     app: Host
-    HORIZONTAL_BREAKPOINTS = [(0, "-narrow"), (100, "-wide")]
+    HORIZONTAL_BREAKPOINTS = _WIDTHS
     HEADING: ClassVar[str] = ""  # Names its keys in help.
 
     def __init__(self) -> None:
         super().__init__()
         self.status = StatusLine()
+        # Textual would do this only after drawing the screen once without it.
+        self.add_class(*self._get_breakpoint_classes(self.app.size.width, _WIDTHS))
 
     @classmethod
     def declared_keys(cls) -> list[Binding]:

@@ -1,4 +1,4 @@
-"""Fixing stale memories, which is the same on every screen."""
+"""Fixing and confirming, which are the same on every screen."""
 
 from collections.abc import Sequence
 
@@ -20,4 +20,13 @@ async def fix_memories(app: Host, ids: Sequence[str]) -> list[Memory]:
         drawing = drawing_of_diff(plan.diff, [f"Not fixed: {reason}" for reason in left])
         if not await app.ask(Confirm(f"Fix {count_memories(len(plan.ids))}", drawing, "write")):
             return []
-    return await app.call(lambda: app.store.review.apply(plan))
+    return await rechecked(app, await app.call(lambda: app.store.review.apply(plan)))
+
+
+async def rechecked(app: Host, memories: Sequence[Memory]) -> list[Memory]:
+    """Verify what was just reworded or confirmed, so that the next key finds it settled."""
+    return await app.call(lambda: app.store.review.recheck(memory.id for memory in memories))
+
+
+async def confirm_memories(app: Host, ids: Sequence[str]) -> list[Memory]:
+    return await rechecked(app, await app.call(app.store.confirm, *ids))
