@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from aimem.store.agents import documents, entries
+from aimem.store.agents.diffs import unified
 from aimem.store.agents.identity import agent_folder
 from aimem.store.agents.registry import VENDORS
 from aimem.store.agents.vendor import Vendor
@@ -36,11 +37,8 @@ class FileChange(NamedTuple):
     @property
     def diff(self) -> str:
         """Without secrets, as the lines around ours may hold other servers' keys."""
-        from difflib import unified_diff
-
-        before, after = (redact(text or "").splitlines() for text in (self.before, self.after))
         old, new = (os.devnull if t is None else str(self.path) for t in (self.before, self.after))
-        return "\n".join(unified_diff(before, after, old, new, n=2, lineterm=""))
+        return redact(unified(self.before or "", self.after or "", old, new))
 
 
 def is_present(vendor: Vendor) -> bool:

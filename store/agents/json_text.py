@@ -8,8 +8,8 @@ from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 _STRING = r'"(?:[^"\\\n]|\\.)*+"?'
-_COMMENT = rf"{_STRING}|(//[^\n]*|/\*(?s:.*?)(?:\*/|\Z))"
-_TRAILING_COMMA = rf"{_STRING}|(,)(?=\s*+[\]}}])"
+_COMMENT = r"//[^\n]*|/\*(?s:.*?)(?:\*/|\Z)"
+_TRAILING_COMMA = r",(?=\s*+[\]}])"
 _skip_value = json.JSONDecoder().raw_decode
 
 Step = str | int
@@ -81,12 +81,19 @@ def remove(text: str, path: Sequence[Step]) -> str:
 
 
 def _blanked(pattern: str, text: str) -> str:
-    return re.sub(pattern, lambda m: re.sub(r"[^\n]", " ", m[0]) if m[1] else m[0], text)
+    """With spaces for whatever matches outside strings."""
+    return re.sub(
+        f"{_STRING}|({pattern})", lambda m: re.sub(r"[^\n]", " ", m[0]) if m[1] else m[0], text
+    )
 
 
 def _plain(text: str) -> str:
     """Strict JSON in which everything stands at the same offset."""
-    return _blanked(_TRAILING_COMMA, _blanked(_COMMENT, text))
+    try:
+        json.loads(text)  # Far quicker than blanking, and Claude Code's file can be megabytes.
+    except ValueError:
+        return _blanked(_TRAILING_COMMA, _blanked(_COMMENT, text))
+    return text
 
 
 def _container(text: str, path: Sequence[Step]) -> _Container:
@@ -117,8 +124,8 @@ def _next_token(plain: str, position: int) -> int:
 
 
 def _comma_after(text: str, member: _Member) -> int | None:
-    rest = _blanked(_COMMENT, text[member.end :]).lstrip()
-    return len(text) - len(rest) if rest.startswith(",") else None
+    found = re.compile(rf"(?:\s|{_COMMENT})*+,").match(text, member.end)
+    return found.end() - 1 if found else None
 
 
 def _indent_at(text: str, position: int) -> str:

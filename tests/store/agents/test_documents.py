@@ -1,5 +1,6 @@
 import json
 from contextlib import suppress
+from difflib import unified_diff
 from pathlib import Path
 
 import pytest
@@ -7,6 +8,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from aimem.store import InvalidInput
+from aimem.store.agents.diffs import unified
 from aimem.store.agents.documents import parse, rewrite
 
 JSON, TOML, YAML = Path("s.json"), Path("s.toml"), Path("s.yaml")
@@ -46,3 +48,12 @@ def test_any_text_is_either_parsed_or_refused_in_words(path, text):
 def test_hostile_repetition_is_refused(unit):
     with pytest.raises(InvalidInput, match="Cannot parse"):
         parse(JSON, "[" + unit * (2**16 // len(unit)))
+
+
+@given(st.integers(0, 12), st.integers(0, 3), st.integers(0, 3))
+def test_the_diff_of_a_stretch_is_the_diff_of_the_whole(at, removed, added):
+    old = [f"line {number}" for number in range(12)]
+    new = old[:at] + ["ours"] * added + old[at + removed :]
+
+    whole = unified_diff(old, new, "a", "b", n=2, lineterm="")
+    assert unified("\n".join(old), "\n".join(new), "a", "b") == "\n".join(whole)
