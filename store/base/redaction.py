@@ -8,6 +8,8 @@ import re
 from collections.abc import Iterator
 from functools import cache
 
+from aimem.store.base.text import head_and_tail, without_colours
+
 MARK = "[redacted]"
 
 Span = tuple[int, int]
@@ -85,6 +87,11 @@ def redact(text: str) -> str:
     kept_from = [0, *(end for _, end in spans)]
     kept_to = [*(start for start, _ in spans), len(text)]
     return MARK.join(text[start:end] for start, end in zip(kept_from, kept_to, strict=True))
+
+
+def redacted_excerpt(output: str, size: int) -> str:
+    """At most `size` bytes of captured text, redacted before a cut could halve a secret."""
+    return head_and_tail(redact(without_colours(head_and_tail(output, 4 * size))), size).strip()
 
 
 def secret_spans(text: str) -> list[Span]:

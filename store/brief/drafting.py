@@ -8,8 +8,8 @@ from aimem.store.agents.transcripts import newest_transcript
 from aimem.store.base.git import GitError
 from aimem.store.base.limits import KB
 from aimem.store.base.model import Memory
-from aimem.store.base.redaction import redact
-from aimem.store.base.text import head_and_tail, one_line, plural, without_colours
+from aimem.store.base.redaction import redact, redacted_excerpt
+from aimem.store.base.text import one_line, plural
 from aimem.store.base.times import WEEK
 from aimem.store.brief.changes import ask_changed
 from aimem.store.brief.handoff import DECISIONS, FAILURES, FILES, GOAL, NEXT_STEPS, SECTIONS, Line
@@ -120,9 +120,7 @@ def _still_failing(events: Iterable[SessionEvent]) -> list[SessionEvent]:
 
 
 def _quoted(section: str, text: str) -> Line:
-    # Redacted before it is cut, which could leave half a secret unrecognised.
-    kept = head_and_tail(redact(without_colours(text)), _QUOTED_SIZE)
-    return Line(section, kept.strip(), quoted=True)
+    return Line(section, redacted_excerpt(text, _QUOTED_SIZE), quoted=True)
 
 
 def _files(ctx: Context, edited: Iterable[str]) -> list[Line]:

@@ -24,9 +24,13 @@ def ranked(
     pool += _behind_a_flood(candidates, pool)
     overlapping = {m.id: m for m in candidates.about(changed_files(ctx, deadline))}
 
-    def rank(memory: Memory) -> tuple[bool, bool, bool, float, int]:
+    summaries = {m.id: m.updated_at for m in pool if m.kind == "summary" and m.session}
+    outdated = set(sorted(summaries, key=summaries.__getitem__)[:-1])
+
+    def rank(memory: Memory) -> tuple[bool, bool, bool, bool, float, int]:
         in_task = task is not None and memory.task == task
         return (
+            memory.id not in outdated,  # The last session's summary says where the work stands.
             in_task and memory.tier == "decision",
             in_task,
             memory.id in overlapping,

@@ -16,8 +16,7 @@ from aimem.store.agents.events import SessionEvent, states_a_goal, within
 from aimem.store.agents.hook_log import log_error
 from aimem.store.base.limits import KB
 from aimem.store.base.model import Actor
-from aimem.store.base.redaction import redact
-from aimem.store.base.text import head_and_tail, without_colours
+from aimem.store.base.redaction import redact, redacted_excerpt
 from aimem.store.base.times import WEEK
 from aimem.store.context import Context
 from aimem.store.sessions.own_words import without_briefs
@@ -75,17 +74,12 @@ def _worth_keeping(ctx: Context, event: SessionEvent) -> SessionEvent | None:
     if event.kind in ("start", "resume"):
         return None
     if event.kind == "failure":
-        text = _cleaned(event.text, _OUTPUT)
+        text = redacted_excerpt(event.text, _OUTPUT)
     else:
-        text = _cleaned(without_briefs(event.text), _PROSE)
+        text = redacted_excerpt(without_briefs(event.text), _PROSE)
     files = tuple(map(redact, within(ctx.root, event).files))
     needs = {"prompt": states_a_goal(text), "message": text, "edit": files}
     if not needs.get(event.kind, True):
         return None
-    command = _cleaned(event.command, _COMMAND)
+    command = redacted_excerpt(event.command, _COMMAND)
     return SessionEvent(event.kind, "", "", text, command, event.exit_code, files)
-
-
-def _cleaned(text: str, size: int) -> str:
-    """Redacted before the last cut, which could otherwise leave half a secret unrecognised."""
-    return head_and_tail(redact(without_colours(head_and_tail(text, 4 * size))), size).strip()

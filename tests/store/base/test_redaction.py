@@ -2,7 +2,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from aimem.store.base.redaction import MARK, redact, secret_spans
+from aimem.store.base.redaction import MARK, redact, redacted_excerpt, secret_spans
 
 # Made up, and put together here so that no scanner takes this file for a leak.
 NOISE = "q7Zr4Kx9Tb2Wm8Lc5Vd1Hs6Ng3Jf0PyAeUo4"
@@ -115,6 +115,11 @@ def test_redacting_twice_changes_nothing_more(pieces, gap):
 def test_hostile_repetition_keeps_what_follows_it_safe(unit):
     text = "token=" + unit * (64_000 // len(unit)) + f"\n@ ghp_{NOISE}"
     assert NOISE not in redact(text)
+
+
+def test_an_excerpt_holds_no_half_of_a_secret_that_was_coloured_or_lay_at_the_cut():
+    output = f"{'a' * 30} ghp_\x1b[1m{NOISE} {'b' * 100}"
+    assert redacted_excerpt(output, 100).startswith(f"{'a' * 30} {MARK} b")
 
 
 def test_a_secret_never_reaches_the_data_folder(store):

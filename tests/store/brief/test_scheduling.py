@@ -1,5 +1,6 @@
 from collections import Counter
 
+from aimem.store.agents.events import SessionEvent
 from aimem.store.brief.page import cost
 from tests.store.brief.filling import fill
 
@@ -90,6 +91,22 @@ def test_looking_at_the_brief_takes_no_turn_from_the_rotation(store, clock):
     looked_at = served(store, record_use=False)
     clock.advance("1d")
     assert served(store) == looked_at
+
+
+def test_only_the_last_sessions_summary_outranks_the_facts(store, clock):
+    fact = store.add("Prices are in cents")
+    store.tasks.start("vat")
+    for session in ("first", "second"):
+        clock.advance("10m")
+        sessions = store.acting_as("claude", session).sessions
+        sessions.capture(SessionEvent("message", text=f"The {session} part is done"))
+        sessions.capture(SessionEvent("end"))
+        sessions.flush()
+    fill(store, 40)
+    store.confirm(fact.id)
+    brief = store.briefs.compose(budget=BUDGET, limit=2)
+    assert "second part" in brief.memories[0].text
+    assert brief.memories[1].id == fact.id
 
 
 def test_open_failures_have_room_in_a_full_brief_but_cannot_take_it_all(store):
