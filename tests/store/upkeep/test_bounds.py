@@ -1,0 +1,120 @@
+import sqlite3
+from contextlib import closing
+
+from aimem.store import Store
+from aimem.store.base.model import Link
+from aimem.store.ledger.batch import open_batch
+from aimem.store.ledger.projection import outdated_ids
+from aimem.store.memories.adding import Draft, add_to
+from aimem.store.upkeep import usage
+
+
+def pass_days(store, clock, days):
+    for _ in range(days):
+        clock.advance("1d")
+        store.upkeep.run()
+
+
+def stored(store):
+    """The ids that still have events."""
+    return {id for (id,) in store._ctx.db.rows("SELECT subject FROM event")}
+
+
+def reopened(store, clock, settings):
+    store.home.settings.write_text(settings)
+    return Store.open(store.root, clock=clock)
+
+
+def test_past_the_count_an_agents_oldest_ephemera_go_first(store, clock):
+    with reopened(store, clock, "ephemera_max_count = 3") as bounded:
+        bounded.add("The user's", tier="ephemera")
+        bounded.add("Pinned", tier="ephemera", pinned=True)
+        for number in range(5):
+            bounded.acting_as("codex").add(f"Flood {number}", tier="ephemera")
+        assert bounded.upkeep.run().evicted == 3
+    assert {m.text for m in store.search()} == {"The user's", "Pinned", "Flood 3", "Flood 4"}
+
+
+def test_failures_keep_within_the_bytes_as_they_come(store, clock):
+    with reopened(store, clock, "ephemera_max_bytes = 2500") as bounded:
+        for letter in "abcde":
+            bounded.upkeep.add_failure(f"make {letter}", "é" * 500)
+    assert sorted(m.details["command"] for m in store.search()) == ["make d", "make e"]
+
+
+def test_a_waiting_handoff_and_what_it_quotes_are_not_evicted(store, clock):
+    quoted = store.add("The goal", tier="ephemera")
+    links = [Link("derived-from", quoted.id)]
+    with open_batch(store._ctx, "handoff") as batch:
+        add_to(batch, Draft("Carry on", tier="ephemera", kind="handoff", links=links))
+    store.add("Newer", tier="ephemera")
+    with reopened(store, clock, "ephemera_max_count = 1") as bounded:
+        assert bounded.upkeep.run().evicted == 0
+
+
+def test_spent_ephemera_are_deleted_chain_and_all_and_nothing_else_is(store, clock):
+    agent = store.acting_as("codex")
+    agent.add("Scratch", tier="ephemera")
+    agent.add("Scratch for all", tier="ephemera", is_global=True)
+    synced, cited = agent.add("Synced", tier="ephemera"), agent.add("Cited", tier="ephemera")
+    store._ctx.db.run("UPDATE event SET synced = 1 WHERE subject = ?", (synced.id,))
+    fact, pin = agent.add("A fact"), store.add("A pin", tier="ephemera", pinned=True)
+    agent.link(fact.id, "derived-from", cited.id)
+    expired = agent.expire(agent.add("An expired fact").id)[0]
+    pass_days(store, clock, 6)
+    assert stored(store) == {m.id for m in (synced, cited, fact, pin, expired)}
+    assert outdated_ids(store._ctx.db) == []
+
+
+def test_what_the_user_expired_can_be_restored_for_a_month(store, clock):
+    kept, lost = (store.acting_as("codex").add(text, tier="ephemera") for text in "ab")
+    store.expire(kept.id, lost.id)
+    pass_days(store, clock, 30)
+    assert store.restore(kept.id)[0].state == "active"
+    pass_days(store, clock, 5)
+    assert stored(store) == {kept.id}
+
+
+def test_a_clock_that_jumps_ahead_and_back_deletes_nothing_alive(store, clock):
+    store.upkeep.run()
+    note, today = store.acting_as("codex").add("Scratch", tier="ephemera"), clock.time
+    clock.advance("3000d")
+    for _ in range(3):
+        store.upkeep.run()
+    clock.time = today
+    store.upkeep.run()
+    assert store.get(note.id).state == "active"
+
+
+def test_old_batches_go_but_the_latest_can_always_be_undone(store, clock):
+    for number in range(120):
+        store.add(f"Fact {number}")
+    for _ in range(3):
+        clock.advance("40d")
+        store.upkeep.run()
+    assert store._ctx.db.value("SELECT count(*) FROM batch") == 100
+    assert store.history.undo()
+
+
+def test_a_slice_stops_at_its_deadline_and_the_next_goes_on(store, clock):
+    store.add("Scratch", tier="ephemera", task="idle")
+    clock.advance("13h")
+    assert not store.upkeep.run(0).finished
+    assert store.upkeep.run().hibernated == 1
+
+
+def test_upkeep_gives_way_to_another_writer(store, clock):
+    with (
+        Store.open(store.root, clock=clock, lock_wait=0.01) as hurried,
+        closing(sqlite3.connect(store.home.store)) as writer,
+    ):
+        writer.execute("BEGIN IMMEDIATE")
+        assert not hurried.upkeep.run().finished
+
+
+def test_being_served_is_noted_to_the_hour(store, clock):
+    first = clock.time
+    usage.record_served(store._ctx, ["a"])
+    clock.advance("5m")
+    usage.record_served(store._ctx, ["a", "b"])
+    assert usage.last_served(store._ctx, ["a", "b", "c"]) == {"a": first, "b": clock.time}
