@@ -34,7 +34,7 @@ def strong_matches(
     what the shorter of the two says.
     """
     text = head_and_tail(prompt, limits.QUERY.size).encode(errors="replace").decode()
-    ranking = Ranking(ctx, Query(text), forgiving=False)
+    ranking = Ranking(ctx, Query(text), literal=True)
     few = max(_ALWAYS_RARE, _RARE_SHARE * ranking.corpus.entries)
     rare = [len(term.forms[0].holders) <= few for term in ranking.terms if term.forms]
     where = filters.all_of(

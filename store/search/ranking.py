@@ -13,7 +13,7 @@ from aimem.store.search.corpus import corpus_of
 from aimem.store.search.excerpts import Highlighter
 from aimem.store.search.filters import Condition
 from aimem.store.search.query import Query
-from aimem.store.search.terms import phrase_term, read_terms
+from aimem.store.search.terms import literal_terms, phrase_term, read_terms
 from aimem.store.search.words import stems
 
 POOL = 24  # How many of the best estimates are scored in full, at the least.
@@ -48,13 +48,13 @@ class Ranking:
         *,
         semantic: bool = False,
         everywhere: bool = False,
-        forgiving: bool = True,
+        literal: bool = False,
     ) -> None:
         self._ctx, self._now = ctx, ctx.now()
         with ctx.db.reading():
             self.corpus = corpus = corpus_of(ctx, everywhere=everywhere)
             phrases = [phrase_term(corpus, phrase) for phrase in query.phrases if stems(phrase)]
-            self.terms = [*phrases, *read_terms(corpus, query.text, forgiving=forgiving)]
+            self.terms = phrases + (literal_terms if literal else read_terms)(corpus, query.text)
             unwanted = [form for text in query.excluded for form in phrase_term(corpus, text).forms]
         self.has_words = bool(self.terms or stems(query.text))
         self.excluded = {number for form in unwanted for number in form.holders}

@@ -36,33 +36,31 @@ class Term(NamedTuple):
     corrected: bool = False
 
 
-def read_terms(corpus: Corpus, text: str, *, forgiving: bool = True) -> list[Term]:
-    """A term for each word that says something. `forgiving` completes and corrects them."""
+def read_terms(corpus: Corpus, text: str) -> list[Term]:
+    """A term for each word of a query that says something, completed and corrected."""
     typed = [word for word in words(text) if word.parts]
     parts = [part for word in typed for part in word.parts]
-    telling = [part for part in parts if part not in STOP_WORDS]
-    last = parts[-1] if forgiving and parts and (len(parts[-1]) > 1 or len(parts) == 1) else None
-    if forgiving and not telling:
-        telling = parts
-    terms = {
-        stem(part): _term(corpus, part, complete=part == last or _is_lone_character(part))
-        for part in dict.fromkeys(telling)
-    }
-    if last and last not in telling:
-        terms[last] = _begun_as_a_stop_word(corpus, last)
-    wholes = {w.whole: _term(corpus, w.whole) for w in typed if w.whole and w.whole[1:]}
-    if forgiving:
-        spelled = {part for w in typed if w.whole and _is_known(w, wholes) for part in w.parts}
-        unknown = [key for key, term in terms.items() if not term.forms and term.typed in telling]
-        for key in unknown[:_MOST_CORRECTED_WORDS]:
-            if (word := terms[key].typed) not in spelled:
-                terms[key] = _corrected(corpus, word, complete=word == last, alone=len(terms) == 1)
-    if len(typed) == 1 and "_" in text and not is_unspaced(parts[0]):
-        terms = _all_required(terms, telling, wholes.values())
-    found = [*terms.values(), *(term for term in wholes.values() if term.forms)]
-    if len(found) > _MOST_TERMS:
-        found = sorted((t for t in found if t.forms), key=lambda t: -t.forms[0].weight)
-    return found[:_MOST_TERMS]
+    telling = _telling(parts) or list(dict.fromkeys(parts))
+    # One more letter after other words would match nearly everything.
+    last = parts[-1] if len(parts) == 1 or (parts and len(parts[-1]) > 1) else None
+    terms = [_term(corpus, part, complete=part == last) for part in telling]
+    known, wholes = _known_identifiers(corpus, typed)
+    unknown = [n for n, term in enumerate(terms) if not term.forms and term.typed not in known]
+    for n in unknown[:_MOST_CORRECTED_WORDS]:
+        terms[n] = _corrected(corpus, telling[n], complete=telling[n] == last, alone=not terms[1:])
+    if len(typed) == 1 and "_" in text and not wholes:
+        # Who seeks one unknown `snake_case` name does not want whatever has a part of it.
+        terms = [term._replace(required=True) for term in terms]
+    if last in STOP_WORDS and last not in telling:
+        terms.append(_begun_as_a_stop_word(corpus, last))
+    return _rarest([*terms, *wholes])
+
+
+def literal_terms(corpus: Corpus, text: str) -> list[Term]:
+    """The same for a text that was not written as a query, so nothing in it is guessed at."""
+    typed = words(text)
+    terms = [_term(corpus, part) for part in _telling([p for word in typed for p in word.parts])]
+    return _rarest([*terms, *_known_identifiers(corpus, typed)[1]])
 
 
 def phrase_term(corpus: Corpus, phrase: str) -> Term:
@@ -71,17 +69,26 @@ def phrase_term(corpus: Corpus, phrase: str) -> Term:
     return Term(f'"{phrase}"', _weighed(corpus, [form], 1), required=True)
 
 
-def _is_known(word: Word, wholes: dict[str, Term]) -> bool:
-    return word.whole in wholes and bool(wholes[word.whole].forms)
+def _telling(parts: list[str]) -> list[str]:
+    """One of each stem, leaving out the stop words."""
+    return list({stem(part): part for part in parts if part not in STOP_WORDS}.values())
 
 
-def _all_required(
-    terms: dict[str, Term], telling: list[str], wholes: Iterable[Term]
-) -> dict[str, Term]:
-    """Somebody who seeks one unknown `snake_case` name does not want whatever has a part of it."""
-    if any(whole.forms for whole in wholes):
+def _known_identifiers(corpus: Corpus, typed: list[Word]) -> tuple[set[str], list[Term]]:
+    """The parts of those that some memory has whole, and a term for each of the wholes."""
+    parts: set[str] = set()
+    wholes: dict[str, Term] = {}
+    for word in typed:
+        if word.whole and word.whole[1:] and (term := _term(corpus, word.whole)).forms:
+            parts.update(word.parts)
+            wholes[word.whole] = term
+    return parts, list(wholes.values())
+
+
+def _rarest(terms: list[Term]) -> list[Term]:
+    if len(terms) <= _MOST_TERMS:
         return terms
-    return {key: term._replace(required=term.typed in telling) for key, term in terms.items()}
+    return sorted((t for t in terms if t.forms), key=lambda t: -t.forms[0].weight)[:_MOST_TERMS]
 
 
 def _is_lone_character(part: str) -> bool:
@@ -90,7 +97,7 @@ def _is_lone_character(part: str) -> bool:
 
 def _term(corpus: Corpus, word: str, *, complete: bool = False) -> Term:
     forms = _weighed(corpus, [_form(corpus, stem(word), word)], 1)
-    if complete:
+    if complete or _is_lone_character(word):
         longer = [
             form for form in _completions(corpus, word) if form.stems != stem(word) or form.prefix
         ]

@@ -12,7 +12,7 @@ import traceback
 from importlib import import_module
 from pathlib import Path
 
-from tests.bench.frame import ROOT, Bench, Result, bench_environment, say
+from tests.bench.frame import ROOT, Bench, Result, enter, say
 from tests.bench.install import install
 
 
@@ -50,9 +50,7 @@ def run_in_fresh_install(args, scratch):
 
 
 def run_here(args, scratch):
-    environment = bench_environment(scratch)
-    os.environ.clear()
-    os.environ.update(environment)
+    enter(scratch)
     bench, results, failed = Bench(scratch, args.sizes, args.notes), [], False
     for name, measure in benchmarks().items():
         if args.only and name not in args.only:

@@ -101,6 +101,13 @@ def bench_environment(scratch):
     return clean_environment(scratch) | NETWORK_VARIABLES | {"HF_HOME": models}
 
 
+def enter(scratch):
+    """Make that environment this process's own."""
+    environment = bench_environment(scratch)
+    os.environ.clear()
+    os.environ.update(environment)
+
+
 def say(text):
     print(text, file=sys.stderr, flush=True)
 

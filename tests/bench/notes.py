@@ -13,10 +13,14 @@ _VERBS = ("Use", "Run", "Keep", "Prefer", "Check", "Move", "Build", "Cache", "Re
 _JOINTS = ("the", "a", "in", "for", "with", "before", "to", "of")
 
 
+def lines_of(path):
+    with (gzip.open if path.suffix == ".gz" else open)(path, "rt", encoding="utf-8") as lines:
+        yield from filter(str.strip, lines)
+
+
 @cache
 def read(path, size):
-    with (gzip.open if path.suffix == ".gz" else open)(path, "rt", encoding="utf-8") as lines:
-        notes = [json.loads(line) for line in islice(filter(str.strip, lines), size)]
+    notes = [json.loads(line) for line in islice(lines_of(path), size)]
     if len(notes) < size:
         raise SystemExit(f"{path} has {len(notes):,} notes, not {size:,}. Choose other --sizes.")
     return notes

@@ -73,7 +73,7 @@ def test_other_workspaces_stay_out_and_global_memories_come_in(store, found, tmp
         other.add("Deploy on weekdays", is_global=True)
     store.add("Deploy with help")
     assert sorted(found("deploy")) == ["Deploy on weekdays", "Deploy with help"]
-    assert found("helm") == ["Deploy with help"]
+    assert found("helm") == ["Deploy with help"]  # Unknown here, so it is taken for a typo.
 
 
 @pytest.fixture

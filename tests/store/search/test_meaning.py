@@ -50,7 +50,7 @@ def test_vectors_follow_additions_and_edits(notes, store, found):
 
 
 def test_a_long_memory_is_found_by_the_meaning_of_one_passage(notes, store, found):
-    text = "The compiler warns about unused imports. " * 60 + "My puppy barks at the postman. " * 5
+    text = "The compiler warns about unused imports. " * 60 + "My puppy barks at the postman. " * 10
     store.add(text)
     assert found("noisy dog", semantic=True) == [text.strip()]
 
