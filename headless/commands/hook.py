@@ -15,8 +15,8 @@ from aimem.store.base.home import Home
 
 # Seconds from the start, which leave room for Python's own within the promised two.
 _LOCK_WAIT = 0.3
-_WRITE_UNTIL = 0.8
-_VERIFY_UNTIL = 1.2
+_WRITE_UNTIL = 0.7  # Where there is still a brief or a search to make.
+_WORK_UNTIL = 1.3
 _GIVE_UP = 1.6
 
 
@@ -79,9 +79,10 @@ class _Run:
             self.stage = "writing captures"
             for event in events:
                 store.sessions.capture(event)
-            store.sessions.flush(self._started + _WRITE_UNTIL)
+            reads = events[0].kind in ("start", "resume", "prompt")
+            store.sessions.flush(self._started + (_WRITE_UNTIL if reads else _WORK_UNTIL))
             self.stage = "reading and checking memories"
-            texts = [store.sessions.context_for(e, self._started + _VERIFY_UNTIL) for e in events]
+            texts = [store.sessions.context_for(e, self._started + _WORK_UNTIL) for e in events]
             self.reply = vendor.reply(payload, "\n".join(filter(None, texts)))
 
 

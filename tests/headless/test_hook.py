@@ -36,7 +36,7 @@ def kinds(store):
 
 @pytest.fixture
 def hook(aimem, repo, monkeypatch):
-    for deadline in ("_WRITE_UNTIL", "_VERIFY_UNTIL", "_GIVE_UP"):  # However busy the machine.
+    for deadline in ("_WRITE_UNTIL", "_WORK_UNTIL", "_GIVE_UP"):  # However busy the machine.
         monkeypatch.setattr(hook_command, deadline, 60)
 
     def run(name, **fields):
