@@ -24,7 +24,7 @@ _NOISE = (
     r"|(?:failed|error) \S+\.py\b"
     r"|during handling|the above exception|importerror while |for more information"
     r"|found \d+ error|\d+ (?:errors?|failed)\b|node\.js v)"
-    r"|: (?:warning|note): |\w*warning: |\*\*\* \[.*\] error \d|ld returned \d"
+    r"|\busage: |: (?:warning|note): |\w*warning: |\*\*\* \[.*\] error \d|ld returned \d"
     r"|a complete log of|could not compile|aborting due to|failed to push some refs"
     r"|subprocess-exited-with-error|did not run successfully|command failed|lifecycle script"
     r"|exit(?:ed with)? (?:code|status):? \d+\.?$|compilation terminated"

@@ -6,8 +6,8 @@ from typing import NamedTuple
 from aimem.store.base.errors import InvalidInput
 from aimem.store.base.limits import KB
 from aimem.store.base.model import Memory
-from aimem.store.base.redaction import redact
-from aimem.store.base.text import head_and_tail, one_line, without_colours
+from aimem.store.base.redaction import redact, redacted_excerpt
+from aimem.store.base.text import head_and_tail, one_line
 from aimem.store.context import Context
 from aimem.store.ledger.batch import Change, open_batch
 from aimem.store.memories import permissions
@@ -27,16 +27,14 @@ class Failure(NamedTuple):
     lesson: Memory | None
 
 
-def _cleaned(text: str, size: int) -> str:
-    """Redacted before the last cut, which could otherwise leave half a secret unrecognised."""
-    return head_and_tail(redact(without_colours(head_and_tail(text, 2 * size))), size).strip()
-
-
 def lesson_for(
     ctx: Context, command: str, output: str, exit_code: int | None = None
 ) -> Memory | None:
     """What is already known of this failure. Writes nothing."""
-    command, output = _cleaned(command, _COMMAND_KEPT), _cleaned(output, _OUTPUT_READ)
+    command, output = (
+        redacted_excerpt(command, _COMMAND_KEPT),
+        redacted_excerpt(output, _OUTPUT_READ),
+    )
     signature = causes.find_cause(command, output, exit_code).signature
     return lessons.known_lesson(ctx, signature) if signature else None
 
@@ -75,7 +73,10 @@ def add_failure(
 
 
 def _episode(command: str, output: str, exit_code: int | None, **marks: bool) -> Draft:
-    command, output = _cleaned(command, _COMMAND_KEPT), _cleaned(output, _OUTPUT_READ)
+    command, output = (
+        redacted_excerpt(command, _COMMAND_KEPT),
+        redacted_excerpt(output, _OUTPUT_READ),
+    )
     cause = causes.find_cause(command, output, exit_code)
     details = {
         "command": command,
@@ -113,7 +114,7 @@ def record_success(ctx: Context, command: str) -> None:
     waiting = _waiting_here(ctx)
     if not waiting:
         return
-    command = _cleaned(command, _COMMAND_KEPT)
+    command = redacted_excerpt(command, _COMMAND_KEPT)
     fixed = [e for e in waiting if shell.redoes(command, str(e.details.get("command")))]
     if fixed:
         _close(ctx, fixed, command)

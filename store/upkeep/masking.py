@@ -3,11 +3,12 @@
 import re
 
 _FILE = r"(?:[A-Za-z]:)?[^\s:()]+"
-# What tools put before a message: a log's time, their own name, and the file and line.
+# What tools put before a message: a log's time, progress, their own name, and the file and line.
 _PLACE = (
     r"^(?:\[?(?:\d{4}-\d\d-\d\d[T ])?\d\d:\d\d:\d\d[\d.,:+Z-]*\]? +"
     r"|(?:\S*/)?(?:ba|z|da)?sh: (?:line \d+: |\d+: )?"
     r"|\S+: (?:line )?\d+: "
+    r"|\w+ ?\.\.\. +"
     r"|\S*/(?=[\w.+-]+: )"
     r"|g?make(?:\[\d+\])?: "
     rf"|{_FILE}(?:(?::\d+){{1,2}}(?::| -)|\(\d+,\d+\):|:\(\.\w[^\s)]*\):) "
@@ -15,6 +16,11 @@ _PLACE = (
 )
 # A name such as `@scope/pkg` or `sys/x.h` is the very thing that is missing, not where it is.
 _MISSING_NAME = r"(?:module|package|resolve|fatal error:) ['\"]?(?![/\\]|[A-Za-z]:)$"
+_ABSENCE = r"no such|not found|not exist|cannot find|no rule|missing|no module|resolve|cannot open"
+_FILE_NAME = (
+    r"[\w.-]+\.(?:py|[cm]?[jt]sx?|[ch](?:pp)?|cc|go|rs|rb|java|kt|php|sh|o|sql|css|html|md|txt"
+    r"|csv|log|json|ya?ml|toml|xml|db|zip|gz)\W?"
+)
 _STATUS = r"(?:http\S*|status(?: code)?|error|code|returned):? $"
 _WORD = r"[^\s'\"`‘’“”()\[\]<>,;=]+"
 _DATE = (
@@ -38,6 +44,11 @@ def masked(line: str) -> str:
     line = re.sub(_DATE, "0", line).lower()
     line = re.sub(r"(?<=['\"])(?:/|[a-z]:\\)[^'\"]*(?=['\"])", "/", line)  # It may hold spaces.
     line = re.sub(r"[;.]? \(?did you mean.*| imported from .*| \(from versions.*", "", line)
+    line = re.sub(r"(?<=current branch )\S+", "/", line)
+    if not re.search(_ABSENCE, line):  # Then a file's name is only where it happened.
+        line = re.sub(
+            _WORD, lambda word: "/" if re.fullmatch(_FILE_NAME, word[0]) else word[0], line
+        )
     line = re.sub(_WORD, lambda word: _mask(word[0], line[: word.start()][-20:]), line)
     return re.sub(r"['\"`‘’“”]", "", line).rstrip(".")
 

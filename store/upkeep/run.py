@@ -36,8 +36,8 @@ def run_upkeep(ctx: Context, deadline: float | None = None) -> Report:
         return Report(finished=False)
     done: Counter[str] = Counter()
     try:
-        for name, count in _steps(ctx):
-            done[name] += count
+        for counts in _steps(ctx):
+            done += Counter(counts)
             if deadline is not None and time.monotonic() >= deadline:
                 return Report(**done, finished=False)
     except StoreBusy:
@@ -52,19 +52,24 @@ def close_session(ctx: Context) -> None:
         lessons.learn(ctx, signature)
 
 
-def _steps(ctx: Context) -> Iterator[tuple[str, int]]:
-    yield "woken", hibernation.wake_current(ctx)  # First, as the brief that follows needs it.
-    _apply(ctx, rivalry.settlements)
-    yield "summarised", _apply(ctx, summaries.dead_closings)["summarise"]
-    yield "hibernated", _apply(ctx, hibernation.hibernations)["hibernate"]
-    for signature in lessons.unlearned_signatures(ctx):
-        yield "learned", lessons.learn(ctx, signature)
-    yield "compacted", _apply(ctx, summaries.compactions)["compact"]
-    yield "faded", _apply(ctx, lessons.fading)["fade"]
+def _steps(ctx: Context) -> Iterator[dict[str, int]]:
+    # One step, however short the slice: a brief needs its task awake, the store must shrink, and
+    # an idle task's lapsed ephemera must be asleep before anything is deleted.
+    yield {
+        "woken": hibernation.wake_current(ctx),
+        "summarised": _apply(ctx, summaries.dead_closings)["summarise"],
+        "hibernated": _apply(ctx, hibernation.hibernations)["hibernate"],
+        "deleted": bounds.sweep(ctx) or 0,
+    }
     while evicted := _apply(ctx, lambda ctx: bounds.evictions(ctx)[-_EVICTED_AT_ONCE:])["evict"]:
-        yield "evicted", evicted
+        yield {"evicted": evicted}
+    _apply(ctx, rivalry.settlements)
+    for signature in lessons.unlearned_signatures(ctx):
+        yield {"learned": lessons.learn(ctx, signature)}
+    yield {"compacted": _apply(ctx, summaries.compactions)["compact"]}
+    yield {"faded": _apply(ctx, lessons.fading)["fade"]}
     while (deleted := bounds.sweep(ctx)) is not None:
-        yield "deleted", deleted
+        yield {"deleted": deleted}
     trail.forget_abandoned(ctx, episodes.awaiting_success(ctx))
 
 

@@ -102,8 +102,8 @@ DEVELOPMENT = (
     _make("make no protocx", "build:\n\tprotocx $NAME.proto"),
 )
 
-# Written after the rules, and scored before anybody read their output.
-HELD_OUT = (
+# The rules were then mended where these showed them wrong.
+TUNING = (
     _pytest("no name in json", "from json import parse"),
     _pytest("no name in os", "from os import parse"),
     _pytest("python syntax", "def test_$NAME(:\n    pass"),
@@ -150,6 +150,34 @@ HELD_OUT = (
     Cause("make no makefile", "make"),
     _make("make not executable", "build:\n\ttouch $NAME.sh && ./$NAME.sh"),
     _make("make guard", "$(error DEPLOY_ENV is not set)"),
+)
+
+# No rule was written or changed with their output in view. Keep it so, or move them above.
+HELD_OUT = (
+    _in_test("zero division", "$N / 0"),
+    _in_test("bad number", "int('$NAME')"),
+    _in_test("missing argument", "json.dumps()"),
+    _in_test("no program", "import subprocess; subprocess.run(['ffmpegx', '$NAME.mp4'])"),
+    Cause("pip bad requirement", _PIP + "'flask=1.$N'"),
+    Cause("pip bad option", _PIP + "--dev $NAME"),
+    _npm("npm no command", "biuld"),
+    _npm("npm bad version", "version next"),
+    _node("node not a function", "[$N].flatten()"),
+    _node("node not defined", "window.alert($N)"),
+    _node("node bad url", "new URL('$NAME')"),
+    _node("node no export", "import { fetchAll } from 'node:fs'", "mjs"),
+    _gcc("gcc no type", "size_x $NAME;"),
+    _gcc("gcc few arguments", "int f(int a); int main(void) { return f() + $N; }"),
+    _gcc("ld no main", "int $NAME(void) { return $N; }"),
+    Cause("gcc bad option", _GCC + " -std=c$N9", {"src/$NAME.c": ""}),
+    _git("git no remote", "fetch upstream"),
+    _git("git branch exists", "switch -c main"),
+    _git("git no file", "add src/$NAME.py"),
+    _git("git ignored", "add $NAME.log", "echo '*.log' > .gitignore && touch $NAME.log"),
+    _git("git nothing staged", "commit -m $NAME", "touch $NAME.py"),
+    _git("git no stash", "stash pop"),
+    _make("make no endif", "ifdef CI\nbuild:"),
+    _make("make no folder", "build:\n\tcp Makefile out/$NAME/copy"),
 )
 
 

@@ -3,7 +3,7 @@ from contextlib import closing
 
 from aimem.store import Store
 from aimem.store.base.model import Link
-from aimem.store.ledger.batch import open_batch
+from aimem.store.ledger.batch import Batch, open_batch
 from aimem.store.ledger.projection import outdated_ids
 from aimem.store.memories.adding import Draft, add_to
 from aimem.store.upkeep import usage
@@ -87,8 +87,9 @@ def test_a_clock_that_jumps_ahead_and_back_deletes_nothing_alive(store, clock):
 
 
 def test_old_batches_go_but_the_latest_can_always_be_undone(store, clock):
-    for number in range(120):
-        store.add(f"Fact {number}")
+    with store._ctx.db.writing():
+        for number in range(120):
+            add_to(Batch(store._ctx, "import", "import"), Draft(f"Fact {number}"))
     for _ in range(3):
         clock.advance("40d")
         store.upkeep.run()
@@ -97,10 +98,19 @@ def test_old_batches_go_but_the_latest_can_always_be_undone(store, clock):
 
 
 def test_a_slice_stops_at_its_deadline_and_the_next_goes_on(store, clock):
-    store.add("Scratch", tier="ephemera", task="idle")
-    clock.advance("13h")
+    for _ in range(2):
+        store.upkeep.add_failure("make", "error: the disk is full")
+    clock.advance("400d")
     assert not store.upkeep.run(0).finished
-    assert store.upkeep.run().hibernated == 1
+    assert store.upkeep.run().faded == 1
+
+
+def test_even_the_shortest_slices_delete_what_is_spent(store, clock):
+    store.acting_as("codex").add("Scratch", tier="ephemera")
+    for _ in range(2):
+        clock.advance("3d")
+        store.upkeep.run(0)
+    assert stored(store) == set()
 
 
 def test_upkeep_gives_way_to_another_writer(store, clock):

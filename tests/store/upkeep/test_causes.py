@@ -20,6 +20,11 @@ def signature(output, command="make build"):
         ("error: expired on Mon Mar 9 2031", "error: expired on Tue Apr 22 2030"),
         ("\x1b[31merror:\x1b[0m disk is full", "error: disk is full"),
         ("a.c:3:1: error: ‘n’ undeclared here", "lib/b.c:70:12: error: 'n' undeclared here"),
+        ("CONFLICT (content): conflict in a.py", "CONFLICT (content): conflict in lib/b.py"),
+        (
+            "fatal: The current branch a has no upstream",
+            "fatal: The current branch b has no upstream",
+        ),
         ("fatal: bad object 3f2a1c9d", "fatal: bad object 77be0a12"),
         ("bash: line 1: jq: command not found", "/bin/bash: jq: command not found"),
     ],
@@ -34,6 +39,8 @@ def test_paths_numbers_times_and_colours_make_no_difference(one, other):
         ("ImportError: No module named 'psycopg2'", "ImportError: No module named 'psycopg'"),
         ("Error: Cannot find module '@a/log'", "Error: Cannot find module '@a/db'"),
         ("a.c:1:1: fatal error: x/a.h: No such file", "a.c:1:1: fatal error: y/b.h: No such file"),
+        ("a.c:1:1: fatal error: a.h: No such file", "a.c:1:1: fatal error: b.h: No such file"),
+        ("usage: t [-h]\nt: error: unknown flag --cov", "usage: t [-h]\nt: error: unknown flag -n"),
         ("curl: URL returned error: 404", "curl: URL returned error: 500"),
         ("a.ts(1,2): error TS2304: bad name", "a.ts(1,2): error TS2551: bad name"),
         ("fatal: cannot reach https://a.test/x", "fatal: cannot reach https://b.test/x"),
@@ -122,7 +129,9 @@ def test_any_command_and_output_has_a_cause_on_one_line(command, output):
     assert "\n" not in find_cause(command, output).line
 
 
-@pytest.mark.parametrize("unit", ["a", "a.", "a:", "/", "1", "'", " ", "error: ", "sudo ", "sh -c "])
+@pytest.mark.parametrize(
+    "unit", ["a", "a.", "a:", "/", "1", "'", " ", "error: ", "sudo ", "sh -c "]
+)
 def test_hostile_repetition_is_read_to_the_end(unit):
     line = unit * (64_000 // len(unit))
     assert find_cause(line, "\n".join([line[:400]] * 160)).signature
