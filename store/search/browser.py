@@ -1,14 +1,15 @@
 """Long lists of memories, a page at a time, with their counts and neighbours."""
 
 import json
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
-from functools import cached_property, lru_cache
+from functools import cached_property, lru_cache, partial
 from typing import Literal, get_args
 
 from aimem.store.base.errors import UnknownMemory
 from aimem.store.base.model import STALE, STATUSES, Check, Status, parse_choice
 from aimem.store.context import Context, Part
+from aimem.store.db.connection import Database
 from aimem.store.db.meta import revision
 from aimem.store.search import filters, graph
 from aimem.store.search.filters import Condition
@@ -59,14 +60,15 @@ class Browser(Part):
         where = _condition(ctx, parsed, view, statuses, everywhere)
         if order == "relevance" and not ranking.has_words:
             order = _WITHOUT_WORDS.get(view.kind, order)
-        members = ctx.keep(_Selections).get(revision(ctx.db), where, _ORDERS[order])
-        numbers = members.ordered
+        selection = ctx.keep(_selections)(revision(ctx.db), where)
         if ranking.has_words and order == "relevance":
-            numbers = _by_relevance(ranking, members.unordered, statuses)
-        elif ranking.has_words:
-            numbers = list(filter(ranking.estimates.__contains__, numbers))
-        elif ranking.excluded:
-            numbers = [number for number in numbers if number not in ranking.excluded]
+            numbers = _by_relevance(ranking, selection.members, statuses)
+        else:
+            numbers = selection.ordered(_ORDERS[order])
+            if ranking.has_words:
+                numbers = list(filter(ranking.estimates.__contains__, numbers))
+            elif ranking.excluded:
+                numbers = [number for number in numbers if number not in ranking.excluded]
         if order == "status":
             numbers = _worst_first(ctx, numbers, statuses)
         corrections = {t.typed: t.forms[0].shown for t in ranking.terms if t.corrected and t.forms}
@@ -88,25 +90,31 @@ class Browser(Part):
 
 
 class _Selection:
-    def __init__(self, ordered: list[int]) -> None:
-        self.ordered = ordered
+    """The rows that meet a condition, at one revision."""
+
+    def __init__(self, db: Database, _revision: int, where: Condition) -> None:
+        self._db, self._where = db, where
+        self._ordered: dict[str, list[int]] = {}
+
+    def ordered(self, order: str) -> list[int]:
+        if order not in self._ordered:
+            self._ordered[order] = self._read(f"ORDER BY {order}")
+        return self._ordered[order]
 
     @cached_property
-    def unordered(self) -> frozenset[int]:
-        return frozenset(self.ordered)
+    def members(self) -> frozenset[int]:
+        return frozenset(next(iter(self._ordered.values()), None) or self._read(""))
+
+    def _read(self, order: str) -> list[int]:
+        rows = f"SELECT m.number FROM memory AS m WHERE {self._where.sql} {order}"
+        sql = f"SELECT json_group_array(number) FROM ({rows})"
+        numbers: list[int] = json.loads(self._db.value(sql, self._where.params))
+        return numbers
 
 
-class _Selections:
-    """The rows of the latest views, so that a keystroke need only read the index."""
-
-    def __init__(self, ctx: Context) -> None:
-        self._db = ctx.db
-        self.get = lru_cache(maxsize=3)(self._select)
-
-    def _select(self, _revision: int, where: Condition, order: str) -> _Selection:
-        rows = f"SELECT m.number FROM memory AS m WHERE {where.sql} ORDER BY {order}"
-        numbers = self._db.value(f"SELECT json_group_array(number) FROM ({rows})", where.params)
-        return _Selection(json.loads(numbers))
+def _selections(ctx: Context) -> Callable[[int, Condition], _Selection]:
+    """Keeps the latest few, so that a keystroke need only read the index."""
+    return lru_cache(maxsize=3)(partial(_Selection, ctx.db))
 
 
 def _condition(
@@ -117,16 +125,15 @@ def _condition(
     now = ctx.db.value(expiries, (ctx.now(),))
     now = -1 if now is None else now
     conditions = [
-        Condition(_EVERYWHERE, (ctx.checkout.number, ctx.workspace))
-        if everywhere
-        else Condition(ctx.visible),
         view_condition(view, now, statuses, any_state=query.names_a_state),
         *filters.conditions_of(ctx, query, now),
     ]
     if query.stale is not None:
         stale = filters.with_ids(id for id, status in statuses.items() if status in STALE)
         conditions.append(stale if query.stale else filters.negation(stale))
-    return filters.all_of(conditions)
+    if everywhere:
+        conditions.append(Condition(_EVERYWHERE, (ctx.checkout.number, ctx.workspace)))
+    return filters.all_of(conditions) if everywhere else filters.visible_and(ctx, conditions)
 
 
 def _by_relevance(

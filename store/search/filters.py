@@ -2,7 +2,7 @@
 
 import json
 import os
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -14,7 +14,8 @@ from aimem.store.search.tags import path_key, topic_key
 from aimem.store.search.words import stems
 from aimem.store.verify import verdicts
 
-_TAGGED = "m.number IN (SELECT number FROM search_tag WHERE {})"
+_BY_TAG = "m.number IN (SELECT number FROM search_tag"
+_TAGGED = _BY_TAG + " WHERE {})"
 # A path matches at any depth, so `auth.py` and `src` both find `src/auth.py`.
 _HOLDS_PATH = "instr('/' || {} || '/', '/' || ? || '/')"
 
@@ -28,6 +29,15 @@ def all_of(conditions: Iterable[Condition], joint: str = "AND") -> Condition:
     listed = list(conditions)
     sql = f" {joint} ".join(f"({condition.sql})" for condition in listed)
     return Condition(sql, tuple(param for condition in listed for param in condition.params))
+
+
+def visible_and(ctx: Context, conditions: Sequence[Condition]) -> Condition:
+    """What the checkout sees of the rows that meet all the conditions."""
+    visible = ctx.visible
+    if any(_BY_TAG in condition.sql for condition in conditions):
+        # Left alone, SQLite would walk the whole workspace and not the few rows with the tag.
+        visible = visible.replace("m.workspace IN", "+m.workspace IN")
+    return all_of([Condition(visible), *conditions])
 
 
 def negation(condition: Condition) -> Condition:
@@ -103,12 +113,11 @@ def _about_file(ctx: Context, given: str) -> Condition:
     path = path_key(_within_checkout(ctx, given))
     # A memory may know `src/auth.py` as just `auth.py`.
     named = f"kind = 'file' AND ({_HOLDS_PATH.format('name')} OR name = ?)"
-    conditions = [
-        Condition(_TAGGED.format(named), (path, path.rpartition("/")[2])),
-        Condition(_HOLDS_PATH.format("lower(m.source_path)"), (path,)),
-        with_ids(_moved_to(ctx, path)),
-    ]
-    return all_of(conditions, "OR")
+    inside = f"source_path IS NOT NULL AND {_HOLDS_PATH.format('lower(source_path)')}"
+    moved = "id IN (SELECT value FROM json_each(?))"
+    rows = " UNION ALL SELECT number FROM memory WHERE ".join([named, inside, moved])
+    params = (path, path.rpartition("/")[2], path, json.dumps(_moved_to(ctx, path)))
+    return Condition(_TAGGED.format(rows), params)
 
 
 def _within_checkout(ctx: Context, given: str) -> str:

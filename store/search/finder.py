@@ -27,11 +27,12 @@ def find(
     semantic: bool = False,
     explain: bool = False,
     deadline: float | None = None,
+    withheld: list[Memory] | None = None,
 ) -> list[Memory]:
-    """The best matches, verified. A limit of 0 is none."""
+    """The best matches, verified. A limit of 0 is none. What is withheld is added to `withheld`."""
     now, limit = ctx.now(), min(limit or _NO_LIMIT, _NO_LIMIT)
     parsed = parse(query, now)
-    conditions = [Condition(ctx.visible), *filters.conditions_of(ctx, parsed, now)]
+    conditions = filters.conditions_of(ctx, parsed, now)
     for key, value in (("topic", topic), ("tier", tier)):
         if value:
             conditions.append(filters.condition_of(ctx, Filter(key, value), now))
@@ -42,10 +43,14 @@ def find(
     def wanted(memory: Memory) -> bool:
         if stale is not None:
             return memory.check.stale == stale
-        return everything or not is_withheld(memory)
+        if everything or not is_withheld(memory):
+            return True
+        if withheld is not None:
+            withheld.append(memory)
+        return False
 
     ranking = Ranking(ctx, parsed, semantic=semantic)
-    where, size = filters.all_of(conditions), max(POOL, 2 * limit)
+    where, size = filters.visible_and(ctx, conditions), max(POOL, 2 * limit)
     pools = ranking.pools(where, size) if ranking.has_words else _newest(ctx, ranking, where, size)
     return [
         ranking.mark(memory, hit, explain=explain)

@@ -5,16 +5,20 @@ from typing import Literal, NamedTuple
 
 from aimem.store.base.model import TIERS, Status
 from aimem.store.context import Context
+from aimem.store.db.rows import ROW_BITS
 from aimem.store.search import filters
 from aimem.store.search.filters import Condition
 
+Kind = Literal["all", "review", "pinned", "tier", "inactive", "source", "topic", "task"]
+
+_NAMED_BY: dict[Kind, str] = {"source": "source_path", "task": "task"}
 _NEEDS_A_LOOK: tuple[Status, ...] = ("elsewhere", "changed", "moved", "gone")
 WAITING = Condition("m.state = 'held' OR m.pending IS NOT NULL OR m.conflicted")
 _MOST_TOPICS = 20
 
 
 class View(NamedTuple):
-    kind: Literal["all", "review", "pinned", "tier", "inactive", "source", "topic", "task"] = "all"
+    kind: Kind = "all"
     name: str = ""  # Which tier, source, topic or task.
 
 
@@ -43,31 +47,34 @@ def view_condition(
 
 
 def count_views(ctx: Context, now: int, statuses: Mapping[str, Status]) -> dict[View, int]:
-    review, active = view_condition(View("review"), now, statuses), filters.active(now)
     fixed = [View("all"), View("review"), View("pinned"), *(View("tier", t) for t in TIERS)]
-    counts = dict.fromkeys([*fixed, View("inactive")], 0)
-    named: dict[View, int] = {}
-    for is_active, in_review, pinned, tier, source, task, count in ctx.db.rows(
-        f"SELECT {active.sql}, {review.sql}, m.pinned, m.tier, m.source_path, m.task, count(*) "
-        f"FROM memory AS m WHERE {ctx.visible} GROUP BY 1, 2, 3, 4, 5, 6",
-        (*active.params, *review.params),
-    ):
-        counts[View("all" if is_active else "inactive")] += count
-        counts[View("review")] += count * in_review
-        if is_active:
-            counts[View("pinned")] += count * pinned
-            counts[View("tier", tier)] += count
-            for view in (View("source", source), View("task", task)):
-                if view.name:
-                    named[view] = named.get(view, 0) + count
-    return counts | dict(sorted(named.items())) | _largest_topics(ctx, active)
+    views = {view: view_condition(view, now, statuses) for view in (*fixed, View("inactive"))}
+    [totals] = ctx.db.rows(
+        f"SELECT {', '.join(f'count(*) FILTER (WHERE {c.sql})' for c in views.values())} "
+        f"FROM memory AS m WHERE {ctx.visible}",
+        [param for condition in views.values() for param in condition.params],
+    )
+    counts, active = dict(zip(views, totals, strict=True)), filters.active(now)
+    for kind, column in _NAMED_BY.items():
+        rows = ctx.db.rows(
+            f"SELECT m.{column}, count(*) FROM memory AS m WHERE m.{column} IS NOT NULL "
+            f"AND {ctx.visible} AND {active.sql} GROUP BY 1 ORDER BY 1",
+            active.params,
+        )
+        counts |= {View(kind, name): count for name, count in rows}
+    return counts | _largest_topics(ctx, active)
 
 
 def _largest_topics(ctx: Context, active: Condition) -> dict[View, int]:
+    """Tags alone say which topics may be large; only those are counted against the memories."""
+    likely = (
+        f"SELECT name FROM search_tag WHERE kind = 'topic' AND number >> {ROW_BITS} IN (0, ?) "
+        f"GROUP BY name ORDER BY count(*) DESC, name LIMIT {10 * _MOST_TOPICS}"
+    )
     rows = ctx.db.rows(
         "SELECT t.name, count(*) FROM search_tag AS t CROSS JOIN memory AS m USING (number) "
-        f"WHERE t.kind = 'topic' AND {ctx.visible} AND {active.sql} "
-        "GROUP BY t.name ORDER BY 2 DESC, 1 LIMIT ?",
-        (*active.params, _MOST_TOPICS),
+        f"WHERE t.kind = 'topic' AND t.name IN ({likely}) AND {ctx.visible} AND {active.sql} "
+        f"GROUP BY t.name ORDER BY 2 DESC, 1 LIMIT {_MOST_TOPICS}",
+        (ctx.checkout.workspace.number, *active.params),
     )
     return {View("topic", name): count for name, count in rows}

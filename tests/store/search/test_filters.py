@@ -1,6 +1,7 @@
 import pytest
 
 from aimem.store import Store
+from aimem.store.search.finder import find
 from tests.support import Repo
 
 
@@ -107,5 +108,8 @@ def test_withheld_memories_are_left_out_without_shortening_the_list(store, repo,
     store.add(kept)
     repo.commit({"src/cache.py": None})
     assert found("cache", limit=1) == found("cache !is:stale") == [kept]
+    withheld = []
+    find(store._ctx, "cache", withheld=withheld)
+    assert len(withheld) == 30
     assert len(found("cache is:stale", limit=0)) == 30
     assert len(found("cache", everything=True, limit=0)) == 31
