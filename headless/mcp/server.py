@@ -2,6 +2,8 @@
 
 import asyncio
 import logging
+import os
+import signal
 from importlib.metadata import version
 from typing import Any
 
@@ -54,8 +56,16 @@ def build_server(service: Service) -> Server[Any]:
 def serve(service: Service) -> None:
     """Answer on standard input and output until the client goes."""
 
+    def leave() -> None:
+        try:
+            service.close()
+        finally:
+            os._exit(0)  # The SDK's reading thread would otherwise hold us until the input ends.
+
     async def run() -> None:
-        server = build_server(service)
+        server, loop = build_server(service), asyncio.get_running_loop()
+        for stop in (signal.SIGINT, signal.SIGTERM):
+            signal.signal(stop, lambda number, frame: loop.call_soon_threadsafe(leave))
         async with stdio_server() as (reading, writing):
             await server.run(reading, writing, server.create_initialization_options())
 

@@ -102,7 +102,8 @@ def test_every_line_of_output_is_json_rpc_while_the_store_is_first_made(repo):
         server.stdin.writelines(json.dumps({"jsonrpc": "2.0", **m}) + "\n" for m in messages)
         server.stdin.flush()
         answers = [json.loads(server.stdout.readline()) for _ in range(2)]
-        server.kill()  # As clients do, with no warning.
+        server.terminate()  # As clients do, with the input still open.
+        assert server.wait(30) == 0 or os.name == "nt"
     assert [answer["id"] for answer in answers] == [1, 2]
     assert answers[0]["result"]["protocolVersion"] == "2025-06-18"
     with Store.open(repo.root) as store:
