@@ -14,10 +14,12 @@ from aimem.store.context import Context
 from aimem.store.db import failures
 from aimem.store.db.connection import Database
 from aimem.store.db.schema import format_of
-from aimem.store.recovery.folder import exclusively, files_in
+from aimem.store.recovery.folder import exclusively
 
-_DAILY = "daily-"
-_DRAFT = ".draft"
+# Only files with these names are ever deleted: the folder may hold the user's own too.
+_DAILY = "daily-????-??-??.db"
+_BEFORE_MIGRATION = "format-*.db"
+_DRAFTS = ".aimem-*.draft*"
 
 
 def back_up_to(ctx: Context, path: str | os.PathLike[str]) -> Path:
@@ -47,10 +49,8 @@ def back_up_daily(ctx: Context) -> None:
     if today.exists():
         return
     _copy(ctx.db, today)
-    others = [path for path in files_in(ctx.home.backups) if path != today]
-    daily = [path for path in others if path.match(f"{_DAILY}*.db")]
-    unfinished = [path for path in others if _DRAFT in path.name]
-    for path in unfinished + daily[::-1][ctx.settings.backups_kept - 1 :]:
+    earlier = sorted(set(ctx.home.backups.glob(_DAILY)) - {today}, reverse=True)
+    for path in (*earlier[ctx.settings.backups_kept - 1 :], *ctx.home.backups.glob(_DRAFTS)):
         path.unlink(missing_ok=True)
 
 
@@ -64,8 +64,13 @@ def back_up_before_migration(home: Home, db: Database) -> None:
 
 def automatic_backups(home: Home) -> list[Path]:
     """Newest first."""
-    found = [path for path in files_in(home.backups) if path.suffix == ".db"]
+    found = [*home.backups.glob(_DAILY), *home.backups.glob(_BEFORE_MIGRATION)]
     return sorted(found, key=lambda path: (path.stat().st_mtime, path), reverse=True)
+
+
+def delete_automatic_backups(home: Home) -> None:
+    for path in (*automatic_backups(home), *home.backups.glob(_DRAFTS)):
+        path.unlink(missing_ok=True)
 
 
 def require_sound(db: Database, original: Path) -> None:
@@ -75,7 +80,7 @@ def require_sound(db: Database, original: Path) -> None:
 
 
 def _todays(ctx: Context) -> Path:
-    return ctx.home.backups / time.strftime(f"{_DAILY}%Y-%m-%d.db", time.gmtime(ctx.now()))
+    return ctx.home.backups / time.strftime("daily-%Y-%m-%d.db", time.gmtime(ctx.now()))
 
 
 def _is_replaceable(path: Path) -> bool:
@@ -90,7 +95,7 @@ def _is_replaceable(path: Path) -> bool:
 
 def _copy(db: Database, target: Path) -> None:
     """The target appears whole and sound or not at all, so a good backup never gives way to bad."""
-    draft = Database(target.with_name(f".{target.name}.{os.urandom(4).hex()}{_DRAFT}"))
+    draft = Database(target.with_name(f".aimem-{os.urandom(6).hex()}.draft"))
     try:
         with closing(draft):
             draft.create_file()

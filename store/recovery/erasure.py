@@ -11,7 +11,7 @@ from aimem.store.context import Context
 from aimem.store.ledger.events import PURGE
 from aimem.store.ledger.fingerprints import remember_purged
 from aimem.store.ledger.projection import project
-from aimem.store.recovery.backups import back_up_daily, require_sound
+from aimem.store.recovery.backups import back_up_daily, delete_automatic_backups, require_sound
 from aimem.store.recovery.folder import damaged_originals, remove_folder, sync_copy
 from aimem.store.recovery.quotes import plain, quotable, strings_in, wordings
 from aimem.store.search import index
@@ -61,10 +61,11 @@ def erase(ctx: Context, workspace: str, ids: Collection[str]) -> None:
 def _clear_other_files(ctx: Context, texts: set[str]) -> None:
     home = ctx.home
     ctx.cache.erase()
-    for folder in (home.backups, damaged_originals(home), sync_copy(home)):
-        remove_folder(folder)
-    home.hook_log.unlink(missing_ok=True)
-    for path in (home.app_state, *home.data.glob("captures/*")):
+    delete_automatic_backups(home)
+    remove_folder(sync_copy(home))
+    for path in (home.hook_log, *damaged_originals(home)):
+        path.unlink(missing_ok=True)
+    for path in (home.app_state, *home.captures.glob("*")):
         with suppress(FileNotFoundError):
             said = _said_in(path.read_bytes())
             if any(text in said for text in texts):

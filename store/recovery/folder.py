@@ -17,12 +17,13 @@ def sync_copy(home: Home) -> Path:
     return home.sync / "copy"
 
 
-def damaged_originals(home: Home) -> Path:
+def damaged_folder(home: Home) -> Path:
     return home.data / "damaged"
 
 
-def files_in(folder: Path) -> list[Path]:
-    return sorted(folder.iterdir()) if folder.is_dir() else []
+def damaged_originals(home: Home) -> list[Path]:
+    """The stores that repairs replaced, with their journals."""
+    return sorted(damaged_folder(home).glob("aimem-*.db*"))
 
 
 def remove_folder(folder: Path) -> None:

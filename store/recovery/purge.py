@@ -19,7 +19,7 @@ from aimem.store.ledger.projection import stored_rows
 from aimem.store.memories.lookup import find_memory
 from aimem.store.memories.permissions import require_user
 from aimem.store.recovery.erasure import erase, erasing
-from aimem.store.recovery.folder import damaged_originals, exclusively, files_in
+from aimem.store.recovery.folder import damaged_folder, damaged_originals, exclusively
 from aimem.store.recovery.quotes import Subject, find_quotes, wordings
 
 _MENTIONS_NAMED = 10
@@ -137,8 +137,8 @@ def _limits(ctx: Context, doomed: Sequence[Memory], mentions: Sequence[Memory]) 
             "Other devices keep the text until you and then they have synced, and for good if "
             "they do not trust this one. The remote keeps it until its git collects garbage."
         )
-    if files_in(damaged_originals(ctx.home)):
-        yield f"The damaged stores kept in {damaged_originals(ctx.home)} are deleted."
+    if damaged_originals(ctx.home):
+        yield f"The damaged stores kept in {damaged_folder(ctx.home)} are deleted."
     yield (
         "The automatic backups are replaced by a new one. "
         "Your own backups and exports, and agents' transcripts, keep what they hold."

@@ -101,7 +101,7 @@ def read_manifest(content: bytes) -> Manifest:
             raise InvalidInput("it comes from a newer aimem-tui; upgrade this one")
         manifest = Manifest(**fields)
         _require(re.fullmatch(PUBLIC_KEY, manifest.key), "key")
-        _require(type(manifest.former) is type(manifest.lineages) is list, "lists")
+        _require({type(manifest.former), type(manifest.lineages)} == {list}, "form")
         _require(all(re.fullmatch(DEVICE, id) for id in manifest.former), "former ids")
         _require(all(map(_is_label, (manifest.name, manifest.project))), "name")
         for root_commit, origin in manifest.lineages:
