@@ -2,12 +2,11 @@
 
 import json
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import replace
 from functools import cached_property, lru_cache, partial
 from typing import Literal, get_args
 
 from aimem.store.base.errors import UnknownMemory
-from aimem.store.base.model import STALE, STATUSES, Check, Status, parse_choice
+from aimem.store.base.model import STALE, STATUSES, Status, parse_choice
 from aimem.store.context import Context, Part
 from aimem.store.db.connection import Database
 from aimem.store.db.meta import revision
@@ -15,7 +14,7 @@ from aimem.store.search import filters, graph
 from aimem.store.search.filters import Condition
 from aimem.store.search.finder import NEWEST, PINS_THEN_NEWEST
 from aimem.store.search.graph import Related
-from aimem.store.search.listing import Listing
+from aimem.store.search.listing import Listing, as_last_checked
 from aimem.store.search.query import Query, parse
 from aimem.store.search.ranking import POOL, Ranking, judged
 from aimem.store.search.views import WAITING, View, count_views, view_condition
@@ -42,7 +41,7 @@ _EVERYWHERE = (
 
 
 class Browser(Part):
-    """`store.browser`. Nothing here is verified: memories carry their last known status."""
+    """`store.browser`. Nothing here is verified: memories carry their last known check."""
 
     def listing(
         self,
@@ -72,7 +71,7 @@ class Browser(Part):
         if order == "status":
             numbers = _worst_first(ctx, numbers, statuses)
         corrections = {t.typed: t.forms[0].shown for t in ranking.terms if t.corrected and t.forms}
-        return Listing(ctx, numbers, statuses, ranking.highlighter, corrections)
+        return Listing(ctx, numbers, ranking.highlighter, corrections)
 
     def counts(self) -> dict[View, int]:
         """How many memories each view holds: the fixed views, sources, tasks, then top topics."""
@@ -80,12 +79,11 @@ class Browser(Part):
 
     def related(self, id: str, limit: int = 12) -> list[Related]:
         """The neighbours of the memory with this whole id, the closest first."""
-        ctx, statuses = self._ctx, known_statuses(self._ctx)
+        ctx = self._ctx
         for memory in ctx.memories_with("id", [id]):
-            return [
-                Related(replace(other, check=Check(statuses.get(other.id, "unchecked"))), reason)
-                for other, reason in graph.related(ctx, memory, limit)
-            ]
+            found = graph.related(ctx, memory, limit)
+            others = as_last_checked(ctx, [other for other, _ in found])
+            return list(map(Related, others, (reason for _, reason in found)))
         raise UnknownMemory(f"No memory in this workspace has the id {id[:60]}.")
 
 

@@ -50,7 +50,12 @@ def scrub(db: Database) -> None:
 
 def problems(db: Database) -> list[str]:
     """How the index differs from the memories, in sentences."""
-    wrong = sum(len(_wrongly_indexed(db, memories)) for memories in _all_memories(db))
+    wrong, chunks = 0, _all_memories(db)
+    while True:
+        with db.reading():  # A chunk at a time, so that writers get their turn.
+            if not (memories := next(chunks, None)):
+                break
+            wrong += len(_wrongly_indexed(db, memories))
     held = " UNION ".join(f"SELECT number FROM {table}" for table in _BY_NUMBER)
     deleted = db.value(f"SELECT count(*) FROM ({held} EXCEPT SELECT number FROM memory)")
     totals = "SELECT workspace, entries, size FROM search_total WHERE entries ORDER BY 1"

@@ -73,7 +73,11 @@ class _Engine:
         self._loading = threading.Lock()
         self._index: VectorIndex | None = None
         self.reason: str | None = None
-        self.ready = False
+        self._is_warm = False
+
+    @property
+    def ready(self) -> bool:
+        return bool(self._is_warm and self._index and self._index.is_nearly_complete)
 
     def prepare(
         self, progress: Progress | None = None, stop: threading.Event | None = None
@@ -84,9 +88,9 @@ class _Engine:
         if self._index:
             with suppress(StoreBusy):  # What is left is found by its words until the next time.
                 self._index.embed_missing(progress, stop)
-            if not (self.ready or (stop and stop.is_set())):
+            if not (self._is_warm or (stop and stop.is_set())):
                 self._index.read(corpus_of(self._ctx).workspaces)
-                self.ready = True
+                self._is_warm = True
         return self._index
 
     def _load(self) -> None:

@@ -10,6 +10,7 @@ from aimem.store.search.words import STOP_WORDS, Word, is_unspaced, stems, words
 # What a form is worth beside the word as it was typed.
 _COMPLETED = 0.5
 _CORRECTED = 0.8
+_DOUBTFUL = 0.2
 _MOST_GUESSES = 5
 _MOST_CORRECTED_WORDS = 8
 _MOST_TERMS = 48  # Of a long prompt, the rarest.
@@ -125,16 +126,18 @@ def _corrected(corpus: Corpus, word: str, *, complete: bool, alone: bool) -> Ter
         return Term(word, [])
     from aimem.store.search import typos  # RapidFuzz is slow to import, and seldom needed.
 
-    if not alone and typos.is_mistyped_stop_word(word):
-        return Term(word, [])
-    guesses = _likeliest(corpus, typos.corrections(corpus, word))
+    meant = typos.corrections(corpus, word)
+    worth = _CORRECTED
+    if not alone and typos.is_near_a_stop_word(word):  # Is `shel` for `shell`, or for `she`?
+        meant, worth = [other for other in meant if other not in STOP_WORDS], _DOUBTFUL
+    guesses = _likeliest(corpus, meant)
     for pair in [] if guesses else typos.splits(corpus, word)[:_MOST_GUESSES]:
         guesses.append(_form(corpus, " ".join(map(stem, pair)), " ".join(pair)))
-    forms = _weighed(corpus, guesses, _CORRECTED)
+    forms = _weighed(corpus, guesses, worth)
     if complete and len(word) > _SHORTEST_CORRECTED:
         prefixes = typos.corrected_prefixes(corpus, word)[:_MOST_GUESSES]
         begun = [form for prefix in prefixes for form in _completions(corpus, prefix)]
-        forms += _weighed(corpus, begun, _CORRECTED * _COMPLETED, beside=forms)
+        forms += _weighed(corpus, begun, worth * _COMPLETED, beside=forms)
     return Term(word, forms, corrected=True)
 
 

@@ -38,7 +38,7 @@ def corrected_prefixes(corpus: Corpus, typed: str) -> list[str]:
     return sorted(prefix for prefix in close if prefix[:-1] not in close)
 
 
-def is_mistyped_stop_word(word: str) -> bool:
+def is_near_a_stop_word(word: str) -> bool:
     return bool(_closest(word, STOP_WORDS, 1))
 
 

@@ -18,6 +18,7 @@ _PASSAGE = 60  # Words.
 _MOST_PASSAGES = 32  # Of one memory, spread evenly over it.
 _UNRELATED = 0.2  # The cosine that texts reach without having anything to do with each other.
 _WRITTEN_AT_ONCE = 64
+_FEW = 16
 _READ_AT_ONCE = 10_000
 _MISSING = (
     "SELECT m.number FROM memory AS m WHERE {visible} AND NOT EXISTS "
@@ -42,7 +43,7 @@ class VectorIndex:
     def __init__(self, ctx: Context, model: Model) -> None:
         self._ctx, self._model = ctx, model
         self._embedding, self._reading = threading.Lock(), threading.Lock()
-        self._embedded_at: int | None = None  # The revision at which nothing was missing.
+        self._backlog: tuple[int, list[int]] = (-1, [])
         self._read_at: tuple[object, ...] = ()
         self._blocks: list[_Block] = []
 
@@ -50,20 +51,29 @@ class VectorIndex:
         self, progress: Progress | None = None, stop: threading.Event | None = None
     ) -> None:
         """Embed what this checkout sees and has no vector yet, the latest first."""
-        db = self._ctx.db
         with self._embedding:
-            started_at = revision(db)
-            if started_at == self._embedded_at:
-                return
-            missing = db.rows(_MISSING.format(visible=self._ctx.visible), (REPOSITORY,))
+            at, missing = self._missing()
             for start in range(0, len(missing), _WRITTEN_AT_ONCE):
                 if stop and stop.is_set():
                     return
-                chunk = [number for (number,) in missing[start : start + _WRITTEN_AT_ONCE]]
-                self._embed(chunk)
+                done = min(start + _WRITTEN_AT_ONCE, len(missing))
+                self._embed(missing[start:done])
+                self._backlog = at, missing[done:]
                 if progress:
-                    progress(start + len(chunk), len(missing))
-            self._embedded_at = started_at
+                    progress(done, len(missing))
+
+    @property
+    def is_nearly_complete(self) -> bool:
+        """Whether so little is missing that a search can embed it on its way."""
+        return len(self._missing()[1]) <= _FEW
+
+    def _missing(self) -> tuple[int, list[int]]:
+        """The revision, and the row numbers that have no vector at it."""
+        db, backlog = self._ctx.db, self._backlog
+        if (now := revision(db)) != backlog[0]:
+            rows = db.rows(_MISSING.format(visible=self._ctx.visible), (REPOSITORY,))
+            backlog = self._backlog = now, [number for (number,) in rows]
+        return backlog
 
     def likenesses(self, text: str, workspaces: Sequence[int], worth: float) -> dict[int, float]:
         """By row number, how like the text each memory's best passage is, times `worth`."""

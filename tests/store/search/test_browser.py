@@ -52,6 +52,11 @@ def test_a_stale_memory_is_listed_and_marked(notes, store, listed):
     assert listed("is:stale") == listed("", View("review")) == [memory.text]
 
 
+def test_a_memory_that_held_when_last_checked_is_listed_as_ok(store):
+    store.add("Start with `README.md`")
+    assert store.browser.listing().page(0, 1)[0].check.status == "ok"
+
+
 def test_a_change_that_waits_is_up_for_review(store, listed):
     store.acting_as("codex").expire(store.add("Never push to main", pinned=True).id)
     assert listed("", View("review")) == ["Never push to main"]

@@ -65,6 +65,11 @@ def test_typos_and_the_last_words_prefix_are_forgiven(found, query, first):
     assert found(query)[0] == NOTES[first]
 
 
+def test_a_typo_near_a_stop_word_is_still_corrected(store, found):
+    store.add("The login shell is zsh")
+    assert found("shel please") == ["The login shell is zsh"]
+
+
 def test_only_the_last_word_is_a_prefix(found):
     assert found("conf 8443") == [NOTES[0]]
 

@@ -63,6 +63,7 @@ def test_another_workspaces_vectors_stay_out(notes, tmp_path):
 
 def test_embedding_reports_progress_can_be_stopped_and_is_kept(notes, store, repo, fill):
     fill([f"note {n}" for n in range(70)])
+    assert not store.meaning.ready  # Or a search would wait for them all.
     stop, reports = threading.Event(), []
 
     def report(*progress):
