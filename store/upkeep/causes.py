@@ -20,7 +20,7 @@ _ASSERTION = (
 # Lines that report that something failed, or where, or what to try, but not why.
 _NOISE = (
     r"(?i)^(?:(?:\S+ )?(?:warn(?:ing)?|hint|note|notice|help|info|debug)\b|at |file \"|from \S+:\d"
-    r"|traceback |raise |throw |except |return |if |[>|=^+$#]|__|!!|\d+ +\|"
+    r"|traceback |raise |throw |except |return |if |[>|=^+$#]|___|!!|\d+ +\|"
     r"|(?:failed|error) \S+\.py\b"
     r"|during handling|the above exception|importerror while |for more information"
     r"|found \d+ error|\d+ (?:errors?|failed)\b|node\.js v)"

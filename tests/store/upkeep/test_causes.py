@@ -40,7 +40,10 @@ def test_paths_numbers_times_and_colours_make_no_difference(one, other):
         ("Error: Cannot find module '@a/log'", "Error: Cannot find module '@a/db'"),
         ("a.c:1:1: fatal error: x/a.h: No such file", "a.c:1:1: fatal error: y/b.h: No such file"),
         ("a.c:1:1: fatal error: a.h: No such file", "a.c:1:1: fatal error: b.h: No such file"),
-        ("usage: t [-h]\nt: error: unknown flag --cov", "usage: t [-h]\nt: error: unknown flag -n"),
+        (
+            "ERROR: usage: t\n__main__.py: error: no flag --cov\nend",
+            "ERROR: usage: t\n__main__.py: error: no flag -n\nend",
+        ),
         ("curl: URL returned error: 404", "curl: URL returned error: 500"),
         ("a.ts(1,2): error TS2304: bad name", "a.ts(1,2): error TS2551: bad name"),
         ("fatal: cannot reach https://a.test/x", "fatal: cannot reach https://b.test/x"),
