@@ -4,9 +4,11 @@ import asyncio
 import logging
 import os
 import signal
+import sys
 from importlib.metadata import version
-from typing import Any
+from typing import Any, Self
 
+from anyio import AsyncFile
 from mcp import types
 from mcp.server.context import ServerRequestContext
 from mcp.server.lowlevel import Server
@@ -21,6 +23,23 @@ from aimem.store.base.text import printable
 _HOOK = "hook"  # Called by the client's own hooks. It is not listed, so no model sees it.
 
 Request = ServerRequestContext[Any]
+
+
+class _Output(AsyncFile[str]):
+    """Writes on the event loop. The SDK would pass each answer to a thread and back, twice."""
+
+    @classmethod
+    def claim(cls) -> Self:
+        """Take standard output for the protocol; anything else printed goes to standard error."""
+        wire = os.dup(sys.stdout.fileno())
+        os.dup2(sys.stderr.fileno(), sys.stdout.fileno())
+        return cls(os.fdopen(wire, "w", encoding="utf-8", newline="\n"))
+
+    async def write(self, text: Any) -> int:
+        return self.wrapped.write(text)
+
+    async def flush(self) -> None:
+        self.wrapped.flush()
 
 
 def build_server(service: Service) -> Server[Any]:
@@ -66,7 +85,7 @@ def serve(service: Service) -> None:
         server, loop = build_server(service), asyncio.get_running_loop()
         for stop in (signal.SIGINT, signal.SIGTERM):
             signal.signal(stop, lambda number, frame: loop.call_soon_threadsafe(leave))
-        async with stdio_server() as (reading, writing):
+        async with stdio_server(stdout=_Output.claim()) as (reading, writing):
             await server.run(reading, writing, server.create_initialization_options())
 
     asyncio.run(run())

@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 
 from aimem.store.base.errors import InvalidInput
-from aimem.store.base.model import parse_tier
+from aimem.store.base.model import Memory, parse_tier
 from aimem.store.brief.matches import matches_page
 from aimem.store.brief.page import Brief
 from aimem.store.context import Part
@@ -39,9 +39,18 @@ class Briefs(Part):
             from aimem.store.search.finder import find
 
             limit = _MATCHES if limit is None else limit
-            found = find(ctx, query, limit=limit, tier=only, semantic=semantic, deadline=deadline)
+            gone: list[Memory] = []
+            found = find(
+                ctx,
+                query,
+                limit=limit,
+                tier=only,
+                semantic=semantic,
+                deadline=deadline,
+                withheld=gone,
+            )
             # Asking for `is:held` must not get an agent what nobody has approved.
-            brief = matches_page([m for m in found if m.state != "held"], budget)
+            brief = matches_page([m for m in (*found, *gone) if m.state != "held"], budget)
             if record_use:
                 self.record_use(memory.id for memory in brief.memories)
             return brief

@@ -4,6 +4,7 @@ import json
 import os
 import re
 import subprocess
+import sys
 from contextlib import asynccontextmanager, closing
 
 import pytest
@@ -223,6 +224,14 @@ async def test_a_prompt_does_not_bring_up_what_was_just_recalled(connect, store)
         await agent("recall", {"threadId": "s1"}, query="staging")
         assert await agent("hook", session_id="s1", **prompt) == ""
         assert memory.id in await agent("hook", session_id="s2", **prompt)
+
+
+async def test_recall_goes_by_words_while_there_is_no_model(connect, store, monkeypatch):
+    monkeypatch.setitem(sys.modules, "aimem.store.search.model", None)
+    store.home.settings.write_text("semantic = true")
+    memory = store.add("Staging runs on port 8443")
+    async with connect() as agent:
+        assert memory.id in await agent("recall", query="staging")
 
 
 JSON = st.recursive(

@@ -106,6 +106,7 @@ def test_a_fact_is_withheld_while_its_file_is_gone_and_a_decision_is_flagged(sto
     assert "Invoices" not in brief.text
     assert f"1 withheld as stale: {fact.id}" in brief.text
     assert "! `src/billing.py` is gone" in brief.text
+    assert store.briefs.compose("invoices").withheld == (fact.id,)
 
     repo.git("checkout", "src")
     assert fact.text in store.briefs.compose().text

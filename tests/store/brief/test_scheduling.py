@@ -93,6 +93,17 @@ def test_looking_at_the_brief_takes_no_turn_from_the_rotation(store, clock):
     assert served(store) == looked_at
 
 
+def test_the_rotation_still_turns_where_nothing_can_be_written(store, clock, monkeypatch):
+    fill(store, 45)
+    monkeypatch.setattr("os.access", lambda path, mode: False)
+    seen = set(served(store, record_use=False))
+    first_day = len(seen)
+    for _ in range(10):
+        clock.advance("1d")
+        seen.update(served(store, record_use=False))
+    assert len(seen) > first_day + 5
+
+
 def test_only_the_last_sessions_summary_outranks_the_facts(store, clock):
     fact = store.add("Prices are in cents")
     store.tasks.start("vat")
