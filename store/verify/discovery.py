@@ -12,6 +12,7 @@ from aimem.store.base.model import Memory
 from aimem.store.context import Context
 from aimem.store.verify.disk.authorship import Authorship
 from aimem.store.verify.disk.history import History
+from aimem.store.verify.disk.past import Past
 from aimem.store.verify.disk.trees import Tree
 from aimem.store.verify.kinds import RESOLVERS
 from aimem.store.verify.referring import Reading
@@ -77,7 +78,8 @@ class Discovery:
         self._ctx, self._scene = ctx, scene
         self._survey = ctx.keep(Survey)
         self._space = ctx.keep(Remembered).space("sightings")
-        self.reading = Reading(ctx)
+        self._lately = self._survey.lately()
+        self._reading = Reading(ctx)
         self._authorships: dict[str, Authorship] = {}
         self._seen: dict[str, dict[str, Sighting | None]] = {}  # By memory and by reference.
 
@@ -86,7 +88,7 @@ class Discovery:
         references = {}
         for memory in filter(is_inferred, memories):
             self._survey.check_time()
-            references[memory.id] = self.reading.references(memory)
+            references[memory.id] = self._reading.references(memory)
         stored = self._ctx.cache.get_many(self._space, references)
         for id, listed in references.items():
             known = stored.get(id, {})
@@ -107,7 +109,9 @@ class Discovery:
             return ties
         self._discover(list(new.values()))
         self._remember({each.memory.id: each.memory for each in new.values()}.values())
-        return {m.id: self._ties(m, references.get(m.id, ())) for m in memories}
+        ties = {m.id: self._ties(m, references.get(m.id, ())) for m in memories}
+        expect(self._survey, (tie for listed in ties.values() for tie in listed if tie.seen))
+        return ties
 
     def _ties(self, memory: Memory, references: Iterable[Reference]) -> list[Tie]:
         recorded = recorded_ties(memory)
@@ -123,8 +127,7 @@ class Discovery:
         unsettled = []
         for each in new:
             self._survey.check_time()
-            tree = None if each.memory.source else self._survey.lately()
-            seen = locate_now(each.reference, self._scene, tree)
+            seen = locate_now(each.reference, self._scene, self._present(each.memory))
             self._seen[each.memory.id][each.reference.key] = seen
             if not seen or seen.loose:
                 unsettled.append(each)
@@ -136,18 +139,30 @@ class Discovery:
         self, history: History, asked: list[_Open], date: Callable[[History, _Open], str | None]
     ) -> list[_Open]:
         """Locate each in the commit that `date` gives. Gives those that did not resolve."""
-        by_commit = defaultdict(list)
-        for each in asked:
-            by_commit[date(history, each)].append(each)
-        left = by_commit.pop(None, [])
+        dated = [(date(history, each), each) for each in asked]
+        past = Past(history, {commit for commit, _ in dated if commit})
+        by_commit, left = defaultdict(list), []
+        for commit, each in dated:
+            if commit and (commit == history.head or self._is_worth_tracing(each, past)):
+                by_commit[commit].append(each)
+            else:
+                left.append(each)
+        expect(self._survey, (Tie(each.reference, None) for g in by_commit.values() for each in g))
         for commit, group in by_commit.items():
             for each in group:
                 self._survey.check_time()
-                if commit and (seen := locate(each.reference, history.tree(commit), commit)):
+                if seen := locate(each.reference, history.tree(commit), commit):
                     self._settle(each, seen, history)
                 else:
                     left.append(each)
         return left
+
+    def _is_worth_tracing(self, each: _Open, past: Past) -> bool:
+        resolver = RESOLVERS[each.reference.kind]
+        return resolver.is_worth_tracing(each.reference, self._present(each.memory), past)
+
+    def _present(self, memory: Memory) -> Tree:
+        return self._scene.now if memory.source else self._lately
 
     def _settle(self, each: _Open, seen: Sighting, history: History) -> None:
         known = self._seen[each.memory.id]
@@ -171,7 +186,7 @@ class Discovery:
     def _first_written(self, history: History, each: _Open) -> str | None:
         memory, reference = each
         if authorship := self._authorship(history, memory):
-            line = next(n for n in self.reading.lines(memory) if n.number == reference.line)
+            line = next(n for n in self._reading.lines(memory) if n.number == reference.line)
             first = authorship.first_written(line.number, line.text, reference.start, reference.end)
         else:
             first = history.commit_at(memory.created_at)

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 from aimem.store.base.model import Finding
 
 if TYPE_CHECKING:
+    from aimem.store.verify.disk.past import Past
     from aimem.store.verify.disk.trees import Tree
     from aimem.store.verify.prose.lines import Line
     from aimem.store.verify.scene import Scene
@@ -80,6 +81,10 @@ class Resolver(ABC):
     def words(self, name: str) -> Iterable[str]:
         """The words that the code will be searched for, given a claim or a sighting's name."""
         return ()
+
+    def is_worth_tracing(self, reference: Reference, now: Tree, past: Past) -> bool:
+        """A quick no for words that never resolved, or that would hold even if they had."""
+        return True
 
     def never_seen(self, reference: Reference, scene: Scene) -> Finding | None:
         """A hint, if words that did not resolve were plainly meant to."""

@@ -27,6 +27,7 @@ class Authorship:
         self._history, self._path = history, path
         self._wording: dict[tuple[str, str], str] = {}
         self._lines = self._blame()
+        history.ancestors.update(blame.commit for blame in self._lines.values() if blame.commit)
 
     @property
     def is_tracked(self) -> bool:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import Any, NamedTuple, TypeVar
 
 from aimem.store.verify.disk.objects import Git
@@ -41,6 +41,7 @@ class History:
 
     def __init__(self, git: Git, words: WordFinder, head: str) -> None:
         self.git, self._words, self.head = git, words, head
+        self.ancestors = {head}  # Those known so far, which git need not be asked about.
         self._trees: dict[str, CommitTree] = {}
         self._answers: dict[tuple[Any, ...], Any] = {}
 
@@ -53,7 +54,11 @@ class History:
 
     def fork_point(self, commit: str) -> str | None:
         """The commit itself if it leads here, else the last one in common; None if unknown."""
-        return commit if commit == self.head else self._once(self._fork_point, commit)
+        return commit if commit in self.ancestors else self._once(self._fork_point, commit)
+
+    def newest_first(self, commits: Iterable[str]) -> list[str]:
+        args = ("rev-list", "--no-walk=sorted", "--stdin")
+        return (self.git.run(*args, stdin="".join(f"{c}\n" for c in commits)) or "").split()
 
     def commit_at(self, time: int) -> str | None:
         """What the main line had come to by then."""
@@ -94,7 +99,9 @@ class History:
         return (self.git.run("merge-base", commit, self.head) or "").strip() or None
 
     def _versions(self, path: str) -> list[str]:
-        return (self.git.run("rev-list", f"-{_VERSIONS_READ}", self.head, "--", path) or "").split()
+        listing = self.git.run("rev-list", f"-{_VERSIONS_READ}", self.head, "--", path) or ""
+        self.ancestors.update(listing.split())
+        return listing.split()
 
     def _line_from(self, since: str) -> list[str]:
         """One unbroken line of commits from `since` to the head, along first parents if it can."""

@@ -136,6 +136,9 @@ def _shares_some(turn: Turn, old: str, new: str) -> bool:
 
 def _earlier_copy(path: str, turn: Turn, then: Tree) -> _Step | None:
     """A move made in two commits: first the copy, later the deletion."""
+    stem = posixpath.splitext(path)[0]
+    if turn.after.kind_of(stem) == "tree" and then.kind_of(stem) is None:
+        return _Step(stem, False)
     content = turn.before.content(path)
     copies = [
         other

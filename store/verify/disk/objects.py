@@ -34,12 +34,14 @@ class Git:
             raise OutOfTime
         return left
 
-    def run(self, *args: str) -> str | None:
+    def run(self, *args: str, stdin: str = "") -> str | None:
         """git's output, or None where it fails."""
         # check-ignore takes plain paths already, and refuses to be told so.
         env = _OFFLINE | ({"GIT_LITERAL_PATHSPECS": "0"} if args[0] == "check-ignore" else {})
         try:
-            output = git_bytes(self.root, *args, env=env, timeout=self.time_left())
+            output = git_bytes(
+                self.root, *args, stdin=stdin.encode(), env=env, timeout=self.time_left()
+            )
         except GitError:
             self.time_left()
             return None

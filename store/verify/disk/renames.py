@@ -19,7 +19,7 @@ def new_name(name: str, line: int, old: str, new: str) -> str | None:
     body = _body(old_lines, line - 1)
     before, _, after = body[0].partition(name)
     heading = re.compile(rf"{re.escape(before)}([\w:.-]{{1,100}}?){re.escape(after.rstrip(','))},?")
-    known = set(re.findall(r"[\w:-]*\w", old)) | set(re.findall(r"\w+", old))
+    known = set(re.findall(r"\w++(?:[:-]\w++)*+" if re.search("[:-]", name) else r"\w+", old))
     heirs = set()
     for index, text in enumerate(new_lines):
         if not (found := heading.fullmatch(text.strip())) or found[1] in known:

@@ -20,8 +20,9 @@ class WordFinder:
 
     def expect(self, words: Iterable[str]) -> None:
         """Name every word that will be asked for, so that no file is read twice."""
-        self.wanted = frozenset(word.encode(errors="replace") for word in words)
-        self.found = {}
+        wanted = frozenset(word.encode(errors="replace") for word in words)
+        scanned = self.found if wanted <= self.wanted else {}
+        self.wanted, self.found = wanted, {blob: hits & wanted for blob, hits in scanned.items()}
 
     def include(self, word: bytes) -> None:
         if word not in self.wanted:
@@ -30,6 +31,8 @@ class WordFinder:
 
     def scan(self, blob: str, content: bytes) -> frozenset[bytes]:
         """The wanted words that the content may hold: never too few, sometimes too many."""
+        if blob in self.found:
+            return self.found[blob]
         if b"\0" in content[:1024]:
             hits: frozenset[bytes] = frozenset()
         elif len(self.wanted) <= _FEW:

@@ -1,7 +1,9 @@
 """What a file is for, as far as its path tells."""
 
 import re
+from functools import lru_cache
 
+_PATHS_KEPT = 2**16
 NOT_OURS = frozenset(
     {".git", ".hg", ".svn", ".venv", "venv", "node_modules", "vendor", "third_party"}
     | {"__pycache__", "site-packages", ".tox", ".cache", ".mypy_cache", ".yarn"}
@@ -24,6 +26,7 @@ _TESTS = re.compile(
 )
 
 
+@lru_cache(maxsize=_PATHS_KEPT)
 def extension(path: str) -> str:
     name = path.rpartition("/")[2]
     return "env" if name.startswith(".env") else name.rpartition(".")[2].lower()
@@ -33,6 +36,7 @@ def is_ours(path: str) -> bool:
     return NOT_OURS.isdisjoint(path.split("/"))
 
 
+@lru_cache(maxsize=_PATHS_KEPT)
 def is_searched(path: str) -> bool:
     """Whether a name in this file can make a memory hold."""
     is_code = extension(path) not in _NOT_CODE or path.endswith("CMakeLists.txt")
@@ -43,11 +47,13 @@ def is_settings(path: str) -> bool:
     return extension(path) in _SETTINGS
 
 
+@lru_cache(maxsize=_PATHS_KEPT)
 def is_sample(path: str) -> bool:
     """Whether it imitates a project, where the rest of the tree is one."""
     # Java packages are often named com/example.
     return bool(_SAMPLES.search(path.replace("/com/example/", "/").replace("/org/example/", "/")))
 
 
+@lru_cache(maxsize=_PATHS_KEPT)
 def is_test(path: str) -> bool:
     return bool(_TESTS.search(path)) or is_sample(path)

@@ -207,9 +207,15 @@ def _read(name: str, text: str) -> dict[str, list[Requirement]]:
     declared: dict[str, list[Requirement]] = {}
     if found and found.lastindex:
         for requirement in list(_READERS.values())[found.lastindex - 1](text):
-            for spelling in _spellings(requirement.name):
+            # A server goes by what it serves: `sentry-mcp` is "the Sentry MCP".
+            parts = requirement.name.lower().split("-") if requirement.role == "server" else []
+            for spelling in {*_spellings(requirement.name), *parts} - {"mcp", "server"}:
                 declared.setdefault(spelling, []).append(requirement)
     return declared
+
+
+def is_manifest(path: str) -> bool:
+    return bool(_MANIFEST.fullmatch(path.rpartition("/")[2]))
 
 
 def declared_in(tree: Tree, path: str) -> dict[str, list[Requirement]]:

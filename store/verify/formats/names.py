@@ -1,15 +1,17 @@
 """Where a name stands in code, and whether it is defined there or only used."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Iterator
 from typing import NamedTuple
 
 from aimem.store.verify.disk.trees import Tree
-from aimem.store.verify.formats.file_types import extension, is_settings
+from aimem.store.verify.formats.file_types import extension, is_settings, is_test
 from aimem.store.verify.formats.syntax import Role, Syntax
 
 _REACH = 200  # Characters read on each side of a name.
 _MOST_IN_A_FILE = 300
+_MOST_FILES = 120
+_LEFTOVERS = 2
 _KEYWORD = re.compile(
     r"(?:\b(?:def|defp|defn|defun|defmacro|defmodule|fn|func|fun|function|sub|proc|procedure"
     r"|subroutine|class|struct|enum|trait|interface|protocol|record|object|module|namespace|union"
@@ -57,9 +59,9 @@ class Place(NamedTuple):
     def is_declaration(self) -> bool:
         """A function, a type or a constant: something that a memory could mean by its bare name."""
         before, after = self.before, self.after
-        if is_settings(self.path) or _IMPORT.match(before):
+        if before[-1:] not in " \t.:*&" or is_settings(self.path) or _IMPORT.match(before):
             return False
-        if _KEYWORD.search(before[-80:]):
+        if _KEYWORD.search(before[-60:]):
             return True
         is_wide = not before[:1].isspace() or self.name[0].isupper()  # Not a local variable.
         if _BINDING.search(before[-30:]):
@@ -116,6 +118,22 @@ def places_in(tree: Tree, path: str, name: str) -> Iterator[Place]:
         start = text.find(name, end)
 
 
-def places(tree: Tree, name: str) -> Iterator[Place]:
-    for path in tree.holders(search_word(name)):
+def places(tree: Tree, name: str, is_read: Callable[[str], bool] = bool) -> Iterator[Place]:
+    """A file that is named after it comes first, and tests come last."""
+    stem = name.replace("_", "").lower()
+
+    def promise(path: str) -> tuple[bool, bool]:
+        return stem not in path.replace("_", "").lower(), is_test(path)
+
+    for path in sorted(filter(is_read, tree.holders(search_word(name))), key=promise)[:_MOST_FILES]:
         yield from places_in(tree, path, name)
+
+
+def is_widespread(found: Iterable[Place]) -> bool:
+    """Whether so many files use a name that they cannot all be leftovers."""
+    paths = set()
+    for place in found:
+        paths.add(place.path)
+        if len(paths) > _LEFTOVERS:
+            return True
+    return False

@@ -113,7 +113,8 @@ RUNNERS = {
     ),
     "agent": Runner("/", r"(?:commands?|skills)/.+\.(?:md|toml)", _slash_command),
 }
-_ANY_FILE = "|".join(runner.files for runner in RUNNERS.values())
+_ANY_FILE = re.compile(f"(?:^|/)(?:{'|'.join(runner.files for runner in RUNNERS.values())})$")
+_HINT = re.compile(r"file|tasks/|cargo/|\.(?:mk|just|json|toml|rake|ini|gradle|md)")  # Quicker.
 
 
 def tasks_in(tree: Tree, runner: str, path: str) -> set[str]:
@@ -121,11 +122,12 @@ def tasks_in(tree: Tree, runner: str, path: str) -> set[str]:
     return set(RUNNERS[runner].read(path, tree.text(path)))
 
 
+def is_task_file(path: str) -> bool:
+    return bool(_HINT.search(path) and _ANY_FILE.search(path))
+
+
 def _task_files(tree: Tree) -> list[str]:
-    pattern = re.compile(f"(?:^|/)(?:{_ANY_FILE})$")
-    hints = ("file", ".mk", ".just", ".json", ".toml", ".rake", ".ini", ".gradle", "tasks/", ".md")
-    likely = re.compile("|".join(map(re.escape, hints)))
-    paths = filter(pattern.search, filter(likely.search, tree.files))
+    paths = filter(is_task_file, tree.files)
     ours = [path for path in paths if is_ours(path) and not is_sample(path)]
     return sorted(ours, key=lambda path: (path.count("/"), path))
 

@@ -7,11 +7,12 @@ from fnmatch import fnmatchcase
 
 from aimem.store.base.model import Finding
 from aimem.store.verify.disk.history import Turn
+from aimem.store.verify.disk.past import Past
 from aimem.store.verify.disk.renames import new_name, parts_of
 from aimem.store.verify.disk.trees import Tree
 from aimem.store.verify.formats.documents import line_of
 from aimem.store.verify.formats.manifests import declarations, plain
-from aimem.store.verify.formats.runners import RUNNERS, tasks, tasks_in
+from aimem.store.verify.formats.runners import RUNNERS, is_task_file, tasks, tasks_in
 from aimem.store.verify.kinds.paths import working_folders
 from aimem.store.verify.prose.lines import Line
 from aimem.store.verify.resolver import Reference, Resolver, Sighting
@@ -104,6 +105,9 @@ class Commands(Resolver):
         is_anywhere = not path or _ANY_PACKAGE.search(reference.subject)
         seen = Sighting(path or paths[0], reference.claim, form=reference.form, loose=not path)
         return seen._replace(value="anywhere") if is_anywhere else seen
+
+    def is_worth_tracing(self, reference: Reference, now: Tree, past: Past) -> bool:
+        return past.had_words(reference.claim, is_task_file)
 
     def judge(self, subject: str, seen: Sighting, scene: Scene) -> Finding | None:
         runner, name, now = seen.form, seen.name, scene.now

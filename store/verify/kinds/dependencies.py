@@ -4,10 +4,11 @@ import re
 from collections.abc import Iterator
 
 from aimem.store.base.model import Finding
+from aimem.store.verify.disk.past import Past
 from aimem.store.verify.disk.trees import Tree
 from aimem.store.verify.formats.documents import line_of
 from aimem.store.verify.formats.file_types import is_sample
-from aimem.store.verify.formats.manifests import declarations, declared_in, plain
+from aimem.store.verify.formats.manifests import declarations, declared_in, is_manifest, plain
 from aimem.store.verify.formats.names import places, places_in, search_word
 from aimem.store.verify.prose.lines import Line
 from aimem.store.verify.prose.mentions import Mention, is_negated
@@ -56,6 +57,9 @@ class Dependencies(Resolver):
             if is_server == (reference.form == "server") and requirement.role != "floor":
                 return Sighting(path, reference.claim, form=reference.form)
         return None
+
+    def is_worth_tracing(self, reference: Reference, now: Tree, past: Past) -> bool:
+        return past.had_words(reference.claim.removesuffix(".js"), is_manifest)
 
     def judge(self, subject: str, seen: Sighting, scene: Scene) -> Finding:
         now, name = scene.now, plain(seen.name)

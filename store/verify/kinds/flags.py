@@ -5,10 +5,11 @@ from collections.abc import Iterable, Iterator
 
 from aimem.store.base.model import Finding
 from aimem.store.verify.disk.history import Turn
+from aimem.store.verify.disk.past import Past
 from aimem.store.verify.disk.renames import new_name
 from aimem.store.verify.disk.trees import Tree
 from aimem.store.verify.formats.file_types import is_settings, is_test
-from aimem.store.verify.formats.names import Place, places, places_in, search_word
+from aimem.store.verify.formats.names import Place, is_widespread, places, places_in, search_word
 from aimem.store.verify.prose.lines import Line
 from aimem.store.verify.resolver import Reference, Resolver, Sighting
 from aimem.store.verify.scene import Scene, when
@@ -18,6 +19,7 @@ _DECLARES = re.compile(
     r"(?i)(?:argument|option|\bopts?\.on|\barg::\w+|\blong|flags?(?:\(\))?\.\w+|\bfs\.\w+)"
     r"""\s*[(=]\s*(?:[&\w.]+, |names ?= ?\{?)?(?:["']-\w["']?, )?["']?(?:--)?$"""
 )
+_DERIVED = re.compile(r"\blong\b[^\]]*+\]\s*+(?:pub )?$")
 _CASE_ARM = re.compile(r"\s*(?:-\w ?\| ?)?--")
 _OUTSIDE_TOOL = re.compile(
     r"\b(?:git|gh|docker|kubectl|curl|cargo|go|npm|npx|pnpm|yarn|pip|uv|pytest|ruff|mvn|gradlew?)"
@@ -34,16 +36,22 @@ def _spellings(name: str) -> list[str]:
 
 
 def _declares(place: Place, tree: Tree) -> bool:
+    if not (place.before.endswith(("--", '"', "'")) or place.after.startswith(":")):
+        return False
     above = tree.text(place.path)[max(place.offset - 160, 0) : place.offset]
-    is_derived = place.after.startswith(":") and re.search(r"\blong\b[^\]]*\]\s*(?:pub )?$", above)
-    is_arm = _CASE_ARM.fullmatch(place.before) and place.after.startswith((")", "=*)"))
-    is_declared = is_derived or is_arm or _DECLARES.search(above)
-    return bool(is_declared) and not is_test(place.path) and place.role(tree) != "comment"
+    is_derived = place.after.startswith(":") and "long" in above and _DERIVED.search(above)
+    is_arm = place.after.startswith((")", "=*)")) and _CASE_ARM.fullmatch(place.before)
+    is_declared = is_derived or is_arm or _DECLARES.search(above[-80:])
+    return bool(is_declared) and place.role(tree) != "comment"
 
 
-def _first_alive(found: Iterable[Place], tree: Tree) -> Place | None:
-    ours = (p for p in found if not is_test(p.path) and not is_settings(p.path))
-    return next((place for place in ours if place.role(tree) != "comment"), None)
+def _in_programs(name: str, tree: Tree) -> Iterator[Place]:
+    for spelling in _spellings(name):
+        yield from places(tree, spelling, lambda path: not (is_test(path) or is_settings(path)))
+
+
+def _alive(name: str, tree: Tree) -> Iterator[Place]:
+    return (place for place in _in_programs(name, tree) if place.role(tree) != "comment")
 
 
 def _declared_in(tree: Tree, seen: Sighting) -> Place | None:
@@ -65,11 +73,11 @@ class Flags(Resolver):
         return map(search_word, _spellings(name))
 
     def locate(self, reference: Reference, tree: Tree) -> Sighting | None:
-        for spelling in _spellings(reference.claim):
-            for place in places(tree, spelling):
-                if _declares(place, tree):
-                    return Sighting(place.path, reference.claim, place.line(tree))
-        return None
+        place = next((p for p in _in_programs(reference.claim, tree) if _declares(p, tree)), None)
+        return Sighting(place.path, reference.claim, place.line(tree)) if place else None
+
+    def is_worth_tracing(self, reference: Reference, now: Tree, past: Past) -> bool:
+        return not is_widespread(_alive(reference.claim, now))
 
     def judge(self, subject: str, seen: Sighting, scene: Scene) -> Finding:
         now = scene.now
@@ -80,7 +88,7 @@ class Flags(Resolver):
             if turn and old and (renamed := self._renamed(subject, seen, old, turn, now)):
                 return renamed
             # It may be declared in a way that we do not know, so any live spelling will do.
-            place = _first_alive((p for f in _spellings(seen.name) for p in places(now, f)), now)
+            place = next(_alive(seen.name, now), None)
         if place:
             scene.rest_on(place.path)
             return self._holds(subject, place.path, place.line(now))

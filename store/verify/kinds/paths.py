@@ -3,9 +3,11 @@
 import posixpath
 import re
 from collections.abc import Iterator
+from urllib.parse import unquote
 
 from aimem.store.base.model import Finding
 from aimem.store.verify.disk.moves import Fate
+from aimem.store.verify.disk.past import Past
 from aimem.store.verify.disk.trees import Tree, is_inside
 from aimem.store.verify.formats.file_types import is_ours, is_sample
 from aimem.store.verify.prose.lines import BRANCHES, Line
@@ -16,7 +18,7 @@ from aimem.store.verify.scene import Scene
 _FILE = re.compile(r"(?:[\w\])]\.[A-Za-z][A-Za-z0-9]{0,11}|(?:^|/)\.[a-z][\w-]+|[a-z]file)$")
 _MODULE = re.compile(r"[a-z_]\w*(?:\.[a-z_]\w*)+")
 _PLACEHOLDER = re.compile(
-    r"(?i)[<>{}\[\] ]|path/to|\b(?:foo|bar|baz|your|my|example|xx+|name)[_/.-]"
+    r"(?i)[<>{}\[\] ]|path/to|\b(?:foo|bar|baz|example|xx+|name)[_/.-]|\b(?:my|your)"
 )
 _OUTPUT = re.compile(r"(?:>|\s-o|\s--out(?:put)?|\b(?:mkdir(?: -p)?|touch|rm(?: -\w+)?))[ =]*$")
 _CD = re.compile(r"\bcd +([\w./-]+)")
@@ -124,6 +126,11 @@ class Paths(Resolver):
             if len(found) == 1:
                 return Sighting(found[0].removesuffix("/__init__.py"), form="module")
         return seen
+
+    def is_worth_tracing(self, reference: Reference, now: Tree, past: Past) -> bool:
+        name = re.split(r"[/\\]", unquote(reference.subject).rstrip("/"))[-1]
+        names = (name, f"{name}.md", name.rpartition(".")[2], f"{name.rpartition('.')[2]}.py")
+        return any(map(past.had_name, names if reference.form in ("module", "wiki") else [name]))
 
     def judge(self, subject: str, seen: Sighting, scene: Scene) -> Finding:
         paths = [seen.path, *filter(None, seen.value.split("\n"))]

@@ -6,10 +6,11 @@ from functools import lru_cache
 
 from aimem.store.base.model import Finding
 from aimem.store.verify.disk.history import Turn
+from aimem.store.verify.disk.past import Past
 from aimem.store.verify.disk.renames import new_name
 from aimem.store.verify.disk.trees import Tree
-from aimem.store.verify.formats.file_types import is_sample, is_settings, is_test
-from aimem.store.verify.formats.names import Place, places, places_in, search_word
+from aimem.store.verify.formats.file_types import extension, is_sample, is_settings, is_test
+from aimem.store.verify.formats.names import Place, is_widespread, places, places_in, search_word
 from aimem.store.verify.kinds.paths import lost
 from aimem.store.verify.prose.lines import Line
 from aimem.store.verify.prose.mentions import Mention
@@ -49,11 +50,18 @@ def _illustrated(line: Line) -> frozenset[str]:
     return frozenset(declared for text in examples for declared, _ in _BOUND.findall(text))
 
 
+def _is_local(place: Place) -> bool:
+    return place.before.isspace() and extension(place.path) in ("py", "sh")
+
+
 def _vouches(place: Place, form: str, tree: Tree) -> int:
     """0 for a mere use, which may be of something from outside; more for a better definition."""
     if form != _EXACT and is_sample(place.path):
         return 0
     if place.is_declaration:
+        # `PATH=` in a script says nothing of what a memory means by PATH.
+        if form == _PLAIN and (place.after.startswith("=") or _is_local(place)):
+            return 0
         return 3 if place.role(tree) == "code" else 0
     if _VARIABLE.fullmatch(place.name) and _READS_ENVIRONMENT.search(place.before[-40:]):
         return int(place.role(tree) != "comment" and not is_test(place.path))
@@ -112,11 +120,10 @@ class Symbols(Resolver):
             place = _living_in(tree, path, seen)
             return seen._replace(line=place.line(tree)) if place else None
         best, best_rank = None, 0
-        for place in places(tree, name):
-            rank = 2 * _vouches(place, form, tree)
-            # A sample or a bare word means the product's code, unless it names a test.
-            if rank and is_test(place.path):
-                rank = rank - 1 if form == _QUOTED or "test" in name.lower() else 0
+        # A sample or a bare word means the product's code, unless it names a test.
+        in_tests = form == _QUOTED or "test" in name.lower()
+        for place in places(tree, name, lambda path: in_tests or not is_test(path)):
+            rank = 2 * _vouches(place, form, tree) - is_test(place.path)
             if rank > best_rank:
                 best, best_rank = place, rank
             if rank == 6:
@@ -125,6 +132,10 @@ class Symbols(Resolver):
             return None
         is_key = not best.is_declaration
         return Sighting(best.path, name, best.line(tree), form="key" if is_key else "declared")
+
+    def is_worth_tracing(self, reference: Reference, now: Tree, past: Past) -> bool:
+        seen = Sighting(name=reference.claim)
+        return not is_widespread(p for p in places(now, seen.name) if _is_alive(p, seen, now))
 
     def judge(self, subject: str, seen: Sighting, scene: Scene) -> Finding:
         now = scene.now
@@ -161,12 +172,12 @@ class Symbols(Resolver):
     def _survivor(self, seen: Sighting, scene: Scene) -> Place | None:
         """Where the name lives on: defined somewhere else, or in a way that we do not know."""
         now = scene.now
-        alive = [p for p in places(now, seen.name) if not is_sample(p.path)]
-        alive = [p for p in alive if _is_alive(p, seen, now)]
+        found = places(now, seen.name, lambda path: not is_sample(path))
+        alive = [place for place in found if _is_alive(place, seen, now)]
         if defined := next((p for p in alive if p.is_declaration), None):
             return defined
         then = scene.then(seen) if alive and seen.form == "declared" else None
-        if then and _defined_in(then, seen):
+        if then and _defined_in(then, seen) and not is_widespread(alive):
             # Uses that nobody has touched since are calls left behind, not a new definition.
             alive = [p for p in alive if p.before + p.name + p.after not in then.text(p.path)]
         return alive[0] if alive else None

@@ -58,10 +58,14 @@ def _settings(found: Iterable[Place], tree: Tree) -> list[Setting]:
         if not given and ("env" in place.before.lower() or place.before.endswith("${")):
             given = _DEFAULTED.match(place.after)
         role = "string" if place.is_quoted else "code"
-        if given and not is_test(place.path) and place.role(tree) == role:
+        if given and place.role(tree) == role:
             rest = "".join(given["rest"].partition("//")[0].split())
             settings.append(Setting(place, _plain(given["value"]), rest))
     return settings
+
+
+def _is_product(path: str) -> bool:
+    return not is_test(path)
 
 
 def _in_file(tree: Tree, path: str, name: str) -> list[Setting]:
@@ -92,7 +96,7 @@ class Values(Resolver):
 
     def locate(self, reference: Reference, tree: Tree) -> Sighting | None:
         how, stated = reference.form, reference.said
-        settings = _settings(places(tree, reference.claim), tree)
+        settings = _settings(places(tree, reference.claim, _is_product), tree)
         agreeing = [setting for setting in settings if setting.value == stated]
         is_unanimous = len(agreeing) == len(settings)
         # `debug = true` may show how to set it. If the code says nothing else, it quotes the code.
@@ -107,7 +111,7 @@ class Values(Resolver):
         scene.rest_on(seen.path)
         settings = _in_file(now, seen.path, seen.name)
         if not settings and (then := scene.then(seen)):
-            settings = _settings(places(now, seen.name), now)
+            settings = _settings(places(now, seen.name, _is_product), now)
             # A namesake that was always there, with a value of its own, is not where this went.
             settings = [
                 s

@@ -5,9 +5,16 @@ import re
 from collections.abc import Iterator
 
 from aimem.store.base.model import Finding
+from aimem.store.verify.disk.past import Past
 from aimem.store.verify.disk.trees import Tree
 from aimem.store.verify.formats.documents import line_of
-from aimem.store.verify.formats.manifests import Requirement, declarations, declared_in, plain
+from aimem.store.verify.formats.manifests import (
+    Requirement,
+    declarations,
+    declared_in,
+    is_manifest,
+    plain,
+)
 from aimem.store.verify.prose.lines import Line
 from aimem.store.verify.resolver import Reference, Resolver, Sighting
 from aimem.store.verify.scene import Scene, when
@@ -61,6 +68,9 @@ class Versions(Resolver):
         # A package that has not caught up yet may agree by chance.
         is_loose = len(agreeing) < len(tree.derive(declarations)[name])
         return Sighting(path, name, value=stated, form=reference.form, loose=is_loose)
+
+    def is_worth_tracing(self, reference: Reference, now: Tree, past: Past) -> bool:
+        return past.had_words(reference.claim.split()[0].removesuffix("-js"), is_manifest)
 
     def judge(self, subject: str, seen: Sighting, scene: Scene) -> Finding | None:
         now, stated = scene.now, seen.value

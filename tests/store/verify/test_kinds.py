@@ -1,0 +1,159 @@
+"""Each kind of anchor, in a CLAUDE.md that is first read after the code has moved on."""
+
+import json
+
+import pytest
+
+AUTH = "def hash_password(secret):\n    salt = make_salt()\n    return argon2(secret, salt)\n"
+MOVE = {"src/auth.py": None, "lib/auth.py": AUTH}
+LINES = "".join(f"line_{n} = {n}\n" for n in range(1, 21))
+
+
+def package(**fields):
+    return {"package.json": json.dumps(fields, indent=2)}
+
+
+def summary(findings):
+    return [(f.subject, f.status, f.now) for f in findings]
+
+
+@pytest.mark.parametrize(
+    ("notes", "subject"),
+    [
+        ("Hashing is in `src/auth.py`.", "src/auth.py"),
+        ("Hashing is in src/auth.py.", "src/auth.py"),
+        ("Hashing is in **./src/auth.py**", "./src/auth.py"),
+        ("Hashing is in `src\\auth.py`", "src\\auth.py"),
+        ("ハッシュはsrc/auth.pyにある", "src/auth.py"),
+        ("See [hashing](mdc:src/auth.py).", "src/auth.py"),
+        ("Never run `src/auth.py` by hand.", "src/auth.py"),
+        ("Import from `src.auth`.", "src.auth"),
+        ("- `src/`\n  - `auth.py` hashes", "auth.py"),
+        ("## Files in `src/`\n\n- auth.py hashes", "auth.py"),
+        ("```\nshop/\n└── src/\n    └── auth.py  # hashes\n```", "auth.py"),
+        ("```sh\ncd src && python auth.py --check\n```", "auth.py"),
+        ("| File | Job |\n|---|---|\n| `src/auth.py` | hashes |", "src/auth.py"),
+    ],
+)
+def test_a_move_is_traced_however_the_path_is_written(drift, notes, subject):
+    found = drift(notes, {"src/auth.py": AUTH, "src/app.py": "run()\n"}, MOVE)
+    assert summary(found) == [(subject, "moved", "lib/auth.py")]
+
+
+@pytest.mark.parametrize(
+    ("notes", "files", "change", "expected"),
+    [
+        ("`src/pump.rs` pumps", {"src/pump.rs": AUTH}, {"src/pump.rs": None, "src/pump/mod.rs": "mod a;"}, "src/pump"),
+        ("Code is in `src/`", {"src/auth.py": AUTH}, MOVE, "lib"),
+        ("See `src/**/*.py`", {"src/auth.py": AUTH}, MOVE, "lib/**/*.py"),
+        ("See `src/a.py:3-4`", {"src/a.py": LINES}, {"src/a.py": "\n\n" + LINES}, "src/a.py:5-6"),
+        ("Call hash_password", {"a.py": AUTH}, {"a.py": AUTH.replace("password", "secret")}, "hash_secret"),
+        ("`TIMEOUT_SECONDS` is 30", {"a.py": "TIMEOUT_SECONDS = 30\n"}, {"a.py": "TIMEOUT_SECONDS = 60\n"}, "60"),
+        ("`APP_PORT` defaults to 80", {"a.py": 'p = os.getenv("APP_PORT", "80")\n'}, {"a.py": 'p = os.getenv("APP_PORT", "81")\n'}, "81"),
+        ("Needs Go 1.21+", {"go.mod": "go 1.21.0\n"}, {"go.mod": "go 1.23.4\n"}, "Go 1.23+"),
+        ("Built on React 18", package(dependencies={"react": "^18.2"}), package(dependencies={"react": "^19.0"}), "React 19"),
+        ("Run `make lint-fix`", {"Makefile": "lint-fix:\n\truff\n"}, {"Makefile": "tidy:\n\truff\n"}, "make tidy"),
+        ("Run `make check`", {"Makefile": "check:\n\truff\n"}, {"Makefile": None, "justfile": "check:\n  mypy\n"}, "just check"),
+        ("Pass `--dry-run`", {"a.py": 'p.add_argument("--dry-run")\n'}, {"a.py": 'p.add_argument("--dry")\n'}, "--dry"),
+    ],
+)  # fmt: skip
+def test_what_took_its_place_is_named(drift, notes, files, change, expected):
+    assert [(f.status, f.now) for f in drift(notes, files, change)] == [("moved", expected)]
+
+
+@pytest.mark.parametrize(
+    ("notes", "path", "before", "after"),
+    [
+        ("Call `hash_password`", "a.py", AUTH, "# hash_password was here\n"),
+        ("Call `hash_password`", "a.py", AUTH, 'def f():\n    """Like hash_password."""\n'),
+        ("Call `hash_password`", "a.py", AUTH + "hash_password(1)\n", "hash_password(1)\n"),
+        ("OrderQueue batches", "A.java", "class OrderQueue {}\n", "/*\nclass OrderQueue {}\n*/\n"),
+        ("Style with `ERROR`", "a.rs", "pub const ERROR: u8 = 1;\n", 'fn f() { p("ERROR"); }\n'),
+        ("See `parseOrder`", "a.hs", "parseOrder = id\n", "{-\nparseOrder = id\n-}\n"),
+        ("Set SHOP_TOKEN first", "a.js", "use(process.env.SHOP_TOKEN)\n", "// SHOP_TOKEN\n"),
+        ("Tune `pool_size`", "app.toml", "pool_size = 4\n", "# pool_size = 4\n"),
+        ("Pass `--dry-run`", "a.go", 'c.Flags().Bool("dry-run", false, "")\n', "package a\n"),
+        ("Run `just seed`", "justfile", "seed n='1':\n  a\n", "other:\n  b\n"),
+        ("Run `task seed`", "Taskfile.yml", "tasks:\n  seed:\n    cmd: a\n", "tasks: {}\n"),
+        ("Run `rake db:seed`", "Rakefile", "namespace :db do\n  task :seed\nend\n", "\n"),
+        ("```sh\npnpm seed  # fills it\n```", "package.json", '{"scripts": {"seed": "a"}}', "{}"),
+        ("Run `/triage`", ".claude/commands/triage.md", "Triage.\n", None),
+        ("Mock with nock", "package.json", '{"devDependencies": {"nock": "1"}}', "{}"),
+        ("We use httpx", "pyproject.toml", '[project]\ndependencies = ["httpx>=1"]\n', ""),
+        ("We use httpx", "requirements-dev.txt", "httpx==1\n", "# httpx\n"),
+        ("Parsing uses `serde`", "Cargo.toml", '[dependencies]\nserde = "1"\n', ""),
+        ("The CLI uses Cobra", "go.mod", "require a.io/b/cobra v1.0.0\n", "require a.io/b/cobra v1.0.0 // indirect\n"),
+        ("Jobs run on Sidekiq", "Gemfile", 'gem "sidekiq"\n', '# gem "sidekiq"\n'),
+        ("We use Guava", "pom.xml", "<artifactId>guava</artifactId>", "<project/>"),
+        ("We use Guava", "build.gradle.kts", 'implementation("com.google:guava:33")\n', "\n"),
+    ],
+)  # fmt: skip
+def test_what_was_removed_is_gone_and_the_commit_is_named(drift, repo, notes, path, before, after):
+    (finding,) = drift(notes, {path: before}, {"x": "1"}, {path: after}, {"x": "2"})
+    assert (finding.status, finding.commit) == ("gone", repo.git("rev-parse", "HEAD^"))
+    assert finding.replacement is None
+
+
+@pytest.mark.parametrize(
+    ("notes", "files", "change"),
+    [
+        ("Do not recreate `src/legacy.py`", {"src/legacy.py": AUTH}, {"src/legacy.py": None}),
+        ("`src/legacy.py` was removed", {"src/legacy.py": AUTH}, {"src/legacy.py": None}),
+        ("Send `application/json`, and/or GET /api/users", {}, {}),
+        ("Serve `dist/app.js`", {".gitignore": "dist/\n"}, {}),
+        ("Serve `a/b.js`", {"a/b.js": AUTH}, {"a/b.js": None, ".gitignore": "b.js\n"}),
+        ("See `src/auth.py` <!-- aimem: ignore -->", {"src/auth.py": AUTH}, MOVE),
+        ("<!-- aimem: ignore -->\n```sh\npython src/auth.py\n```", {"src/auth.py": AUTH}, MOVE),
+        ("Hashing is in `auth.py`", {"src/auth.py": AUTH}, MOVE),
+        ("Call `hash_password`", {"a.py": AUTH}, {"a.py": "", "b.py": AUTH}),
+        ("Prefer `useMemo`", {"a.js": "useMemo(f)\n"}, {"a.js": "f()\n"}),
+        ("Always make changes small", {"Makefile": "changes:\n\ta\n"}, {"Makefile": ""}),
+        ("Run `make seed`", {"Makefile": "seed:\n\ta\n"}, {"Makefile": "include db.mk\n", "db.mk": "seed:\n\ta\n"}),
+        ("Do not use lodash", package(dependencies={"lodash": "4"}), package()),
+        ("Needs React 18+", package(dependencies={"react": "^18"}), package(dependencies={"react": "^19"})),
+        ("Mock with nock", package(dependencies={"nock": "1"}), package() | {"a.js": 'import n from "nock"\n'}),
+    ],
+)  # fmt: skip
+def test_no_alarm_is_raised(drift, notes, files, change):
+    assert [f for f in drift(notes, files, change) if f.status in ("moved", "gone")] == []
+
+
+def test_a_namesake_does_not_make_a_path_hold(drift):
+    change = {"src/auth.py": None, "docs/auth.py": "print('unrelated')\n"}
+    assert summary(drift("See `auth.py`", {"src/auth.py": AUTH}, change)) == [
+        ("auth.py", "gone", None)
+    ]
+
+
+def test_a_file_is_followed_through_several_moves(drift):
+    second = {"lib/auth.py": None, "core/hashing.py": AUTH}
+    (finding,) = drift("See `src/auth.py`", {"src/auth.py": AUTH}, MOVE, second)
+    assert finding.replacement == "core/hashing.py"
+
+
+def test_a_manifest_in_mid_merge_proves_nothing(drift):
+    files = package(scripts={"seed": "a"})
+    (finding,) = drift("Run `npm run seed`", files, {"package.json": "<<<<<<< HEAD\n"})
+    assert finding.status == "unchecked"
+
+
+def test_a_dangling_link_is_flagged_with_its_line(drift):
+    (finding,) = drift("# Index\n\n- [Deploying](deploy-notes.md)", {})
+    assert (finding.subject, finding.status, finding.line) == ("deploy-notes.md", "unfound", 3)
+
+
+def test_rewrapping_a_stale_line_does_not_make_it_new(drift):
+    old = "* All of our password hashing is in `src/auth.py` and nowhere else."
+    new = {
+        "CLAUDE.md": "- All of our password\n  hashing is in `src/auth.py`\n  and nowhere else.\n"
+    }
+    (finding,) = drift(old, {"src/auth.py": AUTH}, MOVE, new)
+    assert (finding.status, finding.line) == ("moved", 2)
+
+
+def test_a_line_written_after_the_deletion_is_only_a_hint(drift):
+    later = {"CLAUDE.md": "Put hashing in `src/auth.py`\n"}
+    files = {"src/auth.py": AUTH, "src/app.py": "run()\n"}
+    assert [f.status for f in drift("Be brief.", files, {"src/auth.py": None}, later)] == [
+        "unfound"
+    ]
