@@ -75,7 +75,7 @@ def test_one_cause_is_the_same_under_any_command_but_silence_is_not():
 @pytest.mark.parametrize(
     "output",
     [
-        ">       assert total == 3\nE       assert 2 == 3\nFAILED tests/t.py::test_a - assert 2 == 3",
+        "> assert total == 3\nE       assert 2 == 3\nFAILED tests/t.py::test_a - assert 2 == 3",
         "AssertionError [ERR_ASSERTION]: Expected values to be strictly equal",
         "Error: expect(received).toBe(expected)\nTests: 1 failed, 3 total",
         "--- FAIL: TestSum (0.00s)\n    sum_test.go:9: error: got 2\nFAIL",
