@@ -8,6 +8,7 @@ from contextlib import suppress
 from functools import cached_property
 from typing import Any
 
+from aimem.headless.call import note
 from aimem.headless.hook_tool import HookTool
 from aimem.headless.mcp.arguments import read_arguments, unknown_names
 from aimem.headless.mcp.tools import TOOLS, Caller
@@ -32,19 +33,29 @@ class _Opened:
         self.usage = Usage(store)
         self.hook = HookTool(store)
         self._closing = threading.Event()
-        if store.settings.semantic:  # Until the model is ready, recall goes by words.
-            threading.Thread(target=self._prepare_meaning, daemon=True).start()
+        self._embedder: threading.Thread | None = None
+        self.keep_meaning_ready()
+
+    def keep_meaning_ready(self) -> None:
+        """Load the model and embed what is new, in the background; recall never waits for it."""
+        if not self.store.settings.semantic or (self._embedder and self._embedder.is_alive()):
+            return
+        meaning = self.store.meaning
+        if not (meaning.ready or meaning.reason):
+            self._embedder = threading.Thread(target=self._embed, daemon=True)
+            self._embedder.start()
 
     def close(self) -> None:
         self._closing.set()
         self.hook.close()
         self.usage.flush()
-        if not self.store.settings.semantic:  # That thread may still be using its connection.
+        if not (self._embedder and self._embedder.is_alive()):  # It still uses its connection.
             self.store.close()
 
-    def _prepare_meaning(self) -> None:
+    def _embed(self) -> None:
         with suppress(AimemError):
-            self.store.meaning.prepare(stop=self._closing)
+            if reason := self.store.meaning.prepare(stop=self._closing).reason:
+                note(reason)
 
 
 class Service:
@@ -87,6 +98,7 @@ class Service:
         if name not in TOOLS:
             raise InvalidInput(f"{name[:40]!r} is not a tool. Choose from {', '.join(TOOLS)}.")
         tool, opened, agent = TOOLS[name], self._opened, self._agent_of(client)
+        opened.keep_meaning_ready()
         values = read_arguments(tool.parameters, arguments)
         session = session or self._hooked_session or current_actor(agent).session
         store = opened.store.acting_as(agent, session or self._own_session)
