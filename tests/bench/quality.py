@@ -11,6 +11,7 @@ import re
 import tempfile
 from pathlib import Path
 
+from aimem.store import Store
 from tests.bench.frame import Bench, enter
 from tests.bench.notes import lines_of, mistyped
 
@@ -24,7 +25,7 @@ def with_a_typo(query, chance):
 
 def outcomes(bench, workspace, semantic, chance):
     """For each question, as asked and with a typo: whether each of five results is right."""
-    with bench.place().open() as store:
+    with Store.open(bench.folder(), home=bench.folder()) as store:
         ids = {key: store.add(text).id for key, text in workspace["memories"].items()}
         if semantic and (reason := store.meaning.prepare().reason):
             raise SystemExit(reason)

@@ -1,7 +1,7 @@
 """The search index, its word list and its vectors."""
 
 from peewee import BlobField, CompositeKey, IntegerField, TextField
-from playhouse import sqlite_ext  # type: ignore[import-untyped]
+from playhouse import sqlite_ext
 
 from aimem.store.db.tables.table import Table
 
