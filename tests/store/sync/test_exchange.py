@@ -326,3 +326,16 @@ def test_the_users_git_settings_do_not_get_in_the_way(fleet, home):
     laptop.add("Use argon2id")
 
     assert fleet.sync(laptop, server).held == 1
+
+
+def test_the_branch_of_a_workspace_that_was_merged_away_is_retired(fleet, tmp_path):
+    laptop = fleet.device("laptop")
+    old = fleet.device("laptop", Repo.create(tmp_path / "old").root)
+    old.add("From the old checkout")
+    fleet.sync(old, laptop)
+
+    laptop.workspaces.merge("old")
+    fleet.sync(laptop)
+
+    assert fleet.branches() == [branch_of(laptop)]
+    assert b"old checkout" in fleet.everything()
