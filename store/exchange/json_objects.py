@@ -10,11 +10,21 @@ from aimem.store.exchange.values import Values
 
 _BETWEEN = re.compile(r"[\s,\ufeff]*+")  # Files that were joined together have a BOM each.
 _START = re.compile(r'\s*+(?:\{\s*+["}]|\[\s*+(?:[{\[]|\]\s*+\Z))')
+_FENCE = re.compile(r"\s*+```\w*+")
 _DECODER = json.JSONDecoder(strict=False)
 
 
 def looks_like_json(text: str) -> bool:
     return bool(_START.match(text))
+
+
+def unfenced(text: str) -> str:
+    """JSON that was copied out of a chat, without its code fence and on the same lines."""
+    opening = _FENCE.match(text)
+    if opening and text.rstrip().endswith("```") and _START.match(text, opening.end()):
+        inside = text[opening.end() :].rstrip().removesuffix("```")
+        return text if "\n```" in inside else "\n" * opening[0].count("\n") + inside
+    return text
 
 
 def read_objects(name: str, text: str) -> list[Values]:

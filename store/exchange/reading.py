@@ -12,7 +12,7 @@ from aimem.store.base import limits
 from aimem.store.base.encoding import decode
 from aimem.store.base.errors import InvalidInput
 from aimem.store.exchange.formats import JSON_FORMATS, PAGE_FORMATS, Content, Format
-from aimem.store.exchange.json_objects import looks_like_json, read_objects
+from aimem.store.exchange.json_objects import looks_like_json, read_objects, unfenced
 from aimem.store.exchange.pages import Page
 from aimem.store.exchange.records import Record
 
@@ -39,6 +39,7 @@ def read_inputs(inputs: Sequence[Input]) -> Iterator[Parsed]:
 
 
 def parse(name: str, text: str) -> Parsed:
+    text = unfenced(text)
     # A file that is named as JSON and is not must be refused, not read as prose.
     if looks_like_json(text) or name.lower().removesuffix(".gz").endswith(_JSON_SUFFIXES):
         objects = read_objects(name, text)

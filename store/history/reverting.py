@@ -17,6 +17,7 @@ from aimem.store.ledger.events import Event, select_events
 from aimem.store.ledger.fields import Fields
 from aimem.store.memories import lifetime, permissions
 from aimem.store.memories.lookup import find_memory
+from aimem.store.sources import mirror
 from aimem.store.sources.journal import revert_files
 from aimem.store.verify.verdicts import checked
 
@@ -58,6 +59,10 @@ def undo(ctx: Context) -> Reversal | None:
             reversal = _apply(batch, label, inverse)
             files = revert_files(ctx, id)
             ctx.db.run(core.Batch.update(undone=True).where(core.Batch.id == id))
+        if files.paths:
+            mirror.refresh(ctx)
+            changed = _in_order(ctx, [memory.id for memory in reversal.changed])
+            reversal = reversal._replace(changed=tuple(changed))
         reversal = reversal._replace(files=files.paths, skipped_files=files.skipped)
         # A batch whose memories were all purged or spent leaves nothing to undo: go further back.
         if inverse.changes or inverse.clashes or beyond_events:

@@ -7,7 +7,7 @@ from aimem.store.exchange.pages import Page
 from aimem.store.exchange.records import Record, kind_topics, stamp_of, tier_of
 
 _ITS_TIERS = ("working", "episodic", "semantic", "procedural")
-_TITLE = re.compile(r"\A(?:#[ \t]++(.+)|(.+)\n=++[ \t]*+$)", re.MULTILINE)
+_TITLE = re.compile(r"\A(?:#[^\S\n]++(.+)|(.+)\n=++[ \t]*+$)", re.MULTILINE)
 _WIKI_LINK = re.compile(r"\[\[([^\[\]|#\n]++)[^\[\]\n]*+\]\]")
 
 
@@ -21,7 +21,7 @@ def read(page: Page) -> Iterator[Record]:
         return
     kind = front.text("kind", "type")
     fields = {
-        "text": _TITLE.sub(lambda title: title[1] or title[2], page.body),
+        "text": _TITLE.sub(lambda title: (title[1] or title[2]).rstrip(), page.body),
         "tier": tier_of(kind, front.text("tier")),
         "pinned": front.flag("pinned"),
         "expires_at": front.instant("expires_at"),

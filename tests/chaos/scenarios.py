@@ -1,0 +1,208 @@
+"""What the killed processes were doing, and what must be true afterwards.
+
+`work` runs in a process of its own, again and again with a new tag, and calls `acknowledge` after
+each change that has returned. `check` is then given everything acknowledged so far.
+"""
+
+import json
+import shutil
+import time
+from contextlib import contextmanager
+from unittest.mock import patch
+
+from aimem.store import Store
+from aimem.store.db import migrations, schema
+from aimem.store.exchange import api as exchange
+from tests.chaos.world import assert_sound, data_folder, everything
+
+
+class Scenario:
+    repeats = True
+
+    def __init__(self, repo):
+        self.repo = repo
+
+    def open(self):
+        return Store.open(self.repo.root)
+
+    def prepare(self, tag):
+        """Runs before each process is started."""
+
+    def verify(self, acknowledged):
+        with self.open() as store:
+            self.check(store, acknowledged)
+            assert_sound(store)
+
+
+class Add(Scenario):
+    """Adding a memory, and superseding it: two events that must land together."""
+
+    def work(self, tag, acknowledge):
+        with self.open() as store:
+            old = store.add(f"old {tag}")
+            acknowledge(old.text)
+            acknowledge(store.add(f"new {tag}", supersedes=old.id).text)
+
+    def check(self, store, acknowledged):
+        found = everything(store)
+        assert found.keys() >= set(acknowledged)
+        for text, memory in found.items():
+            if text.startswith("old"):
+                assert (memory.state == "superseded") == (text.replace("old", "new") in found)
+
+
+class Import(Scenario):
+    """An import of several transactions. Cut short, it leaves whole memories and can be finished."""
+
+    SIZE, TRANSACTION = 12, 4
+
+    def file(self, tag):
+        path = self.repo.root.parent / f"{tag}.json"
+        notes = [{"text": f"{tag} note {n}", "topics": [tag]} for n in range(self.SIZE)]
+        path.write_text(json.dumps(notes))
+        return path
+
+    def work(self, tag, acknowledge):
+        with self.open() as store, patch.object(exchange, "_TRANSACTION_SIZE", self.TRANSACTION):
+            store.exchange.import_files(self.file(tag))
+            acknowledge(tag)
+
+    def check(self, store, acknowledged):
+        tags = [memory.topics[0] for memory in everything(store).values()]
+        assert all(tags.count(tag) == self.SIZE for tag in acknowledged)
+        for tag in {tag for tag in tags if tags.count(tag) < self.SIZE}:
+            assert tags.count(tag) % self.TRANSACTION == 0
+            assert len(store.exchange.import_files(self.file(tag)).added) == self.SIZE - tags.count(tag)
+
+
+class Migration(Scenario):
+    """Creating a store, then taking it to a made-up next format that rewrites a table."""
+
+    repeats = False
+
+    def prepare(self, tag):
+        shutil.rmtree(data_folder(), ignore_errors=True)
+        self.round = tag
+
+    @staticmethod
+    def step(db):
+        db.run("CREATE TABLE copied AS SELECT * FROM event")
+        db.run("DELETE FROM event")
+        db.run("INSERT INTO event SELECT * FROM copied")
+
+    @contextmanager
+    def next_release(self):
+        with (
+            patch.object(schema, "FORMAT", schema.FORMAT + 1),
+            patch.object(migrations, "MIGRATIONS", (*migrations.MIGRATIONS, self.step)),
+        ):
+            yield
+
+    def work(self, tag, acknowledge):
+        with self.open() as store:
+            acknowledge(store.add(f"{self.round} kept").text)
+        with self.next_release():
+            self.open().close()
+
+    def verify(self, acknowledged):
+        with self.next_release():
+            super().verify(acknowledged)
+
+    def check(self, store, acknowledged):
+        assert everything(store).keys() >= {t for t in acknowledged if t.startswith(f"{self.round} ")}
+        assert (store.home.backups / "format-1.db").exists() or not everything(store)
+
+
+class Upkeep(Scenario):
+    """Days pass: failures become lessons, tasks end, and spent ephemera are deleted."""
+
+    def __init__(self, repo):
+        super().__init__(repo)
+        self.now = time.time()
+
+    def prepare(self, tag):
+        self.now += 2 * 86400
+
+    def open(self):
+        return Store.open(self.repo.root, clock=lambda: self.now)
+
+    def work(self, tag, acknowledge):
+        word = "".join(chr(ord("a") + int(digit)) if digit.isdigit() else "x" for digit in tag)
+        with self.open() as store:
+            store.upkeep.run()
+            store.tasks.start(tag)
+            acknowledge(store.add(f"decided {tag}", tier="decision").text)
+            store.add(f"scratch {tag}", tier="ephemera")
+            for _ in range(2):
+                store.upkeep.add_failure("python app.py", f"ImportError: no module named '{word}'")
+            store.tasks.done(f"outcome {tag}")
+            acknowledge(f"outcome {tag}")
+
+    def check(self, store, acknowledged):
+        found = everything(store)
+        outcomes = {m.task for m in found.values() if m.kind == "outcome"}
+        for text in acknowledged:
+            kind, tag = text.split()
+            assert tag in outcomes if kind == "outcome" else found[text].state == "active"
+        active = [memory for memory in found.values() if memory.state == "active"]
+        assert not [m for m in active if m.tier == "ephemera" and m.task in outcomes]
+
+
+class Purge(Scenario):
+    """Purging from the store and its backup. Cut short, it leaves a whole memory or no trace."""
+
+    def work(self, tag, acknowledge):
+        with self.open() as store:
+            acknowledge(store.add(f"keep {tag}").text)
+            secret = store.add(f"zebraquartz{tag}z")
+            store.back_up_if_due()
+            store.purge(secret.id)
+            acknowledge(secret.text)
+
+    def check(self, store, acknowledged):
+        found = everything(store)
+        assert found.keys() >= {text for text in acknowledged if text.startswith("keep")}
+        assert not found.keys() & {text for text in acknowledged if text.startswith("zebra")}
+        left = [memory.id for text, memory in found.items() if text.startswith("zebra")]
+        if left:
+            store.purge(*left)
+        files = [path for path in data_folder().rglob("*") if path.is_file()]
+        assert not [path.name for path in files if b"zebraquartz" in path.read_bytes()]
+
+
+class WriteBack(Scenario):
+    """Rewording a line of a source file, and undoing that."""
+
+    def __init__(self, repo):
+        super().__init__(repo)
+        repo.commit({"CLAUDE.md": self.content("first")})
+
+    def content(self, name):
+        others = "".join(f"- Line {n} is left alone\r\n" for n in range(10))
+        return f"\ufeff# Notes\r\n\r\n- The release is called {name}\r\n{others}"
+
+    def work(self, tag, acknowledge):
+        with self.open() as store:
+            (statement,) = store.search("release")
+            acknowledge(f"began {tag}")
+            plan = store.sources.plan_edit(statement.id, f"The release is called {tag}", topics=[tag])
+            store.sources.apply(plan)
+            acknowledge(f"wrote {tag}")
+            store.history.undo()
+            acknowledge(f"undid {tag}")
+
+    def check(self, store, acknowledged):
+        stage, tag = acknowledged[-1].split() if acknowledged else ("undid", "")
+        on_disk = self.repo.read("CLAUDE.md")
+        assert on_disk in [self.content(name) for name in ("first", *[tag] * (stage != "undid"))]
+        (statement,) = store.search("release")
+        # The file and the event of its batch agree, once the store has been opened again.
+        written = self.repo.read("CLAUDE.md") != self.content("first")
+        assert (statement.topics == (tag,)) == written
+        while store.history.undo():
+            pass
+        assert self.repo.read("CLAUDE.md") == self.content("first")
+        assert self.repo.git("status", "--porcelain", "--ignored") == ""
+
+
+SCENARIOS = (Add, Import, Migration, Upkeep, Purge, WriteBack)
