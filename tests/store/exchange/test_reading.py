@@ -34,6 +34,7 @@ VARIANTS = {
     "BOM": LINES.encode("utf-8-sig"),
     "UTF-16": LINES.encode("utf-16"),
     "Windows-1252": LINES.encode("cp1252"),
+    "in a code fence": f"```json\n{LINES}\n```\n",
     "gzip": gzip.compress(LINES.encode()),
     "letter case": respelt(
         Text="Café opens at 9", TIER="Decision", Topics=["food", "hours"], TimeStamp=1.7e9
