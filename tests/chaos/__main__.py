@@ -18,7 +18,11 @@ parser.add_argument("--seed", type=int, default=1)
 parser.add_argument("--only", choices=("kills", "faults", "crowd"))
 args = parser.parse_args()
 
-parts = {"kills": lambda: kills.run(args.kills, args.seed), "faults": faults.run, "crowd": run_crowd}
+parts = {
+    "kills": lambda: kills.run(args.kills, args.seed),
+    "faults": faults.run,
+    "crowd": run_crowd,
+}
 for name in [args.only] if args.only else parts:
     started = time.monotonic()
     for line in parts[name]():

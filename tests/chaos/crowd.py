@@ -40,7 +40,9 @@ def run(writers, each, imported):
         importing = pool.submit(run_script, "aimem", "import", file, cwd=repo.root)
         remembering = pool.submit(asyncio.run, _remember(repo, each))
         with App(repo.root) as app:
-            waits = _read_until(repo, lambda: importing.done() and None not in map(_poll, processes))
+            waits = _read_until(
+                repo, lambda: importing.done() and None not in map(_poll, processes)
+            )
             assert [(p.returncode, p.stderr.read()) for p in processes] == [(0, "")] * writers
             assert importing.result().code == 0, importing.result().err
             expected = {*notes, *remembering.result()}

@@ -52,7 +52,7 @@ class Add(Scenario):
 
 
 class Import(Scenario):
-    """An import of several transactions. Cut short, it leaves whole memories and can be finished."""
+    """An import of several transactions. Cut short, it leaves whole memories, and can go on."""
 
     SIZE, TRANSACTION = 12, 4
 
@@ -72,7 +72,9 @@ class Import(Scenario):
         assert all(tags.count(tag) == self.SIZE for tag in acknowledged)
         for tag in {tag for tag in tags if tags.count(tag) < self.SIZE}:
             assert tags.count(tag) % self.TRANSACTION == 0
-            assert len(store.exchange.import_files(self.file(tag)).added) == self.SIZE - tags.count(tag)
+            assert len(store.exchange.import_files(self.file(tag)).added) == self.SIZE - tags.count(
+                tag
+            )
 
 
 class Migration(Scenario):
@@ -109,7 +111,9 @@ class Migration(Scenario):
             super().verify(acknowledged)
 
     def check(self, store, acknowledged):
-        assert everything(store).keys() >= {t for t in acknowledged if t.startswith(f"{self.round} ")}
+        assert everything(store).keys() >= {
+            t for t in acknowledged if t.startswith(f"{self.round} ")
+        }
         assert (store.home.backups / "format-1.db").exists() or not everything(store)
 
 
@@ -185,7 +189,9 @@ class WriteBack(Scenario):
         with self.open() as store:
             (statement,) = store.search("release")
             acknowledge(f"began {tag}")
-            plan = store.sources.plan_edit(statement.id, f"The release is called {tag}", topics=[tag])
+            plan = store.sources.plan_edit(
+                statement.id, f"The release is called {tag}", topics=[tag]
+            )
             store.sources.apply(plan)
             acknowledge(f"wrote {tag}")
             store.history.undo()
