@@ -14,7 +14,9 @@ lint: $(VENV)/.dev
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
-	$(BIN)/lint-imports
+	$(BIN)/lint-imports --no-logo
+	scratch=$$(mktemp -d) && trap 'rm -rf "$$scratch"' EXIT && env -i PATH="$$PATH" \
+		HOME="$$scratch" AIMEM_HOME="$$scratch" $(BIN)/aimem verify README.md AGENTS.md docs/*.md
 
 test-agents: $(VENV)/.dev
 	$(BIN)/pytest -q tests/live
