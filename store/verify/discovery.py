@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
 from typing import NamedTuple
 
 from aimem.store.base.ids import text_key
@@ -21,6 +22,8 @@ from aimem.store.verify.resolver import Reference, Sighting
 from aimem.store.verify.scene import Scene
 from aimem.store.verify.survey import Survey
 from aimem.store.verify.verdicts import is_inferred
+
+_BLAMES_AT_ONCE = 4
 
 
 class Tie(NamedTuple):
@@ -80,7 +83,7 @@ class Discovery:
         self._space = ctx.keep(Remembered).space("sightings")
         self._lately = self._survey.lately()
         self._reading = Reading(ctx)
-        self._authorships: dict[str, Authorship] = {}
+        self._authorships: dict[str, Future[Authorship]] = {}
         self._seen: dict[str, dict[str, Sighting | None]] = {}  # By memory and by reference.
 
     def ties(self, memories: Sequence[Memory], *, fresh: bool = False) -> dict[str, list[Tie]]:
@@ -124,14 +127,20 @@ class Discovery:
 
     def _discover(self, new: list[_Open]) -> None:
         """The present comes first, as most references still resolve and need no history."""
-        unsettled = []
-        for each in new:
-            self._survey.check_time()
-            seen = locate_now(each.reference, self._scene, self._present(each.memory))
-            self._seen[each.memory.id][each.reference.key] = seen
-            if not seen or seen.loose:
-                unsettled.append(each)
-        if history := self._scene.history:
+        history, unsettled = self._scene.history, []
+        sources = {each.memory.source.path for each in new if each.memory.source}
+        with ThreadPoolExecutor(_BLAMES_AT_ONCE) as pool:
+            # git takes as long over these as we do over the present, so it starts on them now.
+            for path in sources - self._authorships.keys():
+                if history and not os.path.isabs(path):
+                    self._authorships[path] = pool.submit(Authorship, history, path)
+            for each in new:
+                self._survey.check_time()
+                seen = locate_now(each.reference, self._scene, self._present(each.memory))
+                self._seen[each.memory.id][each.reference.key] = seen
+                if not seen or seen.loose:
+                    unsettled.append(each)
+        if history:
             unsettled = self._ask(history, unsettled, self._last_changed)
             self._ask(history, unsettled, self._first_written)
 
@@ -140,7 +149,7 @@ class Discovery:
     ) -> list[_Open]:
         """Locate each in the commit that `date` gives. Gives those that did not resolve."""
         dated = [(date(history, each), each) for each in asked]
-        past = Past(history, {commit for commit, _ in dated if commit})
+        past = Past(history, {commit for commit, _ in dated if commit}, self._scene.now)
         by_commit, left = defaultdict(list), []
         for commit, each in dated:
             if commit and (commit == history.head or self._is_worth_tracing(each, past)):
@@ -171,12 +180,12 @@ class Discovery:
             known[each.reference.key] = seen
 
     def _is_uncommitted(self, history: History, each: _Open, seen: Sighting) -> bool:
-        authorship = self._authorship(history, each.memory)
+        authorship = self._authorship(each.memory)
         is_new = authorship and authorship.last_changed(each.reference.line) is None
         return bool(is_new) and seen.commit == history.head
 
     def _last_changed(self, history: History, each: _Open) -> str | None:
-        if authorship := self._authorship(history, each.memory):
+        if authorship := self._authorship(each.memory):
             return authorship.last_changed(each.reference.line) or history.head
         commit = Sighting.from_json({"commit": each.memory.commit}).commit
         if commit and not each.memory.source and history.fork_point(commit):
@@ -185,20 +194,17 @@ class Discovery:
 
     def _first_written(self, history: History, each: _Open) -> str | None:
         memory, reference = each
-        if authorship := self._authorship(history, memory):
+        if authorship := self._authorship(memory):
             line = next(n for n in self._reading.lines(memory) if n.number == reference.line)
             first = authorship.first_written(line.number, line.text, reference.start, reference.end)
         else:
             first = history.commit_at(memory.created_at)
         return None if first == self._last_changed(history, each) else first
 
-    def _authorship(self, history: History, memory: Memory) -> Authorship | None:
+    def _authorship(self, memory: Memory) -> Authorship | None:
         """None unless git tracks the memory's file."""
-        if memory.source is None or os.path.isabs(path := memory.source.path):
-            return None
-        if path not in self._authorships:
-            self._authorships[path] = Authorship(history, path)
-        return self._authorships[path] if self._authorships[path].is_tracked else None
+        asked = self._authorships.get(memory.source.path) if memory.source else None
+        return asked.result() if asked and asked.result().is_tracked else None
 
     def _remember(self, memories: Iterable[Memory]) -> None:
         values: Mapping[str, object] = {

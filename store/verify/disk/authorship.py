@@ -27,6 +27,7 @@ class Authorship:
         self._history, self._path = history, path
         self._wording: dict[tuple[str, str], str] = {}
         self._lines = self._blame()
+        self._versions = {path: history.versions(path) if self._lines else []}
         history.ancestors.update(blame.commit for blame in self._lines.values() if blame.commit)
 
     @property
@@ -57,7 +58,7 @@ class Authorship:
 
     def _earlier(self, line: int) -> Iterator[tuple[str, str]]:
         commit, path = self._lines.get(line) or Blame(None, self._path)
-        versions = self._history.versions(path)
+        versions = self._versions.get(path) or self._history.versions(path)
         if commit is None or commit in versions:
             yield from ((c, path) for c in versions[versions.index(commit) if commit else 0 :])
 

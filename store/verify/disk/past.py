@@ -1,34 +1,44 @@
 """Everything that any of some commits held, which rules most words out without opening each."""
 
 import re
+from collections import Counter
 from collections.abc import Callable, Collection
 from functools import cached_property
 
 from aimem.store.verify.disk.history import History
+from aimem.store.verify.disk.trees import Tree
+from aimem.store.verify.disk.words import blob_id
 
 _COMMENT = re.compile(rb"(?m)^\s*+(?:#|//)(?! ?\[?MISE).*+")
-_WORD = re.compile(rb"[a-z0-9]++")
+_WORD = re.compile(rb"[a-z]++|[0-9]++")
 
 
 class Past:
-    def __init__(self, history: History, commits: Collection[str]) -> None:
-        self._history, self._commits = history, commits
+    def __init__(self, history: History, commits: Collection[str], now: Tree) -> None:
+        self._history, self._commits, self._now = history, commits, now
         self._words: dict[Callable[[str], object], set[bytes]] = {}
 
     def had_name(self, name: str) -> bool:
         """Whether a file or a folder was called so."""
         return name in self._names
 
-    def had_words(self, text: str, is_read: Callable[[str], object]) -> bool:
-        """Whether each word of the text stood in the path or the content of such a file."""
+    def lost_words(self, text: str, is_read: Callable[[str], object]) -> bool:
+        """Whether each word of the text stood on a line that such a file no longer has."""
         if is_read not in self._words:
-            paths = list(filter(is_read, self._versions))
-            blobs = sorted({blob for path in paths for blob in self._versions[path]})
-            lines = {path.encode(errors="replace") for path in paths}
-            for content in self._history.git.blobs(blobs):
-                lines.update(content.splitlines())
-            self._words[is_read] = set(_WORD.findall(_COMMENT.sub(b"", b"\n".join(lines)).lower()))
+            lines = b"\n".join(map(self._lost_lines, filter(is_read, self._versions)))
+            self._words[is_read] = set(_WORD.findall(_COMMENT.sub(b"", lines).lower()))
         return self._words[is_read].issuperset(_WORD.findall(text.lower().encode(errors="replace")))
+
+    def _lost_lines(self, path: str) -> bytes:
+        """The path of a file that is gone counts as one of its lines."""
+        content = self._now.content(path)
+        lines = Counter([path.encode(errors="replace")] if content is None else [])
+        present = Counter((content or b"").splitlines())
+        for old in self._history.git.blobs(
+            sorted(self._versions[path] - {blob_id(content or b"")})
+        ):
+            lines |= Counter(old.splitlines()) - present
+        return b"\n".join(lines)
 
     @cached_property
     def _names(self) -> set[str]:

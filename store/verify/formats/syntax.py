@@ -21,6 +21,8 @@ _CHARACTER = r"'(?:[^'\\\n]|\\[^'\n]{1,9}|\\')'"
 _TRIPLE = r'""".*?(?:"""|\Z)' + r"|'''.*?(?:'''|\Z)"
 _QUOTED = f"{_DOUBLE}|{_SINGLE}"
 _REGEX = r"(?<=[(=,:]) ?/(?![/*])(?:[^/\\\n]|\\.){1,200}+/"
+# Nothing else can open either, and saying so first spares trying every pattern at every letter.
+_OPENING = r"""(?=[/"'`#<;=-]|[rbfuRBFU]{1,2}["'#]|^[ \t]| /)"""
 # The comments and the strings of each family, by extension or by a name that has none.
 _FAMILIES = {
     "c h cc cpp cxx hpp m mm java kt kts scala cs swift groovy gradle proto zig pkl": (
@@ -56,7 +58,7 @@ class Stretch(NamedTuple):
 
 @cache
 def _pattern(comments: str, strings: str) -> re.Pattern[str]:
-    return re.compile(f"(?P<comment>{comments})|{strings}", re.DOTALL | re.MULTILINE)
+    return re.compile(f"{_OPENING}(?:(?P<comment>{comments})|{strings})", re.DOTALL | re.MULTILINE)
 
 
 class Syntax:

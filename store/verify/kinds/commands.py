@@ -107,7 +107,7 @@ class Commands(Resolver):
         return seen._replace(value="anywhere") if is_anywhere else seen
 
     def is_worth_tracing(self, reference: Reference, now: Tree, past: Past) -> bool:
-        return past.had_words(reference.claim, is_task_file)
+        return past.lost_words(reference.claim, is_task_file)
 
     def judge(self, subject: str, seen: Sighting, scene: Scene) -> Finding | None:
         runner, name, now = seen.form, seen.name, scene.now

@@ -59,7 +59,7 @@ class Dependencies(Resolver):
         return None
 
     def is_worth_tracing(self, reference: Reference, now: Tree, past: Past) -> bool:
-        return past.had_words(reference.claim.removesuffix(".js"), is_manifest)
+        return past.lost_words(reference.claim.removesuffix(".js"), is_manifest)
 
     def judge(self, subject: str, seen: Sighting, scene: Scene) -> Finding:
         now, name = scene.now, plain(seen.name)
@@ -101,14 +101,15 @@ class Dependencies(Resolver):
             return None
         if after.lstrip("`*").startswith(" MCP"):
             return "server"
-        if text.lower() in _ENGLISH or is_negated(line.text, mention.start):
+        if text.lower() in _ENGLISH:
             return None
         is_program = line.mode == "shell" and before.strip() in ("", "$")
         is_program |= before.endswith(("npx ", "exec ", "uv run ", "poetry run ", "`"))
         is_odd = not text.isalpha() or not (text.islower() or text.istitle())
         is_proper = text.istitle() and _MID_SENTENCE.search(before)
         is_cued = _CUE_BEFORE.search(before) or _CUE_AFTER.match(after)
-        return "package" if is_program or is_odd or is_proper or is_cued else None
+        is_named = is_program or is_odd or is_proper or is_cued
+        return "package" if is_named and not is_negated(line.text, mention.start) else None
 
 
 def _module(name: str) -> str:

@@ -50,6 +50,10 @@ def _in_programs(name: str, tree: Tree) -> Iterator[Place]:
         yield from places(tree, spelling, lambda path: not (is_test(path) or is_settings(path)))
 
 
+def _declaration(tree: Tree, name: str) -> Place | None:
+    return next((place for place in _in_programs(name, tree) if _declares(place, tree)), None)
+
+
 def _alive(name: str, tree: Tree) -> Iterator[Place]:
     return (place for place in _in_programs(name, tree) if place.role(tree) != "comment")
 
@@ -73,7 +77,7 @@ class Flags(Resolver):
         return map(search_word, _spellings(name))
 
     def locate(self, reference: Reference, tree: Tree) -> Sighting | None:
-        place = next((p for p in _in_programs(reference.claim, tree) if _declares(p, tree)), None)
+        place = tree.derive(_declaration, reference.claim)
         return Sighting(place.path, reference.claim, place.line(tree)) if place else None
 
     def is_worth_tracing(self, reference: Reference, now: Tree, past: Past) -> bool:

@@ -119,6 +119,9 @@ class Symbols(Resolver):
             seen = Sighting(path, name, form=_EXACT)
             place = _living_in(tree, path, seen)
             return seen._replace(line=place.line(tree)) if place else None
+        return tree.derive(self._definition, name, form)
+
+    def _definition(self, tree: Tree, name: str, form: str) -> Sighting | None:
         best, best_rank = None, 0
         # A sample or a bare word means the product's code, unless it names a test.
         in_tests = form == _QUOTED or "test" in name.lower()

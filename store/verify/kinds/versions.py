@@ -70,7 +70,7 @@ class Versions(Resolver):
         return Sighting(path, name, value=stated, form=reference.form, loose=is_loose)
 
     def is_worth_tracing(self, reference: Reference, now: Tree, past: Past) -> bool:
-        return past.had_words(reference.claim.split()[0].removesuffix("-js"), is_manifest)
+        return past.lost_words(reference.claim.split()[1].partition(".")[0], is_manifest)
 
     def judge(self, subject: str, seen: Sighting, scene: Scene) -> Finding | None:
         now, stated = scene.now, seen.value

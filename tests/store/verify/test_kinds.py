@@ -43,20 +43,60 @@ def test_a_move_is_traced_however_the_path_is_written(drift, notes, subject):
 @pytest.mark.parametrize(
     ("notes", "files", "change", "expected"),
     [
-        ("`src/pump.rs` pumps", {"src/pump.rs": AUTH}, {"src/pump.rs": None, "src/pump/mod.rs": "mod a;"}, "src/pump"),
+        (
+            "`src/pump.rs` pumps",
+            {"src/pump.rs": AUTH},
+            {"src/pump.rs": None, "src/pump/mod.rs": "mod a;"},
+            "src/pump",
+        ),
         ("Code is in `src/`", {"src/auth.py": AUTH}, MOVE, "lib"),
         ("See `src/**/*.py`", {"src/auth.py": AUTH}, MOVE, "lib/**/*.py"),
         ("See `src/a.py:3-4`", {"src/a.py": LINES}, {"src/a.py": "\n\n" + LINES}, "src/a.py:5-6"),
-        ("Call hash_password", {"a.py": AUTH}, {"a.py": AUTH.replace("password", "secret")}, "hash_secret"),
-        ("`TIMEOUT_SECONDS` is 30", {"a.py": "TIMEOUT_SECONDS = 30\n"}, {"a.py": "TIMEOUT_SECONDS = 60\n"}, "60"),
-        ("`APP_PORT` defaults to 80", {"a.py": 'p = os.getenv("APP_PORT", "80")\n'}, {"a.py": 'p = os.getenv("APP_PORT", "81")\n'}, "81"),
+        (
+            "Call hash_password",
+            {"a.py": AUTH},
+            {"a.py": AUTH.replace("password", "secret")},
+            "hash_secret",
+        ),
+        (
+            "`TIMEOUT_SECONDS` is 30",
+            {"a.py": "TIMEOUT_SECONDS = 30\n"},
+            {"a.py": "TIMEOUT_SECONDS = 60\n"},
+            "60",
+        ),
+        (
+            "`APP_PORT` defaults to 80",
+            {"a.py": 'p = os.getenv("APP_PORT", "80")\n'},
+            {"a.py": 'p = os.getenv("APP_PORT", "81")\n'},
+            "81",
+        ),
         ("Needs Go 1.21+", {"go.mod": "go 1.21.0\n"}, {"go.mod": "go 1.23.4\n"}, "Go 1.23+"),
-        ("Built on React 18", package(dependencies={"react": "^18.2"}), package(dependencies={"react": "^19.0"}), "React 19"),
-        ("Run `make lint-fix`", {"Makefile": "lint-fix:\n\truff\n"}, {"Makefile": "tidy:\n\truff\n"}, "make tidy"),
-        ("Run `make check`", {"Makefile": "check:\n\truff\n"}, {"Makefile": None, "justfile": "check:\n  mypy\n"}, "just check"),
-        ("Pass `--dry-run`", {"a.py": 'p.add_argument("--dry-run")\n'}, {"a.py": 'p.add_argument("--dry")\n'}, "--dry"),
+        (
+            "Built on React 18",
+            package(dependencies={"react": "^18.2"}),
+            package(dependencies={"react": "^19.0"}),
+            "React 19",
+        ),
+        (
+            "Run `make lint-fix`",
+            {"Makefile": "lint-fix:\n\truff\n"},
+            {"Makefile": "tidy:\n\truff\n"},
+            "make tidy",
+        ),
+        (
+            "Run `make check`",
+            {"Makefile": "check:\n\truff\n"},
+            {"Makefile": None, "justfile": "check:\n  mypy\n"},
+            "just check",
+        ),
+        (
+            "Pass `--dry-run`",
+            {"a.py": 'p.add_argument("--dry-run")\n'},
+            {"a.py": 'p.add_argument("--dry")\n'},
+            "--dry",
+        ),
     ],
-)  # fmt: skip
+)
 def test_what_took_its_place_is_named(drift, notes, files, change, expected):
     assert [(f.status, f.now) for f in drift(notes, files, change)] == [("moved", expected)]
 
@@ -82,12 +122,17 @@ def test_what_took_its_place_is_named(drift, notes, files, change, expected):
         ("We use httpx", "pyproject.toml", '[project]\ndependencies = ["httpx>=1"]\n', ""),
         ("We use httpx", "requirements-dev.txt", "httpx==1\n", "# httpx\n"),
         ("Parsing uses `serde`", "Cargo.toml", '[dependencies]\nserde = "1"\n', ""),
-        ("The CLI uses Cobra", "go.mod", "require a.io/b/cobra v1.0.0\n", "require a.io/b/cobra v1.0.0 // indirect\n"),
+        (
+            "The CLI uses Cobra",
+            "go.mod",
+            "require a.io/b/cobra v1.0.0\n",
+            "require a.io/b/cobra v1.0.0 // indirect\n",
+        ),
         ("Jobs run on Sidekiq", "Gemfile", 'gem "sidekiq"\n', '# gem "sidekiq"\n'),
         ("We use Guava", "pom.xml", "<artifactId>guava</artifactId>", "<project/>"),
         ("We use Guava", "build.gradle.kts", 'implementation("com.google:guava:33")\n', "\n"),
     ],
-)  # fmt: skip
+)
 def test_what_was_removed_is_gone_and_the_commit_is_named(drift, repo, notes, path, before, after):
     (finding,) = drift(notes, {path: before}, {"x": "1"}, {path: after}, {"x": "2"})
     assert (finding.status, finding.commit) == ("gone", repo.git("rev-parse", "HEAD^"))
@@ -108,12 +153,24 @@ def test_what_was_removed_is_gone_and_the_commit_is_named(drift, repo, notes, pa
         ("Call `hash_password`", {"a.py": AUTH}, {"a.py": "", "b.py": AUTH}),
         ("Prefer `useMemo`", {"a.js": "useMemo(f)\n"}, {"a.js": "f()\n"}),
         ("Always make changes small", {"Makefile": "changes:\n\ta\n"}, {"Makefile": ""}),
-        ("Run `make seed`", {"Makefile": "seed:\n\ta\n"}, {"Makefile": "include db.mk\n", "db.mk": "seed:\n\ta\n"}),
+        (
+            "Run `make seed`",
+            {"Makefile": "seed:\n\ta\n"},
+            {"Makefile": "include db.mk\n", "db.mk": "seed:\n\ta\n"},
+        ),
         ("Do not use lodash", package(dependencies={"lodash": "4"}), package()),
-        ("Needs React 18+", package(dependencies={"react": "^18"}), package(dependencies={"react": "^19"})),
-        ("Mock with nock", package(dependencies={"nock": "1"}), package() | {"a.js": 'import n from "nock"\n'}),
+        (
+            "Needs React 18+",
+            package(dependencies={"react": "^18"}),
+            package(dependencies={"react": "^19"}),
+        ),
+        (
+            "Mock with nock",
+            package(dependencies={"nock": "1"}),
+            package() | {"a.js": 'import n from "nock"\n'},
+        ),
     ],
-)  # fmt: skip
+)
 def test_no_alarm_is_raised(drift, notes, files, change):
     assert [f for f in drift(notes, files, change) if f.status in ("moved", "gone")] == []
 
