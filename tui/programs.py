@@ -77,8 +77,8 @@ def edit_text(app: App[Any], text: str) -> str:
     with tempfile.TemporaryDirectory(prefix="aimem-") as folder:
         path = Path(folder, "memory.md")
         path.write_text(text + "\n", encoding="utf-8")
-        if code := run_in_terminal(app, editor_command(path)):
-            raise Refused(f"The editor ended with status {code}, so nothing was changed.")
+        if run_in_terminal(app, editor_command(path)):
+            raise Refused("The editor failed or was interrupted, so nothing was changed.")
         return path.read_text(encoding="utf-8-sig", errors="replace").strip()
 
 

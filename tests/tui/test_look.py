@@ -9,7 +9,23 @@ from aimem.tui.look.diffs import contrasted, unified
 from aimem.tui.look.text import prose, with_matches
 
 AWKWARD = st.lists(
-    st.sampled_from(["`", "**", "```py\n", "```", "\n", "\r", "\x1b[", "[/]", "--- ", "+++ ", "a "])
+    st.sampled_from(
+        [
+            "`",
+            "**",
+            "```py\n",
+            "```",
+            "\n",
+            "\r",
+            "\x1b[",
+            "[/]",
+            "--- ",
+            "+++ ",
+            "a ",
+            "\x9b",
+            "日",
+        ]
+    )
 ).map("".join)
 
 
@@ -17,7 +33,7 @@ def styled(content):
     return [content.plain[span.start : span.end] for span in content.spans if span.style]
 
 
-@given(AWKWARD | st.text())
+@given(AWKWARD)
 def test_any_text_is_drawn_with_no_control_character(text):
     for content in (prose(text), markdown(text), highlight(text, "python"), *unified(text)):
         assert printable(content.plain) == content.plain

@@ -35,7 +35,7 @@ async def test_a_remapped_key_acts_and_is_offered(configured, notes):
         ({"memory.pin": "hyperspace"}, '"hyperspace" is not a key'),
         ({"memory.pin": ""}, "is not a key"),
         ({"memory.pin": "P"}, "both memory.pin and open.prune"),
-        ({"memory.pin": "/"}, "both memory.pin and list.search"),
+        ({"memory.pin": "/"}, "both list.search and memory.pin"),
     ],
 )
 def test_a_bad_keymap_names_its_file_and_entry(keymap, complaint):

@@ -23,7 +23,6 @@ async def handoff(browser: Browser) -> None:
     from aimem.tui.screens.handoff import HandoffScreen
 
     app = browser.app
-    await app.verify_all()
     draft = await app.call(lambda: app.store.handoffs.draft(app.preferences.get("to") or None))
     if outcome := await app.ask(HandoffScreen(draft)):
         await report(browser, outcome)

@@ -20,7 +20,7 @@ from aimem.tui.widgets.pane import Pane
 if TYPE_CHECKING:
     from aimem.tui.browse.details import Details
 
-_REST = 0.06  # Seconds that the cursor must stay before the details are read.
+_REST = 0.12  # Seconds that the cursor must stay before the details are read.
 
 
 class Preview(Pane):
@@ -71,7 +71,7 @@ class Preview(Pane):
             [
                 line(kind.title(), TIER_STYLES[memory.tier]),
                 PINNED.draw("pinned") if memory.pinned else None,
-                memory.updated_by,
+                "mirrored" if memory.source else memory.updated_by,
                 ago(now - memory.updated_at),
             ]
         )

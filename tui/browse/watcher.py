@@ -52,7 +52,7 @@ class Watcher:
     async def _poll(self) -> None:
         try:
             revision, disk_changed = await asyncio.to_thread(_look, self._store)
-        except AimemError as error:
+        except (AimemError, OSError) as error:
             if self._trouble != str(error):  # Once is enough; the user has other things to read.
                 self._trouble = str(error)
                 raise

@@ -12,6 +12,7 @@ from aimem.store.base.times import MINUTE, short_span
 MUTED = "$muted"
 MATCH = "bold underline $warning"
 _INLINE = re.compile(r"`[^`\n]+`|\*\*(?=\S)([^*\n]+)\*\*")
+_FENCE = re.compile(r"^ *```\w*$", re.MULTILINE)
 _LONGEST_LINE = 600  # No row is wider, so the rest of a long memory need not be looked at.
 
 
@@ -41,7 +42,7 @@ def prose(text: str) -> Content:
 
 
 def prose_line(text: str) -> Content:
-    return prose(one_line(text[:_LONGEST_LINE]))
+    return prose(one_line(_FENCE.sub("", text[:_LONGEST_LINE]) or text))
 
 
 def with_matches(content: Content, words: Sequence[str]) -> Content:

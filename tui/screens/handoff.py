@@ -16,6 +16,7 @@ from aimem.tui.dialogs.text_form import TextForm
 from aimem.tui.look.badges import condition, finding_row
 from aimem.tui.look.charts import gauge
 from aimem.tui.look.text import MUTED, line, lines, muted, plain, prose, prose_line
+from aimem.tui.refresher import Refresher
 from aimem.tui.undo import undo_latest
 from aimem.tui.verdicts import confirm_memories, fix_memories
 from aimem.tui.widgets.bars import TitleBar
@@ -69,6 +70,7 @@ class HandoffScreen(Page[str]):
     def on_mount(self) -> None:
         self._lines.border_title = "What to pass on"
         self.app.perform(lambda: self._show(self.handoff))
+        Refresher(self.app, self, self._verify).request()
 
     def applies(self, binding: Binding) -> bool:
         memory = self._memory()
@@ -184,6 +186,10 @@ class HandoffScreen(Page[str]):
             new if i == self._lines.cursor else old for i, old in enumerate(self.handoff.lines)
         ]
         await self._show(self.handoff._replace(lines=tuple(changed)))
+
+    async def _verify(self) -> None:
+        await self.app.verify_all()
+        self.app.perform(self._read_again)
 
     async def _settled(self, message: str) -> None:
         await self._read_again()

@@ -84,16 +84,22 @@ class KeyBar(Widget):
     def __init__(self, offered: Callable[[], Sequence[Binding]]) -> None:
         super().__init__()
         self._offered = offered
+        self._shown: Sequence[Binding] = ()
 
     def on_mount(self) -> None:
-        self.screen.bindings_updated_signal.subscribe(self, lambda _: self.refresh())
+        self.screen.bindings_updated_signal.subscribe(self, self._follow_keys)
+
+    def _follow_keys(self, _: object) -> None:
+        if self._offered() != self._shown:
+            self.refresh()
 
     def render(self) -> Content:
+        self._shown = self._offered()
         offers = {
             binding: self.app.offer(binding).stylize(
                 Style.from_meta({"press": self.app.keys_of(binding)[0]})
             )
-            for binding in self._offered()
+            for binding in self._shown
         }
         dispensable = [binding for binding in offers if binding not in (BACK, HELP)]
         while dispensable and _GAP.join(offers.values()).cell_length > self.size.width:

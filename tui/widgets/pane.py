@@ -2,15 +2,18 @@
 
 from collections.abc import Callable
 
-from textual.app import ComposeResult
-from textual.containers import VerticalScroll
+from rich.segment import Segment
 from textual.content import Content
 from textual.geometry import Size
+from textual.scroll_view import ScrollView
+from textual.strip import Strip
+from textual.style import Style
 from textual.widget import Widget
 
 from aimem.tui.widgets.keys import MOVES
 
 Drawing = Callable[[int], Content]  # Given the width.
+_SCROLLBAR = 1
 
 
 class Sheet(Widget):
@@ -37,28 +40,71 @@ class Sheet(Widget):
         return self._for_width(self.size.width)
 
 
-class Pane(VerticalScroll, inherit_bindings=False):
+class Pane(ScrollView, inherit_bindings=False):
+    """One widget rather than a sheet in a container, which would take two paints and a layout."""
+
     BINDINGS = [*MOVES]
+    ALLOW_SELECT = False
+    can_focus = True
 
     def __init__(
         self, drawing: Drawing = lambda _: Content(), *, id: str, classes: str = ""
     ) -> None:
         super().__init__(id=id, classes=classes)
-        self._sheet = Sheet(drawing)
-
-    def compose(self) -> ComposeResult:
-        yield self._sheet
+        self._drawing = drawing
+        self._rows: list[Content] = []
+        self._width = 0
 
     def show(self, drawing: Drawing, *, from_top: bool = True) -> None:
-        self._sheet.show(drawing)
+        self._drawing = drawing
+        self._lay_out(self._width)
         if from_top:
-            self.scroll_to(y=0, animate=False, immediate=True)
+            self.scroll_to(y=0, animate=False)
+
+    def on_resize(self) -> None:
+        if self._width != self.size.width:
+            self._lay_out(self.size.width)
+        self._set_height()
+
+    def get_content_height(self, container: Size, viewport: Size, width: int) -> int:
+        return len(self._rows) if width == self._width else len(self._wrapped(width))
+
+    def render_line(self, y: int) -> Strip:
+        index = y + self.scroll_offset.y
+        row = self._rows[index] if index < len(self._rows) else Content()
+        return to_strip(self, row, self.visual_style)
 
     def action_move(self, rows: int) -> None:
-        self.scroll_to(y=self.scroll_y + rows, animate=False, immediate=True)
+        self.scroll_to(y=self.scroll_y + rows, animate=False)
 
     def action_move_page(self, direction: int) -> None:
         self.action_move(direction * max(self.size.height - 1, 1))
 
     def action_move_to_end(self, direction: int) -> None:
         self.action_move(direction * self.virtual_size.height)
+
+    def _lay_out(self, width: int) -> None:
+        self._width, self._rows = width, self._wrapped(width)
+        self._set_height()
+        self.refresh()
+
+    def _set_height(self) -> None:
+        """A change of size costs a layout, so all that fits has the same size."""
+        self.virtual_size = Size(0, max(len(self._rows), self.size.height))
+
+    def _wrapped(self, width: int) -> list[Content]:
+        room = width - _SCROLLBAR
+        if room < 1:
+            return []
+        rows = self._drawing(room).split("\n", allow_blank=True)
+        return [
+            part for row in rows for part in (row.wrap(room) if row.cell_length > room else [row])
+        ]
+
+
+def to_strip(widget: Widget, row: Content, style: Style) -> Strip:
+    """A row as wide as the widget, in the theme's colours."""
+    width = widget.scrollable_content_region.width
+    fitted = row.truncate(width, ellipsis=True, pad=True)
+    pieces = fitted.render(style, end="", parse_style=widget.app.stylesheet.parse_style)
+    return Strip([Segment(text, piece_style.rich_style) for text, piece_style in pieces], width)

@@ -3,7 +3,6 @@
 from collections.abc import Callable, Sequence
 from typing import Generic, TypeVar
 
-from rich.segment import Segment
 from textual import events
 from textual.cache import LRUCache
 from textual.content import Content
@@ -11,9 +10,9 @@ from textual.geometry import Region, Size
 from textual.message import Message
 from textual.scroll_view import ScrollView
 from textual.strip import Strip
-from textual.style import Style
 
 from aimem.tui.widgets.keys import MOVES
+from aimem.tui.widgets.pane import to_strip
 
 T = TypeVar("T")
 _ROWS_KEPT = 256
@@ -112,7 +111,7 @@ class Rows(ScrollView, Generic[T], inherit_bindings=False):
     def render_line(self, y: int) -> Strip:
         index, width = y + self.scroll_offset.y, self.scrollable_content_region.width
         if not self.items:
-            return self._strip(self._advice(y, width), self.visual_style, width)
+            return to_strip(self, self._advice(y, width), self.visual_style)
         key = (min(index, len(self.items)), index == self.cursor, width)
         if key not in self._drawn:
             self._drawn[key] = self._row(index, width)
@@ -121,18 +120,13 @@ class Rows(ScrollView, Generic[T], inherit_bindings=False):
     def _row(self, index: int, width: int) -> Strip:
         row = self._draw(self.items[index], width - 2) if index < len(self.items) else Content()
         if index != self.cursor:
-            return self._strip(" " + row, self.visual_style, width)
+            return to_strip(self, " " + row, self.visual_style)
         style = self.get_visual_style("rows--cursor")
         row = Content.styled("▸", "$primary") + row
         # Reversed, each colour in the row would become a patch of background.
-        return self._strip(row.without_spans if style.reverse else row, style, width)
+        return to_strip(self, row.without_spans if style.reverse else row, style)
 
     def _advice(self, y: int, width: int) -> Content:
         advice = self._empty.wrap(max(width - 4, 1))
         top = int(self.size.height > len(advice))
         return "  " + advice[y - top] if 0 <= y - top < len(advice) else Content()
-
-    def _strip(self, row: Content, style: Style, width: int) -> Strip:
-        fitted = row.truncate(width, ellipsis=True, pad=True)
-        pieces = fitted.render(style, end="", parse_style=self.app.stylesheet.parse_style)
-        return Strip([Segment(text, piece_style.rich_style) for text, piece_style in pieces], width)
