@@ -3,8 +3,10 @@
 import gc
 import os
 import sys
+from collections.abc import Sequence
 
 from textual.binding import Binding
+from textual.filter import LineFilter
 
 from aimem.store import Store
 from aimem.store.base.text import one_line
@@ -34,6 +36,10 @@ class AimemApp(Host):
 
     def get_default_screen(self) -> MainScreen:
         return MainScreen(self._query)
+
+    def get_line_filters(self) -> Sequence[LineFilter]:
+        """Textual would look through every line that it paints for colours to translate."""
+        return super().get_line_filters() if self.no_color else ()
 
     def on_mount(self) -> None:
         self.set_keymap(self.store.settings.keys)

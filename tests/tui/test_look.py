@@ -5,7 +5,7 @@ from hypothesis import strategies as st
 
 from aimem.store.base.text import printable
 from aimem.tui.look.code import highlight, markdown
-from aimem.tui.look.diffs import contrasted, unified
+from aimem.tui.look.diffs import contrasted, unified, word_diff
 from aimem.tui.look.text import prose, with_matches
 
 AWKWARD = st.lists(
@@ -53,6 +53,13 @@ def test_a_match_lights_up_at_the_start_of_words_only():
 def test_two_wordings_are_stressed_where_they_differ():
     first, second = contrasted("Indent with tabs", "Indent with spaces", "bold")
     assert (styled(first), styled(second)) == (["tabs"], ["spaces"])
+
+
+def test_a_reworded_phrase_is_struck_out_whole_beside_its_replacement():
+    assert styled(word_diff("Retry for one day.", "Retry for three days.")) == [
+        "one day",
+        "three days",
+    ]
 
 
 def test_a_diff_names_its_file_and_keeps_a_removed_rule():

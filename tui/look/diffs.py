@@ -9,14 +9,22 @@ from textual.content import Content
 from aimem.store.history import timeline
 from aimem.tui.look.text import MUTED, plain
 
-_PIECE_STYLES = {"same": "", "removed": "strike $error", "added": "underline $success"}
 _LINE_STYLES = {"+": "$success", "-": "$error", "@": MUTED, "\\": MUTED}
 
 
 def word_diff(before: str, after: str) -> Content:
     """One text, with what went struck out and what came underlined."""
-    pieces = timeline.word_diff(before, after)
-    return Content("").join(plain(piece, _PIECE_STYLES[kind]) for kind, piece in pieces)
+    drawn: list[Content] = []
+    old = new = ""
+    for kind, piece in [*timeline.word_diff(before, after), ("same", "")]:
+        # A space between two changes joins them, so that a phrase is replaced as one.
+        if kind != "same" or (piece == " " and old and new):
+            old, new = old + piece * (kind != "added"), new + piece * (kind != "removed")
+            continue
+        gap = " " if old and new and not old.endswith(" ") else ""
+        drawn += [plain(old, "strike $error") + gap, plain(new, "underline $success"), plain(piece)]
+        old = new = ""
+    return Content("").join(drawn)
 
 
 def contrasted(before: str, after: str, stress: str) -> tuple[Content, Content]:

@@ -17,6 +17,7 @@ from aimem.tui.look.text import (
     prose,
     prose_line,
     spread,
+    tail,
 )
 
 _STYLES = {"stale": "$warning", "unused": "$muted", "duplicate": "$secondary", "conflict": "$error"}
@@ -34,14 +35,14 @@ def draw_proposal(proposal: Proposal, now: int, width: int) -> Content:
     reason = prose(proposal.reason).stylize_before("bold")
     saving = muted(f"Accepting saves {plural(proposal.tokens, 'token')}, and changes no file.")
     if not others:
-        return paragraphs([reason, _card(last, prose(last.text), False, now), saving])
+        return paragraphs([reason, _card(last, prose(last.text), False, now, width), saving])
     kept, dropped = contrasted(others[0].text, last.text, "bold underline $warning")
-    cards = [_card(others[0], kept, True, now), _card(last, dropped, False, now)]
     column = (width - _GUTTER.cell_length) // 2
+    cards = [_card(others[0], kept, True, now, column), _card(last, dropped, False, now, column)]
     return paragraphs([reason, in_columns(cards, column, _GUTTER), saving])
 
 
-def _card(memory: Memory, text: Content, kept: bool, now: int) -> Content:
+def _card(memory: Memory, text: Content, kept: bool, now: int, width: int) -> Content:
     fate = plain("✓ keep ", "bold $success") if kept else plain("✗ drop ", "bold $error")
     origin = memory.source or f"{memory.updated_by}, {ago(now - memory.updated_at)}"
-    return lines([fate + line(str(origin), "$muted"), text])
+    return lines([fate + line(tail(str(origin), width - fate.cell_length), "$muted"), text])

@@ -15,7 +15,7 @@ from aimem.tui.dialogs.picker import Choice, Picker
 from aimem.tui.dialogs.text_form import TextForm
 from aimem.tui.look.badges import condition, finding_row
 from aimem.tui.look.charts import gauge
-from aimem.tui.look.text import MUTED, line, lines, muted, plain, prose, prose_line
+from aimem.tui.look.text import MUTED, hanging, line, lines, muted, plain, prose, prose_line
 from aimem.tui.refresher import Refresher
 from aimem.tui.undo import undo_latest
 from aimem.tui.verdicts import confirm_memories, fix_memories
@@ -31,6 +31,8 @@ EXPIRE = key("handoff.expire", "x", "expire", "expire", "Expire it")
 TOGGLE = key("handoff.toggle", "space", "toggle_line", "drop", "Include or drop a line", show=True)
 _ANYONE = "any agent"
 _SECTION_WIDTH = 14
+_ROW_STYLES = {"#": "bold $primary", "<": MUTED, "!": "$warning"}
+_ID = r"\[?ctx_\w+\]?"
 
 
 class HandoffScreen(Page[str]):
@@ -206,7 +208,7 @@ class HandoffScreen(Page[str]):
         empty = prose("No goal, decision or failure is known yet. A note can say what to do next.")
         self._lines.show(range(len(handoff.lines)), self._lines.cursor, empty)
         self._text.border_title = line(f"Exactly what {handoff.to or _ANYONE} gets")
-        self._text.show(lambda _: _draw_text(brief.text), from_top=False)
+        self._text.show(lambda width: _draw_text(brief.text, width), from_top=False)
         self._title.show(
             line(f"Handoff to {handoff.to or _ANYONE}", "bold"), _figures(handoff, brief)
         )
@@ -231,8 +233,12 @@ def _figures(handoff: Handoff, brief: Brief) -> list[Content]:
     return [*figures, plain(f"{stale} stale", "bold $warning")] if stale else figures
 
 
-def _draw_text(text: str) -> Content:
+def _draw_text(text: str, width: int) -> Content:
     """Coloured, but with not a character changed."""
-    styles = {"#": "bold $primary", "<": MUTED, ">": MUTED}
-    rows = (plain(row, styles.get(row.lstrip()[:1], "")) for row in text.splitlines())
-    return lines(rows).highlight_regex(r"\[?ctx_\w+\]?", style=MUTED)
+
+    def draw(row: str) -> Content:
+        body = row.lstrip("- ")
+        styled = plain(body, _ROW_STYLES.get(body[:1], "")).highlight_regex(_ID, style=MUTED)
+        return hanging(muted(row.removesuffix(body)), styled, width)
+
+    return lines(map(draw, text.splitlines()))

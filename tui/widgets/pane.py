@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 from rich.segment import Segment
 from textual.content import Content
-from textual.geometry import Size
+from textual.geometry import Size, clamp
 from textual.scroll_view import ScrollView
 from textual.strip import Strip
 from textual.style import Style
@@ -14,6 +14,7 @@ from aimem.tui.widgets.keys import MOVES
 
 Drawing = Callable[[int], Content]  # Given the width.
 _SCROLLBAR = 1
+_DIALOG_FRAME = 9  # Rows.
 
 
 class Sheet(Widget):
@@ -67,7 +68,9 @@ class Pane(ScrollView, inherit_bindings=False):
         self._set_height()
 
     def get_content_height(self, container: Size, viewport: Size, width: int) -> int:
-        return len(self._rows) if width == self._width else len(self._wrapped(width))
+        """For a dialog, which grows with its content until its frame would leave the screen."""
+        rows = self._rows if width == self._width else self._wrapped(width)
+        return clamp(len(rows), 1, viewport.height - _DIALOG_FRAME)
 
     def render_line(self, y: int) -> Strip:
         index = y + self.scroll_offset.y
@@ -105,6 +108,8 @@ class Pane(ScrollView, inherit_bindings=False):
 def to_strip(widget: Widget, row: Content, style: Style) -> Strip:
     """A row as wide as the widget, in the theme's colours."""
     width = widget.scrollable_content_region.width
+    if not row.plain.strip():
+        return Strip.blank(width, style.rich_style)
     fitted = row.truncate(width, ellipsis=True, pad=True)
     pieces = fitted.render(style, end="", parse_style=widget.app.stylesheet.parse_style)
     return Strip([Segment(text, piece_style.rich_style) for text, piece_style in pieces], width)
