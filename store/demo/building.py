@@ -7,6 +7,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
+from aimem.store.agents.events import SessionEvent
 from aimem.store.base.git import git_bytes
 from aimem.store.base.model import USER
 from aimem.store.base.times import DAY, HOUR, MINUTE
@@ -14,6 +15,17 @@ from aimem.store.demo import shop
 from aimem.store.store import Store
 
 _TASK = "auth-migration"
+_SESSION = (
+    SessionEvent("prompt", text="Move password hashing from bcrypt to argon2id"),
+    SessionEvent("edit", files=("src/auth/core.py",)),
+    SessionEvent(
+        "failure",
+        command="make test",
+        exit_code=2,
+        text="ModuleNotFoundError: No module named 'argon2'\nmake: *** [Makefile:2: test] Error 2",
+    ),
+    SessionEvent("message", text="New passwords use argon2id. Next: rehash old ones at login."),
+)
 # These would lead out of the throwaway home, to the user's own agents and settings.
 _ESCAPING_VARIABLES = ("AIMEM_", "CLAUDE", "CODEX_", "GEMINI_", "HERMES_", "OPENCODE", "XDG_")
 
@@ -119,3 +131,6 @@ def _work(root: Path, now: int) -> None:
         )
         store.add("Sessions last `SESSION_DAYS`, which is 30", topics=["auth"])
         store.add("The staging database is being restored until this evening", tier="ephemera")
+        for event in _SESSION:
+            store.sessions.capture(event._replace(session=store.actor.session or ""))
+        store.sessions.flush()
