@@ -11,10 +11,12 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 
 from aimem.store import Store
+from tests.chaos.terminal import App
 from tests.chaos.world import assert_sound, data_folder, everything, scratch_world
 from tests.support import SCRIPTS, Clock, Result, run_script
 
 KEPT = "Staging runs on port 8443"
+SAVE = "\x13"  # Ctrl+S
 LARGE = "word " * 12_000
 
 
@@ -127,8 +129,51 @@ def jumping_clock(repo):
         assert_sound(store)
 
 
-QUICK = (full_disk, failing_writes, read_only_folder, jumping_clock)
-ALL = (*QUICK, lock_held_for_30_seconds)
+def _typing_in_the_app(app):
+    app.wait_for(KEPT)
+    app.type("n")
+    app.wait_for("Anchors")
+    app.type("Half-typed thought")
+    app.wait_for("thought")
+
+
+def _assert_saved_now(app, repo):
+    app.type(SAVE)
+    app.wait_for("Added")
+    with Store.open(repo.root) as store:
+        assert everything(store).keys() == {KEPT, "Half-typed thought"}
+        assert_sound(store)
+
+
+def workspace_deleted_under_the_app(repo):
+    copy = shutil.copytree(repo.root, repo.root.with_name("copy"))
+    with App(repo.root) as app:
+        _typing_in_the_app(app)
+        shutil.rmtree(repo.root)
+        app.type(SAVE)
+        app.wait_for("was deleted or moved")
+        copy.rename(repo.root)
+        _assert_saved_now(app, repo)
+
+
+def lock_held_under_the_app(repo):
+    with App(repo.root) as app:
+        _typing_in_the_app(app)
+        with closing(sqlite3.connect(data_folder() / "aimem.db", isolation_level=None)) as holder:
+            holder.execute("BEGIN IMMEDIATE")
+            app.type(SAVE)
+            app.wait_for("locked")
+        _assert_saved_now(app, repo)
+
+
+QUICK = (
+    full_disk,
+    failing_writes,
+    read_only_folder,
+    jumping_clock,
+    workspace_deleted_under_the_app,
+)
+ALL = (*QUICK, lock_held_for_30_seconds, lock_held_under_the_app)
 
 
 def stage(fault):
