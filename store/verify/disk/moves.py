@@ -113,7 +113,8 @@ def _file_step(path: str, changes: list[Change], turn: Turn) -> _Step | None:
         paired = paired if _name(paired.new) == _name(path) else None  # Empty files all look alike.
     same_name = bool(paired and paired.new and _name(paired.new) == _name(path))
     if not same_name and any(new.startswith(f"{stem}/") for new in arrivals):
-        whole = paired and paired.similarity >= 90
+        # It went elsewhere whole, and not merely into a backup such as `pump.rs.bak`.
+        whole = paired and paired.similarity >= 90 and not (paired.new or "").startswith(path)
         if not whole and turn.before.kind_of(stem) is None:
             return _Step(stem, True)
     if paired and paired.new:

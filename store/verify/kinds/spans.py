@@ -32,6 +32,10 @@ def _position(tree: Tree, path: str, seen: Sighting) -> int | None:
     return next((n for n in starts[:200] if marks[n - 1 : n - 1 + len(span)] == span), None)
 
 
+def _is_ambiguous(tree: Tree, path: str, seen: Sighting) -> bool:
+    return " ".join(tree.derive(_marks, path)).count(seen.value) > 1
+
+
 def nearest_lines(tree: Tree, path: str, seen: Sighting) -> tuple[int, int]:
     """Where a span that was edited lies now, going by those of its lines that are unique."""
     marks, span = tree.derive(_marks, path), seen.value.split()
@@ -81,6 +85,9 @@ class Spans(Resolver):
         # The numbers of a given anchor are ours to follow; those in a text mislead its reader.
         if not fate and (start == seen.line or seen.form == "exact"):
             return self._holds(subject, path, start)
+        if start != seen.line and seen.form != "exact" and _is_ambiguous(scene.now, path, seen):
+            evidence = "the lines have shifted, and others look the same"
+            return Finding(self.kind, subject, "changed", evidence=evidence, path=path)
         now = _respell(subject, path if fate else None, start - seen.line)
         evidence = fate.evidence if fate else "the lines have shifted"
         moved = Finding(self.kind, subject, "moved", now, evidence=evidence, path=path)
