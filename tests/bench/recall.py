@@ -67,9 +67,10 @@ def serving(command, place, **variables):
 
         def ask(method, **params):
             send(id=1, method=method, params=params)
-            while "id" not in (answer := json.loads(server.stdout.readline())):
-                pass
-            return answer["result"]
+            for line in server.stdout:
+                if "id" in (answer := json.loads(line)):
+                    return answer["result"]
+            raise AssertionError(f"{command} ended without an answer")
 
         def call(tool, **arguments):
             result = ask("tools/call", name=tool, arguments=arguments)
