@@ -32,8 +32,10 @@ def _position(tree: Tree, path: str, seen: Sighting) -> int | None:
     return next((n for n in starts[:200] if marks[n - 1 : n - 1 + len(span)] == span), None)
 
 
-def _is_ambiguous(tree: Tree, path: str, seen: Sighting) -> bool:
-    return " ".join(tree.derive(_marks, path)).count(seen.value) > 1
+def _is_ambiguous(scene: Scene, path: str, seen: Sighting) -> bool:
+    """Whether other lines look the same, or did when it was written."""
+    files = ((scene.now, path), (scene.then(seen), seen.path))
+    return any(t and " ".join(t.derive(_marks, p)).count(seen.value) > 1 for t, p in files)
 
 
 def nearest_lines(tree: Tree, path: str, seen: Sighting) -> tuple[int, int]:
@@ -85,7 +87,7 @@ class Spans(Resolver):
         # The numbers of a given anchor are ours to follow; those in a text mislead its reader.
         if not fate and (start == seen.line or seen.form == "exact"):
             return self._holds(subject, path, start)
-        if start != seen.line and seen.form != "exact" and _is_ambiguous(scene.now, path, seen):
+        if start != seen.line and seen.form != "exact" and _is_ambiguous(scene, path, seen):
             evidence = "the lines have shifted, and others look the same"
             return Finding(self.kind, subject, "changed", evidence=evidence, path=path)
         now = _respell(subject, path if fate else None, start - seen.line)

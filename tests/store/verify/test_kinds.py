@@ -214,3 +214,9 @@ def test_a_line_written_after_the_deletion_is_only_a_hint(drift):
     assert [f.status for f in drift("Be brief.", files, {"src/auth.py": None}, later)] == [
         "unfound"
     ]
+
+
+def test_a_span_is_not_followed_to_lines_that_merely_look_alike(drift):
+    before = {"a.py": "one()\nretry()\ntwo()\nretry()\n"}
+    (finding,) = drift("See `a.py:2`", before, {"a.py": "one()\ntwo()\nretry()\n"})
+    assert (finding.status, finding.replacement) == ("changed", None)
