@@ -18,7 +18,7 @@ SCENES = {
     "edit": (["/", *"argon2id", "enter", "escape", "e"], "Memory-hard"),
     "handoff": (["h", "t", *"codex", "enter"], "Exactly what codex gets"),
     "pruning": (["P"], "✓ keep"),
-    "history": (["T", *"jjjj"], "one day three days"),
+    "history": (["T", "G", *"kkkkkk"], "one day three days"),
     "overview": (["i"], "By tier"),
     "light": (["ctrl+t", *"light", "enter", "2"], "Review"),
 }

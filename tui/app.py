@@ -86,5 +86,5 @@ def run(store: Store, query: str = "") -> None:
     app = AimemApp(store, query)
     with app.opened_stores:
         app.run()
-    if app.return_code:
-        raise SystemExit(2)
+    if app.failure:
+        raise app.failure

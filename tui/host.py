@@ -16,8 +16,7 @@ from textual.screen import Screen
 from textual.worker import Worker, WorkerFailed
 
 from aimem.store import AimemError, Store
-from aimem.store.base.home import Home
-from aimem.store.base.model import USER, Progress
+from aimem.store.base.model import Progress
 from aimem.tui.activities import Activities
 from aimem.tui.keyboard import Keyboard
 from aimem.tui.look.text import plain, prose
@@ -69,6 +68,7 @@ class Host(App[None]):
         self.preferences = Preferences(store.home.app_state)
         self.keyboard = Keyboard(self)
         self.activities = Activities()
+        self.failure: Exception | None = None  # What ended the app, if anything did.
         self.opened_stores = ExitStack()  # Closed last of all, as a thread may still be using one.
 
     def on_load(self) -> None:
@@ -119,8 +119,7 @@ class Host(App[None]):
 
     async def open_store(self, root: Path) -> None:
         """Work in another workspace of the same home from now on."""
-        home = None if self.store.home == Home.find() else self.store.home.data
-        store = await self.call(Store.open, root, home=home, agent=USER)
+        store = await self.call(self.store.open_at, root)
         self.store = self.opened_stores.enter_context(store)
 
     async def ask(self, question: Question[T]) -> T | None:
@@ -155,10 +154,10 @@ class Host(App[None]):
 
     def _handle_exception(self, error: Exception) -> None:
         cause = error.error if isinstance(error, WorkerFailed) else error
-        super()._handle_exception(cause if isinstance(cause, Exception) else error)
+        failure = cause if isinstance(cause, Exception) else error
+        self.failure = self.failure or failure
+        super()._handle_exception(failure)
 
     def _fatal_error(self) -> None:
-        """Textual's own report prints local variables, which here are people's notes."""
-        from traceback import format_exception
-
-        self.panic(plain("".join(format_exception(self._exception))))
+        """Close quietly. Textual's report prints local variables, which here are people's notes."""
+        self.panic()

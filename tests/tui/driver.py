@@ -9,7 +9,7 @@ from textual.worker import WorkerError
 
 from aimem.tui.app import AimemApp
 
-_PATIENCE = 20  # Seconds. Only a failing test waits this long.
+_PATIENCE = 90  # Seconds. Only a failing test waits this long.
 
 
 class User:

@@ -51,7 +51,9 @@ async def test_memory_text_is_never_markup_or_a_terminal_escape(repo, store):
             assert {sum(segment.cell_length for segment in strip) for strip in strips} == {160}
 
 
-async def test_a_crash_report_quotes_no_memory(store, notes, monkeypatch, capfd):
+async def test_a_crash_is_kept_for_the_caller_and_prints_no_memory(
+    store, notes, monkeypatch, capfd
+):
     def broken(*ids):
         private = store.get(ids[0]).text
         raise RuntimeError(len(private))
@@ -60,6 +62,5 @@ async def test_a_crash_report_quotes_no_memory(store, notes, monkeypatch, capfd)
     with pytest.raises(RuntimeError):
         async with opened(store) as user:
             await user.press("p")
-    report = capfd.readouterr().err
-    assert "RuntimeError" in report
-    assert "8443" not in report
+    assert isinstance(user.app.failure, RuntimeError)
+    assert "8443" not in "".join(capfd.readouterr())

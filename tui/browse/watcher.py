@@ -32,6 +32,7 @@ class Watcher:
         self._revision: int | None = None
         self._trouble = ""
         self._refreshed = time.monotonic()
+        self._counting_took = 0.0
         self._counter = Refresher(self._app, browser, self._count)
         self._checker = Refresher(self._app, browser, self._check)
         self._embedder = Refresher(self._app, browser, self._embed)
@@ -62,7 +63,9 @@ class Watcher:
             self._checker.request()
             if self._store.settings.semantic:
                 self._embedder.request()
-        due = time.monotonic() - self._refreshed > (1 if self._checker.busy else _CLOCK_TICK)
+        # Verdicts fill in each second, or less often where counting would starve the checks.
+        pause = max(1, 10 * self._counting_took) if self._checker.busy else _CLOCK_TICK
+        due = time.monotonic() - self._refreshed > pause
         self._revision, self._trouble = revision, ""
         if changed or due:
             self._refresh()
@@ -73,10 +76,11 @@ class Watcher:
         self._counter.request()
 
     async def _count(self) -> None:
-        store = self._store
+        store, started = self._store, time.monotonic()
         counts = await asyncio.to_thread(lambda: store.browser.counts())
         self._browser.views.show_counts(counts)
         self._title.show(*await asyncio.to_thread(_summarise, store, counts[ALL]))
+        self._counting_took = time.monotonic() - started
 
     async def _check(self) -> None:
         await self._app.verify_all()

@@ -191,6 +191,7 @@ class HandoffScreen(Page[str]):
 
     async def _verify(self) -> None:
         await self.app.verify_all()
+        await self.app.keyboard.caught_up()  # Or this could overwrite a choice being made.
         self.app.perform(self._read_again)
 
     async def _settled(self, message: str) -> None:
