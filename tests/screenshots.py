@@ -9,16 +9,17 @@ from tests.tui.driver import opened
 
 FOLDER = Path(__file__).parents[1] / "screenshots"
 SIZE = (124, 32)
-# The keys that lead to each picture from a new start, and something that it must show.
+# The keys that lead to each picture from a new start, and what it must show: the cursor goes
+# down until it does.
 SCENES = {
-    "browsing": (["/", *"argon2id", "enter", "escape"], "def hash_password"),
+    "browsing": (["/", *"memory-hard", "enter", "escape"], "def hash_password"),
     "search": (["/", *"pasword"], "read as: password"),
     "evidence": (["2", "/", *"timeout", "enter", "escape"], "TIMEOUT_SECONDS = 60"),
     "fix": (["2", "*", "f"], "basket_total"),
-    "edit": (["/", *"argon2id", "enter", "escape", "e"], "Memory-hard"),
+    "edit": (["/", *"memory-hard", "enter", "escape", "e"], "Memory-hard"),
     "handoff": (["h", "t", *"codex", "enter"], "Exactly what codex gets"),
     "pruning": (["P"], "✓ keep"),
-    "history": (["T", "G", *"kkkkkk"], "one day three days"),
+    "history": (["T"], "Edit · codex"),
     "overview": (["i"], "By tier"),
     "light": (["ctrl+t", *"light", "enter", "2"], "Review"),
 }
@@ -29,6 +30,9 @@ async def draw(store, name):
     store.home.app_state.unlink(missing_ok=True)
     async with opened(store, size=SIZE) as user:
         await user.press(*keys)
+        for _ in range(SIZE[1]):
+            if expected not in user.screen:
+                await user.press("j")
         assert expected in user.screen, user.screen
         assert store.root.parent.name not in user.screen, "The picture shows a temporary folder."
         svg = user.app.export_screenshot(title="aimem-tui", simplify=True)
