@@ -15,6 +15,8 @@ from aimem.store.base.json_form import memory_json
 from aimem.store.base.model import Progress
 from aimem.store.base.text import printable
 
+_PROBLEMS_SHOWN = 5
+
 
 def say(text: str) -> None:
     """Print a result."""
@@ -25,6 +27,14 @@ def say(text: str) -> None:
 def note(text: str) -> None:
     """Print anything that is not a result."""
     print(printable(text), file=sys.stderr)
+
+
+def note_problems(problems: Sequence[str]) -> None:
+    """Print the first few, so that they do not bury the result."""
+    for problem in problems[:_PROBLEMS_SHOWN]:
+        note(f"aimem: {problem}")
+    if len(problems) > _PROBLEMS_SHOWN:
+        note(f"aimem: And {len(problems) - _PROBLEMS_SHOWN:,} more.")
 
 
 def say_json(value: Any) -> None:

@@ -15,6 +15,7 @@ from aimem.store import AimemError, InvalidInput
 
 ERROR = 2
 INTERRUPTED = 130
+_APP_FLAGS = ("--print", "--demo")
 _VALUE_FLAGS = {
     *(flag for flags, options in COMMON if "action" not in options for flag in flags),
     *("--limit", "--budget"),  # Of the app, which `aimem` alone also is.
@@ -44,6 +45,8 @@ def _guarded(program: str, name: str | None, arguments: list[str]) -> int:
         note(f"aimem: {error}")
     except OSError as error:
         note(f"aimem: {f'{error.filename}: ' if error.filename else ''}{error.strerror or error}.")
+    except MemoryError:
+        note("aimem: Out of memory. Give it less at a time, or more memory.")
     except Exception as error:
         if os.environ.get("AIMEM_DEBUG"):
             raise
@@ -78,6 +81,8 @@ def _run(program: str, name: str | None, arguments: list[str]) -> int:
 def _split(argv: Sequence[str]) -> tuple[str | None, list[str]]:
     """The command's name, and every other argument."""
     for position, word in enumerate(argv):
+        if word in _APP_FLAGS:  # The words after it are a query.
+            break
         if not word.startswith("-") and not (position and argv[position - 1] in _VALUE_FLAGS):
             return word, [*argv[:position], *argv[position + 1 :]]
     return None, list(argv)

@@ -135,6 +135,10 @@ class Store:
         """A number that changes when any process changes a memory, or a source file changes."""
         return revision(self._fresh().db)
 
+    def warnings(self) -> list[str]:
+        """Why the last answer may lack a source file's notes, or hold another project's."""
+        return mirror.warnings(self._ctx)
+
     def get(self, id: str) -> Memory:
         """One memory, in whatever state."""
         return self._verified([find_memory(self._fresh(), id)])[0]

@@ -2,7 +2,7 @@
 
 import sys
 
-from aimem.headless.call import Call, say
+from aimem.headless.call import Call, note_problems, say
 from aimem.headless.command import argument, command, count
 from aimem.store.base.model import USER
 
@@ -43,6 +43,7 @@ def _open_or_print(call: Call) -> None:
     brief = call.store.briefs.compose(
         query, budget=args.budget, limit=args.limit, semantic=args.semantic
     )
+    note_problems(call.store.warnings())
     if call.wants_json:
         call.print_memories(brief.memories)
     else:

@@ -4,7 +4,7 @@ import json
 import sys
 from pathlib import Path
 
-from aimem.headless.call import Call, note, say, say_json
+from aimem.headless.call import Call, note, note_problems, say, say_json
 from aimem.headless.command import argument, command
 from aimem.store import InvalidInput
 from aimem.store.base.files import replace_file
@@ -37,6 +37,7 @@ def import_(call: Call) -> None:
     inputs = [sys.stdin.buffer if path == "-" else path for path in args.paths]
     with call.progress("Importing") as progress:
         imported = exchange.import_files(*inputs, dry_run=args.dry_run, progress=progress)
+    note_problems(imported.warnings)
     if call.wants_json or args.dry_run:
         call.print_memories(exchange.memories(imported))
         note(_summary(imported, args.dry_run))

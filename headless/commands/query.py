@@ -1,6 +1,6 @@
 """`aimem query`."""
 
-from aimem.headless.call import Call, note
+from aimem.headless.call import Call, note, note_problems
 from aimem.headless.command import argument, command, count
 
 
@@ -31,6 +31,7 @@ def query(call: Call) -> None:
         semantic=args.semantic,
         explain=args.explain,
     )
+    note_problems(call.store.warnings())
     call.print_memories(found)
     if not found and not call.wants_json:
         note("Nothing matched." + ("" if args.all else " --all adds stale and inactive memories."))

@@ -96,3 +96,7 @@ def split_lines(text: str, *, keep_ends: bool = False) -> list[str]:
     """Lines as editors count them: ended by LF, CRLF or CR, and by nothing else."""
     lines = re.findall(r"[^\r\n]*(?:\r\n|\r|\n)|[^\r\n]+", text)
     return lines if keep_ends else [line.rstrip("\r\n") for line in lines]
+
+
+def count_line_ends(text: str) -> int:
+    return text.count("\n") + text.count("\r") - text.count("\r\n")

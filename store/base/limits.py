@@ -24,6 +24,21 @@ class Limit(NamedTuple):
         return f"{self.size // MB} MB" if self.size >= MB else f"{self.size // KB} kB"
 
 
+class Count(NamedTuple):
+    """Tiny things cost far more to hold than their bytes do, so their number has a limit too."""
+
+    subject: str
+    most: int
+    things: str
+
+    def enforce(self, count: int, name: str | None = None) -> None:
+        if count > self.most:
+            raise InvalidInput(
+                f"{name + ': ' if name else ''}{self.subject} may hold at most "
+                f"{self.most:,} {self.things}. Split it into smaller files."
+            )
+
+
 MEMORY = Limit("A memory", 64 * KB, "Split it, or name the file that holds the detail.")
 LABEL = Limit("A topic, task or name", 1 * KB, "Shorten it.")
 SOURCE = Limit("A source file", 4 * MB, "Split it into smaller files.")
@@ -31,6 +46,10 @@ IMPORT = Limit("An import", 200 * MB, "Split it into smaller files.")
 QUERY = Limit("A query", 4 * KB, "Shorten it.")
 OUTPUT = Limit("A command's output", 16 * MB, "Pass only its last lines.")
 HOOK_PAYLOAD = Limit("A hook payload", 16 * MB, "It was ignored.")
+LINES = Count("A Markdown file", 150_000, "lines")
+BLOCKS = Count("A Markdown file", 300_000, "paragraphs, lists, items and cells")
+RECORDS = Count("An import", 500_000, "records")
+BRACKETS = Count("A JSON file", 5_000_000, "opening brackets")
 
 
 def byte_size(text: str) -> int:

@@ -19,6 +19,7 @@ from aimem.store.exchange.matching import match
 from aimem.store.exchange.planning import plan
 from aimem.store.exchange.reading import Input, read_inputs
 from aimem.store.ledger.batch import Batch, Change
+from aimem.store.memories import permissions
 from aimem.store.verify.verdicts import checked
 
 _TRANSACTION_SIZE = 2000
@@ -34,6 +35,7 @@ class Imported(NamedTuple):
     known: int  # Records that changed nothing.
     purged: int  # Records that were left out, as they were purged here.
     loose_links: int  # Links that were left out, as they lead to nothing in the import.
+    warnings: tuple[str, ...]  # Where a file could be read in more than one way, and how it was.
     preview: tuple[Memory, ...] = ()  # Of a dry run: the memories as they would stand.
 
 
@@ -64,9 +66,11 @@ class Exchange(Part):
     ) -> Imported:
         formats: Counter[str] = Counter()
         records = []
+        warnings: list[str] = []
         for parsed in read_inputs(inputs):
             formats[parsed.format] += len(parsed.records)
             records += parsed.records
+            warnings += parsed.warnings
         matched = match(self._ctx, records)
         additions, updates = plan(self._ctx, matched.incoming)
         changes = [*additions, *updates]
@@ -79,6 +83,7 @@ class Exchange(Part):
             known=max(len(records) - matched.purged - len(changes), 0),
             purged=matched.purged,
             loose_links=matched.loose_links,
+            warnings=tuple(warnings),
             preview=Batch(self._ctx, "import", "import").preview(changes) if dry_run else (),
         )
 
@@ -104,6 +109,7 @@ class Exchange(Part):
         return self._ctx.memories(tail="ORDER BY m.number")
 
     def _record(self, changes: Sequence[Change], progress: Progress | None) -> None:
+        permissions.enforce_rate_limit(self._ctx)
         batch = Batch(self._ctx, "import", "import")
         for start in range(0, len(changes), _TRANSACTION_SIZE):
             if start:

@@ -12,6 +12,7 @@ from aimem.store.base.model import RAW_CAPTURES, Memory
 from aimem.store.base.times import iso
 from aimem.store.context import Context
 from aimem.store.exchange.formats.native import WORDING_LENGTH
+from aimem.store.exchange.records import version_of
 from aimem.store.ledger.chain import Chain
 from aimem.store.ledger.events import load_chains
 
@@ -25,7 +26,8 @@ _SHARED_MODE = 0o666  # Before the umask: these files are for others to read.
 def export_json(memory: Memory) -> dict[str, Any]:
     """The object that commands print, and what else it takes to make the memory again."""
     anchors = None if memory.anchors is None else [anchor._asdict() for anchor in memory.anchors]
-    return memory_json(memory) | {"details": dict(memory.details), "anchors": anchors}
+    more = {"details": dict(memory.details), "anchors": anchors, "version": version_of(memory)}
+    return memory_json(memory) | more
 
 
 def is_shareable(memory: Memory) -> bool:
@@ -55,7 +57,7 @@ def write_folder(ctx: Context, memories: Sequence[Memory], folder: Path) -> None
 def _page(memory: Memory) -> str:
     form = export_json(memory)
     front = {name: form[name] for name in _ALWAYS}
-    extras = ("confirmed_at", "details", "anchors", *["kind"] * (memory.kind != "note"))
+    extras = ("confirmed_at", "details", "anchors", "version", *["kind"] * (memory.kind != "note"))
     front |= {name: form[name] for name in (*_WHEN_SET, *extras) if form[name]}
     front |= {name: iso(front[name]) for name in _TIMES if name in front}
     if memory.source:

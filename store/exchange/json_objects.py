@@ -5,6 +5,7 @@ import re
 from collections.abc import Iterator
 from typing import Any
 
+from aimem.store.base import limits
 from aimem.store.base.errors import InvalidInput
 from aimem.store.exchange.values import Values
 
@@ -28,12 +29,14 @@ def unfenced(text: str) -> str:
 
 
 def read_objects(name: str, text: str) -> list[Values]:
+    limits.BRACKETS.enforce(text.count("{") + text.count("["), name)
     text = text.replace("\r\n", "\n").replace("\r", "\n")
     objects, line, counted = [], 1, 0
     try:
         for start, value in _values(text):
             line, counted = line + text.count("\n", counted, start), start
             objects.append(Values(value, f"{name}:{line}"))
+            limits.RECORDS.enforce(len(objects), name)
     except json.JSONDecodeError as error:
         cause = f"{error.msg.removesuffix(' at').lower()}, column {error.colno}"
         raise InvalidInput(f"{name}:{error.lineno}: This is not valid JSON ({cause}).") from None

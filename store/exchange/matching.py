@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 
@@ -12,7 +13,7 @@ from aimem.store.exchange.records import Record, relation_of
 from aimem.store.exchange.values import at
 from aimem.store.ledger.chain import Chain
 from aimem.store.ledger.events import load_chains
-from aimem.store.ledger.fields import Fields, clean_fields, clean_stamp
+from aimem.store.ledger.fields import MOST_ITEMS, Fields, clean_fields, clean_stamp
 from aimem.store.ledger.fingerprints import purged_test
 
 
@@ -104,11 +105,15 @@ def _resolve_links(wanted: Sequence[Incoming]) -> int:
 def _without_repeats(wanted: Sequence[Incoming]) -> list[Incoming]:
     """One entry for each memory: the first, with the topics and links of them all."""
     first: dict[str, Incoming] = {}
+    more_topics: dict[str, list[str]] = defaultdict(list)
     for each in wanted:
         kept = first.setdefault(each.id, each)
         if kept is not each:
             kept.links += each.links
-            topics = [*(kept.fields.get("topics") or ()), *(each.fields.get("topics") or ())]
-            with at(each.record.place):
-                kept.fields = clean_fields(kept.fields | {"topics": topics})
+            more_topics[each.id] += each.fields.get("topics") or ()
+    for id, more in more_topics.items():
+        kept = first[id]
+        topics = list(dict.fromkeys([*(kept.fields.get("topics") or ()), *more]))[:MOST_ITEMS]
+        kept.fields = clean_fields(kept.fields | {"topics": topics})
+        kept.links = list(dict.fromkeys(kept.links))
     return list(first.values())

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from typing import Any, NamedTuple
 
@@ -11,9 +11,10 @@ from aimem.store.base.ids import derived_id
 from aimem.store.base.model import Link, Memory
 from aimem.store.context import Context
 from aimem.store.exchange.matching import Incoming
+from aimem.store.exchange.records import version_of
 from aimem.store.exchange.values import at
 from aimem.store.ledger.batch import Change
-from aimem.store.ledger.chain import Chain, fold, fold_fields
+from aimem.store.ledger.chain import Step, fold
 from aimem.store.ledger.fields import (
     DEFAULTS,
     Cleaned,
@@ -131,27 +132,39 @@ def _edited_since_export(ctx: Context, each: Incoming, known: Memory) -> Fields:
     )
     if known.source:
         del fields["text"]
-    exported_at = each.stamp.get("updated_at")
-    if not each.chain or exported_at is None or exported_at >= known.updated_at:
+    if not each.chain:
         return fields
-    # Neither what the memory held then, nor what an earlier import of this file already gave it.
-    then = _version_at(ctx, each.chain, known, exported_at)
-    imported = fold_fields([s for s in each.chain.steps if s.event.op == _OP])
-    return {
-        name: value
-        for name, value in (differences(then, fields) if then else {}).items()
-        if name not in imported or imported[name] != value
-    }
+    steps, statements = each.chain.steps, load_statements(ctx.db, known.workspace, [known.id])
+    statement = next((s for s in statements[known.id] if s.source == known.source), None)
+
+    def version(steps: Sequence[Step]) -> Memory | None:
+        return fold(known.id, known.workspace, steps, statement)
+
+    count = _steps_at_export(each, steps, version)
+    if count == len(steps):
+        return fields
+    # The file as the store last knew it: as exported, or as an earlier import gave it.
+    before = version([*steps[:count], *(step for step in steps[count:] if step.event.op == _OP)])
+    return differences(before, fields) if before else {}
 
 
-def _version_at(ctx: Context, chain: Chain, known: Memory, time: int) -> Memory | None:
-    statements = load_statements(ctx.db, known.workspace, [known.id])[known.id]
-    statement = next((s for s in statements if s.source == known.source), None)
-    for count in range(len(chain.steps), -1, -1):
-        version = fold(known.id, known.workspace, chain.steps[:count], statement)
-        if version and (version.updated_at <= time or count == 0):
-            return version
-    return None
+def _steps_at_export(
+    each: Incoming, steps: Sequence[Step], version: Callable[[Sequence[Step]], Memory | None]
+) -> int:
+    """How many of the steps the memory had taken when the file was written."""
+    exported_at = each.stamp.get("updated_at")
+    if exported_at is None:
+        return len(steps)
+    by_time = None
+    for count in range(len(steps), -1, -1):
+        then = version(steps[:count])
+        if then and then.updated_at <= exported_at:
+            if each.record.version in (None, version_of(then)):
+                return count
+            if then.updated_at < exported_at:
+                return by_time or count
+            by_time = by_time or count
+    return by_time or 0
 
 
 def _supersede_statement(ctx: Context, each: Incoming, statement: Memory, changes: Plan) -> None:

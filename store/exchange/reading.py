@@ -5,6 +5,7 @@ import io
 import os
 import zlib
 from collections.abc import Iterator, Sequence
+from itertools import islice
 from pathlib import Path
 from typing import BinaryIO, NamedTuple
 
@@ -27,15 +28,17 @@ _BLOCK = limits.MB
 class Parsed(NamedTuple):
     format: str
     records: list[Record]
+    warnings: Sequence[str] = ()
 
 
 def read_inputs(inputs: Sequence[Input]) -> Iterator[Parsed]:
-    total = 0
+    size = records = 0
     for given in inputs:
         for name, content in _contents(given):
-            total += len(content)
-            limits.IMPORT.enforce(total, name)
-            yield parse(name, decode(content, name).text)
+            limits.IMPORT.enforce(size := size + len(content), name)
+            parsed = parse(name, decode(content, name).text)
+            limits.RECORDS.enforce(records := records + len(parsed.records), name)
+            yield parsed
 
 
 def parse(name: str, text: str) -> Parsed:
@@ -44,12 +47,13 @@ def parse(name: str, text: str) -> Parsed:
     if looks_like_json(text) or name.lower().removesuffix(".gz").endswith(_JSON_SUFFIXES):
         objects = read_objects(name, text)
         return _read(JSON_FORMATS, objects) if objects else Parsed(JSON_FORMATS[-1].name, [])
-    return _read(PAGE_FORMATS, Page.read(name, text))
+    page = Page.read(name, text)
+    return _read(PAGE_FORMATS, page)._replace(warnings=page.warnings)
 
 
 def _read(formats: Sequence[Format[Content]], content: Content) -> Parsed:
     found = next(format for format in formats if format.recognises(content))
-    return Parsed(found.name, list(found.read(content)))
+    return Parsed(found.name, list(islice(found.read(content), limits.RECORDS.most + 1)))
 
 
 def _contents(given: Input) -> Iterator[tuple[str, bytes]]:

@@ -3,7 +3,9 @@
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
-from aimem.store.base.model import Relation, Tier
+from aimem.store.base.ids import text_key
+from aimem.store.base.model import Memory, Relation, Tier
+from aimem.store.db.rows import encode
 
 _TIERS: dict[str, Tier] = {
     **dict.fromkeys(("decision", "decisions", "adr"), "decision"),
@@ -29,6 +31,23 @@ class Record(NamedTuple):
     is_global: bool = False
     mirrored_from: str | None = None  # The file that it was a statement of, when exported.
     reworded: bool = False  # Whether the text of such a statement was edited after the export.
+    version: str | None = None  # What `version_of` gave for the memory, when exported.
+
+
+def version_of(memory: Memory) -> str:
+    """Tells a memory's versions apart, even within one second, and is the same in every store."""
+    names = (
+        "text",
+        "tier",
+        "state",
+        "pinned",
+        "topics",
+        "rationale",
+        "task",
+        "expires_at",
+        "links",
+    )
+    return text_key(encode([getattr(memory, name) for name in names]))[:8]
 
 
 def tier_of(*kinds: str | None) -> Tier:

@@ -9,6 +9,7 @@ from datetime import date
 from functools import lru_cache
 from typing import Any
 
+from aimem.store.base import limits
 from aimem.store.base.errors import InvalidInput
 from aimem.store.base.times import parse_instant
 
@@ -83,7 +84,10 @@ class Values:
     def items(self, *keys: str) -> list[Any]:
         """A list, though a single item may stand alone."""
         value = self.get(*keys)
-        return [] if value is None else value if isinstance(value, list) else [value]
+        if not isinstance(value, list):
+            return [] if value is None else [value]
+        limits.RECORDS.enforce(len(value), self.place)
+        return value
 
     def objects(self, key: str) -> list[Values]:
         return [Values(v, f"{self.place}, {key} {n}") for n, v in enumerate(self.items(key), 1)]

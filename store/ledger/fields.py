@@ -9,6 +9,7 @@ from aimem.store.base.errors import InvalidInput
 from aimem.store.base.ids import is_id
 from aimem.store.base.model import KINDS, STATES, Memory, parse_choice, parse_relation, parse_tier
 from aimem.store.base.redaction import redact
+from aimem.store.ledger.details import check_details
 
 # Values are plain JSON. None puts a field back to what its source file says, or to its default.
 Fields = dict[str, Any]
@@ -17,7 +18,10 @@ DEFAULTS: Fields = {"tier": "fact", "state": "active", "kind": "note"}  # The re
 
 _DEEPEST_JSON = 12
 _LATEST_TIME = 2**37
-_MOST_ITEMS = 1000
+MOST_ITEMS = 1000
+_LARGEST_NUMBER = 2**63
+# No agent can ask for these, and the user would not be shown them when asked to approve.
+_NEVER_PENDING = ("pending", "retracted", "kind")
 
 
 class Cleaned(dict[str, Any]):
@@ -55,8 +59,8 @@ def _label(text: str) -> str:
 def _items(value: Any, size: int | None = None) -> list[Any]:
     if not isinstance(value, list | tuple) or size not in (None, len(value)):
         raise InvalidInput(f"Expected a list{f' of {size}' if size else ''}.")
-    if len(value) > _MOST_ITEMS:
-        raise InvalidInput(f"A list may hold at most {_MOST_ITEMS:,} items.")
+    if len(value) > MOST_ITEMS:
+        raise InvalidInput(f"A list may hold at most {MOST_ITEMS:,} items.")
     return list(value)
 
 
@@ -87,15 +91,22 @@ def _json(value: Any, depth: int = 0) -> Any:
         return {clean_label(key): _json(item, depth + 1) for key, item in value.items()}
     if isinstance(value, list | tuple):
         return [_json(item, depth + 1) for item in value]
-    if value is None or isinstance(value, bool | int | float):
-        return value
-    return _prose(value)
+    if not isinstance(value, int | float):
+        return None if value is None else _prose(value)
+    if not abs(value) < _LARGEST_NUMBER:  # SQLite's JSON has no NaN or Infinity either.
+        raise InvalidInput("A number in the details or anchors is too large, or is not a number.")
+    return value
 
 
 def _mapping(value: Any) -> Any:
     if not isinstance(value, Mapping):
-        raise InvalidInput("Expected an object.")
+        raise InvalidInput("Details, and what an anchor saw, must each be an object.")
     return _json(value)
+
+
+def _details(value: Any) -> Any:
+    check_details(details := _mapping(value))
+    return details
 
 
 def _links(value: Any) -> list[list[str]]:
@@ -116,8 +127,13 @@ def _anchors(value: Any) -> list[list[Any]]:
 
 def _pending(value: Any) -> list[Any]:
     by, changes = _items(value, 2)
-    if not isinstance(changes, Mapping) or "pending" in changes:
-        raise InvalidInput("Expected the changes that wait for approval.")
+    if (
+        not isinstance(changes, Mapping)
+        or any(name in changes for name in _NEVER_PENDING)
+        or changes.get("pinned")
+        or changes.get("text", "") is None
+    ):
+        raise InvalidInput("Expected, as pending, changes that an agent can ask for.")
     return [clean_label(by), clean_fields(changes)]
 
 
@@ -130,7 +146,7 @@ _CLEANERS: dict[str, Callable[[Any], Any]] = {
     "topics": _topics,
     "task": clean_label,
     "kind": lambda value: parse_choice(value, KINDS, "kind"),
-    "details": _mapping,
+    "details": _details,
     "links": _links,
     "anchors": _anchors,
     "confirmed_at": clean_time,
@@ -150,7 +166,7 @@ _STAMP_CLEANERS: dict[str, Callable[[Any], Any]] = {
 
 def _clean(values: Mapping[str, Any], cleaners: Mapping[str, Callable[[Any], Any]]) -> Fields:
     if unknown := values.keys() - cleaners.keys():
-        raise InvalidInput(f"A memory has no field {min(unknown)[:40]!r}.")
+        raise InvalidInput(f"A memory has no field {min(map(str, unknown))[:40]!r}.")
     return {name: None if v is None else cleaners[name](v) for name, v in values.items()}
 
 

@@ -18,7 +18,7 @@ _LASTING_SECTIONS = ("user preferences", "reusable knowledge", "failures and how
 
 def read_form(form: Form, text: str, root: str) -> Document:
     if form == "markdown":
-        return _markdown(text)
+        return read_markdown(text)
     if form == "decision-record":
         return read_record(text)
     if form == "unread":
@@ -26,7 +26,7 @@ def read_form(form: Form, text: str, root: str) -> Document:
     return Document(tuple(_entries(text) if form == "entries" else _task_groups(text, root)))
 
 
-def _markdown(text: str) -> Document:
+def read_markdown(text: str) -> Document:
     """The front matter of a memory or a rule says what its statements are about."""
     document = split(text)
     values = document.values

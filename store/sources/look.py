@@ -8,7 +8,7 @@ from functools import cache
 from typing import Any, Literal, NamedTuple
 
 from aimem.store.base import limits
-from aimem.store.base.encoding import Decoded, decode, split_lines
+from aimem.store.base.encoding import Decoded, count_line_ends, decode, split_lines
 from aimem.store.base.errors import InvalidInput
 from aimem.store.base.model import USER
 from aimem.store.context import Checkout
@@ -68,6 +68,12 @@ def source_name(path: str, root: str) -> str:
     """The path as a memory's source gives it: relative to the root, if it lies inside."""
     inside = is_within(path, root)
     return storable(path[len(root) :].lstrip(os.sep).replace(os.sep, "/") if inside else path)
+
+
+def decode_source(content: bytes) -> Decoded:
+    decoded = decode(content)
+    limits.LINES.enforce(count_line_ends(decoded.text))
+    return decoded
 
 
 def read_source(path: str) -> bytes:
@@ -156,7 +162,7 @@ class Look:
     def _read(self, path: str) -> Decoded | InvalidInput:
         self.stamps.note(path)
         try:
-            return decode(read_source(path))
+            return decode_source(read_source(path))
         except InvalidInput as error:
             return error
 

@@ -26,6 +26,10 @@ def refresh(ctx: Context) -> None:
     ctx.keep(Mirror).refresh(ctx)
 
 
+def warnings(ctx: Context) -> list[str]:
+    return list(ctx.keep(Mirror).watch.warnings)
+
+
 def unfinished_writes(ctx: Context) -> str:
     """The folder that exists while a change to a file may have been cut short."""
     return os.path.join(ctx.home.data, "writing")
@@ -81,7 +85,9 @@ class Mirror:
         for _ in range(_ATTEMPTS):
             scan = scan_sources(ctx.checkout, tree.folders, self.watch.agent_folders)
             digests = {path: file.digest for path, file in scan.files.items()}
-            watch = Watch(tree, scan.stamps, self.watch.agent_folders, digests, scan.loads)
+            grave = [str(problem) for problem in scan.problems if problem.line is None]
+            folders = self.watch.agent_folders
+            watch = Watch(tree, scan.stamps, folders, digests, scan.loads, grave)
             if digests == mirrored_digests(ctx) or self._store(ctx, scan):
                 self._found_busy = False
                 ctx.outdated.clear()

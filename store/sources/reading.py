@@ -5,7 +5,6 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import NamedTuple
 
-from aimem.store.base.encoding import decode
 from aimem.store.base.errors import InvalidInput
 from aimem.store.base.ids import derived_id
 from aimem.store.base.model import USER, Memory, Source
@@ -13,7 +12,7 @@ from aimem.store.context import Context
 from aimem.store.ledger import chain
 from aimem.store.ledger.fields import Fields, clean_fields
 from aimem.store.sources.forms import read_form
-from aimem.store.sources.look import read_source, source_name
+from aimem.store.sources.look import decode_source, read_source, source_name
 from aimem.store.sources.markdown.document import Flaw, Statement
 
 
@@ -49,10 +48,10 @@ def read_file(ctx: Context, path: str | os.PathLike[str]) -> list[Memory]:
     if mirrored := ctx.memories(condition, (name,), "ORDER BY m.source_line"):
         return mirrored
     try:
-        text = decode(read_source(real)).text
+        document = read_form("markdown", decode_source(read_source(real)).text, str(ctx.root))
     except InvalidInput as error:
         raise InvalidInput(f"{path}: {error}") from None
-    entries, _ = entries_of(read_form("markdown", text, str(ctx.root)).statements)
+    entries, _ = entries_of(document.statements)
     time = modified_at(real, ctx.now())
     memories = []
     for statement, fields in entries:

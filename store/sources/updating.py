@@ -5,13 +5,14 @@ from collections import defaultdict
 from collections.abc import Iterable
 from typing import NamedTuple
 
+from aimem.store.base.errors import InvalidInput
 from aimem.store.base.model import GLOBAL
 from aimem.store.context import Context
 from aimem.store.db.rows import encode
 from aimem.store.ledger.fingerprints import purged_test
 from aimem.store.ledger.projection import project
 from aimem.store.sources.forms import read_form
-from aimem.store.sources.markdown.document import Flaw
+from aimem.store.sources.markdown.document import Document, Flaw
 from aimem.store.sources.mirror import mirrored_digests
 from aimem.store.sources.naming import Known, Naming, keys_of
 from aimem.store.sources.reading import Entry, entries_of, modified_at
@@ -120,7 +121,10 @@ class Update:
         return mirrored_digests(self._ctx), self._ctx.db.value("SELECT count(*) FROM fingerprint")
 
     def _entries(self, file: File) -> list[Entry]:
-        document = read_form(file.place.form, file.text, self._scan.root)
+        try:
+            document = read_form(file.place.form, file.text, self._scan.root)
+        except InvalidInput as error:
+            document = Document(flaws=(Flaw(1, f"It is not mirrored. {error}"),))
         entries, flaws = entries_of(
             statement
             for statement in document.statements

@@ -2,6 +2,7 @@
 
 import os
 import time
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 Stamp = tuple[int, ...]
@@ -66,6 +67,7 @@ class Watch(NamedTuple):
     digests: dict[str, str]  # By path, as the store's own record must have them too.
     # For an agent that starts in a folder: the last line that it loads of each file.
     loads: dict[str, dict[str, dict[str, int]]]
+    warnings: Sequence[str] = ()  # Problems with a whole file or folder.
 
     def holds(self) -> bool:
         return self.stamps.hold() and self.tree.stamps.hold()

@@ -1,3 +1,9 @@
+import pytest
+
+from aimem.store.sources.places.claude import slug
+from tests.support import Repo
+
+
 def test_sources_lists_files_costs_and_problems(repo, aimem):
     repo.write({"CLAUDE.md": "- Use pnpm\n\n```sh\nmake\n", "api/GEMINI.md": "Be brief"})
     result = aimem("sources")
@@ -29,3 +35,16 @@ def test_an_empty_workspace_is_offered_facts_and_gets_them_only_on_agreeing(repo
     assert aimem.json("query") == []
     (added,) = aimem.json("sources", "--suggest", "--yes")
     assert added["text"] == "Run the tests with `make test`."
+
+
+@pytest.mark.parametrize("command", [("--print",), ("--print", "tabs"), ("query", "tabs")])
+def test_every_read_warns_of_a_file_left_out_and_a_shared_memory_folder(repo, aimem, home, command):
+    twin = repo.root.parent / "shop-web"
+    other = Repo.create(repo.root.parent / "shop" / "web", {"CLAUDE.md": b"\0\1\2" * 99})
+    twin.mkdir()
+    Repo(home).write({f".claude/projects/{slug(str(twin))}/memory/MEMORY.md": "- Use tabs"})
+    for _ in range(2):
+        result = aimem("-C", other.root, *command)
+        assert result.code == 0 and "Use tabs" in result.out
+        assert f"shares this memory folder with {twin}" in result.err
+        assert "CLAUDE.md: " in result.err

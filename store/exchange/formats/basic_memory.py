@@ -8,6 +8,7 @@ from urllib.parse import unquote
 from aimem.store.exchange.formats import markdown
 from aimem.store.exchange.pages import Page
 from aimem.store.exchange.records import Record, kind_topics, stamp_of, tier_of
+from aimem.store.sources.markdown.splitter import split
 
 _OBSERVATION = re.compile(r"\[([^\[\]]{2,60})\]\s++(.+)", re.DOTALL)
 _RELATION = re.compile(
@@ -36,7 +37,7 @@ def read(page: Page) -> Iterator[Record]:
     title = front.text("title") or PurePosixPath(page.name).stem
     times = front.instant("created"), front.instant("modified")
     stamp = stamp_of(front.text("author") or "basic-memory", *times)
-    statements = list(markdown.read(page._replace(text=_RELATION.sub("", text))))
+    statements = list(markdown.read(page._replace(text=_RELATION.sub("", text)), split))
     for n, record in enumerate(statements or [Record(page.name, {"text": title, "topics": []})]):
         observation = _OBSERVATION.fullmatch(record.fields["text"])
         kind, said = (

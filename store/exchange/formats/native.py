@@ -17,9 +17,11 @@ _BARE = frozenset(("text", "topics"))
 def read_json(objects: list[Values]) -> Iterator[Record]:
     for values in objects:
         if "memories" in values and "text" not in values:
-            yield from read_json(values.objects("memories"))
+            listed = values.objects("memories")
         else:
-            yield _record(values, values.text("text", "decision"))
+            listed = [values]
+        for each in listed:
+            yield _record(each, each.text("text", "decision"))
 
 
 def recognises_page(page: Page) -> bool:
@@ -58,6 +60,7 @@ def _record(values: Values, text: str | None) -> Record:
         anchors=[anchor for anchor in values.items("anchors") if isinstance(anchor, str)],
         is_global=bool(values.flag("global")),
         mirrored_from=values.text("source.path"),
+        version=values.text("version"),
     )
 
 

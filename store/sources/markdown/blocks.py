@@ -8,6 +8,8 @@ from functools import cache
 from markdown_it import MarkdownIt
 from markdown_it.token import Token
 
+from aimem.store.base import limits
+
 # A line that its writer meant to stand apart: a label, a drawing, an import or a row.
 _OWN_LINE = re.compile(r"\*\*|[-|@│├└✅❌]|[A-Z][\w -]{0,24}:\s")
 
@@ -33,16 +35,28 @@ class Block:
         return "".join(parts)
 
 
+class _Tokens(list[Token]):
+    """Stops the parser before a file of tiny blocks fills the memory."""
+
+    blocks = 0
+
+    def append(self, token: Token) -> None:
+        self.blocks += token.nesting >= 0 and token.type != "inline"
+        limits.BLOCKS.enforce(self.blocks)
+        super().append(token)
+
+
 @cache
 def _parser() -> MarkdownIt:
-    parser = MarkdownIt("commonmark", {"html": False, "maxNesting": 100}).enable("table")
-    return parser.disable(["inline", "text_join"])  # Only the blocks are needed.
+    return MarkdownIt("commonmark", {"html": False, "maxNesting": 100}).enable("table")
 
 
 def parse(lines: list[str]) -> list[Block]:
+    tokens = _Tokens()
+    _parser().block.parse("\n".join(lines) + "\n", _parser(), {}, tokens)  # No inline markup.
     top: list[Block] = []
     open_lists = [top]
-    for token in _parser().parse("\n".join(lines) + "\n"):
+    for token in tokens:
         if token.nesting < 0:
             open_lists.pop()
             continue

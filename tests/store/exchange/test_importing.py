@@ -76,6 +76,12 @@ def test_a_long_import_reports_progress(bring, monkeypatch):
     assert reports == [(2, 5), (4, 5), (5, 5)]
 
 
+def test_markdown_that_is_ambiguous_comes_in_with_a_warning_and_its_tags(bring, everything):
+    (warning,) = bring("---\ntags: [ci]\n---\n```sh\nmake\n\n- Use tabs\n", "notes.md").warnings
+    assert "notes.md:4: This code fence is never closed" in warning
+    assert everything()["Use tabs"].topics == ("ci",)
+
+
 def test_purged_text_does_not_come_back(store, bring, everything):
     notes = [{"text": "The password hint is zebraquartz"}]
     store.purge(*bring(notes).added)
@@ -138,10 +144,11 @@ class TestMarkdownFolder:
         assert store.exchange.import_files(folder).updated == (memory.id,)
         assert (store.get(memory.id).text, store.get(memory.id).pinned) == ("Port is 443", True)
 
-    def test_what_the_store_changed_since_the_export_survives(self, store, folder, clock):
+    @pytest.mark.parametrize("seconds", [0, 60])
+    def test_what_the_store_changed_since_the_export_survives(self, store, folder, clock, seconds):
         memory = store.add("Port is 8443", topics=["staging"])
         store.exchange.export_folder(folder)
-        clock.advance("1m")
+        clock.time += seconds
         store.edit(memory.id, text="Port is 443")
         self.edit(folder / f"{memory.id}.md", "[staging]", "[deploy]")
         store.exchange.import_files(folder)
@@ -149,6 +156,15 @@ class TestMarkdownFolder:
             "Port is 443",
             ("deploy",),
         )
+
+    def test_a_file_that_is_edited_back_takes_its_memory_back(self, store, folder, clock):
+        memory = store.add("Port is 8443")
+        store.exchange.export_folder(folder)
+        for old, new in (("is 8443", "is 443"), ("is 443", "is 8443")):
+            clock.advance("1m")
+            self.edit(folder / f"{memory.id}.md", old, new)
+            store.exchange.import_files(folder)
+            assert store.get(memory.id).text == f"Port {new}"
 
     def test_a_reworded_statement_is_superseded_once(self, store, repo, folder):
         repo.write({"CLAUDE.md": "- Use tabs\n"})
