@@ -1,6 +1,7 @@
 """Themes and remapped keys."""
 
 import re
+import sys
 from pathlib import Path
 
 import pytest
@@ -48,6 +49,16 @@ def test_our_own_keys_never_clash_and_are_all_documented():
     manual = (Path(__file__).parents[2] / "docs" / "app.md").read_text(encoding="utf-8")
     ids = {binding.id for group in key_groups().values() for binding in group}
     assert set(re.findall(r"`([a-z]+\.[a-z_]+)` \|$", manual, re.MULTILINE)) == ids
+
+
+async def test_search_by_meaning_without_its_extra_says_so_and_goes_by_words(
+    configured, notes, monkeypatch
+):
+    monkeypatch.setitem(sys.modules, "aimem.store.search.model", None)
+    with configured("semantic = true") as store:
+        async with opened(store, "staging") as user:
+            assert "aimem-tui[semantic]" in user.status
+            assert user.listed == [notes[0].text]
 
 
 async def test_every_theme_draws_the_app(store, notes):

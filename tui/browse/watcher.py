@@ -94,6 +94,8 @@ class Watcher:
         )
         if state.reason and not known:
             self._app.say(state.reason, "note")
+        if state.ready and self._browser.place.query:
+            self._browser.refresh_list()
 
     async def _keep_up(self) -> None:
         store = self._store

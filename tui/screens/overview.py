@@ -1,5 +1,6 @@
 """The workspace in charts."""
 
+from collections import Counter
 from collections.abc import Mapping, Sequence
 
 from textual.app import ComposeResult
@@ -101,13 +102,15 @@ def _activity(activity: Mapping[str, Sequence[int]], width: int) -> Content:
 
 
 def _costs(files: Sequence[SourceFile], width: int) -> Content:
-    agents = dict.fromkeys(load.agent for file in files for load in file.loads)
-    if not agents:
+    totals: Counter[str] = Counter()
+    for load in (load for file in files for load in file.loads):
+        totals[load.agent] += load.tokens
+    if not totals:
         return muted("No agent loads a file here by itself.")
     across = max(min(width // _NARROWEST_COSTS, 3), 1)
     column = _column(width, across)
     dearest = max(load.tokens for file in files for load in file.loads)
-    charts = [_cost_chart(agent, files, dearest, column) for agent in agents]
+    charts = [_cost_chart(agent, files, dearest, column) for agent, _ in totals.most_common()]
     rows = range(0, len(charts), across)
     return paragraphs(in_columns(charts[row : row + across], column, _GUTTER) for row in rows)
 
