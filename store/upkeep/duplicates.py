@@ -5,13 +5,14 @@ from collections.abc import Iterator, Sequence
 from itertools import chain
 from math import ceil
 
-from aimem.store.upkeep.claims import Claim
+from aimem.store.upkeep.claims import Claim, read_claim, stems
 
 _OVERLAP = 0.6  # Of two statements' telling words, the share that both must have.
 _IF_REWORDED = 0.8  # The same, where each has words that the other lacks.
 _FEWEST_WORDS = 3  # Fewer must be the very same words.
 _LOOKED_BACK = 25  # Statements tried for each word, so that a template costs linear time.
 _SHORTEST_MISTYPED = 5
+_CHANGES_THE_SENSE = stems("off except disable skip remove deprecated optional")
 
 
 def overlap(one: Claim, other: Claim) -> float:
@@ -46,6 +47,11 @@ def similar_pairs(claims: Sequence[Claim]) -> Iterator[tuple[int, int]]:
             index[word].append(n)
 
 
+def are_duplicates(one: str, other: str) -> bool:
+    smaller, larger = sorted(map(read_claim, (one, other)), key=lambda claim: len(claim.words))
+    return overlap(smaller, larger) >= _OVERLAP and say_the_same(smaller, larger)
+
+
 def say_the_same(smaller: Claim, larger: Claim) -> bool:
     """Whether the larger of two similar claims repeats the smaller, with at most a little more."""
     shared = smaller.words & larger.words
@@ -54,11 +60,22 @@ def say_the_same(smaller: Claim, larger: Claim) -> bool:
     if len(smaller.words) < _FEWEST_WORDS:
         return smaller.sequence == larger.sequence
     added = larger.words - shared
+    if added & _CHANGES_THE_SENSE or swapped_around(smaller, larger) is not None:
+        return False
     lacking = [w for w in smaller.words - shared if not any(_is_typo(w, other) for other in added)]
     # One word put for another is how parallel statements differ: "unit tests", "browser tests".
     if lacking and (len(lacking) == len(added) == 1 or overlap(smaller, larger) < _IF_REWORDED):
         return False
     return not _literals_differ(smaller, larger)
+
+
+def swapped_around(one: Claim, other: Claim) -> tuple[str, ...] | None:
+    """If the claims differ only in that two words changed places, what lies between those."""
+    these, those = one.sequence, other.sequence
+    if len(these) != len(those) or one.words != other.words:
+        return None
+    places = [n for n, word in enumerate(these) if word != those[n]]
+    return these[places[0] + 1 : places[1]] if len(places) == 2 else None
 
 
 def _literals_differ(smaller: Claim, larger: Claim) -> bool:
@@ -79,9 +96,8 @@ def _frame(claim: Claim, literals: set[str]) -> list[str]:
 
 
 def _is_typo(word: str, other: str) -> bool:
-    from rapidfuzz.distance import (
-        OSA,
-    )  # Slow to load, and most uses of `store.upkeep` never need it.
+    # Slow to load, and most uses of `store.upkeep` never need it.
+    from rapidfuzz.distance import OSA
 
     return (
         min(len(word), len(other)) >= _SHORTEST_MISTYPED

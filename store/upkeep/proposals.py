@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
+from math import inf
 from pathlib import PurePosixPath
 from typing import Any, Literal, NamedTuple, get_args
 
@@ -13,7 +14,8 @@ from aimem.store.base.wording import describe_finding
 from aimem.store.context import Context
 from aimem.store.db.rows import IS_ACTIVE
 from aimem.store.upkeep import conflicts, decay, duplicates, usage
-from aimem.store.upkeep.claims import read_claim
+from aimem.store.upkeep.claims import Claim, read_claim
+from aimem.store.upkeep.copies import exact_form
 from aimem.store.verify.verdicts import checked
 
 ProposalKind = Literal["conflict", "stale", "duplicate", "unused"]
@@ -109,13 +111,13 @@ def pairs(memories: Sequence[Memory]) -> Iterator[Proposal]:
     copies: dict[str, list[Memory]] = defaultdict(list)
     for memory in memories:
         if memory.kind == "note":
-            copies[_plain(memory.text)].append(memory)
+            copies[exact_form(memory.text)].append(memory)
     originals: list[Memory] = []
     for group in copies.values():
         kept: list[Memory] = []
         for copy in sorted(group, key=_standing) if len(group) > 1 else group:
             if original := next((m for m in kept[-8:] if _can_replace(m, copy)), None):
-                exact = not copy.rationale or original.rationale in (None, copy.rationale)
+                exact = _loses_nothing(original, copy)
                 reason = f"The same text{_where(original)}."
                 yield _proposal("duplicate", reason, original, copy, exact=exact)
             else:
@@ -127,29 +129,29 @@ def pairs(memories: Sequence[Memory]) -> Iterator[Proposal]:
 
 def _near_pairs(memories: Sequence[Memory]) -> Iterator[Proposal]:
     claims = [read_claim(memory.text) for memory in memories]
+    similar = list(duplicates.similar_pairs(claims))
+    clashes = conflicts.find(claims, similar)
+    for (one, other), reason in clashes.items():
+        if _apply_together(memories[one], memories[other]):
+            yield _settlement(reason, memories[one], memories[other])
+    agreeing = [pair for pair in similar if (min(pair), max(pair)) not in clashes]
+    yield from _near_duplicates(memories, claims, agreeing)
+
+
+def _near_duplicates(
+    memories: Sequence[Memory], claims: Sequence[Claim], similar: Sequence[tuple[int, int]]
+) -> Iterator[Proposal]:
+    def worth(n: int) -> tuple[Any, ...]:
+        return _protection(memories[n]), -len(claims[n].words), _standing(memories[n])
+
     repeated: set[int] = set()
-    for smaller, larger in duplicates.similar_pairs(claims):
-        if conflicts.are_opposite(claims[smaller], claims[larger]):
-            yield from _conflict(
-                "One forbids what the other asks for", memories[smaller], memories[larger]
-            )
-        elif repeated.isdisjoint((smaller, larger)) and duplicates.say_the_same(
-            claims[smaller], claims[larger]
-        ):
-            keep, drop = sorted(
-                (smaller, larger),
-                key=lambda n: (
-                    _protection(memories[n]),
-                    -len(claims[n].words),
-                    _standing(memories[n]),
-                ),
-            )
+    for pair in similar:
+        if repeated.isdisjoint(pair) and duplicates.say_the_same(claims[pair[0]], claims[pair[1]]):
+            keep, drop = sorted(pair, key=worth)
             if _can_replace(memories[keep], memories[drop]):
                 repeated.add(drop)
                 reason = f"Nearly the same words{_where(memories[keep])}."
                 yield _proposal("duplicate", reason, memories[keep], memories[drop])
-    for one, other in conflicts.rival_values(claims):
-        yield from _conflict("One subject has two values", memories[one], memories[other])
 
 
 def _linked_conflicts(memories: Sequence[Memory]) -> Iterator[Proposal]:
@@ -160,23 +162,12 @@ def _linked_conflicts(memories: Sequence[Memory]) -> Iterator[Proposal]:
                 yield _settlement("They are linked as contradicting", memory, by_id[target])
 
 
-def _conflict(reason: str, one: Memory, other: Memory) -> Iterator[Proposal]:
-    if _apply_together(one, other):
-        yield _settlement(reason, one, other)
-
-
 def _settlement(reason: str, one: Memory, other: Memory) -> Proposal:
     """Suggests the pinned one, else the one that the disk bears out, else the later."""
     kept, dropped = sorted(
         (one, other), key=lambda m: (not m.pinned, m.check.stale, -decay.renewed_at(m))
     )
     return _proposal("conflict", f"{reason}.", kept, dropped)
-
-
-def _plain(text: str) -> str:
-    """Equal for texts that differ only in spacing, a first capital or a final full stop."""
-    words = " ".join(text.split()).removesuffix(".")
-    return words[:1].lower() + words[1:]
 
 
 def _where(memory: Memory) -> str:
@@ -218,8 +209,16 @@ def _apply_together(one: Memory, other: Memory) -> bool:
     return _folder(one) == _folder(other) and one.is_global == other.is_global
 
 
+def _loses_nothing(kept: Memory, copy: Memory) -> bool:
+    if copy.tier == "decision" and kept.tier != "decision":
+        return False
+    return not copy.rationale or kept.rationale in (None, copy.rationale)
+
+
 def _can_replace(kept: Memory, dropped: Memory) -> bool:
     if dropped.pinned or dropped.check.status == "elsewhere":
+        return False
+    if kept.expires_at and not kept.pinned and kept.expires_at < (dropped.expires_at or inf):
         return False
     if dropped.is_global and not kept.is_global:
         return False
