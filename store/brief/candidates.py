@@ -22,6 +22,7 @@ _MARKS = (
     "kind != 'note'",
     "source_path IS NOT NULL",
 )
+_STATED = "m.source_path IS NOT NULL AND m.tier = 'fact'"
 _MENTIONS_READ = 2000  # Captures name files too, and must not hide the notes behind them.
 _NEWEST_FIRST = "ORDER BY m.updated_at DESC, m.number DESC"
 
@@ -54,8 +55,10 @@ class Candidates:
         return self._read("memory_confirmed", "m.confirmed_at IS NOT NULL", order=order)
 
     def newest(self, *, not_by: Iterable[str] = ()) -> list[Memory]:
-        """The newest of each tier, here and among the global ones."""
-        condition = f"m.workspace = ? AND m.tier = ? AND m.created_by NOT IN {_LISTED}"
+        """The newest of each tier, here and among the global ones, but for `statements`."""
+        condition = (
+            f"m.workspace = ? AND m.tier = ? AND m.created_by NOT IN {_LISTED} AND NOT ({_STATED})"
+        )
         authors = json.dumps(list(not_by))
         return [
             memory
@@ -65,6 +68,12 @@ class Candidates:
                 "memory_workspace_tier_updated_at", condition, workspace, tier, authors
             )
         ]
+
+    def statements(self) -> list[Memory]:
+        """Facts that files state: a subfolder's last, and each file from its top."""
+        in_subfolder = "m.source_path GLOB '[^/~]*/*' AND m.source_path NOT GLOB '?:*'"
+        order = f"ORDER BY {in_subfolder}, m.updated_at DESC, m.source_line"
+        return self._read("memory_mirrored", _STATED, order=order)
 
     def about(self, files: Sequence[str]) -> list[Memory]:
         """Those whose text or anchors name one of the files."""

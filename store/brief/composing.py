@@ -6,7 +6,7 @@ from functools import partial
 from aimem.store.base.model import Memory, Tier
 from aimem.store.brief import delivery
 from aimem.store.brief.candidates import Candidates
-from aimem.store.brief.corrections import corrections, successor_of
+from aimem.store.brief.corrections import Outdated, corrections, sort_out
 from aimem.store.brief.entries import inline
 from aimem.store.brief.handoff import Handoff
 from aimem.store.brief.page import Brief, Page
@@ -80,7 +80,8 @@ class Composer:
         ctx, page = self._ctx, self._page
         left_out = delivery.put(page, handoff, self._part(1 - _HANDOFF)) if handoff else 0
         loaded = loaded_by(ctx, self._agent) if self._agent else []
-        known = [*page.memories, *(memory for memory in loaded if memory.state == "active")]
+        standing, outdated = sort_out(ctx, loaded)
+        known = [*page.memories, *standing]
         skip = {memory.id for memory in known}
         skip |= delivery.stands_for(ctx, handoff) if handoff else set()
         size = page.budget // _TOKENS_A_CANDIDATE
@@ -93,8 +94,9 @@ class Composer:
 
         scheduler = Scheduler(ctx, page, place, known, self._deadline)
         scheduler.serve(pins, width=self._width_of_pins(pins, scheduler))
-        left_out += self._correct(loaded, scheduler)
+        left_out += self._correct(standing, outdated, scheduler)
         self._schedule(scheduler, queue, failures, rotation)
+        page.keep_files_together(_OTHERS)
 
         total = candidates.count() + len(woken) + len(failures)
         left_out += max(total - len(scheduler.settled), 0)
@@ -135,14 +137,15 @@ class Composer:
             return page.size
         return max(page.room * 2 // 3 // len(pins), page.width) if pins else page.width
 
-    def _correct(self, loaded: Sequence[Memory], scheduler: Scheduler) -> int:
+    def _correct(
+        self, standing: Sequence[Memory], outdated: Sequence[Outdated], scheduler: Scheduler
+    ) -> int:
         """Add the corrections, and say how many did not fit."""
         keep = max(self._page.room - self._part(_CORRECTIONS), 0)
-        found = corrections(
-            self._ctx, [m for m in loaded if self._tier in (None, m.tier)], self._deadline
-        )
-        added = [m for m, text in found if self._page.add(_CORRECTED, text, m, keep=keep)]
-        scheduler.serve([heir for m in added if (heir := successor_of(self._ctx, m))])
+        found = corrections(self._ctx, standing, outdated, self._deadline)
+        found = [(memory, text) for memory, text in found if self._tier in (None, memory.tier)]
+        added = {m.id for m, text in found if self._page.add(_CORRECTED, text, m, keep=keep)}
+        scheduler.serve([heir for memory, heir in outdated if heir and memory.id in added])
         return len(found) - len(added)
 
     def _place(self, branches: Collection[str], memory: Memory) -> tuple[str, Sequence[str]]:

@@ -1,29 +1,48 @@
 """What is wrong in the files that an agent loads by itself."""
 
 from collections.abc import Sequence
+from typing import NamedTuple
 
 from aimem.store.base.model import Link, Memory
 from aimem.store.brief.entries import findings, inline
 from aimem.store.context import Context
+from aimem.store.upkeep.copies import spoken_form
 from aimem.store.verify.verdicts import checked
 
 _OPENING_WIDTH = 48  # An agent sees no line numbers, so it needs the first words too.
 
 
-def corrections(
-    ctx: Context, loaded: Sequence[Memory], deadline: float | None
-) -> list[tuple[Memory, str]]:
-    """Each statement that is stale, expired or superseded, with its entry; pins first."""
-    active = checked(ctx, [m for m in loaded if m.state == "active"], deadline=deadline)
-    found = [(m, f"{_place(m)} {'; '.join(findings(m))}") for m in active if m.check.stale]
+class Outdated(NamedTuple):
+    statement: Memory
+    successor: Memory | None
+
+
+def sort_out(ctx: Context, loaded: Sequence[Memory]) -> tuple[list[Memory], list[Outdated]]:
+    """The statements that still stand, and those that were expired or superseded.
+
+    One that was merged with its duplicate stands: it is as true as before.
+    """
+    standing, outdated = [m for m in loaded if m.state == "active"], []
     for memory in loaded:
         if memory.state in ("expired", "superseded"):
             successor = successor_of(ctx, memory)
-            if successor and _words(successor) == _words(memory):
-                continue  # Merged with its duplicate, and as true as before.
-            opening = inline(memory.text, _OPENING_WIDTH)
-            verdict = f"is superseded by {successor.id}" if successor else "no longer applies"
-            found.append((memory, f"{_place(memory)} “{opening}” {verdict}"))
+            if successor and _repeats(memory.text, successor.text):
+                standing.append(memory)
+            else:
+                outdated.append(Outdated(memory, successor))
+    return standing, outdated
+
+
+def corrections(
+    ctx: Context, standing: Sequence[Memory], outdated: Sequence[Outdated], deadline: float | None
+) -> list[tuple[Memory, str]]:
+    """Each statement that is stale or outdated, with its entry; pins first."""
+    verified = checked(ctx, standing, deadline=deadline)
+    found = [(m, f"{_place(m)} {'; '.join(findings(m))}") for m in verified if m.check.stale]
+    for memory, successor in outdated:
+        opening = inline(memory.text, _OPENING_WIDTH)
+        verdict = f"is superseded by {successor.id}" if successor else "no longer applies"
+        found.append((memory, f"{_place(memory)} “{opening}” {verdict}"))
     return sorted(found, key=lambda pair: not pair[0].pinned)
 
 
@@ -40,8 +59,12 @@ def successor_of(ctx: Context, memory: Memory) -> Memory | None:
     return memory if seen and memory.state == "active" else None
 
 
-def _words(memory: Memory) -> list[str]:
-    return memory.text.casefold().rstrip(".").split()
+def _repeats(one: str, other: str) -> bool:
+    if spoken_form(one) == spoken_form(other):
+        return True
+    from aimem.store.upkeep.duplicates import are_duplicates  # Compiles its patterns.
+
+    return are_duplicates(one, other)
 
 
 def _place(memory: Memory) -> str:

@@ -15,6 +15,8 @@ _FOOTER_ROOM = 68
 _TITLE_NEEDS = 600  # Bytes of budget, below which a title is not worth its room.
 _IDS_NAMED = 8
 
+Entry = tuple[str, Memory | None]
+
 
 class Brief(NamedTuple):
     """What an agent is told."""
@@ -42,7 +44,7 @@ class Page:
         self.width = max(self.size // _ENTRIES_AT_LEAST, _NARROWEST)
         self.withheld: list[str] = []
         self._head = [BEGIN, title] if title and self.size >= _TITLE_NEEDS else [BEGIN]
-        self._sections: dict[str, list[tuple[str, Memory | None]]] = {h: [] for h in headings}
+        self._sections: dict[str, list[Entry]] = {h: [] for h in headings}
         self._places = limit or self.size
         self._room = self.size - sum(map(cost, [*self._head, END])) - _FOOTER_ROOM
 
@@ -65,6 +67,17 @@ class Page:
         self._places -= memory is not None
         return True
 
+    def keep_files_together(self, heading: str) -> None:
+        """Put each file's statements in the order of their lines, where its first one stands."""
+        groups: dict[object, list[tuple[int, Entry]]] = {}
+        for place, (text, memory) in enumerate(self._sections[heading]):
+            source = memory.source if memory else None
+            group = groups.setdefault(source.path if source else place, [])
+            group.append((source.line if source else 0, (text, memory)))
+        self._sections[heading] = [
+            entry for group in groups.values() for _, entry in sorted(group, key=lambda e: e[0])
+        ]
+
     def withhold(self, memory: Memory) -> None:
         if len(self.withheld) < _IDS_NAMED:
             self._room -= cost(memory.id)
@@ -85,16 +98,13 @@ class Page:
 
     def _footer(self, left_out: int, room: int) -> str:
         """The fullest wording that there is room for."""
-        count = f"{left_out:,} left out"
-        if left_out and room > 2 * _FOOTER_ROOM + _IDS_NAMED * 17 * bool(self.withheld):
-            count += " for lack of room; `recall` or `aimem query` finds them"
-        if not self.withheld:
-            return f"{count}."
-        count += f". {len(self.withheld):,} withheld as stale"
+        count = f"{left_out:,} left out" if left_out else "Nothing left out"
+        hint = "; `recall` or `aimem query` finds them" if left_out else ""
+        stale = f" {len(self.withheld):,} withheld as stale" if self.withheld else ""
         named = self.withheld[:_IDS_NAMED]
-        while named and cost(f"{count}: {' '.join(named)}") > room:
-            named.pop()
-        return f"{count}: {' '.join(named)}" if named else count
+        endings = [f"{stale}: {' '.join(named[:n])}" for n in range(len(named), 0, -1)] + [stale]
+        wordings = [f"{count}{hint}.{endings[0]}", *(f"{count}.{ending}" for ending in endings)]
+        return next((wording for wording in wordings if cost(wording) <= room), wordings[-1])
 
 
 def cost(line: str) -> int:

@@ -8,9 +8,11 @@ from aimem.store.brief.changes import changed_files
 from aimem.store.context import Context
 from aimem.store.upkeep.decay import strength
 
-_CONFIRMED = (
-    1.4  # Lifts a fact above newer ones until it is two windows old, with the default decay.
-)
+# Lifts a fact above newer ones until it is two windows old, with the default decay.
+_CONFIRMED = 1.4
+# An agent can read a file for itself, but learns a stored fact only from us. This keeps a newly
+# mirrored file behind the facts of the last two windows.
+_STATED = 0.7
 
 
 def ranked(
@@ -19,9 +21,9 @@ def ranked(
     """The current task's, then those about the files now changed, then the rest, by strength."""
     task = candidates.task
     pool = [*woken, *candidates.of_task(), *candidates.confirmed(), *candidates.newest()]
+    pool += [*_behind_a_flood(candidates, pool), *candidates.statements()]
     if not pool:
         return []
-    pool += _behind_a_flood(candidates, pool)
     overlapping = {m.id: m for m in candidates.about(changed_files(ctx, deadline))}
 
     summaries = {m.id: m.updated_at for m in pool if m.kind == "summary" and m.session}
@@ -34,11 +36,17 @@ def ranked(
             in_task and memory.tier == "decision",
             in_task,
             memory.id in overlapping,
-            strength(ctx, memory) * (_CONFIRMED if memory.confirmed_at else 1),
-            memory.updated_at,
+            strength(ctx, memory) * _weight(memory),
+            0 if memory.source else memory.updated_at,  # Statements keep the order they came in.
         )
 
     return sorted((overlapping | {m.id: m for m in pool}).values(), key=rank, reverse=True)
+
+
+def _weight(memory: Memory) -> float:
+    if memory.confirmed_at:
+        return _CONFIRMED
+    return _STATED if memory.source and memory.tier == "fact" else 1
 
 
 def agent_behind(memory: Memory) -> str | None:
@@ -48,5 +56,5 @@ def agent_behind(memory: Memory) -> str | None:
 
 def _behind_a_flood(candidates: Candidates, pool: list[Memory]) -> list[Memory]:
     """What the others wrote, when one agent wrote most of the newest."""
-    [(author, count)] = Counter(map(agent_behind, pool)).most_common(1)
+    [(author, count)] = Counter(map(agent_behind, pool)).most_common(1) or [(None, 0)]
     return candidates.newest(not_by=[author]) if author and count > candidates.size / 2 else []

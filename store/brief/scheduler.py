@@ -8,6 +8,7 @@ from aimem.store.brief.entries import entry
 from aimem.store.brief.page import Page, cost
 from aimem.store.brief.ranking import agent_behind
 from aimem.store.context import Context
+from aimem.store.upkeep.copies import spoken_form
 from aimem.store.verify.verdicts import checked, is_withheld
 
 Placing = Callable[[Memory], tuple[str, Sequence[str]]]  # A memory's heading, and its labels.
@@ -27,7 +28,7 @@ class Scheduler:
         self._page = page
         self._place = place
         self._deadline = deadline
-        self._said = {memory.text for memory in known if memory.kind == "note"}
+        self._said = {spoken_form(memory.text) for memory in known if memory.kind == "note"}
         self._checked: dict[str, Memory] = {}
         self._plain: dict[tuple[str, int], str] = {}
         self._spent: Counter[str | None] = Counter()
@@ -85,14 +86,14 @@ class Scheduler:
     def _put(self, memory: Memory, keep: int, width: int) -> None:
         if is_withheld(memory):
             self._page.withhold(memory)
-        elif memory.text not in self._said:
+        elif (words := spoken_form(memory.text)) not in self._said:
             heading, labels = self._place(memory)
             is_plain = not (labels or memory.check.problems)
             text = self._plain_entry(memory, width) if is_plain else entry(memory, width, *labels)
             if not self._page.add(heading, text, memory, keep=keep):
                 return
             if memory.kind == "note":
-                self._said.add(memory.text)
+                self._said.add(words)
             if not memory.pinned:
                 self._spent[agent_behind(memory)] += cost(text)
         self.settled.add(memory.id)

@@ -40,7 +40,7 @@ def test_the_sections_come_in_order_and_every_memory_has_its_id(store, repo):
     assert re.findall(r"^- \[(ctx_\w+)\]", brief.text, re.MULTILINE) == expected
     assert [memory.id for memory in brief.memories] == expected
     assert "Why: Memory-hard" in brief.text
-    assert brief.text.splitlines()[-2] == "0 left out."
+    assert brief.text.splitlines()[-2] == "Nothing left out."
 
 
 def test_a_small_budget_keeps_the_pins_first_and_says_how_many_were_left_out(store):
@@ -191,6 +191,41 @@ def test_a_line_merged_with_its_duplicate_needs_no_correction(store, repo):
     repo.commit({"CLAUDE.md": "- Prefer small commits\n"})
     store.add("prefer small commits.", supersedes=store.search("commits")[0].id)
     assert "Corrections" not in store.briefs.compose(agent="claude").text
+
+
+def test_a_line_merged_with_a_near_duplicate_stands_and_is_still_checked(store, repo):
+    lines = {"CLAUDE.md": "- Tax rates are in `src/tax.py`\n", "src/tax.py": "RATE = 1\n"}
+    repo.commit(lines)
+    store.add("Sales tax rates are in `src/tax.py`")
+    store.upkeep.accept(*store.upkeep.proposals())
+    assert store.search("is:superseded")[0].source
+    assert "Corrections" not in store.briefs.compose(agent="claude").text
+    repo.git("mv", "src/tax.py", "src/vat.py")
+    repo.git("commit", "-m", "Rename")
+    assert "CLAUDE.md:1: `src/tax.py` is now" in store.briefs.compose(agent="claude").text
+
+
+def test_what_an_agent_loads_is_not_repeated_in_other_markup_or_after_a_merge(store, repo):
+    repo.commit(
+        {
+            "CLAUDE.md": "- **Style**: small commits\n- Ask first\n",
+            "AGENTS.md": "- Style: small commits.\n- Ask first\n",
+        }
+    )
+    assert texts(store.briefs.compose(agent="claude")) == []
+    store.upkeep.accept(*store.upkeep.proposals())
+    assert texts(store.briefs.compose(agent="claude")) == []
+    assert texts(store.briefs.compose(agent="codex")) == []
+
+
+def test_a_long_file_is_served_from_its_top_in_order_and_behind_stored_facts(store, repo, clock):
+    fact = store.add("Prices are in cents")
+    clock.advance("40d")
+    repo.commit({"CLAUDE.md": "".join(f"- Mind rule {n}\n" for n in range(200))})
+    first, *statements = store.briefs.compose(budget=400).memories
+    lines = [memory.source.line for memory in statements]
+    assert (first.id, lines[:3]) == (fact.id, [1, 2, 3])
+    assert lines == sorted(lines)
 
 
 def test_an_unchanged_workspace_costs_no_subprocess_and_no_event(store, repo, monkeypatch):
