@@ -91,7 +91,7 @@ class Call:
         """Ask before a change that has just been shown. With no terminal, only --yes agrees."""
         if self.args.yes:
             return True
-        if not (sys.stdin and sys.stdin.isatty() and sys.stderr.isatty()):
+        if not (sys.stdin.isatty() and sys.stderr.isatty()):
             note("Nothing was changed. Pass --yes to go ahead.")
             return False
         sys.stdout.flush()

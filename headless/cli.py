@@ -1,5 +1,6 @@
 """Runs a command line, and turns whatever goes wrong into a message and an exit code."""
 
+import errno
 import gc
 import io
 import os
@@ -15,6 +16,12 @@ from aimem.store import AimemError, InvalidInput
 
 ERROR = 2
 INTERRUPTED = 130
+_OTHER_WORDS = {
+    **dict.fromkeys(("search", "find", "list", "ls", "recall"), "query"),
+    **dict.fromkeys(("forget", "delete", "remove", "rm"), "expire"),
+    **{"remember": "add", "check": "verify", "history": "log", "init": "install"},
+    **{"brief": "--print", "version": "--version", "config": "locate"},
+}
 _APP_FLAGS = ("--print", "--demo")
 _VALUE_FLAGS = {
     *(flag for flags, options in COMMON if "action" not in options for flag in flags),
@@ -23,7 +30,7 @@ _VALUE_FLAGS = {
 
 
 def main(argv: Sequence[str], program: str = "aimem") -> int:
-    _write_utf8()
+    _prepare_streams()
     name, arguments = _split(argv) if program == "aimem" else (None, list(argv))
     code = _guarded(program, name, arguments)
     return 0 if name == "hook" else code  # To an agent, exit code 2 from a hook means "block".
@@ -35,7 +42,6 @@ def _guarded(program: str, name: str | None, arguments: list[str]) -> int:
         sys.stdout.flush()
         return code
     except BrokenPipeError:  # The reader, such as `head`, has all it wants.
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         return 0
     except KeyboardInterrupt:
         return INTERRUPTED
@@ -44,6 +50,8 @@ def _guarded(program: str, name: str | None, arguments: list[str]) -> int:
     except AimemError as error:
         note(f"aimem: {error}")
     except OSError as error:
+        if os.name == "nt" and error.errno == errno.EINVAL and not error.filename:
+            return 0  # How Windows says that the pipe is broken.
         note(f"aimem: {f'{error.filename}: ' if error.filename else ''}{error.strerror or error}.")
     except MemoryError:
         note("aimem: Out of memory. Give it less at a time, or more memory.")
@@ -97,13 +105,17 @@ def _find(name: str | None) -> Command:
         return commands.load(name)
     from difflib import get_close_matches
 
-    close = get_close_matches(name.lower(), commands.NAMES, n=1)
-    advice = f"Did you mean `aimem {close[0]}`?" if close else "`aimem --help` lists them."
+    words = {**{known: known for known in commands.NAMES}, **_OTHER_WORDS}
+    close = get_close_matches(name.lower(), words, n=1)
+    advice = f"Did you mean `aimem {words[close[0]]}`?" if close else "`aimem --help` lists them."
     raise InvalidInput(f"{name[:60]!r} is not a command. {advice}")
 
 
-def _write_utf8() -> None:
+def _prepare_streams() -> None:
     """Agents read UTF-8, whatever a pipe's or a Windows console's default is."""
+    for name, mode in (("stdin", "r"), ("stdout", "w"), ("stderr", "w")):
+        if getattr(sys, name) is None:  # Closed by whoever started us.
+            setattr(sys, name, open(os.devnull, mode))  # noqa: SIM115
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):
-            stream.reconfigure(encoding="utf-8", errors="replace")
+            stream.reconfigure(encoding="utf-8", errors="replace", newline="\n")

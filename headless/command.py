@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from argparse import ArgumentTypeError
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any, NamedTuple
 
@@ -42,10 +43,9 @@ def command(*arguments: Argument, example: str) -> Callable[[Run], Command]:
 
 def count(text: str) -> int:
     """An argument's type: a whole number, 0 or more."""
-    number = int(text)
-    if not 0 <= number < 2**31:
-        raise ValueError(text)
-    return number
+    if not (text.isdecimal() and len(text) < 10):
+        raise ArgumentTypeError(f"{text[:40]!r} is not a whole number from 0 to 999,999,999")
+    return int(text)
 
 
 _ID_HELP = "a memory's id, or any unique prefix of it"

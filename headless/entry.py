@@ -1,7 +1,9 @@
 """The two console scripts."""
 
 import gc
+import os
 import sys
+from contextlib import suppress
 
 
 def aimem() -> None:
@@ -17,6 +19,20 @@ def _run(program: str) -> None:
     try:
         from aimem.headless.cli import main
 
-        sys.exit(main(sys.argv[1:], program))
+        _leave(main(sys.argv[1:], program))
     except KeyboardInterrupt:
-        sys.exit(130)
+        _leave(130)
+
+
+def _leave(code: int) -> None:
+    """Skip Python's teardown, which is slow and complains of output that nobody will read."""
+    import atexit
+    import threading
+
+    if threading.active_count() > 1:  # A worker may still be writing.
+        sys.exit(code)
+    atexit._run_exitfuncs()
+    for stream in filter(None, (sys.stdout, sys.stderr)):
+        with suppress(OSError, ValueError):
+            stream.flush()
+    os._exit(code)

@@ -13,7 +13,9 @@ COMMON = (
     argument("-C", dest="directory", metavar="DIR", help="work in this directory's workspace"),
     argument("--home", metavar="DIR", help="keep data and settings here (or AIMEM_HOME)"),
     argument("--agent", metavar="NAME", help="who is acting (or AIMEM_AGENT)"),
-    argument("--format", choices=FORMATS, help="how to print results (default: text)"),
+    argument(
+        "--format", type=str.lower, choices=FORMATS, help="how to print results (default: text)"
+    ),
     argument("--yes", "-y", action="store_true", help="do not ask before changing anything"),
 )
 _COMMON_DEFAULTS = {"directory": ".", "home": None, "agent": None, "format": "text", "yes": False}
@@ -39,7 +41,21 @@ class Parser(argparse.ArgumentParser):
         if not left_over:
             return args
         # Slower, but it takes plain words on both sides of an option.
-        return self.parse_intermixed_args(words, argparse.Namespace(**_COMMON_DEFAULTS))
+        defaults = argparse.Namespace(**_COMMON_DEFAULTS)
+        args, left_over = self.parse_known_intermixed_args(words, defaults)
+        if left_over:
+            raise InvalidInput(self._advice_on(left_over[0][:60]))
+        return args
+
+    def _advice_on(self, word: str) -> str:
+        from difflib import get_close_matches
+
+        help = f"`{self.prog} --help`"
+        if not word.startswith("-"):
+            return f"{word!r} is one argument too many. Quote text that has spaces, or see {help}."
+        close = get_close_matches(word.partition("=")[0], self._option_string_actions, 1, 0.75)
+        otherwise = f"Put `--` before text that begins with a dash, or see {help}."
+        return f"{word} is not an option. {f'Did you mean {close[0]}?' if close else otherwise}"
 
     def declare(self, arguments: Iterable[Argument]) -> None:
         own: set[str] = set()

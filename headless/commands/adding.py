@@ -1,11 +1,13 @@
 """`aimem add`."""
 
 import sys
+from contextlib import suppress
 
 from aimem.headless.call import Call
 from aimem.headless.command import argument, command
 from aimem.store import InvalidInput
 from aimem.store.base import limits
+from aimem.store.base.encoding import decode
 from aimem.store.base.model import parse_tier
 
 TIER = argument("--tier", metavar="TIER", help="fact, decision or ephemera")
@@ -20,7 +22,11 @@ def read_text(given: str, limit: limits.Limit = limits.MEMORY) -> str:
         return given
     content = sys.stdin.buffer.read(limit.size + 1)
     limit.enforce(len(content))
-    return content.decode("utf-8-sig", errors="replace")
+    if limit is limits.OUTPUT:  # A command may print anything, and its failure still counts.
+        with suppress(InvalidInput):
+            return decode(content).text
+        return content.decode(errors="replace")
+    return decode(content, "standard input").text
 
 
 @command(

@@ -1,3 +1,4 @@
+import os
 import shutil
 import signal
 import subprocess
@@ -130,3 +131,36 @@ class TestAsAProcess:
     def test_a_store_py_of_the_users_does_not_shadow_ours(self, repo):
         repo.write({"store.py": "raise SystemExit('shadowed')", "CLAUDE.md": "- Use tabs\n"})
         assert "Use tabs" in run_script("aimem-tui", cwd=repo.root).out
+
+
+@pytest.mark.parametrize(
+    ("words", "advice"),
+    [
+        ("search tabs", "Did you mean `aimem query`?"),
+        ("query --limt 3", "Did you mean --limit?"),
+        ("query -race", "Put `--` before text"),
+        ("add two words", "Quote text that has spaces"),
+        ("query --limit -1", "not a whole number"),
+    ],
+)
+def test_a_slip_is_answered_with_the_way_out(aimem, words, advice):
+    result = aimem(*words.split())
+    assert result.code == 2 and advice in result.err
+
+
+@pytest.mark.parametrize("encoding", ["utf-16", "cp1252", "utf-8-sig"])
+def test_standard_input_is_read_in_the_encoding_that_a_shell_gives_it(repo, encoding):
+    result = run_script(
+        "aimem",
+        "add",
+        "-",
+        cwd=repo.root,
+        stdin="Café".encode(encoding).decode("latin-1"),
+        encoding="latin-1",
+    )
+    assert result.out.encode("latin-1").decode().endswith("\tCafé\n")
+
+
+@pytest.mark.skipif(os.name == "nt", reason="Needs a POSIX shell.")
+def test_closed_streams_are_no_error(repo):
+    assert subprocess.run("aimem add Tabs <&- >&- 2>&-", shell=True, cwd=repo.root).returncode == 0
