@@ -2,12 +2,15 @@
 
 import os
 import stat
+import time
 from contextlib import suppress
 from pathlib import Path
 
 from aimem.store.base.errors import Refused
 
 DRAFTS = ".aimem-*.tmp"  # What a process that was killed here leaves behind.
+# Windows cannot replace a file that is open, as it briefly is to a virus scanner or a reader.
+_PAUSES = (0.01, 0.05, 0.2, 0.5) if os.name == "nt" else ()
 
 
 def replace_file(
@@ -25,14 +28,24 @@ def replace_file(
             file.write(content)
             file.flush()
             os.fsync(file.fileno())
-        if if_stamp is not None and stamp(target) != if_stamp:
-            raise Refused(f"{path} changed meanwhile, so nothing was written. Try again.")
-        os.replace(draft, target)
+        _swap_in(draft, target, if_stamp)
     except BaseException:
         with suppress(OSError):
             draft.unlink()
         raise
     _flush_folder(target.parent)
+
+
+def _swap_in(draft: Path, target: Path, if_stamp: str | None) -> None:
+    for pause in (*_PAUSES, None):
+        if if_stamp is not None and stamp(target) != if_stamp:
+            raise Refused(f"{target} changed meanwhile, so nothing was written. Try again.")
+        try:
+            return os.replace(draft, target)
+        except PermissionError:
+            if pause is None:
+                raise
+            time.sleep(pause)
 
 
 def _copy_permissions(original: Path, draft: Path) -> None:

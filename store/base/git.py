@@ -27,6 +27,8 @@ class GitError(AimemError):
 
 
 def git_command(directory: Path, *args: str) -> list[str]:
+    if os.name == "nt":  # Windows would prefer a git.exe that lies in the repository.
+        os.environ.setdefault("NODEFAULTCURRENTDIRECTORYINEXEPATH", "1")
     # A repository's fsmonitor setting names a program, which reading must never run.
     options = ("-c", "core.fsmonitor=false", "-c", "core.quotePath=false")
     return ["git", "-C", str(directory), *options, *args]
@@ -126,7 +128,8 @@ class Repository(NamedTuple):
         import hashlib
 
         try:
-            diff = git_bytes(self.root, "diff", "--no-ext-diff", "--no-textconv", "HEAD", "--")
+            # Not `git diff`, which locks and rewrites the index, and follows the user's taste.
+            diff = git_bytes(self.root, "diff-index", "--patch", "-M", "HEAD", "--")
         except GitError:
             return None
         return hashlib.sha256(diff).hexdigest()

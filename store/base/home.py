@@ -3,10 +3,14 @@
 from __future__ import annotations
 
 import os
+import sys
 from pathlib import Path
 from typing import NamedTuple
 
 _APPLICATION = "aimem"
+# What platformdirs answers unless a variable says otherwise. Importing it would slow every read.
+_USUAL = {"linux": (".local/share", ".config"), "darwin": ("Library/Application Support",) * 2}
+_MOVED_BY = ("XDG_DATA_HOME", "XDG_CONFIG_HOME")
 
 
 class Home(NamedTuple):
@@ -19,6 +23,10 @@ class Home(NamedTuple):
         if chosen := chosen or os.environ.get("AIMEM_HOME"):
             folder = Path(os.path.abspath(os.path.expanduser(chosen)))
             return cls(folder, folder)
+        if usual := _USUAL.get(sys.platform):
+            user = os.path.expanduser("~")
+            if os.path.isabs(user) and not any(map(os.environ.get, _MOVED_BY)):
+                return cls(Path(user, usual[0], _APPLICATION), Path(user, usual[1], _APPLICATION))
         import platformdirs
 
         folders = platformdirs.PlatformDirs(_APPLICATION, appauthor=False)

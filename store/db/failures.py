@@ -9,9 +9,14 @@ from aimem.store.base.errors import StoreBusy, StoreDamaged, StoreError, StoreRe
 
 def sqlite_code(error: BaseException | None) -> int | None:
     """The primary result code behind an error, however Peewee wrapped it."""
+    code = _extended_code(error)
+    return code and code & 0xFF
+
+
+def _extended_code(error: BaseException | None) -> int | None:
     while error is not None:
         if isinstance(error, sqlite3.Error) and hasattr(error, "sqlite_errorcode"):
-            return error.sqlite_errorcode & 0xFF
+            return error.sqlite_errorcode
         error = error.__cause__ or error.__context__
     return None
 
@@ -36,6 +41,10 @@ def damaged(path: Path, cause: object) -> StoreDamaged:
 
 
 def explain(error: Exception, path: Path) -> StoreError:
+    if _extended_code(error) == sqlite3.SQLITE_READONLY_DBMOVED:
+        return StoreError(
+            f"The store {path} was moved, repaired or restored while open. Restart this program."
+        )
     match sqlite_code(error):
         case sqlite3.SQLITE_BUSY | sqlite3.SQLITE_LOCKED:
             return busy(path)

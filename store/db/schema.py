@@ -33,8 +33,9 @@ def _create_file(db: Database) -> None:
         db.create_file()
     except OSError as error:
         if error.errno not in _NO_PERMISSION:
+            cause = "a file is in the way" if error.errno == errno.EEXIST else error.strerror
             raise StoreError(
-                f"Cannot create {db.path}: {error.strerror}. Choose another folder with --home."
+                f"Cannot create {db.path}: {cause}. Choose another folder with --home."
             ) from error
         db.work_on_copy()
 

@@ -1,4 +1,4 @@
-"""The types of the details that our own code reads. An import or another device may say anything."""
+"""The types of the details that our code reads. An import or another device may say anything."""
 
 from collections.abc import Callable, Mapping
 from typing import Any

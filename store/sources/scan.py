@@ -66,7 +66,7 @@ class _Gatherer:
     def __init__(self, look: Look) -> None:
         self._look = look
         self.files: dict[str, File] = {}
-        self._names: dict[str, str] = {}  # By real path.
+        self._names: dict[object, str] = {}  # By identity.
         self._admit = cache(self._admitted)
         self._imported = cache(self._imports_of)
         self._last_line = cache(self._last_line_within)
@@ -90,11 +90,11 @@ class _Gatherer:
         look = self._look
         look.stamps.note(place.path)
         real = os.path.realpath(place.path)
-        if real in self._names:
-            return self._names[real]
         if not place.personal and not _is_in_working_tree(real, look.root):
             look.report(place.path, None, LEADS_OUTSIDE)
             return None
+        if (identity := _identity(real)) in self._names:
+            return self._names[identity]
         if os.path.isdir(real):
             return None
         decoded = look.read(real)
@@ -103,7 +103,7 @@ class _Gatherer:
             return None
         is_prose = real.lower().endswith(_PROSE) and not _stands_for_a_link(real, decoded.text)
         form = place.form if is_prose else "unread"
-        name = self._names[real] = look.name(real)
+        name = self._names[identity] = look.name(real)
         workspace = GLOBAL if place.is_global else look.checkout.workspace.id
         self.files[name] = File(name, place._replace(path=real, form=form), workspace, decoded.text)
         return name
@@ -146,6 +146,15 @@ class _Gatherer:
             if count == max_lines or (max_bytes is not None and size > max_bytes):
                 return count
         return WHOLE
+
+
+def _identity(path: str) -> object:
+    """The same for a hard link, and for another letter case where the disk ignores case."""
+    try:
+        status = os.stat(path)
+    except OSError:
+        return path
+    return (status.st_dev, status.st_ino) if status.st_ino else path
 
 
 def _stands_for_a_link(path: str, text: str) -> bool:

@@ -54,7 +54,8 @@ class Workspaces(Part):
         found = [
             each
             for each in self.list()
-            if not each.current
+            if name
+            and not each.current
             and (each.name == name or each.id.startswith(name) or folder in each.checkouts)
         ]
         if len(found) != 1:

@@ -39,7 +39,8 @@ def mend_fences(lines: list[str]) -> tuple[set[int], list[Flaw]]:
         else:
             end = _close(lines, opener, stop.row if stop else len(lines))
             cause = f"This code fence is never closed, so it was read to line {end + 1}."
-            flaws.append(Flaw(opener.row + 1, f"{cause} Add a line {opener.mark} where it ends."))
+            mark = opener.mark[:_LONGEST_MARK]
+            flaws.append(Flaw(opener.row + 1, f"{cause} Add a line {mark} where it ends."))
         fenced.update(range(opener.row, end + 1))
     return fenced, flaws
 

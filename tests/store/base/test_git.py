@@ -1,3 +1,5 @@
+import os
+
 from aimem.store.base.git import Repository
 from tests.support import Repo
 
@@ -39,3 +41,10 @@ def test_variables_of_a_git_hook_do_not_redirect_us(repo, tmp_path, monkeypatch)
     dirty = repository.uncommitted_hash()
     monkeypatch.setenv("GIT_DIR", str(tmp_path / "nowhere"))
     assert repository.uncommitted_hash() == dirty is not None
+
+
+def test_a_write_leaves_the_index_alone(repo, store):
+    os.utime(repo.root / "README.md", (1, 1))
+    index = (repo.root / ".git" / "index").read_bytes()
+    store.add("Use tabs")
+    assert (repo.root / ".git" / "index").read_bytes() == index

@@ -4,7 +4,7 @@ from contextlib import closing, contextmanager
 
 import pytest
 
-from aimem.store import Store, StoreBusy, StoreError
+from aimem.store import AimemError, Store, StoreBusy, StoreError
 
 
 @contextmanager
@@ -55,3 +55,10 @@ def test_the_revision_moves_only_when_a_memory_does(store, repo):
     with Store.open(repo.root) as other:
         other.add("From another process")
     assert store.revision() > before
+
+
+def test_a_store_that_was_replaced_while_open_says_so(store, tmp_path):
+    store.add("Before")
+    store.backup(tmp_path / "copy.db").replace(store.home.store)
+    with pytest.raises(AimemError, match="Restart"):
+        store.add("After")

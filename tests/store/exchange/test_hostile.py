@@ -13,8 +13,9 @@ from aimem.store.ledger.fields import clean_fields
 from aimem.store.upkeep.causes import find_cause
 
 VALUES = [None, True, -1, 2**62, 1e999, "", "x", [], ["x"], [[]], {"a": 1}]
-NAMES = """command cause signature fix goal latest last wording to task taken_by open learned reported
-    exit_code asleep_from faded count sessions files notes dropped lines expired_because""".split()  # noqa: SIM905
+NAMES = """command cause signature fix goal latest last wording to task taken_by open learned
+    reported exit_code asleep_from faded count sessions files notes dropped lines
+    expired_because""".split()  # noqa: SIM905
 LINES = [
     {"section": section, name: value}
     for section in ("goal", "failures", [])

@@ -287,3 +287,9 @@ def test_a_record_that_decides_nothing_yet_is_not_served(repo, store, notes):
     repo.write({".adr-dir": "log\n", "log/1.md": RECORD.format("Proposed"), "log/2.md": "Musing"})
     assert notes() == {}
     assert [problem.path for problem in store.sources.problems()] == ["log/2.md"]
+
+
+def test_one_file_under_two_names_is_read_once(repo, store):
+    repo.write({"AGENTS.md": NOTE})
+    (repo.root / "GEMINI.md").hardlink_to(repo.root / "AGENTS.md")
+    assert [file.path for file in store.sources.files()] == ["AGENTS.md"]
