@@ -1,12 +1,15 @@
 """`aimem log`, `undo`, `rollback` and `revert`."""
 
+from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any
 
 from aimem.headless.call import Call, note, say_json
 from aimem.headless.command import ID, argument, command, count
-from aimem.store.base.times import iso
+from aimem.store.base.json_form import memory_json
+from aimem.store.base.times import iso, parse_since
 from aimem.store.history.reverting import Reversal
-from aimem.store.history.timeline import Entry, word_diff
+from aimem.store.history.timeline import Entry, FieldChange, word_diff
 from aimem.store.history.wording import describe_change, describe_reversal
 
 _BY = argument("--by", metavar="AGENT", help="only what this agent, or `user`, wrote")
@@ -38,32 +41,34 @@ def log(call: Call) -> None:
         say_json([_entry_json(entry) for entry in entries])
         return
     rows = [
-        (e.id[:8], iso(e.time), e.author, e.op, (e.commit or "")[:7], e.memory, _story(e))
+        (e.id[:8], iso(e.time), e.author, e.op, (e.commit or "")[:7], e.memory, _told(e))
         for e in entries
     ]
     call.print_table(("Event", "When", "Who", "What", "Commit", "Memory", "Change"), rows)
-    if not entries:
+    if not entries and (args.by or args.session or args.since or args.until):
+        note("No event matches.")
+    elif not entries:
         note("No events. A mirrored statement has none until it is curated; git has its history.")
 
 
 def _entry_json(entry: Entry) -> dict[str, Any]:
-    return {
-        **entry._asdict(),
-        "context_id": entry.memory,
-        "changes": [change._asdict() for change in entry.changes],
-    }
+    fields = entry._asdict() | {"changes": [change._asdict() for change in entry.changes]}
+    return {("context_id" if name == "memory" else name): fields[name] for name in fields}
 
 
-def _story(entry: Entry) -> str:
-    text, others = entry.text or "(no text here)", []
-    for change in entry.changes:
+def _told(entry: Entry) -> str:
+    story = _story(entry.text or "(no text here)", entry.changes)
+    return story if entry.trusted else f"{story} [no effect: device {entry.device} is not trusted]"
+
+
+def _story(text: str, changes: Sequence[FieldChange]) -> str:
+    others = []
+    for change in changes:
         if change.field != "text":
             others.append(describe_change(change))
         elif change.before and change.after:
             pieces = word_diff(change.before, change.after)
             text = "".join(_MARKS[kind].format(piece) for kind, piece in pieces)
-    if not entry.trusted:
-        others.append(f"no effect: device {entry.device} is not trusted")
     return f"{text} ({'; '.join(others)})" if others else text
 
 
@@ -73,12 +78,12 @@ def undo(call: Call) -> None:
 
     Repeat it to go further back. What somebody else has changed since is left alone, and named.
     """
-    reversal = call.store.history.undo()
-    call.print_memories(reversal.changed if reversal else ())
-    if reversal is None:
-        note(f"Nothing to undo for {call.store.actor.name} in this workspace.")
-    else:
+    if reversal := call.store.history.undo():
+        _print_reversal(call, reversal)
         _report(f"Undid {reversal.label}", reversal)
+    else:
+        call.print_memories([])
+        note(f"Nothing to undo for {call.store.actor.name} in this workspace.")
 
 
 @command(
@@ -95,15 +100,32 @@ def rollback(call: Call) -> None:
     """
     history, args = call.store.history, call.args
     call.store.require_user("roll back")
-    plan = history.plan_rollback(args.since, by=args.by, session=args.session)
-    if not args.yes or not (plan.changed or plan.removed):
-        call.print_memories([*plan.removed, *plan.changed])
-        _report("A rollback would leave", plan)
-    if (plan.changed or plan.removed) and call.agrees("Roll back?"):
-        done = history.rollback(args.since, by=args.by, session=args.session)
-        if args.yes:
-            call.print_memories([*done.removed, *done.changed])
-        _report("Rolled back", done)
+    since = parse_since(args.since, call.store.now())  # Must not slide while the user reads.
+    if not args.yes:
+        plan = history.plan_rollback(since, by=args.by, session=args.session)
+        _print_reversal(call, plan)
+        _report("If rolled back", plan)
+        if not (plan.changed or plan.removed) or not call.agrees("Roll back?"):
+            return
+    done = history.rollback(since, by=args.by, session=args.session)
+    if args.yes:
+        _print_reversal(call, done)
+    _report("Rolled back", done)
+
+
+def _print_reversal(call: Call, reversal: Reversal) -> None:
+    if call.wants_json:
+        gone = [replace(memory, state="expired") for memory in reversal.removed]
+        say_json(
+            [
+                *map(memory_json, reversal.changed),
+                *(memory_json(m) | {"removed": True} for m in gone),
+            ]
+        )
+        return
+    rows = [(m.id, "restored", _story(m.text, reversal.effects[m.id])) for m in reversal.changed]
+    rows += [(memory.id, "removed", memory.text) for memory in reversal.removed]
+    call.print_table(("Id", "Fate", "Memory"), rows)
 
 
 def _report(opening: str, reversal: Reversal) -> None:
@@ -118,5 +140,5 @@ def _report(opening: str, reversal: Reversal) -> None:
     example="aimem revert ctx_7k2m 3f2a1c9e",
 )
 def revert(call: Call) -> None:
-    """Go back to an earlier version of a memory."""
-    call.print_memories([call.store.history.revert(call.args.id, call.args.event)])
+    """Go back to an earlier version of a memory, or bring back one that was rolled back."""
+    call.print_changed([call.store.history.revert(call.args.id, call.args.event)])

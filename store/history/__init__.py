@@ -1,1 +1,1 @@
-"""Reading and reverting events: log, undo, rollback and purge."""
+"""Reading and reverting events: log, undo and rollback."""

@@ -4,9 +4,9 @@ from aimem.store.base.model import Memory
 from aimem.store.base.times import parse_since
 from aimem.store.context import Part
 from aimem.store.history import reverting
+from aimem.store.history.lookup import find_recorded
 from aimem.store.history.reverting import Reversal
 from aimem.store.history.timeline import Entry, Selection, entries
-from aimem.store.memories.lookup import find_memory
 
 Time = str | float  # An instant, or how long ago: `2h`.
 
@@ -25,7 +25,7 @@ class History(Part):
         limit: int = 100,
     ) -> list[Entry]:
         """The events of one memory, or of the workspace, newest first. A `limit` of 0 is none."""
-        memory = find_memory(self._ctx, id) if id else None
+        memory = find_recorded(self._ctx, id).id if id else None
         selection = Selection(memory, by, session, self._instant(since), self._instant(until))
         return entries(self._ctx, selection, limit)
 
@@ -48,7 +48,10 @@ class History(Part):
         return reverting.rollback(self._ctx, Selection(None, by, session, self._instant(since)))
 
     def revert(self, id: str, event: str) -> Memory:
-        """Give a memory the text, rationale, tier, topics and task that it had after an event."""
+        """Give a memory the text, rationale, tier, topics and task that it had after an event.
+
+        One that an undo or a rollback removed comes back.
+        """
         return reverting.revert(self._ctx, id, event)
 
     def _instant(self, time: Time | None) -> int | None:

@@ -7,11 +7,13 @@ from typing import Any, NamedTuple
 
 from aimem.store.base.model import UPKEEP
 from aimem.store.context import Context
-from aimem.store.history.timeline import chains_of
+from aimem.store.history.timeline import FieldChange, chains_of, field_changes
 from aimem.store.ledger.batch import Change
 from aimem.store.ledger.chain import Chain, Step, fold_fields
 from aimem.store.ledger.events import Event
 from aimem.store.ledger.fields import Fields, is_same_value
+
+UNDO, ROLLBACK = "undo", "rollback"
 
 
 class Clash(NamedTuple):
@@ -28,11 +30,12 @@ class Clash(NamedTuple):
 class Inverse(NamedTuple):
     changes: list[Change]
     clashes: list[Clash]
+    effects: dict[str, tuple[FieldChange, ...]]  # By memory.
 
 
 def invert(ctx: Context, events: Sequence[Event], op: str) -> Inverse:
     chosen = {event.id for event in events}
-    inverse = Inverse([], [])
+    inverse = Inverse([], [], {})
     for workspace, id, chain in chains_of(ctx, events):
         if chain.purged or not any(step.event.id in chosen for step in chain.steps):
             continue
@@ -46,6 +49,7 @@ def invert(ctx: Context, events: Sequence[Event], op: str) -> Inverse:
                 (s.content["statement"] for s in chain.steps if "statement" in s.content), None
             )
             inverse.changes.append(Change(workspace, id, op, fields, statement=statement))
+            inverse.effects[id] = field_changes(chain.fields(), fields)
         if kept:
             inverse.clashes.append(_clash(id, chain.steps, kept))
     return inverse
@@ -65,7 +69,10 @@ def _restore(chain: Chain, chosen: Collection[str]) -> tuple[Fields, list[str]]:
     """Give each field that the chosen events wrote the value that it would have without them."""
     others: Fields = {}
     wrote: dict[str, tuple[Any, Any]] = {}
+    authors = {UPKEEP} | {step.event.author for step in chain.steps if step.event.id in chosen}
+    last_writes: dict[str, Event] = {}
     for step in chain.steps:
+        last_writes |= dict.fromkeys(step.fields, step.event)
         if step.event.id in chosen:
             wrote |= {name: (others.get(name), value) for name, value in step.fields.items()}
         else:
@@ -75,7 +82,9 @@ def _restore(chain: Chain, chosen: Collection[str]) -> tuple[Fields, list[str]]:
     for name, (before, written) in wrote.items():
         if now.get(name) == before:
             continue
-        if is_same_value(name, now.get(name), written):
+        # Somebody else may have come to the same value since, by a choice of their own.
+        is_ours = last_writes[name].author in authors or last_writes[name].op in (UNDO, ROLLBACK)
+        if is_ours and is_same_value(name, now.get(name), written):
             fields[name] = before
         elif not is_same_value(name, now.get(name), before):
             kept.append(name)

@@ -2,18 +2,19 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import NamedTuple
 
-from aimem.store.base.errors import InvalidInput
+from aimem.store.base.errors import InvalidInput, UnknownMemory
 from aimem.store.base.model import UPKEEP, Memory
 from aimem.store.context import Context
 from aimem.store.db.tables import core
-from aimem.store.history.inverse import Clash, Inverse, invert
-from aimem.store.history.timeline import Selection
-from aimem.store.ledger.batch import Batch, open_batch
-from aimem.store.ledger.chain import chain_of, fold_fields
-from aimem.store.ledger.events import Event, select_events
+from aimem.store.history.inverse import ROLLBACK, UNDO, Clash, Inverse, invert
+from aimem.store.history.lookup import find_recorded
+from aimem.store.history.timeline import FieldChange, Selection
+from aimem.store.ledger.batch import Batch, Change, open_batch
+from aimem.store.ledger.chain import Chain, Step, fold_fields
+from aimem.store.ledger.events import load_chains, select_events
 from aimem.store.ledger.fields import Fields
 from aimem.store.memories import lifetime, permissions
 from aimem.store.memories.lookup import find_memory
@@ -29,11 +30,12 @@ class Reversal(NamedTuple):
     """What an undo or a rollback did, or would do."""
 
     label: str
-    changed: tuple[Memory, ...] = ()  # As they stand: afterwards, or before in a preview.
+    changed: tuple[Memory, ...] = ()  # As they stand afterwards.
     removed: tuple[Memory, ...] = ()  # Their creation is taken back.
     files: tuple[str, ...] = ()
     clashes: tuple[Clash, ...] = ()
     skipped_files: tuple[str, ...] = ()
+    effects: Mapping[str, tuple[FieldChange, ...]] = {}  # What changes in each memory, by id.
 
     @property
     def skipped(self) -> tuple[str, ...]:
@@ -42,7 +44,7 @@ class Reversal(NamedTuple):
 
 
 def undo(ctx: Context) -> Reversal | None:
-    batch = Batch(ctx, "undo", "final")
+    batch = Batch(ctx, UNDO, "final")
     latest = (
         core.Batch.select(core.Batch.id, core.Batch.label, core.Batch.beyond_events)
         .filter(workspace=ctx.workspace, author=ctx.actor.name, undone=False)
@@ -55,14 +57,14 @@ def undo(ctx: Context) -> Reversal | None:
                 return None
             id, label, beyond_events = found[0]
             events = select_events(ctx.db, "batch = ?", [id])
-            inverse = invert(ctx, events, "undo")
+            inverse = invert(ctx, events, UNDO)
             reversal = _apply(batch, label, inverse)
             files = revert_files(ctx, id)
             ctx.db.run(core.Batch.update(undone=True).where(core.Batch.id == id))
         if files.paths:
             mirror.refresh(ctx)
-            changed = _in_order(ctx, [memory.id for memory in reversal.changed])
-            reversal = reversal._replace(changed=tuple(changed))
+            changed = ctx.memories_with("id", [memory.id for memory in reversal.changed])
+            reversal = reversal._replace(changed=_oldest_first(changed))
         reversal = reversal._replace(files=files.paths, skipped_files=files.skipped)
         # A batch whose memories were all purged or spent leaves nothing to undo: go further back.
         if inverse.changes or inverse.clashes or beyond_events:
@@ -70,40 +72,39 @@ def undo(ctx: Context) -> Reversal | None:
 
 
 def plan_rollback(ctx: Context, selection: Selection) -> Reversal:
-    return _describe(ctx, "rollback", invert(ctx, _rolled_back(ctx, selection), "rollback"))
+    inverse = _inverse_of(ctx, selection)
+    after = Batch(ctx, ROLLBACK, "capture").preview(inverse.changes)
+    return _describe(ctx, ROLLBACK, inverse)._replace(changed=_oldest_first(after))
 
 
 def rollback(ctx: Context, selection: Selection) -> Reversal:
     permissions.require_user(ctx, "roll back")
-    with open_batch(ctx, "rollback") as batch:
-        reversal = _apply(batch, "rollback", invert(ctx, _rolled_back(ctx, selection), "rollback"))
+    with open_batch(ctx, ROLLBACK) as batch:
+        reversal = _apply(batch, ROLLBACK, _inverse_of(ctx, selection))
     return _verified(ctx, reversal)
 
 
-def _rolled_back(ctx: Context, selection: Selection) -> list[Event]:
-    return [e for e in selection.events(ctx) if e.author != UPKEEP or selection.by == UPKEEP]
+def _inverse_of(ctx: Context, selection: Selection) -> Inverse:
+    events = [e for e in selection.events(ctx) if e.author != UPKEEP or selection.by == UPKEEP]
+    return invert(ctx, events, ROLLBACK)
 
 
 def _describe(ctx: Context, label: str, inverse: Inverse) -> Reversal:
-    retracted = {change.id for change in inverse.changes if change.fields.get("retracted")}
-    memories = _in_order(ctx, [change.id for change in inverse.changes])
-    return Reversal(
-        label,
-        changed=tuple(memory for memory in memories if memory.id not in retracted),
-        removed=tuple(memory for memory in memories if memory.id in retracted),
-        clashes=tuple(inverse.clashes),
-    )
+    """All that can be said before the inverse is recorded."""
+    retracted = [change.id for change in inverse.changes if change.fields.get("retracted")]
+    removed = _oldest_first(ctx.memories_with("id", retracted))
+    return Reversal(label, removed=removed, clashes=tuple(inverse.clashes), effects=inverse.effects)
 
 
 def _apply(batch: Batch, label: str, inverse: Inverse) -> Reversal:
     before = _describe(batch.ctx, label, inverse)
     batch.record(inverse.changes)
-    kept = [change.id for change in inverse.changes if not change.fields.get("retracted")]
-    return before._replace(changed=tuple(_in_order(batch.ctx, kept)))
+    after = batch.ctx.memories_with("id", [change.id for change in inverse.changes])
+    return before._replace(changed=_oldest_first(after))
 
 
-def _in_order(ctx: Context, ids: Sequence[str]) -> list[Memory]:
-    return sorted(ctx.memories_with("id", ids), key=lambda memory: (memory.created_at, memory.id))
+def _oldest_first(memories: Iterable[Memory]) -> tuple[Memory, ...]:
+    return tuple(sorted(memories, key=lambda memory: (memory.created_at, memory.id)))
 
 
 def _verified(ctx: Context, reversal: Reversal) -> Reversal:
@@ -113,24 +114,28 @@ def _verified(ctx: Context, reversal: Reversal) -> Reversal:
 def revert(ctx: Context, id: str, event_prefix: str) -> Memory:
     with open_batch(ctx, "revert") as batch:
         permissions.enforce_rate_limit(ctx)
+        workspace, id, is_purged = find_recorded(ctx, id)
+        if is_purged:
+            raise UnknownMemory(f"{id} was purged, so none of its versions is left.")
+        steps = Chain(load_chains(ctx.db, workspace, [id])[id]).steps
+        then, now = _version(id, steps, event_prefix), fold_fields(steps)
+        if now.get("retracted"):
+            permissions.require_user(ctx, "bring back a memory that was taken back")
+            batch.record([Change(workspace, id, "revert", {"retracted": None})])
         memory = find_memory(ctx, id)
-        batch.record(
-            permissions.permitted_change(ctx, memory, "revert", _version(ctx, memory, event_prefix))
-        )
-        reverted = find_memory(ctx, memory.id)
+        fields = {name: then.get(name) for name in _CONTENT if then.get(name) != now.get(name)}
+        if then.get("tier") != now.get("tier"):
+            fields |= lifetime.change_of_tier(ctx, memory, then.get("tier", "fact"))
+        batch.record(permissions.permitted_change(ctx, memory, "revert", fields))
+        reverted = find_memory(ctx, id)
     return checked(ctx, [reverted])[0]
 
 
-def _version(ctx: Context, memory: Memory, event_prefix: str) -> Fields:
-    steps = chain_of(ctx.db, memory).steps
+def _version(id: str, steps: Sequence[Step], event_prefix: str) -> Fields:
     named = [n for n, step in enumerate(steps) if step.event.id.startswith(event_prefix.lower())]
     if len(named) != 1:
         raise InvalidInput(
-            f"{event_prefix[:64]!r} names {len(named) or 'none'} of the events of {memory.id}. "
-            f"`aimem log {memory.id}` lists them."
+            f"{event_prefix[:64]!r} names {len(named) or 'none'} of the events of {id}. "
+            f"`aimem log {id}` lists them."
         )
-    then, now = fold_fields(steps[: named[0] + 1]), fold_fields(steps)
-    fields = {name: then.get(name) for name in _CONTENT if then.get(name) != now.get(name)}
-    if then.get("tier") != now.get("tier"):
-        fields |= lifetime.change_of_tier(ctx, memory, then.get("tier", "fact"))
-    return fields
+    return fold_fields(steps[: named[0] + 1])

@@ -4,15 +4,15 @@ from __future__ import annotations
 
 import re
 from collections import defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from difflib import SequenceMatcher
 from typing import Any, Literal, NamedTuple
 
-from aimem.store.base.model import GLOBAL, Memory
+from aimem.store.base.model import GLOBAL
 from aimem.store.context import Context
 from aimem.store.ledger.chain import Chain
 from aimem.store.ledger.events import Event, load_chains, select_events
-from aimem.store.ledger.fields import DEFAULTS
+from aimem.store.ledger.fields import DEFAULTS, is_same_value
 
 _BOOKKEEPING = ("anchors", "details", "kind")
 _LONGEST_WORD_DIFF = 4000  # Words; past this, matching them is too slow to wait for.
@@ -46,7 +46,7 @@ class Entry(NamedTuple):
 class Selection(NamedTuple):
     """Which events: all of this workspace's and the global ones, unless narrowed."""
 
-    memory: Memory | None = None
+    memory: str | None = None
     by: str | None = None
     session: str | None = None
     since: int | None = None
@@ -55,7 +55,7 @@ class Selection(NamedTuple):
     def events(self, ctx: Context, limit: int = 0) -> list[Event]:
         """Newest first."""
         narrowing = {
-            "subject = ?": self.memory and self.memory.id,
+            "subject = ?": self.memory,
             "author = ? COLLATE NOCASE": self.by,
             "instr(session, ?) = 1": self.session,
             "time >= ?": self.since,
@@ -96,12 +96,7 @@ def _tell(chain: Chain, mirrored_text: str | None) -> Iterator[Entry]:
     fields: dict[str, Any] = {"text": mirrored_text}
     for step in chain.all_steps:
         event = step.event
-        changes = (
-            FieldChange(name, _or_default(name, fields.get(name)), _or_default(name, value))
-            for name, value in step.fields.items()
-            if name not in _BOOKKEEPING
-        )
-        shown = tuple(c for c in changes if c.before != c.after and (c.before or c.after))
+        changes = field_changes(fields, step.fields)
         after = fields | step.fields
         if event.trusted or not fields["text"]:
             fields = after
@@ -119,8 +114,17 @@ def _tell(chain: Chain, mirrored_text: str | None) -> Iterator[Entry]:
             diff_hash=event.diff_hash,
             trusted=bool(event.trusted),
             text=after["text"],
-            changes=shown,
+            changes=changes,
         )
+
+
+def field_changes(now: Mapping[str, Any], written: Mapping[str, Any]) -> tuple[FieldChange, ...]:
+    """What writing these fields changes, as far as a person would care."""
+    return tuple(
+        FieldChange(name, _or_default(name, now.get(name)), _or_default(name, value))
+        for name, value in written.items()
+        if name not in _BOOKKEEPING and not is_same_value(name, now.get(name), value)
+    )
 
 
 def _or_default(name: str, value: Any) -> Any:

@@ -7,16 +7,15 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import NamedTuple
 
 from aimem.store.base.errors import UnknownMemory
-from aimem.store.base.ids import PREFIX
 from aimem.store.base.model import GLOBAL, Memory
 from aimem.store.base.text import plural
 from aimem.store.context import Context
 from aimem.store.db.connection import Database
+from aimem.store.history.lookup import find_recorded
 from aimem.store.ledger.batch import Batch, Change
 from aimem.store.ledger.chain import Chain, fold_fields
 from aimem.store.ledger.events import PURGE, load_chains
 from aimem.store.ledger.projection import stored_rows
-from aimem.store.memories.lookup import find_memory
 from aimem.store.memories.permissions import require_user
 from aimem.store.recovery.erasure import erase, erasing
 from aimem.store.recovery.folder import damaged_folder, damaged_originals, exclusively
@@ -73,22 +72,10 @@ def _carry_out(
 
 
 def _find(ctx: Context, id: str) -> Memory:
-    """Also a memory that nothing shows, such as one whose adding was undone."""
-    try:
-        return find_memory(ctx, id)
-    except UnknownMemory:
-        prefix = PREFIX + id.strip().lower().removeprefix(PREFIX)
-        hidden = ctx.db.rows(
-            "SELECT workspace, subject, max(trusted AND op = ?) FROM event "
-            "WHERE workspace IN (?, ?) AND subject >= ? AND subject < ? GROUP BY 1, 2 LIMIT 2",
-            (PURGE, ctx.workspace, GLOBAL, prefix, prefix + "~"),
-        )
-        if len(hidden) != 1 or prefix == PREFIX:
-            raise
-    workspace, subject, purged = hidden[0]
-    if purged:
+    workspace, subject, is_purged = find_recorded(ctx, id)
+    if is_purged:
         raise UnknownMemory(f"{subject} has been purged already.")
-    return _memories(ctx.db, [(workspace, subject)])[0]
+    return (ctx.memories_with("id", [subject]) or _memories(ctx.db, [(workspace, subject)]))[0]
 
 
 def _began_here(db: Database, subject: Subject) -> bool:

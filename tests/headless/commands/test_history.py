@@ -19,3 +19,21 @@ def test_a_rollback_is_only_previewed_until_it_is_agreed(aimem):
 def test_undo_with_nothing_to_undo_says_so(aimem):
     result = aimem("undo")
     assert (result.code, result.out) == (0, "") and "Nothing to undo" in result.err
+
+
+def test_a_preview_tells_what_is_removed_from_what_changes_and_how(aimem):
+    id = aimem.json("add", "Port is 8443")[0]["context_id"]
+    aimem("edit", id, "--text", "Port is 80", "--agent", "codex")
+    aimem("add", "Confused", "--agent", "codex")
+
+    preview = aimem("rollback", "--since", "2h", "--by", "codex").out
+
+    assert "restored\tPort is [-80-]{+8443+}" in preview and "removed\tConfused" in preview
+
+
+def test_undo_names_the_memory_that_it_removed(aimem):
+    id = aimem.json("add", "Confused")[0]["context_id"]
+
+    (gone,) = aimem.json("undo")
+
+    assert (gone["context_id"], gone["state"], gone["removed"]) == (id, "expired", True)

@@ -1,6 +1,6 @@
 import pytest
 
-from aimem.store import InvalidInput, Refused
+from aimem.store import InvalidInput, Refused, UnknownMemory
 
 
 def texts(store):
@@ -65,3 +65,64 @@ def test_any_earlier_version_can_be_restored(store):
     assert (reverted.topics, reverted.pinned) == ((), True)
     with pytest.raises(InvalidInput, match="aimem log"):
         store.history.revert(memory.id, "zz")
+
+
+def test_somebody_elses_later_choice_of_the_same_value_survives(store):
+    id = store.add("Port is 8443").id
+    store.acting_as("codex").expire(id)
+    store.restore(id)
+    store.expire(id)
+
+    (clash,) = store.history.rollback("1h", by="codex").clashes
+
+    assert (store.get(id).state, clash.by) == ("expired", "user")
+
+
+def test_a_change_that_its_author_undid_does_not_stand_in_the_way(store):
+    id, claude = store.add("Port is 1").id, store.acting_as("claude")
+    store.acting_as("codex").edit(id, text="Port is 2")
+    claude.edit(id, text="Port is 3")
+    claude.history.undo()
+
+    assert store.history.rollback("1h", by="codex").clashes == ()
+    assert texts(store) == {"Port is 1"}
+
+
+def test_the_preview_is_what_happens_even_to_a_memory_that_comes_back(store, clock):
+    codex, port = store.acting_as("codex"), store.add("Port is 8443")
+    codex.add("Sound")
+    clock.advance("3h")
+    codex.history.undo()
+    codex.edit(port.id, text="Port is 80")
+
+    plan = store.history.plan_rollback("1h")
+
+    assert {memory.text for memory in plan.changed} == {"Port is 8443", "Sound"}
+    assert plan.effects == store.history.rollback("1h").effects
+    assert texts(store) == {"Port is 8443", "Sound"}
+
+
+def test_one_memory_can_be_brought_back_from_a_rollback(store):
+    codex = store.acting_as("codex")
+    id = codex.add("Sound").id
+    codex.edit(id, text="Confused")
+    codex.add("Also confused")
+    store.history.rollback("1h", by="codex")
+    first = store.history.log(id)[-1].id
+
+    with pytest.raises(Refused):
+        codex.history.revert(id, first)
+    store.history.revert(id, first)
+
+    assert texts(store) == {"Sound"}
+
+
+def test_a_purged_memory_keeps_its_log_but_has_no_version_to_restore(store):
+    id = store.add("Use bcrypt").id
+    store.purge(id)
+
+    purged, added = store.history.log(id)
+
+    assert (purged.op, added.op, added.text) == ("purge", "add", None)
+    with pytest.raises(UnknownMemory, match="purged"):
+        store.history.revert(id, added.id)
