@@ -1,6 +1,7 @@
 """`aimem sync`, `aimem trust` and `aimem settle`."""
 
 import json
+import signal
 import sys
 from argparse import BooleanOptionalAction
 from collections.abc import Iterator, Sequence
@@ -30,7 +31,7 @@ def sync(call: Call) -> None:
 
     What a device sends takes effect once you have run `aimem trust` on it.
     """
-    with _progress_between_prompts(call) as progress:
+    with _ending_cleanly(), _progress_between_prompts(call) as progress:
         report = call.store.sync.run(
             call.args.remote,
             include_global=call.args.include_global,
@@ -50,6 +51,16 @@ def sync(call: Call) -> None:
         )
     if report.conflicts:
         note(f"{count_memories(report.conflicts)} in conflict: see Review, or `aimem settle`.")
+
+
+@contextmanager
+def _ending_cleanly() -> Iterator[None]:
+    """Take SIGTERM, as from `timeout`, for Ctrl+C: else git and ssh would be left running."""
+    usual = signal.signal(signal.SIGTERM, signal.default_int_handler)
+    try:
+        yield
+    finally:
+        signal.signal(signal.SIGTERM, usual)
 
 
 @contextmanager

@@ -59,14 +59,17 @@ class Copy:
     @classmethod
     @contextmanager
     def opened(cls, home: Home) -> Iterator[Copy]:
-        """A sync that fails or is killed midway forfeits the copy, stale lock files and all."""
+        """A sync that fails or is killed midway forfeits the copy, stale lock files and all.
+
+        So does one in which git stumbles over the copy itself.
+        """
         copy = cls(sync_copy(home))
         if not copy._settled.exists():
             copy._start_afresh()
         try:
             yield copy
-        except BaseException:
-            if not copy._settled.exists():
+        except BaseException as error:
+            if isinstance(error, GitError) or not copy._settled.exists():
                 remove_folder(copy.path)
             raise
         if copy.path.exists() and not copy._settled.exists():  # A purge may have taken it.
@@ -75,6 +78,9 @@ class Copy:
 
     def will_change(self) -> None:
         self._settled.unlink(missing_ok=True)
+
+    def setting(self, name: str) -> str:
+        return self._git("config", "--default=", "--get", name).strip()
 
     def tips(self) -> dict[str, str]:
         listing = self._git("for-each-ref", "--format=%(refname:lstrip=2) %(objectname)").split()

@@ -6,6 +6,7 @@ import re
 from collections.abc import Mapping
 from typing import NamedTuple
 
+from aimem.store.base.git import GitError
 from aimem.store.base.model import GLOBAL, Progress
 from aimem.store.base.redaction import redact
 from aimem.store.base.text import count_memories, plural
@@ -61,8 +62,8 @@ def synchronise(
                 with Copy.opened(ctx.home) as copy:
                     done = _Round(ctx, Remote(address.url, copy, interactive, progress), address)
                     done.run()
-            except RemoteError as error:
-                if isinstance(error, BranchMoved) and attempt < _ATTEMPTS:
+            except (RemoteError, GitError) as error:
+                if isinstance(error, BranchMoved | GitError) and attempt < _ATTEMPTS:
                     continue
                 if not rounds:
                     raise

@@ -4,13 +4,14 @@ from __future__ import annotations
 
 import os
 import re
+import shlex
 import signal
 import subprocess
 import tempfile
 import time
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
-from pathlib import Path
+from pathlib import Path, PureWindowsPath
 from typing import NamedTuple
 
 from aimem.store.base.errors import AimemError
@@ -23,7 +24,7 @@ from aimem.store.sync.copy import BRANCHES, Copy
 SILENCE = 60.0  # Seconds after which a connection that nobody is watching counts as dead.
 _POLL = 0.1
 _COUNT = r"(?:Receiving|Unpacking|Writing) objects: +\d+% \((\d+)/(\d+)\)"
-_LEASE_BROKEN = ("stale info", "but expected", "reference already exists", "incorrect old value")
+_OVERTAKEN = "stale info|but expected|reference already exists|incorrect old value"
 # Without a terminal, git and ssh must fail rather than ask, or open a window to ask in.
 _NO_PROMPTS = {
     "GIT_TERMINAL_PROMPT": "0",
@@ -31,6 +32,7 @@ _NO_PROMPTS = {
     "GCM_INTERACTIVE": "never",
 }
 _ADVICE = {
+    r"\.lock': File exists": "If no other sync is running, delete that file on the remote.",
     r"Host key verification": "Connect once with ssh to check and accept the host's key.",
     r"Permission denied \(|Permission denied, |could not read (Username|Password)|Authentication": (
         "Load a key that it accepts into ssh-agent, or run `aimem sync` in a terminal."
@@ -103,8 +105,25 @@ class Remote(NamedTuple):
             raise self._explain(verb, None if code is None else err.read_text("utf-8", "replace"))
 
     def _environment(self) -> Mapping[str, str]:
-        prompts = {} if self.interactive else _NO_PROMPTS
-        return git_environment() | self.copy.environment | prompts
+        environment = git_environment() | self.copy.environment
+        if self.interactive:
+            return environment
+        if not os.path.isabs(self.url) and (ssh := self._ssh_command(environment)):
+            # Else it tries three empty passwords, which can get the user locked out.
+            environment["GIT_SSH_COMMAND"] = f"{ssh} -o BatchMode=yes"
+        return environment | _NO_PROMPTS
+
+    def _ssh_command(self, environment: Mapping[str, str]) -> str | None:
+        """What git would run, unless that is not OpenSSH and so has other options."""
+        command = (
+            environment.get("GIT_SSH_COMMAND")
+            or self.copy.setting("core.sshCommand")
+            or shlex.quote(environment.get("GIT_SSH") or "ssh")
+        )
+        with suppress(ValueError, IndexError):
+            if PureWindowsPath(shlex.split(command)[0]).name.lower() in ("ssh", "ssh.exe"):
+                return command
+        return None
 
     def _watch(self, process: subprocess.Popen[bytes], err: Path) -> int | None:
         """Pass git's progress on until it ends. None if it fell silent for too long."""
@@ -135,7 +154,7 @@ class Remote(NamedTuple):
             (advice for sign, advice in _ADVICE.items() if re.search(sign, said or "")),
             "Check the address and the connection, and sync again.",
         )
-        kind = BranchMoved if any(sign in (said or "") for sign in _LEASE_BROKEN) else RemoteError
+        kind = BranchMoved if re.search(_OVERTAKEN, said or "") else RemoteError
         return kind(redact(f"Cannot {verb} {self.url} ({cause}). {advice}"))
 
 
@@ -145,4 +164,5 @@ def _cause(said: str) -> str:
     lines = [line for line in said.splitlines() if line.strip() and not re.match(noise, line)]
     telling = [line for line in lines if re.search("|".join(_ADVICE), line)]
     line = (telling or lines or ["git gave no reason"])[0]
-    return one_line(line.removeprefix("fatal: ").removeprefix("error: "), 200).rstrip(".")
+    cause = re.sub(r"^(remote: )?(fatal: |error: )?(cannot lock ref '.*?': )?", "", line)
+    return one_line(cause, 300).rstrip(".")

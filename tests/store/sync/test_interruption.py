@@ -1,13 +1,21 @@
-"""A sync is killed before each git command that writes, and each transaction that it commits."""
+"""A sync is killed between its steps, and inside the git that it runs."""
 
+import os
+import re
 import shutil
 import subprocess
 import sys
+import time
+from contextlib import contextmanager
 from itertools import count
 
+import pytest
+
+from aimem.store import AimemError
 from aimem.store.recovery.checks import check_store
 from aimem.store.recovery.patient import Patient
-from tests.store.sync.fleet import holders, served
+from tests.store.sync.fleet import branch_of, holders, id_of, served
+from tests.support import SCRIPTS
 
 KILLED = 9
 DYING_SYNC = f"""
@@ -64,3 +72,94 @@ def test_after_a_kill_at_any_step_both_sides_work_and_the_next_sync_completes(fl
         assert holders(laptop.home.data, "zebraquartz") == [], step
         fleet.close()
     assert step > 15
+
+
+def wait_for(condition):
+    deadline = time.monotonic() + 30
+    while not condition():
+        assert time.monotonic() < deadline
+        time.sleep(0.02)
+
+
+def is_running(group):
+    listing = subprocess.run(["ps", "-A", "-o", "pgid=,stat="], capture_output=True, text=True)
+    return bool(re.search(rf"(?m)^ *{group} +[^Z ]", listing.stdout))
+
+
+@contextmanager
+def stalled_sync(store, verb, folder):
+    """A sync whose git is inside a fetch or a push, where it stays until the block ends."""
+    gate, inside, script = folder / "gate", folder / "inside", folder / "stall"
+    script.write_text(
+        f"#!/bin/sh\nps -o pgid= -p $$ > {inside}.new; mv {inside}.new {inside}\n"
+        f'until [ -e {gate} ]; do sleep 0.05; done\nexec "$@"\n'
+    )
+    script.chmod(0o755)
+    shutil.copy(script, folder / "pre-receive")
+    stall = f"[uploadpack]\npackObjectsHook = {script}\n"
+    (folder / "config").write_text(stall if verb == "fetch" else f"[core]\nhooksPath = {folder}\n")
+    with subprocess.Popen(
+        [SCRIPTS / "aimem", "sync", "--home", store.home.data],
+        cwd=store.root,
+        stdin=subprocess.DEVNULL,
+        env=os.environ | {"GIT_CONFIG_GLOBAL": str(folder / "config")},
+    ) as process:
+        try:
+            wait_for(inside.exists)
+            group = int(inside.read_text())
+            yield process, group
+        finally:
+            gate.touch()
+    wait_for(lambda: not is_running(group))
+
+
+@pytest.mark.parametrize("verb", ["fetch", "push"])
+def test_a_git_that_outlives_its_killed_sync_does_no_harm(fleet, tmp_path, verb):
+    laptop, server = fleet.trusting("laptop", "server")
+    doomed = server.add("The code word is zebraquartz").id
+    laptop.add("Before")
+    fleet.sync(server)
+
+    with stalled_sync(laptop, verb, tmp_path) as (process, _):
+        process.kill()
+        process.wait()
+        server.purge(doomed)
+        laptop.add("Meanwhile")
+        assert fleet.sync(server, laptop).problems == ()
+
+    laptop.add("After")
+    assert fleet.sync(laptop).problems == fleet.sync(server).problems == ()
+    assert served(laptop) == served(server) == ["After", "Before", "Meanwhile"]
+    assert holders(laptop.home.data, "zebraquartz") == []
+
+
+def test_a_sync_that_is_told_to_end_takes_its_git_along(fleet, tmp_path):
+    laptop = fleet.device("laptop")
+    fleet.sync(laptop)
+    laptop.add("Use argon2id")
+
+    with stalled_sync(laptop, "push", tmp_path) as (process, group):
+        process.terminate()
+        wait_for(lambda: not is_running(group))
+
+    assert fleet.sync(laptop).sent == 1
+
+
+def test_a_lock_left_on_the_remote_by_its_killed_git_is_explained(fleet):
+    laptop = fleet.device("laptop")
+    fleet.sync(laptop)
+    laptop.add("Use argon2id")
+    (fleet.remote / "refs" / "heads" / f"{branch_of(laptop)}.lock").touch()
+
+    with pytest.raises(AimemError, match=rf"{id_of(laptop)}\.lock.*delete"):
+        fleet.sync(laptop)
+
+
+def test_a_damaged_local_copy_is_made_again(fleet):
+    laptop = fleet.device("laptop")
+    fleet.sync(laptop)
+    laptop.add("Use argon2id")
+    for folder in (laptop.home.sync / "copy" / "objects").glob("??"):
+        shutil.rmtree(folder)
+
+    assert fleet.sync(laptop).sent == 1

@@ -26,7 +26,7 @@ def free_port():
 
 
 @pytest.fixture
-def ssh(tmp_path, monkeypatch):
+def ssh(tmp_path, monkeypatch, request):
     """The folder with the keys and settings by which `ssh box` reaches the server."""
     assert SSHD, "CI must install sshd."
     folder, port = tmp_path / "ssh", free_port()
@@ -36,7 +36,7 @@ def ssh(tmp_path, monkeypatch):
     (folder / "server").write_text(
         f"ListenAddress 127.0.0.1:{port}\nHostKey {folder}/host\nPidFile none\n"
         f"AuthorizedKeysFile {folder}/user.pub\nStrictModes no\nUsePAM no\nPermitUserRC no\n"
-        f"PasswordAuthentication no\nKbdInteractiveAuthentication no\nSetEnv HOME={folder}\n"
+        f"AuthenticationMethods {getattr(request, 'param', 'publickey')}\nSetEnv HOME={folder}\n"
     )
     (folder / "client").write_text(
         f"Host box\nHostName 127.0.0.1\nPort {port}\nUser {getpass.getuser()}\n"
@@ -124,3 +124,12 @@ def test_a_host_that_falls_silent_is_given_up(fleet, ssh, monkeypatch):
     monkeypatch.setattr(remote, "SILENCE", 0.3)
     with socket.create_server(("127.0.0.1", 0)) as mute, pytest.raises(AimemError, match="answer"):
         fleet.device("laptop").sync.run(f"ssh://box:{mute.getsockname()[1]}/memory.git")
+
+
+@pytest.mark.parametrize("ssh", ["password"], indirect=True)
+def test_no_password_is_tried_when_there_is_no_terminal_to_ask_on(fleet, ssh):
+    """Left to itself ssh sends three empty ones, which can get the user locked out."""
+    with pytest.raises(AimemError, match="in a terminal"):
+        fleet.device("laptop").sync.run(f"nobody-here@box:{fleet.remote}")
+
+    assert "Failed" not in (ssh / "log").read_text()
