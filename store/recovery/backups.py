@@ -29,6 +29,8 @@ def back_up_to(ctx: Context, path: str | os.PathLike[str]) -> Path:
         target /= time.strftime("aimem-%Y-%m-%d-%H%M%S.db", time.gmtime(ctx.now()))
     if target.parent == ctx.home.data.resolve():
         raise InvalidInput(f"{target.parent} is the store's own folder. Back up somewhere else.")
+    if target.exists() and _is_in_use(target):
+        raise InvalidInput(f"{target} is a live store, not a backup. Choose another name.")
     if target.exists() and not _is_replaceable(target):
         raise InvalidInput(f"{target} exists and is not a backup. Choose another name.")
     _copy(ctx.db, target)
@@ -81,6 +83,12 @@ def require_sound(db: Database, original: Path) -> None:
 
 def _todays(ctx: Context) -> Path:
     return ctx.home.backups / time.strftime("daily-%Y-%m-%d.db", time.gmtime(ctx.now()))
+
+
+def _is_in_use(path: Path) -> bool:
+    """Only its name and its neighbours tell another data folder's store from a backup."""
+    home = Home.find(path.parent)
+    return path == home.store and (home.cache.exists() or home.backups.exists())
 
 
 def _is_replaceable(path: Path) -> bool:

@@ -8,10 +8,13 @@ from contextlib import contextmanager, suppress
 
 from aimem.store.base.errors import StoreError
 from aimem.store.context import Context
+from aimem.store.db import failures
+from aimem.store.db.connection import Database
 from aimem.store.ledger.events import PURGE
 from aimem.store.ledger.fingerprints import remember_purged
 from aimem.store.ledger.projection import project
 from aimem.store.recovery.backups import back_up_daily, delete_automatic_backups, require_sound
+from aimem.store.recovery.chains import broken_events
 from aimem.store.recovery.folder import damaged_originals, remove_folder, sync_copy
 from aimem.store.recovery.quotes import plain, quotable, strings_in, wordings
 from aimem.store.search import index
@@ -25,7 +28,7 @@ def erasing(ctx: Context, texts: Iterable[str]) -> Iterator[None]:
     The other files go first: whenever the process dies, either the memory is still there to be
     purged again, or no copy of it is left.
     """
-    require_sound(ctx.db, ctx.db.path)  # The backups are about to go.
+    _require_no_need_of_backups(ctx.db)
     _clear_other_files(ctx, quotable(texts))
     with ctx.db.writing():
         yield
@@ -56,6 +59,13 @@ def erase(ctx: Context, workspace: str, ids: Collection[str]) -> None:
     )
     db.run_many("DELETE FROM statement WHERE workspace = ? AND id = ?", subjects)
     project(db, workspace, ids)
+
+
+def _require_no_need_of_backups(db: Database) -> None:
+    """They are about to go. Events are only ever added, so a whole store has all that they do."""
+    require_sound(db, db.path)
+    for broken in broken_events(db):
+        raise failures.damaged(db.path, f"event {broken.event[:12]} {broken.cause}")
 
 
 def _clear_other_files(ctx: Context, texts: set[str]) -> None:

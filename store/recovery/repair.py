@@ -58,8 +58,10 @@ def _rows_tell_of_lost_events(patient: Patient) -> bool:
     with patient.database() as db:
         return bool(
             db.value(
-                "SELECT 1 FROM memory AS m WHERE source_path IS NULL AND NOT EXISTS "
-                "(SELECT 1 FROM event WHERE workspace = m.workspace AND subject = m.id) LIMIT 1"
+                "SELECT 1 FROM memory AS m WHERE source_path IS NULL AND NOT EXISTS ("
+                "SELECT 1 FROM event WHERE workspace = m.workspace AND subject = m.id AND "
+                # An import may have given the row a time later than that of any event.
+                """(time >= m.updated_at OR instr(payload, '"updated_at":'))) LIMIT 1"""
             )
         )
 
@@ -116,7 +118,9 @@ def _offer_last_shown(ctx: Context, salvaged: Salvaged) -> list[str]:
 def _offer(ctx: Context, shown: Memory, is_harmed: bool) -> list[Change]:
     fields = clean_fields({name: getattr(shown, name) for name in _WORTH_OFFERING})
     for _, memory in stored_rows(ctx.db, shown.workspace, [shown.id]).values():
-        changed = differences(memory, fields) if is_harmed else {}
+        changed = (
+            differences(memory, fields) if is_harmed or shown.updated_at > memory.updated_at else {}
+        )
         proposal = {"pending": Pending(DOCTOR, changed)}
         return [Change.to(memory, "propose", proposal)] if changed else []
     chain = chain_of(ctx.db, shown)

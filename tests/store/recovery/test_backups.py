@@ -74,3 +74,14 @@ def test_a_store_is_backed_up_before_it_is_migrated(store, repo, tmp_path, monke
 
     (backup,) = store.home.backups.iterdir()
     assert restored(backup, repo, tmp_path / "older") == {"Use argon2id"}
+
+
+def test_a_store_that_is_in_use_elsewhere_is_not_taken_for_an_earlier_backup(store, repo, tmp_path):
+    with Store.open(repo.root, home=tmp_path / "other") as other:
+        id = other.add("Use argon2id").id
+        other.back_up_if_due()
+
+        with pytest.raises(InvalidInput, match="live store"):
+            store.backup(other.home.store)
+
+        assert other.get(id)

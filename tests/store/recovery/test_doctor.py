@@ -188,3 +188,27 @@ def test_any_page_can_be_read_without_an_error(noise):
     page = (b"\x0d\0\0\0\x40" + noise * 50)[:PAGE]
 
     assert len(list(rows_in_pages(bytes(PAGE) + page))) <= 64
+
+
+@pytest.mark.parametrize("backed_up", [True, False])
+def test_the_lost_end_of_a_chain_is_not_rebuilt_away(store, repo, clock, backed_up):
+    id = store.add("Queue is Redis").id
+    clock.advance("1m")
+    store.edit(id, text="Queue is NATS")
+    if backed_up:
+        store.back_up_if_due()
+    tamper(store, "DELETE FROM event WHERE op = 'edit'")
+    store.close()
+
+    (memory,) = repaired(repo)[1].values()
+
+    assert (memory.text if backed_up else memory.pending.changes["text"]) == "Queue is NATS"
+
+
+def test_a_source_that_cannot_be_read_cleanly_is_a_warning(aimem, repo):
+    repo.write({"CLAUDE.md": "- Use tabs\n\n```\nnever closed\n"})
+    aimem("query")
+
+    result = aimem("doctor")
+
+    assert result.code == 0 and "sources\twarning\tCLAUDE.md:3" in result.out

@@ -2,7 +2,7 @@ import json
 
 import pytest
 
-from aimem.store import Link, Refused, Store, UnknownMemory
+from aimem.store import AimemError, Link, Refused, Store, UnknownMemory
 from aimem.store.ledger.batch import open_batch
 from aimem.store.memories.adding import Draft, add_to
 from aimem.store.recovery import erasure
@@ -125,3 +125,32 @@ def test_nothing_goes_without_the_users_yes(store, aimem):
 
     assert SECRET in result.err and "Nothing was changed" in result.err
     assert served(store) == [SECRET]
+
+
+def test_the_backups_do_not_go_while_they_hold_what_the_store_has_lost(store, repo):
+    id = store.add(SECRET).id
+    store.add("Use argon2id")
+    store.back_up_if_due()
+    store._ctx.db.run("UPDATE event SET payload = replace(payload, 'argon2id', 'md5')")
+
+    with pytest.raises(AimemError, match="doctor --repair"):
+        store.purge(id)
+
+    store.close()
+    Doctor(repo.root).repair()
+    with Store.open(repo.root) as repaired:
+        repaired.purge(id)
+        assert served(repaired) == ["Use argon2id"]
+
+
+def test_its_vector_goes_too(store):
+    id, vector = store.add(SECRET).id, b"zebravector" * 35
+    store._ctx.db.run(
+        "INSERT INTO search_vector (number, model, passages) SELECT number, 'any', ? FROM memory",
+        (vector,),
+    )
+    store.back_up_if_due()
+
+    store.purge(id)
+
+    assert holders(store.home.data, "zebravector") == []
