@@ -2,9 +2,11 @@
 
 import json
 import subprocess
+from itertools import product
 
 from aimem.store import Store
 from aimem.store.sync import keys
+from aimem.store.sync.devices import note_seen, this_device
 
 
 def git(directory, *args, stdin=b""):
@@ -19,20 +21,20 @@ class Fleet:
         self.remote = folder / "memory.git"
         self._open = []
         self.remote.mkdir(parents=True)
-        git(self.remote, "init", "-q", "--bare")
+        git(self.remote, "init", "-q", "--bare", "--template=")
 
     def device(self, name, root=None, **options):
         """A store in a home of that name, open in a new clone unless given a folder."""
-        root = root or self.repo.clone(self.folder / name / "shop").root
+        root = root or self.repo.clone(self.folder / name / "shop", "--template=").root
         self._open.append(Store.open(root, home=self.folder / name / "aimem", **options))
         return self._open[-1]
 
     def trusting(self, *names):
-        """Devices that have met, and trust each other."""
+        """Devices that trust each other. Syncing until they have met would cost far more."""
         stores = [self.device(name) for name in names]
-        self.sync(*stores, *stores[:-1])
-        for store in stores:
-            trust_all(store)
+        signers = [this_device(store._ctx, set()) for store in stores]
+        for store, signer in product(stores, signers):
+            note_seen(store._ctx, signer._replace(standing="trusted"))
         return stores
 
     def sync(self, *stores, **options):
@@ -92,12 +94,10 @@ def events_in(files):
     return [json.loads(line) for line in lines.splitlines()]
 
 
-def holders(folder, word):
-    """The files that hold a word: in their bytes, or compressed in a git repository."""
-    found = [
-        p for p in folder.rglob("*") if p.is_file() and word.encode() in p.read_bytes().lower()
-    ]
+def holders(folder, *words):
+    """The files that hold any of the words: in their bytes, or compressed in a git repository."""
+    contents = {path: path.read_bytes() for path in folder.rglob("*") if path.is_file()}
     for objects in folder.rglob("objects"):
-        if word.encode() in git(objects.parent, "cat-file", "--batch", "--batch-all-objects"):
-            found.append(objects)
-    return found
+        contents[objects] = git(objects.parent, "cat-file", "--batch", "--batch-all-objects")
+    wanted = [word.lower().encode() for word in words]
+    return [path for path, held in contents.items() if any(map(held.lower().count, wanted))]

@@ -49,5 +49,4 @@ def test_three_devices_converge_and_lose_no_edit(tmp_path, repo, steps, order):
             events = select_events(store._ctx.db, "trusted AND payload IS NOT NULL")
             kept = {event.content()["set"].get("text") for event in events} - {None}
             assert kept == {text for text, id in written.items() if id not in purged}
-            for text in written.keys() - kept:
-                assert holders(store.home.data, text.lower()) == []
+            assert holders(store.home.data, *written.keys() - kept) == []

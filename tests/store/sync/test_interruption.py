@@ -18,12 +18,13 @@ from tests.store.sync.fleet import branch_of, holders, id_of, served
 from tests.support import SCRIPTS
 
 KILLED = 9
-DYING_SYNC = f"""
+# For each number read, a sync that dies before that many steps that write: git commands and
+# commits. They are forked, as starting Python would cost more than the sync.
+DYING_SYNCS = f"""
 import os, subprocess, sys
 import peewee
+import aimem.store.sync.api
 from aimem.store import Store
-
-root, home, left = sys.argv[1], sys.argv[2], int(sys.argv[3])
 
 READS = "version ls-remote for-each-ref cat-file ls-tree verify-commit ssh-keygen".split()
 
@@ -36,11 +37,27 @@ def fatal(function):
         return function(*args, **options)
     return step
 
-sync = Store.open(root, home=home).sync
-subprocess.Popen.__init__ = fatal(subprocess.Popen.__init__)
-peewee.Database.commit = fatal(peewee.Database.commit)
-sync.run()
+for left in map(int, sys.stdin):
+    if not os.fork():
+        sync = Store.open(sys.argv[1], home=sys.argv[2]).sync
+        subprocess.Popen.__init__ = fatal(subprocess.Popen.__init__)
+        peewee.Database.commit = fatal(peewee.Database.commit)
+        sync.run()
+        os._exit(0)
+    print(os.waitstatus_to_exitcode(os.wait()[1]), flush=True)
 """
+
+
+def exit_codes(store, prepare):
+    """Of syncs that are killed ever later, until one gets to its end."""
+    command = [sys.executable, "-c", DYING_SYNCS, store.root, store.home.data]
+    with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as syncs:
+        for step in count():
+            prepare()
+            os.write(syncs.stdin.fileno(), b"%d\n" % step)
+            if (code := int(syncs.stdout.readline())) == 0:
+                return
+            yield code
 
 
 def test_after_a_kill_at_any_step_both_sides_work_and_the_next_sync_completes(fleet, tmp_path):
@@ -56,13 +73,12 @@ def test_after_a_kill_at_any_step_both_sides_work_and_the_next_sync_completes(fl
     for number, folder in enumerate(changing):
         shutil.copytree(folder, tmp_path / f"saved-{number}")
 
-    for step in count():
+    def start_over():
         for number, folder in enumerate(changing):
             shutil.rmtree(folder)
             shutil.copytree(tmp_path / f"saved-{number}", folder)
-        command = [sys.executable, "-c", DYING_SYNC, laptop.root, laptop.home.data, str(step)]
-        if (code := subprocess.run(command).returncode) == 0:
-            break
+
+    for step, code in enumerate(exit_codes(laptop, start_over)):
         assert code == KILLED
         found = check_store(Patient(laptop.home, laptop.root, laptop.now))
         assert {diagnosis.status for diagnosis in found} == {"ok"}
@@ -71,7 +87,7 @@ def test_after_a_kill_at_any_step_both_sides_work_and_the_next_sync_completes(fl
         assert served(laptop) == served(server) == ["From the laptop", "From the server"]
         assert holders(laptop.home.data, "zebraquartz") == [], step
         fleet.close()
-    assert step > 15
+    assert step >= 15
 
 
 def wait_for(condition):
@@ -117,8 +133,8 @@ def stalled_sync(store, verb, folder):
 def test_a_git_that_outlives_its_killed_sync_does_no_harm(fleet, tmp_path, verb):
     laptop, server = fleet.trusting("laptop", "server")
     doomed = server.add("The code word is zebraquartz").id
+    fleet.sync(laptop, server)
     laptop.add("Before")
-    fleet.sync(server)
 
     with stalled_sync(laptop, verb, tmp_path) as (process, _):
         process.kill()
