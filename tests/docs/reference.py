@@ -19,6 +19,13 @@ from aimem.store.context import Part
 
 PATH = Path(__file__).parents[2] / "docs" / "reference.md"
 
+# Only our own front ends call these, so they are not promised.
+PLUMBING = {
+    *("browser", "meaning", "sessions", "checkout", "home", "settings", "now", "warnings"),
+    *("require_user", "back_up_if_due", "open_at", "revision", "record_use", "refreshed"),
+    *("defer", "disk_changed", "check_all", "evidence", "is_past_limit", "locate", "overview"),
+}
+
 OPENING = """\
 # Reference
 
@@ -40,7 +47,7 @@ terminal, it shows what it would do and changes nothing, unless given `--yes`.
 
 PYTHON = """\
 What is listed here, with the values that it returns, is public and keeps working in later releases.
-Every other module is private. [Storage](storage.md#json) describes the JSON.
+Every other module and member is private. [Storage](storage.md#json) describes the JSON.
 
 ```python
 from aimem.store import Store
@@ -95,7 +102,8 @@ def members(cls, prefix):
     rows = []
     for name, member in vars(cls).items():
         function = getattr(member, "fget", None) or getattr(member, "__func__", member)
-        if name.startswith("_") or not inspect.isfunction(function) or part_of(name, cls):
+        public = not name.startswith("_") and name not in PLUMBING
+        if not public or not inspect.isfunction(function) or part_of(name, cls):
             continue
         signature = inspect.signature(function)
         bare = [
@@ -109,7 +117,7 @@ def members(cls, prefix):
         summary = " ".join((inspect.getdoc(function) or "").partition("\n\n")[0].split())
         owner = cls.__name__ if isinstance(member, classmethod) else prefix
         rows.append(
-            [f"`{owner}.{name}{call}`", f"`{re.sub(r'[a-z_.]+[.]', '', returned)}`", summary]
+            [f"`{owner}.{name}{call}`", f"`{re.sub(r'([a-z_]+[.])+', '', returned)}`", summary]
         )
     return table(["Member", "Gives", "Meaning"], rows)
 
@@ -144,7 +152,7 @@ def render():
             *(
                 f"### store.{name}\n\n{members(part, name)}"
                 for name in vars(Store)
-                if (part := part_of(name))
+                if name not in PLUMBING and (part := part_of(name))
             ),
         ]
     )
