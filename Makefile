@@ -41,5 +41,7 @@ $(VENV)/.app: pyproject.toml | $(BIN)/python
 	@touch $@
 
 $(VENV)/.dev: pyproject.toml | $(BIN)/python
-	$(BIN)/python -m pip install --quiet --editable ".[dev,semantic]"
+	$(BIN)/python -m pip install --quiet --editable ".[dev]"
+	$(BIN)/python -m pip install --quiet --editable ".[semantic]" || \
+		echo "The semantic extra has no build for this Python, so its tests will be skipped."
 	@touch $@ $(VENV)/.app
