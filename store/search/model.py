@@ -7,6 +7,8 @@ import onnxruntime
 from numpy.typing import NDArray
 from tokenizers import Tokenizer, Truncation
 
+from aimem.store.search.words import with_names_apart
+
 REPOSITORY = "Xenova/all-MiniLM-L6-v2"
 DIMENSIONS = 384
 _REVISION = "751bff37182d3f1213fa05d7196b954e230abad9"  # Stored vectors are of these weights.
@@ -37,21 +39,31 @@ class Model:
         return np.stack([self._embed(text) for text in texts])
 
     def _embed(self, text: str) -> Vectors:
+        """The model learned from prose, so a text with identifiers is also read as plain words."""
+        readings = {" ".join(text.split()), with_names_apart(text)}
+        return _unit(np.sum([self._read(reading) for reading in readings], axis=0))
+
+    def _read(self, text: str) -> Vectors:
         ids = np.array([self._tokenizer.encode(text).ids], dtype=np.int64)
         inputs = {
             "input_ids": ids,
             "attention_mask": np.ones_like(ids),
             "token_type_ids": np.zeros_like(ids),
         }
-        mean = self._session.run(None, inputs)[0][0].mean(axis=0)
-        vector: Vectors = mean / np.linalg.norm(mean)
-        return vector
+        return _unit(self._session.run(None, inputs)[0][0].mean(axis=0))
+
+
+def _unit(vector: Vectors) -> Vectors:
+    scaled: Vectors = vector / np.linalg.norm(vector)
+    return scaled
 
 
 def _fetch(name: str) -> str:
-    from huggingface_hub import hf_hub_download, try_to_load_from_cache
+    import huggingface_hub as hub
 
-    cached = try_to_load_from_cache(REPOSITORY, name, revision=_REVISION)
+    cached = hub.try_to_load_from_cache(REPOSITORY, name, revision=_REVISION)
     if isinstance(cached, str):  # Asking the hub would cost a request at every start.
         return cached
-    return hf_hub_download(REPOSITORY, name, revision=_REVISION)
+    # Offline, this fails at once, where a download would retry aloud for half a minute.
+    hub.get_hf_file_metadata(hub.hf_hub_url(REPOSITORY, name, revision=_REVISION))
+    return hub.hf_hub_download(REPOSITORY, name, revision=_REVISION)

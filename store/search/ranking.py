@@ -22,7 +22,7 @@ _PINNED = 1.3
 _CURRENT_TASK = 1.15
 _AGE_EFFECT = 0.1  # The most that age takes away; half of it is gone after _HALF_AGE.
 _HALF_AGE = 180 * DAY
-_MEANING = 2.0  # What a unit of cosine is worth, beside the best match by words.
+_MEANING = 2.0  # What the very same meaning is worth, beside the best match by words.
 _CANDIDATES = (
     "SELECT m.number, m.id, m.pinned, m.task, m.updated_at, e.size, e.text, e.extra "
     "FROM json_each(?) AS wanted CROSS JOIN memory AS m ON m.number = wanted.value "

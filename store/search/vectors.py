@@ -17,6 +17,8 @@ from aimem.store.search.model import DIMENSIONS, REPOSITORY, Model, Vectors
 _PASSAGE = 60  # Words.
 _MOST_PASSAGES = 32  # Of one memory, spread evenly over it.
 _UNRELATED = 0.2  # The cosine that texts reach without having anything to do with each other.
+_COMMON_GROUND = 0.5  # How much of the passages' mean vector is taken out of a comparison,
+_TOO_FEW_TO_TELL = 20  # once there are many more passages than this.
 _WRITTEN_AT_ONCE = 64
 _FEW = 16
 _READ_AT_ONCE = 10_000
@@ -39,13 +41,41 @@ class _Block(NamedTuple):
     vectors: Vectors
 
 
+class _Passages:
+    """Vectors to compare with, less part of what they all share.
+
+    One project's notes are all somewhat alike, so the blandest would be near every query.
+    """
+
+    def __init__(self, blocks: Sequence[_Block] = ()) -> None:
+        self.blocks = blocks
+        self._numbers = np.concatenate([np.empty(0, np.int64), *(b.numbers for b in blocks)])
+        total = sum((b.vectors.sum(axis=0) for b in blocks), np.zeros(DIMENSIONS, np.float32))
+        self._centre = total * (_COMMON_GROUND / (len(self._numbers) + _TOO_FEW_TO_TELL))
+        self._toward_centre = self._times(self._centre)
+
+    def likenesses(self, asked: Vectors, worth: float) -> dict[int, float]:
+        """Squared cosines, seen from the centre: a close match counts far more than a loose one."""
+        centre, cosines = self._centre, self._times(asked)
+        related = np.flatnonzero(cosines > _UNRELATED)
+        toward, offset = self._toward_centre[related], asked - centre
+        products = np.maximum(cosines[related] - toward - offset @ centre, 0)
+        likeness = worth * products**2 / ((offset @ offset) * (1 - 2 * toward + centre @ centre))
+        order = np.argsort(likeness)  # So a memory's best passage comes last.
+        numbers = self._numbers[related[order]]
+        return dict(zip(numbers.tolist(), likeness[order].tolist(), strict=True))
+
+    def _times(self, vector: Vectors) -> Vectors:
+        return np.concatenate([vector[:0], *(block.vectors @ vector for block in self.blocks)])
+
+
 class VectorIndex:
     def __init__(self, ctx: Context, model: Model) -> None:
         self._ctx, self._model = ctx, model
         self._embedding, self._reading = threading.Lock(), threading.Lock()
         self._backlog: tuple[int, list[int]] = (-1, [])
         self._read_at: tuple[object, ...] = ()
-        self._blocks: list[_Block] = []
+        self._passages = _Passages()
 
     def embed_missing(
         self, progress: Progress | None = None, stop: threading.Event | None = None
@@ -78,31 +108,21 @@ class VectorIndex:
     def likenesses(self, text: str, workspaces: Sequence[int], worth: float) -> dict[int, float]:
         """By row number, how like the text each memory's best passage is, times `worth`."""
         [asked] = self._model.embed([text])
-        numbers, cosines = [np.empty(0, np.int64)], [np.empty(0, np.float32)]
-        for block in self.read(workspaces):
-            scanned = block.vectors @ asked
-            related = scanned > _UNRELATED
-            numbers.append(block.numbers[related])
-            cosines.append(scanned[related])
-        likeness = (np.concatenate(cosines) - _UNRELATED) * worth
-        order = np.argsort(likeness, kind="stable")  # So a memory's best passage comes last.
-        return dict(
-            zip(np.concatenate(numbers)[order].tolist(), likeness[order].tolist(), strict=True)
-        )
+        return self.read(workspaces).likenesses(asked, worth)
 
-    def read(self, workspaces: Sequence[int]) -> list[_Block]:
+    def read(self, workspaces: Sequence[int]) -> _Passages:
         """These workspaces' vectors, fetching only what changed since the last time."""
         db = self._ctx.db
         with self._reading:
             state = (revision(db), db.value("SELECT max(id) FROM search_vector"), *workspaces)
             if state != self._read_at:
                 wanted = np.array([id for w in workspaces for id in self._stored_ids(w)], np.int64)
-                kept = [_only(block, wanted) for block in self._blocks]
+                kept = [_only(block, wanted) for block in self._passages.blocks]
                 held = np.concatenate([wanted[:0], *(block.ids for block in kept)])
                 fetched = self._fetch(wanted[~np.isin(wanted, held)].tolist())
-                self._blocks = [block for block in (*kept, *fetched) if len(block.ids)]
+                self._passages = _Passages([b for b in (*kept, *fetched) if len(b.ids)])
                 self._read_at = state
-            return self._blocks
+            return self._passages
 
     def _embed(self, numbers: list[int]) -> None:
         db, rows = self._ctx.db, []

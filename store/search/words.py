@@ -55,6 +55,11 @@ def stems(text: str) -> list[str]:
     return [found for word in words(text) for found in word.stems]
 
 
+def with_names_apart(text: str) -> str:
+    """The text with identifiers as separate words: `hashPassword` becomes `hash Password`."""
+    return " ".join(_compiled(f"{_HUMP}|[`_]").sub(" ", text).split())
+
+
 def is_unspaced(part: str) -> bool:
     """Whether it is in a script that puts no spaces between words, and so is indexed in pairs."""
     return not part.isascii() and _compiled(_UNSPACED_RUN).match(part) is not None
