@@ -1,16 +1,22 @@
 """These use the real model, fetched once into `.cache/`."""
 
+import os
+import socket
 import sys
 import threading
+import time
 from pathlib import Path
 
 import pytest
 
 from aimem.store import Store
 from aimem.store.ledger.projection import rebuild
-from tests.support import NETWORK_VARIABLES, Repo, run_script
+from tests.bench.frame import Place
+from tests.bench.recall import serving
+from tests.support import NETWORK_VARIABLES, SCRIPTS, Repo, run_script
 
 MODELS = Path(__file__).parents[3] / ".cache" / "huggingface"
+IN_CI = os.environ.get("CI")  # Read at import, before the environment is cleaned.
 NOTES = ("Passwords are hashed with argon2id", "Invoices go out on the first of the month")
 
 
@@ -24,7 +30,7 @@ def _model_cache(home, monkeypatch):
 def notes(store, fill):
     ids = fill(NOTES)
     if reason := store.meaning.prepare().reason:
-        pytest.skip(reason)
+        (pytest.fail if IN_CI else pytest.skip)(reason)
     return ids
 
 
@@ -77,6 +83,21 @@ def test_embedding_reports_progress_can_be_stopped_and_is_kept(notes, store, rep
     assert reports == [(64, 70), (6, 6)]
 
 
+def test_the_server_embeds_what_another_process_adds(notes, store, repo, fill):
+    store.home.settings.write_text("semantic = true")
+    with serving([SCRIPTS / "aimem", "mcp"], Place(repo, dict(os.environ))) as call:
+
+        def comes_to_find(query, id):
+            deadline = time.monotonic() + 120
+            while id not in call("recall", query=query):
+                assert time.monotonic() < deadline
+                time.sleep(0.1)
+
+        comes_to_find("billing schedule", notes[1])
+        logo, *_ = fill(["The logo is teal", *(f"note {n}" for n in range(40))])
+        comes_to_find("brand colour", logo)
+
+
 def test_a_missing_extra_gives_one_line_and_lexical_results(aimem, monkeypatch):
     monkeypatch.setitem(sys.modules, "onnxruntime", None)
     monkeypatch.delitem(sys.modules, "aimem.store.search.model", raising=False)
@@ -86,11 +107,19 @@ def test_a_missing_extra_gives_one_line_and_lexical_results(aimem, monkeypatch):
     assert result.err.count("\n") == 1 and 'pip install "aimem-tui[semantic]"' in result.err
 
 
-def test_a_missing_model_gives_one_line_and_lexical_results(store, repo, tmp_path, monkeypatch):
-    pytest.importorskip("onnxruntime")
+@pytest.mark.parametrize("offline", ["1", "0"], ids=["told to stay offline", "hub out of reach"])
+def test_a_missing_model_gives_one_line_and_lexical_results(
+    store, repo, tmp_path, monkeypatch, offline
+):
+    if not IN_CI:
+        pytest.importorskip("onnxruntime")
     store.add(NOTES[0])
     monkeypatch.setenv("HF_HOME", str(tmp_path / "empty"))
-    monkeypatch.setenv("HF_HUB_OFFLINE", "1")
-    result = run_script("aimem", "query", "--semantic", "passwords", cwd=repo.root)
+    monkeypatch.setenv("HF_HUB_OFFLINE", offline)
+    monkeypatch.setenv("no_proxy", "127.0.0.1")
+    with socket.socket() as deaf:
+        deaf.bind(("127.0.0.1", 0))
+        monkeypatch.setenv("HF_ENDPOINT", f"http://127.0.0.1:{deaf.getsockname()[1]}")
+        result = run_script("aimem", "query", "--semantic", "passwords", cwd=repo.root)
     assert result.code == 0 and NOTES[0] in result.out
     assert result.err.count("\n") == 1 and "cannot load the model" in result.err
