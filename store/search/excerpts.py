@@ -17,7 +17,8 @@ class Highlighter:
         self._exact = {stem: term for term, form in forms for stem in form.stems.split()}
         self._prefixes = {form.stems: term for term, form in forms if form.prefix}
         self._starts = tuple(self._prefixes)
-        self._initials = {stem[0] for stem in self._exact}
+        # Stemming may have changed a stem's last letter, but never its first three besides.
+        self._beginnings = {stem[:-1][:3] or stem for stem in self._exact}
 
     def mark(self, memory: Memory, score: float = 0.0, reasons: tuple[str, ...] = ()) -> Memory:
         """Give its match to a memory that was just read, and that nobody else has yet."""
@@ -49,10 +50,7 @@ class Highlighter:
 
     def _hits(self, text: str) -> dict[str, Term]:
         hits, exact, starts = {}, self._exact, self._starts
-        for spelling in spellings(text):
-            is_plain = spelling.islower() and spelling.isalpha() and spelling.isascii()
-            if is_plain and spelling[0] not in self._initials:  # Spares stemming most words.
-                continue
+        for spelling in spellings(self._likely_part(text)):
             _, stems, _, whole = analyse(spelling)
             for stem in (*stems, whole) if whole else stems:
                 if stem in exact:
@@ -64,6 +62,15 @@ class Highlighter:
                     continue
                 hits[matched if is_unspaced(matched) and matched in spelling else spelling] = term
         return hits
+
+    def _likely_part(self, text: str) -> str:
+        """The text less most of the words that cannot match, which spares stemming them."""
+        if not text.isascii():
+            return text
+        bare = text.lower().replace("_", "").replace("-", "").split(" ")
+        likely = {n for start in self._beginnings for n, word in enumerate(bare) if start in word}
+        written = text.split(" ")
+        return " ".join([written[n] for n in sorted(likely)])
 
 
 def _places(text: str, word: str) -> list[int]:

@@ -1,11 +1,11 @@
 """BM25: first estimated for every match from the index alone, then worked out for the best."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from itertools import pairwise
 
 from aimem.store.search import bm25
 from aimem.store.search.bm25 import PASSAGE, strength
-from aimem.store.search.corpus import Corpus
+from aimem.store.search.corpus import Corpus, Holders
 from aimem.store.search.terms import Term
 
 _WHOLE_SHARE = 0.3  # Of a long memory's score; the rest is its best passage's.
@@ -15,25 +15,27 @@ _PAIR = 0.3  # What two words add, beside the commoner one's weight, by standing
 def estimates(terms: Sequence[Term]) -> dict[int, float]:
     """A rough score for every memory that matches, by row number."""
     totals: dict[int, float] = {}
-    for term in terms:
-        scores: dict[int, float] = {}
-        for form in reversed(term.forms):
-            weight = form.weight
-            weighed = {number: weight * held for number, held in form.holders.items()}
-            scores = scores | weighed if scores else weighed
-        totals = _added(totals, scores)
+    shares = [share for term in terms for share in _shares_by_form(term)]
+    # The largest comes first, as filling a dictionary is quicker than adding to one.
+    for weight, holders in sorted(shares, key=lambda share: -len(share[1])):
+        if not totals:
+            totals = {number: weight * held for number, held in holders.items()}
+            continue
+        for number, held in holders.items():
+            totals[number] = totals[number] + weight * held if number in totals else weight * held
     for term in terms:
         if term.required:
             totals = {n: totals[n] for form in term.forms for n in form.holders.keys() & totals}
     return totals
 
 
-def _added(one: dict[int, float], other: dict[int, float]) -> dict[int, float]:
-    """The sums by key, made in the larger of the two."""
-    fewer, more = (one, other) if len(one) < len(other) else (other, one)
-    for number, score in fewer.items():
-        more[number] = more[number] + score if number in more else score
-    return more
+def _shares_by_form(term: Term) -> Iterator[tuple[float, Holders]]:
+    """Each form's weight, with the memories that hold it and no worthier one."""
+    for place, form in enumerate(term.forms):
+        holders = form.holders
+        for worthier in term.forms[:place]:
+            holders = {number: holders[number] for number in holders.keys() - worthier.holders}
+        yield form.weight, holders
 
 
 class Scorer:

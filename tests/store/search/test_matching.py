@@ -119,6 +119,23 @@ def test_words_to_highlight_are_given_as_they_stand(store):
     assert store.search("削除")[0].match.words == ("削除",)
 
 
+@pytest.mark.parametrize(
+    ("query", "word"),
+    [
+        ("fly", "Fly"),
+        ("hope", "hoping"),
+        ("pony", "ponies"),
+        ("email", "e-mail"),
+        ("isok", "IS_OK"),
+        ("token", "readTokens"),
+        ("c++", "C++"),
+    ],
+)
+def test_a_word_is_highlighted_however_unlike_its_stem_it_is_spelled(store, query, word):
+    memory = store.add(f"Mind -- the\n({word}), twice")
+    assert {m.id: m.match.words for m in store.search(query)}[memory.id] == (word,)
+
+
 def test_a_long_memory_is_given_by_its_matching_passage(store):
     filler = "Nothing much happened on that day. " * 60
     store.add(f"{filler}The kafka broker rejected the certificate. {filler}")
