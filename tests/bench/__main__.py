@@ -8,6 +8,7 @@ import sqlite3
 import subprocess
 import sys
 import tempfile
+import time
 import traceback
 from importlib import import_module
 from pathlib import Path
@@ -52,9 +53,11 @@ def run_in_fresh_install(args, scratch):
 def run_here(args, scratch):
     enter(scratch)
     bench, results, failed = Bench(scratch, args.sizes, args.notes), [], False
+    started = time.monotonic()
     for name, measure in benchmarks().items():
         if args.only and name not in args.only:
             continue
+        say(f"Measuring {name}, {time.monotonic() - started:.0f} s into the run")
         try:
             for result in measure(bench):
                 say(row(result))

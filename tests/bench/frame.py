@@ -62,7 +62,7 @@ class Place(NamedTuple):
 class Bench:
     def __init__(self, scratch, sizes, notes_file=None):
         self.sizes = sizes
-        self.import_seconds = {}
+        self.import_seconds, self.verify_seconds = {}, {}
         self._scratch = scratch
         self._notes_file = notes_file
         self._filled = {}
@@ -83,10 +83,12 @@ class Bench:
     def filled(self, size):
         """A place with that many notes, imported and verified. It is shared: write little to it."""
         if size not in self._filled:
+            say(f"Filling a store with {size:,} notes")
             place, file = self.place(), self.folder() / "notes.jsonl"
             file.write_text("".join(json.dumps(note) + "\n" for note in self.notes(size)))
             self.import_seconds[size] = timed(place.run, "aimem", "import", file, "--yes") / 1000
-            place.run("aimem", "verify")  # As the app does at its start.
+            # As the app does at its start.
+            self.verify_seconds[size] = timed(place.run, "aimem", "verify") / 1000
             self._filled[size] = place
         return self._filled[size]
 
@@ -139,7 +141,7 @@ def p95(values):
 
 def at_most(name, size, value, limit, unit, detail=""):
     """A result that should not pass its limit, which is None where there is no target."""
-    figure = f"{value:.3g}{unit}" + (f" ({detail})" if detail else "")
+    figure = f"{float(f'{value:.3g}'):,g}{unit}" + (f" ({detail})" if detail else "")
     if limit is None:
         return Result(name, size, figure)
     return Result(name, size, figure, f"{limit:g}{unit}", value <= limit)

@@ -13,6 +13,7 @@ def measure(bench):
     for size in bench.sizes:
         place = bench.filled(size)
         yield at_most("Import", size, bench.import_seconds[size], target(size, 3, 30), " s")
+        yield at_most("First `verify` of them all", size, bench.verify_seconds[size], None, " s")
         warming, *queries = bench.queries(size, _QUERIES + 1)
         with place.open() as store:
             assert store.search(warming)
