@@ -79,9 +79,6 @@ class Copy:
     def will_change(self) -> None:
         self._settled.unlink(missing_ok=True)
 
-    def setting(self, name: str) -> str:
-        return self._git("config", "--default=", "--get", name).strip()
-
     def tips(self) -> dict[str, str]:
         listing = self._git("for-each-ref", "--format=%(refname:lstrip=2) %(objectname)").split()
         return dict(zip(listing[::2], listing[1::2], strict=True))

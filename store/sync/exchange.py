@@ -22,6 +22,7 @@ from aimem.store.sync.incoming import Inbox
 from aimem.store.sync.merging import Merge, mark_synced
 from aimem.store.sync.outgoing import Outgoing, prepare
 from aimem.store.sync.remote import BranchMoved, Remote, RemoteError, Update
+from aimem.store.sync.ssh import login_variables
 
 _ATTEMPTS = 3
 
@@ -57,10 +58,12 @@ def synchronise(
     rounds: list[_Round] = []
     with exclusively(ctx.home):
         keys.require_signing(ctx.home)
+        login = login_variables(ctx.root, interactive=interactive)
         for attempt in range(1, _ATTEMPTS + 1):
             try:
                 with Copy.opened(ctx.home) as copy:
-                    done = _Round(ctx, Remote(address.url, copy, interactive, progress), address)
+                    remote = Remote(address.url, copy, interactive, login, progress)
+                    done = _Round(ctx, remote, address)
                     done.run()
             except (RemoteError, GitError) as error:
                 if isinstance(error, BranchMoved | GitError) and attempt < _ATTEMPTS:

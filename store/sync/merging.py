@@ -12,7 +12,7 @@ from aimem.store.context import Context
 from aimem.store.db.connection import Database
 from aimem.store.ledger.chain import Chain
 from aimem.store.ledger.events import PURGE, Event, insert_events
-from aimem.store.ledger.projection import project
+from aimem.store.ledger.projection import load_statements, project
 from aimem.store.recovery.purge import follow_purges
 from aimem.store.sources.wordings import find_statement, register_statement
 from aimem.store.sync import wire
@@ -112,8 +112,10 @@ class Merge:
             if id not in self._gone and any(e.trusted and e.op == PURGE for e in events)
         }
         self._gone |= doomed
-        self.purged = len(doomed)
         if doomed:
+            with_events = {stored.subject for stored in self._stored.values()}
+            mirrored = load_statements(self._db, self._workspace, doomed)
+            self.purged = len(doomed & (with_events | mirrored.keys()))
             admit = partial(self._write, [event for id in doomed for event in chains[id]])
             follow_purges(self._ctx, [(self._workspace, id) for id in doomed], admit)
         rest = [events for id, events in chains.items() if id not in doomed]

@@ -4,14 +4,13 @@ from __future__ import annotations
 
 import os
 import re
-import shlex
 import signal
 import subprocess
 import tempfile
 import time
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from contextlib import suppress
-from pathlib import Path, PureWindowsPath
+from pathlib import Path
 from typing import NamedTuple
 
 from aimem.store.base.errors import AimemError
@@ -25,12 +24,6 @@ SILENCE = 60.0  # Seconds after which a connection that nobody is watching count
 _POLL = 0.1
 _COUNT = r"(?:Receiving|Unpacking|Writing) objects: +\d+% \((\d+)/(\d+)\)"
 _OVERTAKEN = "stale info|but expected|reference already exists|incorrect old value"
-# Without a terminal, git and ssh must fail rather than ask, or open a window to ask in.
-_NO_PROMPTS = {
-    "GIT_TERMINAL_PROMPT": "0",
-    "SSH_ASKPASS_REQUIRE": "never",
-    "GCM_INTERACTIVE": "never",
-}
 _ADVICE = {
     r"\.lock': File exists": "If no other sync is running, delete that file on the remote.",
     r"Host key verification": "Connect once with ssh to check and accept the host's key.",
@@ -62,6 +55,7 @@ class Remote(NamedTuple):
     url: str
     copy: Copy
     interactive: bool  # Whether ssh may ask its questions on the terminal.
+    login: dict[str, str]  # Variables for git.
     progress: Progress
 
     def branches(self) -> dict[str, str]:
@@ -93,7 +87,7 @@ class Remote(NamedTuple):
                     stdin=input,
                     stdout=output,
                     stderr=errors,
-                    env=self._environment(),
+                    env=git_environment() | self.copy.environment | self.login,
                     start_new_session=not self.interactive,
                 )
             try:
@@ -103,27 +97,6 @@ class Remote(NamedTuple):
             if code == 0:
                 return out.read_text("utf-8", "replace")
             raise self._explain(verb, None if code is None else err.read_text("utf-8", "replace"))
-
-    def _environment(self) -> Mapping[str, str]:
-        environment = git_environment() | self.copy.environment
-        if self.interactive:
-            return environment
-        if not os.path.isabs(self.url) and (ssh := self._ssh_command(environment)):
-            # Else it tries three empty passwords, which can get the user locked out.
-            environment["GIT_SSH_COMMAND"] = f"{ssh} -o BatchMode=yes"
-        return environment | _NO_PROMPTS
-
-    def _ssh_command(self, environment: Mapping[str, str]) -> str | None:
-        """What git would run, unless that is not OpenSSH and so has other options."""
-        command = (
-            environment.get("GIT_SSH_COMMAND")
-            or self.copy.setting("core.sshCommand")
-            or shlex.quote(environment.get("GIT_SSH") or "ssh")
-        )
-        with suppress(ValueError, IndexError):
-            if PureWindowsPath(shlex.split(command)[0]).name.lower() in ("ssh", "ssh.exe"):
-                return command
-        return None
 
     def _watch(self, process: subprocess.Popen[bytes], err: Path) -> int | None:
         """Pass git's progress on until it ends. None if it fell silent for too long."""

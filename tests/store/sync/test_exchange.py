@@ -224,6 +224,13 @@ def test_a_device_that_has_not_heard_of_a_purge_does_not_bring_the_text_back(fle
         assert holders(laptop.home.data, "zebraquartz") == []
 
 
+def test_a_purge_of_what_never_came_here_is_not_counted(fleet):
+    laptop, server = fleet.trusting("laptop", "server")
+    laptop.purge(add_kind(laptop, "goal", "Fix the flaky login"))
+
+    assert fleet.sync(laptop, server).purged == 0
+
+
 def test_text_added_again_after_a_purge_survives_that_purge_elsewhere(fleet):
     laptop, server = fleet.trusting("laptop", "server")
     id = laptop.add("Staging runs on port 8443").id

@@ -13,7 +13,7 @@ import pytest
 from aimem.store import AimemError
 from aimem.store.sync import keys, remote
 from tests.store.sync.fleet import served, trust_all
-from tests.support import run_script
+from tests.support import Repo, run_script
 
 SSHD = shutil.which("sshd", path=os.pathsep.join([os.environ["PATH"], "/usr/sbin"]))
 # Read at import, before the environment is cleaned. In CI a missing sshd is a failure.
@@ -118,6 +118,17 @@ def test_a_connection_cut_while_sending_changes_neither_side(fleet, ssh):
     laptop.sync.run(url)
     trust_all(laptop)
     assert served(laptop) == ["From the laptop", "From the server"]
+
+
+def test_an_ssh_command_that_is_set_for_this_repository_alone_is_used(fleet, ssh, monkeypatch):
+    laptop = fleet.device("laptop")
+    Repo(laptop.root).git("config", "core.sshCommand", os.environ["GIT_SSH_COMMAND"])
+    monkeypatch.delenv("GIT_SSH_COMMAND")
+    monkeypatch.setenv("GIT_SSH", "false")  # Should this fail, the machine's own ssh must not run.
+
+    laptop.sync.run(f"box:{fleet.remote}")
+
+    assert len(fleet.branches()) == 1
 
 
 def test_a_host_that_falls_silent_is_given_up(fleet, ssh, monkeypatch):
