@@ -5,6 +5,8 @@ import subprocess
 from itertools import product
 
 from aimem.store import Store
+from aimem.store.ledger.batch import open_batch
+from aimem.store.memories.adding import Draft, add_to
 from aimem.store.sync import keys
 from aimem.store.sync.devices import note_seen, this_device
 
@@ -83,6 +85,11 @@ def branch_of(store):
 def trust_all(store):
     for device in store.sync.devices()[1:]:
         store.sync.trust(device.id)
+
+
+def add_kind(store, kind, text):
+    with open_batch(store._ctx, kind, "capture") as batch:
+        return add_to(batch, Draft(text, tier="ephemera", kind=kind))
 
 
 def served(store):

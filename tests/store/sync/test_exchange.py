@@ -4,17 +4,10 @@ import shutil
 
 import pytest
 
-from aimem.store import InvalidInput, Refused, UnknownMemory
-from aimem.store.ledger.batch import open_batch
-from aimem.store.memories.adding import Draft, add_to
+from aimem.store import InvalidInput, Refused
 from aimem.store.sync.remote import Remote
-from tests.store.sync.fleet import branch_of, git, holders, id_of, served, trust_all
+from tests.store.sync.fleet import add_kind, branch_of, git, holders, id_of, served, trust_all
 from tests.support import Repo
-
-
-def add_kind(store, kind, text):
-    with open_batch(store._ctx, kind, "capture") as batch:
-        return add_to(batch, Draft(text, tier="ephemera", kind=kind))
 
 
 def test_two_clones_with_their_own_workspace_ids_share_memories(fleet):
@@ -187,59 +180,6 @@ def test_folders_outside_git_meet_by_name(fleet, tmp_path):
     stores[0].add("Water the plants")
 
     assert [fleet.sync(store).held for store in stores] == [0, 1, 0]
-
-
-def test_a_purge_reaches_every_file_of_the_other_device(fleet):
-    laptop, server = fleet.trusting("laptop", "server")
-    id = server.add("The code word is zebraquartz").id
-    fleet.sync(server, laptop)
-    server.edit(id, text="The code word is still zebraquartz")
-    add_kind(server, "summary", "Learned: The code word is zebraquartz")
-    fleet.sync(server)
-
-    laptop.purge(id)
-    fleet.sync(laptop)  # The server's branch still holds the text.
-    assert holders(laptop.home.data, "code word") != []  # In its summary, not yet purged.
-    assert fleet.sync(server).purged == 1
-    fleet.sync(laptop)
-
-    assert b"zebraquartz" not in fleet.everything()
-    for store in (laptop, server):
-        assert holders(store.home.data, "zebraquartz") == []
-        with pytest.raises(UnknownMemory):
-            store.get(id)
-
-
-def test_a_device_that_has_not_heard_of_a_purge_does_not_bring_the_text_back(fleet):
-    laptop, server = fleet.trusting("laptop", "server")
-    id = server.add("The code word is zebraquartz").id
-    fleet.sync(server, laptop)
-    laptop.purge(id)
-
-    for text in ("Unrelated news", "More news"):
-        server.add(text)
-        server.sync.revoke(id_of(laptop))
-        fleet.sync(server, laptop)
-        assert text in served(laptop)
-        assert holders(laptop.home.data, "zebraquartz") == []
-
-
-def test_a_purge_of_what_never_came_here_is_not_counted(fleet):
-    laptop, server = fleet.trusting("laptop", "server")
-    laptop.purge(add_kind(laptop, "goal", "Fix the flaky login"))
-
-    assert fleet.sync(laptop, server).purged == 0
-
-
-def test_text_added_again_after_a_purge_survives_that_purge_elsewhere(fleet):
-    laptop, server = fleet.trusting("laptop", "server")
-    id = laptop.add("Staging runs on port 8443").id
-    fleet.sync(laptop, server)
-    laptop.purge(id)
-    laptop.add("Staging runs on port 8443")
-    fleet.sync(laptop, server, laptop)
-
-    assert served(laptop) == served(server) == ["Staging runs on port 8443"]
 
 
 def test_a_restored_store_gets_its_later_events_back_from_its_own_branch(fleet, tmp_path):
