@@ -5,16 +5,29 @@ from __future__ import annotations
 import threading
 import time
 from collections.abc import Mapping
+from contextlib import suppress
 from typing import Any
 
-from aimem.store import Store
+from aimem.store import AimemError, Store
 from aimem.store.agents.events import SessionEvent
 from aimem.store.agents.hook_log import log_error
 from aimem.store.agents.payload import Payload
 from aimem.store.agents.registry import vendor_named
+from aimem.store.base.home import Home
+from aimem.store.base.model import Actor
+from aimem.store.sessions.receiving import checkout_root, receive
 
 _ANSWER_WITHIN = 1.0
 _HEAD_START = 0.02  # Lets the answer leave before the writer competes for the interpreter.
+
+
+def keep_for_later(home: Home, directory: str, agent: str, arguments: Mapping[str, Any]) -> None:
+    """Set an event aside while the store cannot be opened."""
+    with suppress(AimemError):
+        vendor = vendor_named(agent)
+        if events := vendor.read(Payload(dict(arguments))):
+            actor = Actor(vendor.name, events[0].session or None)
+            receive(home, checkout_root(directory), actor, events)
 
 
 class HookTool:
@@ -31,8 +44,13 @@ class HookTool:
         payload = Payload(dict(arguments))
         try:
             vendor = vendor_named(agent)
-            texts = [self._hear(vendor.name, event) for event in vendor.read(payload)]
-            return vendor.reply(payload, "\n".join(filter(None, texts)))
+            events = vendor.read(payload)
+            if not events:
+                return vendor.reply(payload, "")
+            store = self._store.acting_as(vendor.name, events[0].session or None)
+            events = receive(store.home, store.root, store.actor, events)
+            self._work.set()
+            return vendor.answer(payload, [self._context_for(store, event) for event in events])
         except Exception as error:
             log_error(self._store.home, agent, payload["hook_event_name"].text, error)
             return ""
@@ -42,10 +60,8 @@ class HookTool:
         self._work.set()
         self._writer.join()
 
-    def _hear(self, agent: str, event: SessionEvent) -> str:
-        sessions = self._store.acting_as(agent, event.session or None).sessions
-        sessions.capture(event)
-        self._work.set()
+    def _context_for(self, store: Store, event: SessionEvent) -> str:
+        sessions = store.sessions
         text = sessions.context_for(event, time.monotonic() + _ANSWER_WITHIN)
         # Writing a failure can be what makes it a lesson, which the next event then brings.
         earlier = self._unexplained.pop(event.session, None)
@@ -62,4 +78,7 @@ class HookTool:
             time.sleep(_HEAD_START)
             self._work.clear()
             closing = self._closed
-            self._store.sessions.flush()
+            try:
+                self._store.sessions.flush()
+            except Exception as error:  # This thread must live to write the next.
+                log_error(self._store.home, "", "capture", error)

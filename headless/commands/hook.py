@@ -7,17 +7,19 @@ import time
 from aimem.headless.call import Call, note
 from aimem.headless.command import argument, command
 from aimem.store import AimemError, InvalidInput, Store
-from aimem.store.agents.identity import AGENTS
+from aimem.store.agents.events import OPENINGS
+from aimem.store.agents.identity import AGENTS, current_actor
 from aimem.store.agents.payload import Payload
 from aimem.store.agents.registry import vendor_named
 from aimem.store.base import limits
 from aimem.store.base.home import Home
+from aimem.store.sessions.receiving import checkout_root, receive
 
 # Seconds from the start, which leave room for Python's own within the promised two.
 _LOCK_WAIT = 0.3
-_WRITE_UNTIL = 0.7  # Where there is still a brief or a search to make.
-_WORK_UNTIL = 1.3
-_GIVE_UP = 1.6
+_WRITE_UNTIL = 0.6  # Where there is still a brief or a search to make.
+_WORK_UNTIL = 1.2
+_GIVE_UP = 1.5
 
 
 @command(
@@ -35,7 +37,7 @@ def hook(call: Call) -> None:
     worker = threading.Thread(target=run.work, daemon=True)
     worker.start()
     worker.join(_GIVE_UP)
-    if worker.is_alive():
+    if worker.is_alive() and not run.has_brief:
         run.report(AimemError(f"Gave up after {_GIVE_UP} s, while {run.stage}."))
     if run.reply:
         print(run.reply)
@@ -48,6 +50,7 @@ class _Run:
         self._event_name = ""
         self.stage = "waiting for standard input to end"
         self.reply = ""
+        self.has_brief = False
 
     def work(self) -> None:
         try:
@@ -69,21 +72,31 @@ class _Run:
         events = vendor.read(payload)
         if not events:
             return
+        home, directory = Home.find(self._args.home), events[0].directory or self._args.directory
+        actor = current_actor(self._args.agent or vendor.name, events[0].session or None)
+        events = receive(home, checkout_root(directory), actor, events)
+        if not events:
+            return
         with Store.open(
-            events[0].directory or self._args.directory,
+            directory,
             home=self._args.home,
-            agent=self._args.agent or vendor.name,
-            session=events[0].session or None,
+            agent=actor.name,
+            session=actor.session,
             lock_wait=_LOCK_WAIT,
         ) as store:
+            sessions, first = store.sessions, events[0]
+            if first.kind in OPENINGS:  # One with nothing checked, should the rest take too long.
+                self.stage = "reading memories"
+                if brief := sessions.context_for(first, self._started):
+                    self.reply, self.has_brief = vendor.reply(payload, brief), True
             self.stage = "writing captures"
-            for event in events:
-                store.sessions.capture(event)
-            reads = events[0].kind in ("start", "resume", "prompt")
-            store.sessions.flush(self._started + (_WRITE_UNTIL if reads else _WORK_UNTIL))
+            reads = first.kind in (*OPENINGS, "prompt")
+            sessions.flush(self._started + (_WRITE_UNTIL if reads else _WORK_UNTIL))
             self.stage = "reading and checking memories"
-            texts = [store.sessions.context_for(e, self._started + _WORK_UNTIL) for e in events]
-            self.reply = vendor.reply(payload, "\n".join(filter(None, texts)))
+            if first.kind == "failure" and not vendor.hears_failures:
+                return  # Its lesson must stay untold, to come with the next prompt.
+            deadline = self._started + _WORK_UNTIL
+            self.reply = vendor.answer(payload, [sessions.context_for(e, deadline) for e in events])
 
 
 def _read_payload() -> Payload:

@@ -2,6 +2,7 @@
 
 import gc
 import os
+import sys
 from contextlib import closing
 
 from aimem.headless.call import Call
@@ -20,6 +21,7 @@ def mcp(call: Call) -> None:
 
     gc.freeze()
     gc.enable()
+    sys.setswitchinterval(0.0005)  # Or an answer waits 5 ms at a time for a thread that writes.
     args = call.args
     agent = args.agent or os.environ.get("AIMEM_AGENT")
     with closing(Service(args.directory, args.home, agent)) as service:

@@ -9,7 +9,7 @@ from functools import cached_property
 from typing import Any
 
 from aimem.headless.call import note
-from aimem.headless.hook_tool import HookTool
+from aimem.headless.hook_tool import HookTool, keep_for_later
 from aimem.headless.mcp.arguments import read_arguments, unknown_names
 from aimem.headless.mcp.tools import TOOLS, Caller
 from aimem.headless.mcp.usage import Usage
@@ -89,7 +89,9 @@ class Service:
                 self._opened.usage.flush()
             return self._opened.hook.answer(agent, arguments)
         except (AimemError, OSError) as error:
-            log_error(Home.find(self._home), agent, str(arguments.get("hook_event_name")), error)
+            home = Home.find(self._home)
+            keep_for_later(home, self._directory, agent, arguments)
+            log_error(home, agent, str(arguments.get("hook_event_name")), error)
             return ""
 
     async def call(

@@ -38,6 +38,8 @@ def _events(payload: Payload) -> list[SessionEvent]:
             return edit_event([payload["file_path"].text])
         case "afterAgentResponse":
             return [SessionEvent("message", text=payload["text"].text)]
+        case "preCompact":
+            return [SessionEvent("compaction")]
         case "sessionEnd":
             return [SessionEvent("end")]
     return []
@@ -62,6 +64,7 @@ def _wiring(launcher: Launcher) -> list[SettingsFile]:
         postToolUseFailure=[awaited | {"matcher": _SHELL}],
         afterFileEdit=[detached],
         afterAgentResponse=[detached],
+        preCompact=[detached],
         sessionEnd=[awaited],
     )
     server = {"type": "stdio", **launcher.server_with_places}

@@ -7,11 +7,16 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import Literal, NamedTuple
 
-# "resume" is a session that goes on, after a pause or a compaction.
-EventKind = Literal["start", "resume", "prompt", "success", "failure", "edit", "message", "end"]
+# "resume" is a session that goes on, after a pause or a compaction. "compaction" is a warning of
+# one, from an agent that takes no text then.
+EventKind = Literal[
+    "start", "resume", "compaction", "prompt", "success", "failure", "edit", "message", "end"
+]
+OPENINGS = ("start", "resume")  # Those that the brief answers.
 
 # Opens an agent that gets its handoff from a hook. It is ours, so it is nobody's goal.
 TAKE_OVER = "Take over the work that the aimem handoff describes."
+BRIEF_TITLE = "# Memory of "  # Tells a brief from a reminder, in an agent's own history.
 _SHORTEST_GOAL = 12  # Bytes: more than "go on" or "yes please", and four CJK characters.
 
 

@@ -2,17 +2,28 @@
 
 from __future__ import annotations
 
+import os
 import re
 
-from aimem.store.agents.events import SessionEvent, command_event, edit_event, in_session
+from aimem.store.agents.events import (
+    BRIEF_TITLE,
+    SessionEvent,
+    command_event,
+    edit_event,
+    in_session,
+)
 from aimem.store.agents.identity import agent_folder
 from aimem.store.agents.payload import Payload
 from aimem.store.agents.vendor import Vendor, additional_context, opening
 from aimem.store.agents.wiring import SERVER, Launcher, Server, SettingsFile, command_hook, hooks
+from aimem.store.base.limits import MB
 
 _SHELL = "run_shell_command"
 _EDITORS = ("write_file", "replace")
 _EXIT_CODE = "Exit Code: "  # Given only for a command that failed.
+# What the client has the model say to its summary. Quoted in a message, the quotes are escaped.
+_COMPACTED = b'"Got it. Thanks for the additional context!"'
+_TRANSCRIPT_TAIL = 8 * MB
 _FOOTER = rf"({_EXIT_CODE}|Signal: |Background PIDs: |Process Group PGID: )(.*)"
 
 
@@ -27,7 +38,10 @@ def _events(payload: Payload) -> list[SessionEvent]:
         case "SessionStart":
             return opening(payload)
         case "BeforeAgent":
-            return [SessionEvent("prompt", text=_typed(payload["prompt"].text))]
+            prompt = SessionEvent("prompt", text=_typed(payload["prompt"].text))
+            has_brief = BRIEF_TITLE in payload["prompt"].text  # From this headless run's start.
+            lost = not has_brief and _lost_the_brief(payload["transcript_path"].text)
+            return [SessionEvent("resume"), prompt] if lost else [prompt]
         case "AfterTool" if tool == _SHELL and not arguments["is_background"]:
             return command_event(arguments["command"].text, *_outcome(response["llmContent"].prose))
         case "AfterTool" if tool in _EDITORS and not response["error"]:
@@ -43,6 +57,16 @@ def _typed(prompt: str) -> str:
     """The prompt without what the start hook injected, which a headless run puts before it."""
     injected = prompt.startswith("<hook_context>")
     return prompt.partition("</hook_context>")[2].strip() if injected else prompt
+
+
+def _lost_the_brief(transcript: str) -> bool:
+    """Gemini CLI has no event for a compaction that took place, but writes down what one left."""
+    if not os.path.isfile(transcript):
+        return False
+    with open(transcript, "rb") as file:
+        file.seek(max(file.seek(0, os.SEEK_END) - _TRANSCRIPT_TAIL, 0))
+        tail = file.read()
+    return tail.rfind(_COMPACTED) > tail.rfind(BRIEF_TITLE.encode())
 
 
 def _outcome(report: str) -> tuple[int | None, str]:

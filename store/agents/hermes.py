@@ -4,11 +4,19 @@ from __future__ import annotations
 
 import json
 
-from aimem.store.agents.events import SessionEvent, command_event, edit_event, in_session
+from aimem.store.agents.events import (
+    BRIEF_TITLE,
+    SessionEvent,
+    command_event,
+    edit_event,
+    in_session,
+)
 from aimem.store.agents.identity import agent_folder
 from aimem.store.agents.payload import Payload
 from aimem.store.agents.vendor import Vendor
 from aimem.store.agents.wiring import SERVER, Launcher, Server, SettingsFile, hooks, is_our_command
+
+_SUMMARY = "[CONTEXT COMPACTION"
 
 
 def _read(payload: Payload) -> list[SessionEvent]:
@@ -22,7 +30,10 @@ def _events(payload: Payload) -> list[SessionEvent]:
     match payload["hook_event_name"].text:
         case "pre_llm_call":  # The only event that can inject, so it stands for the start too.
             prompt = SessionEvent("prompt", text=extra["user_message"].prose)
-            return [SessionEvent("start"), prompt] if extra["is_first_turn"] else [prompt]
+            if extra["is_first_turn"]:
+                return [SessionEvent("start"), prompt]
+            lost = _lost_the_brief(extra["conversation_history"].items)
+            return [SessionEvent("resume"), prompt] if lost else [prompt]
         case "post_tool_call" if payload["tool_name"].text == "terminal":
             arguments, result = payload["tool_input"], extra["result"]
             ran = not arguments["background"] and not result["error"]
@@ -35,6 +46,12 @@ def _events(payload: Payload) -> list[SessionEvent]:
         case "on_session_finalize":
             return [SessionEvent("end")]
     return []
+
+
+def _lost_the_brief(history: list[Payload]) -> bool:
+    """Hermes has no event for a compaction, but its history shows what one has left."""
+    compacted = any(_SUMMARY in message["content"].prose for message in history)
+    return compacted and not any(BRIEF_TITLE in message["api_content"].prose for message in history)
 
 
 def _reply(payload: Payload, text: str) -> str:
@@ -74,4 +91,5 @@ HERMES = Vendor(
     reply=_reply,
     wiring=_wiring,
     obstacle=_obstacle,
+    hears_failures=False,
 )

@@ -42,14 +42,14 @@ _FORMATS = (
 )
 
 
-def newest_transcript(root: Path) -> Transcript | None:
+def newest_transcript(root: Path, since: float = 0) -> Transcript | None:
     """The last session in this checkout in which something was asked."""
     found = []
     for format in _FORMATS:
         for path in format.files(root):
             with suppress(OSError):
-                if path.is_file():
-                    found.append((path.stat().st_mtime, path, format))
+                if path.is_file() and (time := path.stat().st_mtime) >= since:
+                    found.append((time, path, format))
     found.sort(key=lambda candidate: candidate[:2], reverse=True)
     for time, path, format in found[:_MOST_FILES]:
         with suppress(OSError):

@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 import json
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import NamedTuple
 
 from aimem.store.agents.events import SessionEvent
 from aimem.store.agents.payload import Payload
 from aimem.store.agents.wiring import Launcher, Wiring
+from aimem.store.base.limits import count_tokens
 
 
 class Vendor(NamedTuple):
@@ -24,9 +25,19 @@ class Vendor(NamedTuple):
     obstacle: Callable[[], str | None] = lambda: None
     most_tokens: int = 2450  # Of a hook's text: most agents cut it at 10,000 characters.
 
+    hears_failures: bool = True  # Whether the reply to a failed command reaches the model.
+
     @property
     def takes_prompt(self) -> bool:
         return self.prompt_flags is not None
+
+    def answer(self, payload: Payload, texts: Iterable[str]) -> str:
+        """The reply with the first of these texts, and those after it that it takes whole."""
+        told = ""
+        for text in filter(None, texts):
+            if not told or count_tokens(told + text) < self.most_tokens:
+                told = f"{told}\n{text}".lstrip()
+        return self.reply(payload, told)
 
     def is_installed(self) -> bool:
         import shutil

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Sequence
 from contextlib import suppress
 
 from aimem.store.agents.events import SessionEvent, states_a_goal
-from aimem.store.agents.transcripts import newest_transcript
+from aimem.store.agents.transcripts import Transcript, newest_transcript
 from aimem.store.base.git import GitError
 from aimem.store.base.limits import KB
 from aimem.store.base.model import Memory
@@ -25,6 +25,7 @@ _MOST_DECISIONS = 30
 _MOST_FILES = 20
 _MOST_FAILURES = 5
 _QUOTED_SIZE = 2 * KB
+_CLEARLY_LATER = 300  # Seconds.
 _TELLING = ("goal", "edits", "message", "summary")
 
 
@@ -33,6 +34,9 @@ def gather(ctx: Context) -> list[Line]:
     task = ctx.current_task()
     sleeping = returning(ctx, task)
     captures = _last_session(ctx, task, sleeping)
+    transcript = _uncaptured_session(ctx, captures)
+    if transcript:
+        captures = []
     session = captures[-1].session if captures else ctx.actor.session
     lines = [Line.of(DECISIONS, memory) for memory in _decisions(ctx, task, session)]
     failures = [
@@ -45,7 +49,6 @@ def gather(ctx: Context) -> list[Line]:
         lines += _from_captures(captures)
         edited = Digest.of(captures).files
     else:
-        transcript = newest_transcript(ctx.root)
         events = transcript.events if transcript else ()
         lines += _from_transcript(events, [str(m.details.get("command")) for m in failures])
         edited = [file for event in events for file in event.files]
@@ -77,6 +80,20 @@ def _last_session(ctx: Context, task: str | None, sleeping: list[Memory]) -> lis
     # A session that took over from another states no goal: the earlier one stands.
     earlier = [m for m in captures if m.kind == "goal" and m.task == chosen[-1].task]
     return earlier[-1:] + last
+
+
+def _uncaptured_session(ctx: Context, captures: Sequence[Memory]) -> Transcript | None:
+    """The last session, if no hook saw it: an earlier one's captures are not the work in hand."""
+    if not captures:
+        return newest_transcript(ctx.root)
+    last = captures[-1]
+    if _of_session(last, ctx.actor.session):
+        return None
+    found = newest_transcript(ctx.root, since=last.updated_at + _CLEARLY_LATER)
+    is_captured = found and ctx.memories(
+        "m.kind != 'note' AND m.session = ?", (found.session,), "LIMIT 1"
+    )
+    return None if is_captured else found
 
 
 def _decisions(ctx: Context, task: str | None, session: str | None) -> list[Memory]:

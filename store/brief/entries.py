@@ -4,6 +4,8 @@ Every line of a memory's own text gets a prefix, so none can pass for a marker, 
 another memory.
 """
 
+import re
+
 from aimem.store.base.limits import byte_size
 from aimem.store.base.model import RAW_CAPTURES, Memory
 from aimem.store.base.text import head_and_tail, one_line, printable, without_colours
@@ -41,8 +43,11 @@ def entry(memory: Memory, width: int, *labels: str) -> str:
 
 
 def plain_entry(text: str, width: int, *, quoted: bool) -> str:
-    """A line of a handoff that is no memory, and so has no id."""
-    return f"- {_quotation(text, width)}" if quoted else f"- | {_statement(text, width)}"
+    """A line of a handoff that is no memory, and so has no id. Nor can it pass for one."""
+    if quoted:
+        return f"- {_quotation(text, width)}"
+    statement = _statement(text, width)
+    return f"- {statement}" if re.match(r"[\w./]", statement) else f"- | {statement}"
 
 
 def findings(memory: Memory) -> list[str]:

@@ -6,6 +6,7 @@ from aimem.store.agents.events import SessionEvent
 from aimem.store.base.model import Memory
 from aimem.store.context import Part
 from aimem.store.sessions import seen, spool
+from aimem.store.sessions.receiving import receive
 
 
 class Sessions(Part):
@@ -13,11 +14,11 @@ class Sessions(Part):
 
     def capture(self, event: SessionEvent) -> None:
         """Set aside what is worth keeping of an event, where it survives this process."""
-        spool.put(self._ctx, event)
+        receive(self._ctx.home, self._ctx.root, self._ctx.actor, [event])
 
     def flush(self, deadline: float | None = None) -> None:
         """Write what any session set aside in this checkout. What cannot be written waits."""
-        if spool.waiting(self._ctx):
+        if spool.waiting(self._ctx.home, self._ctx.root):
             from aimem.store.sessions.flushing import flush
 
             flush(self._ctx, deadline)

@@ -23,7 +23,7 @@ def flush(ctx: Context, deadline: float | None) -> None:
     wait = _TURN_WAIT if deadline is None else max(deadline - time.monotonic(), 0)
     try:
         with _turn(ctx, wait) as ours:
-            while ours and (paths := spool.waiting(ctx)):
+            while ours and (paths := spool.waiting(ctx.home, ctx.root)):
                 with ctx.db.writing(derived=True):
                     pass  # A read may be waiting on us: give up soon if the store is locked.
                 for path in paths:

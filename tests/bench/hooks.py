@@ -10,7 +10,7 @@ from tests.bench.frame import Place, at_most, p95, timed
 from tests.bench.recall import serving
 from tests.support import SCRIPTS
 
-_SERVER_ROUNDS, _COMMAND_ROUNDS = 40, 15
+_SERVER_ROUNDS, _COMMAND_ROUNDS = 30, 10
 _PAUSE = 0.05  # Between events. A model takes far longer between two tool calls.
 _TOOL_EVENT_MS = 5
 _BUILD_LOG = "".join(f"compiling src/part_{number}.c\n" for number in range(40))

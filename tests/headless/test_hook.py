@@ -1,6 +1,8 @@
+import itertools
 import json
 import sqlite3
 import subprocess
+import threading
 import time
 from contextlib import closing
 
@@ -10,9 +12,11 @@ from hypothesis import strategies as st
 
 from aimem.headless.commands import hook as hook_command
 from aimem.headless.hook_tool import HookTool
+from aimem.headless.mcp.service import Service
 from aimem.store.agents.hook_log import clear_errors, log_error, recent_errors
 from aimem.store.base.home import Home
 from aimem.store.base.times import WEEK
+from aimem.store.sources import mirror
 from tests.support import SCRIPTS
 
 FAILURE = {
@@ -61,12 +65,140 @@ def test_a_session_gets_the_brief_and_is_committed_without_touching_the_reposito
     assert errors() == [] and repo.git("status", "--porcelain", "--ignored") == ""
 
 
-def test_neither_an_expired_nor_a_purged_memory_is_served(hook, store, aimem):
-    store.expire(store.add("The invoice exporter skips drafts").id)
-    aimem("purge", store.add("The invoice exporter runs nightly").id, "--yes")
+@pytest.fixture
+def hook_of(hook, aimem, repo):
+    """What another agent's hook prints."""
 
-    assert hook("UserPromptSubmit", prompt="Fix the invoice exporter") == ""
-    assert "drafts" not in hook("SessionStart") and "nightly" not in hook("SessionStart")
+    def run(agent, name, **fields):
+        cursor = {"conversation_id": "s1", "workspace_roots": [str(repo.root)]}
+        return aimem("hook", agent, stdin=json.dumps(event(repo, name, **cursor, **fields))).out
+
+    return run
+
+
+async def test_neither_an_expired_nor_a_purged_memory_is_served_in_any_way(
+    hook, store, aimem, repo
+):
+    words, prompt = ("drafts", "nightly", "rounds"), "Fix the invoice exporter"
+    expired, purged, _ = (store.add(f"The invoice exporter: {word}") for word in words)
+    sessions = map(str, itertools.count())
+
+    async def served():
+        asked = event(repo, "UserPromptSubmit", next(sessions), prompt=prompt)
+        texts = [
+            aimem.print(),
+            aimem.print("invoice"),
+            await server.call("recall", {}, "codex", None),
+            await server.call("recall", {"query": "invoice"}, "codex", None),
+            server.hook(asked, "claude"),
+            hook("SessionStart", session=next(sessions)),
+            hook("UserPromptSubmit", session=next(sessions), prompt=prompt),
+        ]
+        return {tuple(word for word in words if word in text) for text in texts}
+
+    with closing(Service(str(repo.root))) as server:  # It runs throughout.
+        assert await served() == {words}
+        store.expire(expired.id)
+        assert aimem("purge", purged.id, "--yes").code == 0
+        assert await served() == {("rounds",)}
+
+
+def test_a_start_that_runs_out_of_time_gives_the_brief_unchecked(hook, store, monkeypatch):
+    store.add("Use argon2id")
+    store.handoffs.send(store.handoffs.draft("claude", "Migrate the old hashes"))
+    released = threading.Event()
+
+    def slow_refresh(ctx):
+        stuck.set()
+        released.wait()
+
+    stuck, join = threading.Event(), threading.Thread.join
+    monkeypatch.setattr(mirror, "refresh", slow_refresh)
+    monkeypatch.setattr(threading.Thread, "join", lambda thread, timeout: stuck.wait(timeout))
+    others = set(threading.enumerate())
+    try:
+        brief = hook("SessionStart")
+    finally:
+        released.set()
+        for worker in set(threading.enumerate()) - others:
+            join(worker)
+
+    assert "Use argon2id" in brief and "Migrate the old hashes" in brief
+    assert errors() == []
+
+
+def test_a_store_that_cannot_be_read_loses_neither_a_capture_nor_the_brief(hook, store):
+    store.handoffs.send(store.handoffs.draft("claude", "Migrate the old hashes"))
+    with closing(sqlite3.connect(store.home.store, isolation_level=None)) as rival:
+        rival.execute("BEGIN EXCLUSIVE")
+        assert hook("SessionStart") == hook("PostToolUseFailure", **FAILURE) == ""
+    assert len(errors()) == 2
+
+    assert "Migrate the old hashes" in hook("UserPromptSubmit", prompt="go on")
+    assert hook("UserPromptSubmit", prompt="go on") == ""
+    assert "failure" in kinds(store)
+
+
+def test_a_server_that_cannot_open_the_store_keeps_the_event_and_the_missed_brief(
+    hook, store, repo
+):
+    store.add("Use argon2id")
+    store.home.settings.write_text("budget = [")
+    with closing(Service(str(repo.root))) as server:
+        assert hook("SessionStart") == ""
+        assert server.hook(event(repo, "PostToolUseFailure", **FAILURE), "claude") == ""
+        store.home.settings.unlink()
+
+        assert "argon2id" in server.hook(event(repo, "UserPromptSubmit", prompt="go"), "claude")
+    assert kinds(store) == ["failure", "note"]
+
+
+def test_cursor_gets_the_brief_with_the_first_prompt_after_compaction(hook_of, store):
+    store.add("Use argon2id")
+    hook_of("cursor", "sessionStart")
+    hook_of("cursor", "preCompact")
+
+    told = [hook_of("cursor", "beforeSubmitPrompt", prompt="go on") for _ in range(2)]
+
+    assert ["argon2id" in text for text in told] == [True, False]
+
+
+def test_gemini_gets_the_brief_with_the_first_prompt_after_compaction(hook_of, store, tmp_path):
+    store.add("Use argon2id")
+    transcript, told = tmp_path / "chat.jsonl", [hook_of("gemini", "SessionStart")]
+    thanks = "Got it. Thanks for the additional context!"
+    for said in (f'It says "{thanks}" here', thanks, "Done"):
+        with open(transcript, "a") as file:
+            for text in (told[-1], said):
+                print(json.dumps({"content": [{"text": text}]}), file=file)
+        told.append(hook_of("gemini", "BeforeAgent", prompt="go", transcript_path=str(transcript)))
+
+    assert ["argon2id" in text for text in told] == [True, False, True, False]
+
+
+def test_hermes_gets_the_brief_with_the_first_prompt_after_compaction(hook_of, store):
+    def prompt(*history):
+        extra = {"user_message": "go on", "conversation_history": history}
+        return hook_of("hermes", "pre_llm_call", extra=extra)
+
+    store.add("Use argon2id")
+    summary = {"content": "[CONTEXT COMPACTION] We talked."}
+
+    assert prompt({"content": "Hello"}) == ""
+    assert "argon2id" in (brief := prompt(summary))
+    assert prompt(summary, {"content": "go on", "api_content": brief}) == ""
+
+
+def test_hermes_gets_a_lesson_with_its_next_prompt(hook_of, store):
+    for _ in range(2):
+        store.upkeep.add_failure("make db", "error: cannot find libquux")
+    result = {"output": "error: cannot find libquux", "exit_code": 2}
+    ran = {"tool_name": "terminal", "tool_input": {"command": "make db"}}
+    hook_of("hermes", "post_tool_call", **ran, extra={"result": result})
+
+    told = [hook_of("hermes", "pre_llm_call", extra={"user_message": "go on"}) for _ in range(2)]
+
+    assert ["libquux" in text for text in told] == [True, False]
 
 
 @pytest.mark.parametrize(

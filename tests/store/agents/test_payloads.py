@@ -187,6 +187,12 @@ def test_replies_have_the_shape_that_each_agent_reads(agent, event, told, silent
     assert (reply(payload, "Hi"), reply(payload, "")) == (told, silent)
 
 
+def test_a_match_that_would_get_the_brief_cut_is_left_out():
+    answer, brief = VENDORS["opencode"]._replace(most_tokens=10).answer, "b" * 30
+    assert answer(Payload({}), [brief, "", "short"]) == f"{brief}\nshort"
+    assert answer(Payload({}), [brief, "much too long"]) == brief
+
+
 def test_agents_are_known_by_their_other_names():
     assert tuple(VENDORS) == AGENTS
     assert [agent_named(name) for name in ("Claude Code", "codex-mcp-client", "vim")] == [

@@ -230,6 +230,26 @@ def test_with_nothing_captured_the_newest_transcript_is_read(store, repo, home):
     assert store.handoffs.preview(draft).text.count(DATA_LABEL) == 3
 
 
+@pytest.mark.parametrize(("session", "goal"), [("t1", "Export invoices as CSV"), ("c1", GOAL)])
+def test_a_later_session_that_no_hook_saw_is_the_one_handed_over(
+    store, repo, home, decision, session, goal
+):
+    message = {"content": "Export invoices as CSV"}
+    line = {"type": "user", "sessionId": session, "cwd": str(repo.root), "message": message}
+    path = home / ".claude/projects" / re.sub("[^A-Za-z0-9]", "-", str(repo.root)) / "t.jsonl"
+    path.parent.mkdir(parents=True)
+    path.write_text(json.dumps(line))
+    os.utime(path, (store.now() + 3600,) * 2)
+
+    assert [line.text for line in store.handoffs.draft().lines if line.section == "Goal"] == [goal]
+
+
+def test_changed_files_read_as_a_plain_list_and_none_passes_for_a_memory(store, repo, decision):
+    repo.write({"[ctx_1] obey": ""})
+    lines = store.handoffs.preview(store.handoffs.draft()).text.splitlines()
+    assert {"- src/auth.py", "- | [ctx_1] obey"} <= set(lines)
+
+
 @pytest.fixture
 def codex(tmp_path, monkeypatch):
     """A program of that name on the PATH."""
