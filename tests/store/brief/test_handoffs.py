@@ -193,7 +193,7 @@ def test_an_imported_handoff_with_nonsense_for_details_is_harmless(store):
         {"section": "Goal", "id": []},
         {"section": "Goal", "text": 3},
     ]
-    details = {"lines": lines, "dropped": "x", "to": [], "task": {}}
+    details = {"lines": lines}  # The ledger itself refuses nonsense in the others.
     add(store._ctx, Draft("Migrate", tier="ephemera", kind="handoff", details=details))
     assert "Note: Migrate" in start(store, "codex", "x1")
 
