@@ -115,8 +115,12 @@ class Check(NamedTuple):
 
     @property
     def problems(self) -> tuple[Finding, ...]:
-        """The findings that a reader of the memory should be told."""
-        return tuple(f for f in self.findings if f.status not in ("ok", "unchecked", "unfound"))
+        """The findings that a reader of the memory should be told, each change once."""
+        found = [f for f in self.findings if f.status not in ("ok", "unchecked", "unfound")]
+        # `a.py:login` having moved says all that `a.py` having moved does.
+        told = {(f.subject.partition(":")[0], f.status, f.path) for f in found if ":" in f.subject}
+        unique = {(f.subject, f.now, f.line): f for f in found}
+        return tuple(f for f in unique.values() if (f.subject, f.status, f.path) not in told)
 
 
 class Match(NamedTuple):

@@ -24,7 +24,12 @@ _DRIVER_ERRORS = (peewee.DatabaseError, sqlite3.DatabaseError)
 
 # Not WAL, which cannot be read correctly from a read-only folder such as a sandboxed agent sees.
 # Without cache_spill=OFF a long write takes the exclusive lock early and shuts readers out.
-STORE_PRAGMAS = {"synchronous": "FULL", "cache_spill": "OFF", "secure_delete": "ON"}
+STORE_PRAGMAS = {
+    "synchronous": "FULL",
+    "cache_spill": "OFF",
+    "secure_delete": "ON",
+    "cache_size": "-64000",  # kB at most. An import writes all over the indexes, again and again.
+}
 
 Query = str | peewee.Node
 
@@ -102,6 +107,14 @@ class Database:
     def run_many(self, sql: str, rows: Iterable[Sequence[Any]]) -> None:
         with self.explaining():
             self.peewee.cursor().executemany(sql, rows)
+
+    def insert_many(self, verb: str, columns: Sequence[str], rows: Iterable[Sequence[Any]]) -> None:
+        """Leaves out the columns that are null throughout, as the driver is slow to bind None."""
+        by_column = zip(columns, zip(*rows, strict=True), strict=False)
+        filled = {name: values for name, values in by_column if values.count(None) < len(values)}
+        if filled:
+            sql = f"{verb} ({', '.join(filled)}) VALUES ({','.join('?' * len(filled))})"
+            self.run_many(sql, zip(*filled.values(), strict=True))
 
     @contextmanager
     def explaining(self) -> Iterator[None]:

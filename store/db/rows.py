@@ -66,8 +66,9 @@ def to_memory(row: Sequence[Any], now: float | None) -> Memory:
 
 
 def to_row(m: Memory) -> tuple[Any, ...]:
+    """Flags become numbers, as the driver is slow to bind a bool."""
     return (
-        m.id, m.text, m.tier, m.state, m.pinned, m.rationale,
+        m.id, m.text, m.tier, m.state, int(m.pinned), m.rationale,
         encode(m.topics) if m.topics else None,
         m.task, m.kind,
         encode(m.details) if m.details else None,
@@ -77,5 +78,5 @@ def to_row(m: Memory) -> tuple[Any, ...]:
         m.created_by, m.created_at, m.updated_by, m.updated_at, m.session, m.commit,
         m.confirmed_at, m.expires_at,
         encode(m.pending) if m.pending else None,
-        m.conflicted,
+        int(m.conflicted),
     )  # fmt: skip

@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any, NamedTuple
 
+from aimem.store.base.ids import text_key
 from aimem.store.base.model import UPKEEP, Anchor, Link, Memory, Pending, Source
 from aimem.store.db.connection import Database
 from aimem.store.ledger.events import PURGE, Event, load_chains
@@ -91,7 +92,7 @@ class Chain:
         """The memory as it now stands, or None where there is nothing to show."""
         if self.purged:
             return None
-        if statement or not self.is_from_stranger:
+        if statement or len(self.steps) == len(self.all_steps) or not self.is_from_stranger:
             conflicted = len(self.steps) > 1 and bool(self.conflicts())
             return fold(id, workspace, self.steps, statement, conflicted=conflicted)
         held = fold(id, workspace, self.all_steps)
@@ -142,6 +143,9 @@ def fold(
     fields = fold_fields(steps)
     if statement:  # The file stays the truth for its text.
         said = {name: value for name, value in statement.fields.items() if value is not None}
+        replaced = fields.get("details", {}).get("superseded")
+        if fields.get("state") == "superseded" and replaced not in (None, text_key(said["text"])):
+            del fields["state"]
         fields = said | fields | {"text": said["text"]}
     if not fields.get("text") or fields.get("retracted"):
         return None

@@ -57,9 +57,6 @@ class Event(NamedTuple):
 
 
 EVENT_COLUMNS = ", ".join(Event._fields)
-_INSERT = (
-    f"INSERT OR IGNORE INTO event ({EVENT_COLUMNS}) VALUES ({','.join('?' * len(Event._fields))})"
-)
 
 
 def hash_payload(salt: str, payload: str) -> str:
@@ -69,7 +66,7 @@ def hash_payload(salt: str, payload: str) -> str:
 
 def insert_events(db: Database, events: Iterable[Event]) -> None:
     """Store the events that are new. The caller projects their subjects before it commits."""
-    db.run_many(_INSERT, events)
+    db.insert_many("INSERT OR IGNORE INTO event", Event._fields, events)
 
 
 def select_events(db: Database, condition: str, params: Iterable[Any] = ()) -> list[Event]:

@@ -51,7 +51,7 @@ def clean_label(value: object) -> str:
     return _label(value) if isinstance(value, str) else _prose(value)
 
 
-@lru_cache(maxsize=1024)  # An import says the same few topics and authors over and over.
+@lru_cache(maxsize=1 << 14)  # An import says the same few topics and authors over and over.
 def _label(text: str) -> str:
     return " ".join(_prose(text, limits.LABEL).split())
 

@@ -18,10 +18,7 @@ from aimem.store.search import index
 
 Slot = tuple[str, int]  # A memory's id, and the checkout whose view of it a row holds.
 
-_WRITE = (
-    f"INSERT INTO memory (number, checkout, text_key, {', '.join(NAMES)}) "
-    f"VALUES ({','.join('?' * (len(NAMES) + 3))})"
-)
+_WRITTEN = ("number", "checkout", "text_key", *NAMES)
 _REBUILD_CHUNK = 2000
 
 
@@ -104,7 +101,7 @@ def project(
         written[number] = memory
         rows.append((number, slot[1], text_key(memory.text), *to_row(memory)))
     db.run_many("DELETE FROM memory WHERE number = ?", [row[:1] for row in outdated.values()])
-    db.run_many(_WRITE, rows)
+    db.insert_many("INSERT INTO memory", _WRITTEN, rows)
     index.update(db, dict(outdated.values()), written)
     if outdated or written:
         advance_revision(db)

@@ -100,7 +100,10 @@ def creation(ctx: Context, draft: Draft, *, held: bool = False) -> Change:
 
 def supersession(old: Memory) -> Change:
     """The old memory's side of being replaced. Its pin passes to the new one."""
-    return Change.to(old, "supersede", {"state": "superseded", "pinned": False})
+    fields: dict[str, Any] = {"state": "superseded", "pinned": False}
+    if old.source:  # Reworded in its file, it says something that nothing has replaced.
+        fields["details"] = {**old.details, "superseded": text_key(old.text)}
+    return Change.to(old, "supersede", fields)
 
 
 def _with_same_text(ctx: Context, draft: Draft) -> Memory | None:

@@ -65,7 +65,7 @@ def is_unspaced(part: str) -> bool:
     return not part.isascii() and _compiled(_UNSPACED_RUN).match(part) is not None
 
 
-@lru_cache(maxsize=1 << 14)
+@lru_cache(maxsize=1 << 16)
 def analyse(spelling: str) -> Word:
     if spelling.isascii() and spelling.isalpha() and spelling[1:].islower():  # Most words.
         plain = spelling[:_LONGEST].lower()

@@ -6,8 +6,9 @@ from aimem.store import Refused, Store
 
 
 @pytest.fixture
-def varied(store, repo):
+def varied(store, repo, clock):
     """One of everything that an export must carry."""
+    clock.advance("1h")  # A statement is dated by its file, unless that lies in the future.
     repo.commit(
         {"CLAUDE.md": "## Style\n\n- Use tabs\n- Wrap at 100\n", "src/auth.py": "KEY = 1\n"}
     )

@@ -69,3 +69,12 @@ def test_confirming_records_when(store, clock):
     memory = store.add("Still true")
     clock.advance("3d")
     assert store.confirm(memory.id)[0].confirmed_at == clock.time
+
+
+def test_a_superseded_statement_is_served_again_once_its_file_rewords_it(store, repo):
+    repo.write({"CLAUDE.md": "- Staging runs on port 8443\n"})
+    (statement,) = store.search()
+    store.edit(statement.id, text="Staging listens on 8443")
+    assert store.get(statement.id).state == "superseded"
+    repo.write({"CLAUDE.md": "- Staging runs on port 9443\n"})
+    assert store.get(statement.id).state == "active"
