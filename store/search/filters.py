@@ -121,7 +121,7 @@ def _about_file(ctx: Context, given: str) -> Condition:
 
 
 def _within_checkout(ctx: Context, given: str) -> str:
-    if os.path.isabs(given) or given.startswith(("./", "../")):
+    if os.path.isabs(given) or given.partition("/")[0] in (".", ".."):
         with suppress(ValueError, OSError):
             return Path(os.path.realpath(ctx.directory / given)).relative_to(ctx.root).as_posix()
     return given

@@ -138,6 +138,8 @@ def _corrected(corpus: Corpus, word: str, *, complete: bool, alone: bool) -> Ter
         prefixes = typos.corrected_prefixes(corpus, word)[:_MOST_GUESSES]
         begun = [form for prefix in prefixes for form in _completions(corpus, prefix)]
         forms += _weighed(corpus, begun, worth * _COMPLETED, beside=forms)
+    if alone and not forms:  # Among other words, an unknown one is more likely an acronym.
+        forms = _weighed(corpus, _likeliest(corpus, typos.expansions(corpus, word)), worth)
     return Term(word, forms, corrected=True)
 
 

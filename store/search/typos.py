@@ -3,13 +3,14 @@
 from collections.abc import Iterable
 
 from rapidfuzz import process
-from rapidfuzz.distance import OSA
+from rapidfuzz.distance import OSA, LCSseq
 
 from aimem.store.search.corpus import Corpus
 from aimem.store.search.words import STOP_WORDS
 
 _TWO_SLIPS_FROM = 8  # Letters. A shorter word is two slips away from too many others.
 _ALPHABET = "abcdefghijklmnopqrstuvwxyz"
+_VOWELS = frozenset("aeiou")
 _LONGEST_WORD = 64
 
 
@@ -22,10 +23,25 @@ def corrections(corpus: Corpus, word: str) -> list[str]:
 
 
 def splits(corpus: Corpus, word: str) -> list[tuple[str, str]]:
-    """The pairs of listed words that it could be, run together."""
-    pairs = [(word[:place], word[place:]) for place in range(1, len(word))]
+    """The pairs of words that it could be, run together. One may be too short to be listed."""
+    pairs = [(word[:place], word[place:]) for place in range(2, len(word) - 1)]
     listed = set(corpus.listed([half for pair in pairs for half in pair]))
-    return [pair for pair in pairs if listed.issuperset(pair)]
+    return [
+        pair
+        for pair in pairs
+        if listed.intersection(pair) and all(half in listed or len(half) == 2 for half in pair)
+    ]
+
+
+def expansions(corpus: Corpus, typed: str) -> list[str]:
+    """The listed words that it could be short for, as `cfg` is for `config`; shortest first."""
+    if not (typed.isascii() and _VOWELS.isdisjoint(typed[1:])):
+        return []
+    known = corpus.words_from(typed[0], len(typed) + 1, 4 * len(typed))
+    found = process.extract(
+        typed, known, scorer=LCSseq.similarity, score_cutoff=len(typed), limit=None
+    )
+    return sorted((word for word, _, _ in found), key=len)
 
 
 def corrected_prefixes(corpus: Corpus, typed: str) -> list[str]:

@@ -113,3 +113,10 @@ def test_withheld_memories_are_left_out_without_shortening_the_list(store, repo,
     assert len(withheld) == 30
     assert len(found("cache is:stale", limit=0)) == 30
     assert len(found("cache", everything=True, limit=0)) == 31
+
+
+def test_a_dot_names_the_folder_that_the_search_runs_in(store, repo):
+    repo.commit({"src/auth.py": "", "docs/auth.md": ""})
+    inside, _ = store.add("Logins are in src/auth.py"), store.add("See docs/auth.md")
+    with store.open_at(repo.root / "src") as within:
+        assert [memory.id for memory in within.search("file:.")] == [inside.id]

@@ -114,6 +114,16 @@ def test_rationale_topics_and_anchors_are_searched(store, found):
     ]
 
 
+def test_a_lone_abbreviation_finds_its_word(found):
+    assert found("stg") == [NOTES[0]]
+    assert found("stg launcher") == [NOTES[4]]
+
+
+def test_words_run_together_are_split_even_if_one_is_short(store, found):
+    store.add("Node.js 20 is required")
+    assert found("nodejs version") == ["Node.js 20 is required"]
+
+
 def test_words_to_highlight_are_given_as_they_stand(store):
     assert store.search("run stagin")[0].match.words == ("Staging", "runs")
     assert store.search("削除")[0].match.words == ("削除",)
