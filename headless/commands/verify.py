@@ -65,8 +65,10 @@ def _fix(call: Call, report: Report) -> bool:
 
 def _findings(report: Report) -> Iterator[tuple[Memory, Finding]]:
     for memory in report.memories:
-        flagged = (finding for finding in memory.check.findings if finding.status != "ok")
-        for finding in sorted(flagged, key=lambda finding: finding.line or 0):
+        hints = (f for f in memory.check.findings if f.status in ("unchecked", "unfound"))
+        for finding in sorted(
+            (*memory.check.problems, *hints), key=lambda finding: finding.line or 0
+        ):
             yield memory, finding
 
 

@@ -48,7 +48,10 @@ def plan_fix(ctx: Context, memories: Sequence[Memory]) -> FixPlan:
     changes: list[Change] = []
     diffs = []
     for memory in memories:
-        reasons = {finding: _why_not(memory, finding) for finding in memory.check.problems}
+        # A reader is told of a move once, but each anchor that it affects must follow it.
+        problems = memory.check.problems
+        traced = (f for f in memory.check.findings if f.replacement)
+        reasons = {finding: _why_not(memory, finding) for finding in (*problems, *traced)}
         unfixed += [Unfixed(memory, f, reason) for f, reason in reasons.items() if reason]
         certain = [finding for finding, reason in reasons.items() if not reason]
         if not certain:

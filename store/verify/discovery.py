@@ -3,8 +3,7 @@
 from __future__ import annotations
 
 import os
-from collections import defaultdict
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from typing import NamedTuple
 
@@ -18,7 +17,7 @@ from aimem.store.verify.disk.trees import Tree
 from aimem.store.verify.kinds import RESOLVERS
 from aimem.store.verify.referring import Reading
 from aimem.store.verify.remembered import Remembered
-from aimem.store.verify.resolver import Reference, Sighting
+from aimem.store.verify.resolver import Reference, Sighting, is_commit_id
 from aimem.store.verify.scene import Scene
 from aimem.store.verify.survey import Survey
 from aimem.store.verify.verdicts import is_inferred
@@ -141,32 +140,45 @@ class Discovery:
                 if not seen or seen.loose:
                     unsettled.append(each)
         if history:
-            unsettled = self._ask(history, unsettled, self._last_changed)
-            self._ask(history, unsettled, self._first_written)
+            self._trace(history, unsettled)
 
-    def _ask(
-        self, history: History, asked: list[_Open], date: Callable[[History, _Open], str | None]
-    ) -> list[_Open]:
-        """Locate each in the commit that `date` gives. Gives those that did not resolve."""
-        dated = [(date(history, each), each) for each in asked]
-        past = Past(history, {commit for commit, _ in dated if commit}, self._scene.now)
-        by_commit, left = defaultdict(list), []
-        for commit, each in dated:
-            if commit and (commit == history.head or self._is_worth_tracing(each, past)):
-                by_commit[commit].append(each)
-            else:
-                left.append(each)
-        expect(self._survey, (Tie(each.reference, None) for g in by_commit.values() for each in g))
-        for commit, group in by_commit.items():
-            for each in group:
+    def _trace(self, history: History, unsettled: list[_Open]) -> None:
+        """Locate each as of when its line last changed or, failing that, was first written."""
+        dates = [self._dates(history, each) for each in unsettled]
+        past = Past(history, {commit for both in dates for commit in both}, self._scene.now)
+        left = [
+            (each, commits)
+            for each, commits in zip(unsettled, dates, strict=True)
+            if commits and self._is_worth_tracing(each, past)
+        ]
+        while left:
+            left.sort(key=lambda dated: dated[1][0])  # So that each commit is opened once.
+            asked, left = left, []
+            for each, (commit, *others) in asked:
                 self._survey.check_time()
                 if seen := locate(each.reference, history.tree(commit), commit):
                     self._settle(each, seen, history)
-                else:
-                    left.append(each)
-        return left
+                elif others:
+                    left.append((each, others))
+
+    def _dates(self, history: History, each: _Open) -> list[str]:
+        memory, reference = each
+        if authorship := self._authorship(memory):
+            line = next(n for n in self._reading.lines(memory) if n.number == reference.line)
+            last: str | None = authorship.last_changed(line.number) or history.head
+            first = authorship.first_written(line.number, line.text, reference.start, reference.end)
+        else:
+            noted = None if memory.source else memory.commit
+            is_known = noted and is_commit_id(noted) and history.fork_point(noted)
+            last = noted if is_known else history.commit_at(memory.updated_at)
+            first = history.commit_at(memory.created_at)
+        # With nothing uncommitted, the last commit has no more to say than the disk had.
+        is_spent = not self._scene.now.uncommitted and not self._seen[memory.id][reference.key]
+        dates = dict.fromkeys(filter(None, (last, first)))
+        return [commit for commit in dates if not (is_spent and commit == history.head)]
 
     def _is_worth_tracing(self, each: _Open, past: Past) -> bool:
+        self._survey.check_time()
         resolver = RESOLVERS[each.reference.kind]
         return resolver.is_worth_tracing(each.reference, self._present(each.memory), past)
 
@@ -183,23 +195,6 @@ class Discovery:
         authorship = self._authorship(each.memory)
         is_new = authorship and authorship.last_changed(each.reference.line) is None
         return bool(is_new) and seen.commit == history.head
-
-    def _last_changed(self, history: History, each: _Open) -> str | None:
-        if authorship := self._authorship(each.memory):
-            return authorship.last_changed(each.reference.line) or history.head
-        commit = Sighting.from_json({"commit": each.memory.commit}).commit
-        if commit and not each.memory.source and history.fork_point(commit):
-            return commit
-        return history.commit_at(each.memory.updated_at)
-
-    def _first_written(self, history: History, each: _Open) -> str | None:
-        memory, reference = each
-        if authorship := self._authorship(memory):
-            line = next(n for n in self._reading.lines(memory) if n.number == reference.line)
-            first = authorship.first_written(line.number, line.text, reference.start, reference.end)
-        else:
-            first = history.commit_at(memory.created_at)
-        return None if first == self._last_changed(history, each) else first
 
     def _authorship(self, memory: Memory) -> Authorship | None:
         """None unless git tracks the memory's file."""

@@ -1,6 +1,7 @@
 """Judges memories that have no standing verdict."""
 
 import posixpath
+import re
 from collections.abc import Sequence
 from contextlib import suppress
 
@@ -8,7 +9,9 @@ from aimem.store.base.model import STATUSES, Finding, Memory
 from aimem.store.context import Context
 from aimem.store.verify.discovery import Discovery, Tie
 from aimem.store.verify.disk.objects import OutOfTime
+from aimem.store.verify.disk.trees import Tree
 from aimem.store.verify.formats.documents import Unreadable
+from aimem.store.verify.formats.file_types import extension
 from aimem.store.verify.kinds import RESOLVERS
 from aimem.store.verify.remembered import GIT_STATE, PRESENT, Disk, Verdict, signature
 from aimem.store.verify.resolver import Sighting
@@ -16,6 +19,7 @@ from aimem.store.verify.scene import NeverHere, Scene
 from aimem.store.verify.survey import Survey, fingerprint
 
 _NEIGHBOURS = 16
+_NEIGHBOURS_IN_MID_EDIT = 1000
 _AT_ONCE_IN_A_HURRY = 25  # So that a hook that runs out of time still leaves less for the next.
 
 
@@ -60,7 +64,7 @@ class Judging:
         # Words that can be read in two ways, such as a package and a key, hold if either does.
         best: dict[object, Finding] = {}
         for number, tie in enumerate(ties):
-            if finding := self.finding(tie):
+            if (finding := self.finding(tie)) and (tie.given or not _tells_of(memory, finding)):
                 reference = tie.reference
                 words = reference[-3:] if reference.line else number
                 finding = (
@@ -122,9 +126,28 @@ class Judging:
             nearby.append(finding.path)
         if not finding or finding.kind not in ("path", "link", "glob"):
             nearby += sorted(scene.now.under(folder), key=_depth)[:_NEIGHBOURS]
+        if finding and (finding.kind, finding.status, finding.commit) == ("symbol", "gone", None):
+            nearby += scene.now.derive(_kindred, path)  # It was cut, and may be pasted anywhere.
         for each in filter(None, nearby):
             scene.rest_on(each)
         scene.witnesses[GIT_STATE] = self._git_state
+
+
+def _tells_of(memory: Memory, finding: Finding) -> bool:
+    """Whether it names both ends of a move, as in "`a.py` → `b.py`". A fix would garble that."""
+    if not finding.now or finding.kind not in ("path", "symbol", "command", "flag"):
+        return False
+    names = (finding.subject, finding.now)
+    old, new = (rf"(?<![\w/.-]){re.escape(name)}(?!/?[\w-]|\.\w)" for name in names)
+    return any(re.search(old, line) and re.search(new, line) for line in memory.text.split("\n"))
+
+
+def _kindred(tree: Tree, path: str) -> list[str]:
+    """The nearest files in the same language, and their folders."""
+    files = [file for file in tree.files if extension(file) == extension(path)]
+    files.sort(key=lambda file: (-len(posixpath.commonprefix([file, path])), file))
+    nearest = files[:_NEIGHBOURS_IN_MID_EDIT]
+    return [*nearest, *{posixpath.dirname(file) or "." for file in nearest}]
 
 
 def _depth(path: str) -> tuple[int, str]:

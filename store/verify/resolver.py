@@ -59,8 +59,11 @@ class Sighting(NamedTuple):
         """Another device or an import wrote it, so nothing in it is taken on trust."""
         types = {field: type(default) for field, default in cls._field_defaults.items()}
         sighting = cls(**{k: v for k, v in seen.items() if type(v) is types.get(k)})
-        is_commit = re.fullmatch("[0-9a-f]{40,64}", sighting.commit)
-        return sighting if is_commit else sighting._replace(commit="")
+        return sighting if is_commit_id(sighting.commit) else sighting._replace(commit="")
+
+
+def is_commit_id(text: str) -> bool:
+    return bool(re.fullmatch("[0-9a-f]{40,64}", text))
 
 
 class Resolver(ABC):

@@ -40,13 +40,13 @@ class History:
     """All of it follows from `head`, so it can be kept for as long as that is checked out."""
 
     def __init__(self, git: Git, words: WordFinder, head: str) -> None:
-        self.git, self._words, self.head = git, words, head
+        self.git, self.words, self.head = git, words, head
         self.ancestors = {head}  # Those known so far, which git need not be asked about.
         self._trees: dict[str, CommitTree] = {}
         self._answers: dict[tuple[Any, ...], Any] = {}
 
     def tree(self, commit: str) -> CommitTree:
-        tree = self._trees.pop(commit, None) or CommitTree(self.git, self._words, commit)
+        tree = self._trees.pop(commit, None) or CommitTree(self.git, self.words, commit)
         self._trees[commit] = tree
         if len(self._trees) > _TREES_KEPT:
             del self._trees[next(iter(self._trees))]
@@ -87,7 +87,7 @@ class History:
 
     def _glance(self, commit: str) -> CommitTree:
         """A tree that is not worth keeping."""
-        return self._trees.get(commit) or CommitTree(self.git, self._words, commit)
+        return self._trees.get(commit) or CommitTree(self.git, self.words, commit)
 
     def _once(self, ask: Callable[..., T], *args: Any) -> T:
         if (key := (ask.__name__, *args)) not in self._answers:

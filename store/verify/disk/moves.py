@@ -6,17 +6,21 @@ A diff between two distant commits pairs the wrong files, and misses a file that
 from __future__ import annotations
 
 import posixpath
+import re
 from collections import Counter
 from functools import partial
 from typing import NamedTuple
 
 from aimem.store.verify.disk.history import Change, History, Turn
 from aimem.store.verify.disk.trees import Tree
+from aimem.store.verify.formats.file_types import is_searched
+from aimem.store.verify.formats.syntax import Syntax
 
 _MOST_MOVES = 8
 _MOST_COMPARED = 200
 _RELATED = 50  # Percentages of a file's content.
 _CERTAIN = 70
+_PREAMBLE = re.compile(r"(?m)^(?:import|from|package|use|using|require|#include) .*")
 
 
 class Fate(NamedTuple):
@@ -118,8 +122,11 @@ def _file_step(path: str, changes: list[Change], turn: Turn) -> _Step | None:
         if not whole and turn.before.kind_of(stem) is None:
             return _Step(stem, True)
     if paired and paired.new:
-        same_stem = posixpath.splitext(paired.new)[0] == stem
-        return _Step(paired.new, same_name or same_stem or paired.similarity >= _CERTAIN)
+        if same_name or posixpath.splitext(paired.new)[0] == stem:
+            return _Step(paired.new, True)
+        shared = _shared_substance(turn, path, paired.new)
+        if shared >= _RELATED // 2:
+            return _Step(paired.new, shared >= _CERTAIN)
     added = [change.new for change in changes if change.new and not change.old]
     # Rewritten as it moved, or ported to another language: likely, but not proven.
     for heirs in (
@@ -129,6 +136,21 @@ def _file_step(path: str, changes: list[Change], turn: Turn) -> _Step | None:
         if len(heirs) == 1:
             return _Step(heirs[0], False)
     return None
+
+
+def _shared_substance(turn: Turn, old: str, new: str) -> int:
+    """A licence and some imports make any two small files look alike, so they are left out."""
+    if not turn.before.text(old):  # It is binary or huge.
+        return _likeness(turn.before.content(old), turn.after.content(new))
+    texts = []
+    for tree, path in ((turn.before, old), (turn.after, new)):
+        text = tree.text(path)
+        if is_searched(path):
+            text = _PREAMBLE.sub("", Syntax(path, text).without_comments())
+        # A class is renamed along with its file.
+        own_name = re.escape(posixpath.splitext(_name(path))[0])
+        texts.append(re.sub(rf"\b{own_name}\b", "", text) if own_name[0].isupper() else text)
+    return similarity(texts[0].encode(), texts[1].encode())
 
 
 def _shares_some(turn: Turn, old: str, new: str) -> bool:

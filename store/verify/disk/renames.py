@@ -11,7 +11,7 @@ def parts_of(name: str) -> list[str]:
     return [part.lower() for part in _WORD_PARTS.findall(name)]
 
 
-def new_name(name: str, line: int, old: str, new: str) -> str | None:
+def new_name(name: str, line: int, old: str, new: str, *, is_script: bool = False) -> str | None:
     """What the definition on that line of the old text is called in the new text, if certain."""
     old_lines, new_lines = old.split("\n"), new.split("\n")
     if not 0 < line <= len(old_lines) or name not in old_lines[line - 1]:
@@ -25,8 +25,8 @@ def new_name(name: str, line: int, old: str, new: str) -> str | None:
         if not (found := heading.fullmatch(text.strip())) or found[1] in known:
             continue
         rest = [row.replace(name, found[1]) for row in body[1:]]
-        # A single line, such as `LIMIT = 30`, says too little to know it by.
-        is_related = len(body) > 1 or set(parts_of(name)) & set(parts_of(found[1]))
+        # One line, as in `LIMIT = 30`, says too little to know it by, unless it runs something.
+        is_related = is_script or len(body) > 1 or set(parts_of(name)) & set(parts_of(found[1]))
         if is_related and _body(new_lines, index)[1:] == rest:
             heirs.add(found[1])
     return heirs.pop() if len(heirs) == 1 else None

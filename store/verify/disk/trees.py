@@ -29,12 +29,31 @@ def is_inside(path: str) -> bool:
     return not odd and not {"", ".", "..", ".git"} & set(path.split("/"))
 
 
-class Tree(ABC):
-    def __init__(self, git: Git, words: WordFinder) -> None:
-        self._git, self._words = git, words
-        self._texts: dict[str, str | None] = {}
-        self._holders: dict[bytes, list[str]] = {}
+def as_text(content: bytes) -> str:
+    """Empty for what is binary or huge."""
+    if len(content) > _LARGEST or b"\0" in content[:1024]:
+        return ""
+    return content.decode("utf-8-sig", "replace").replace("\r\n", "\n")
+
+
+class Deriving:
+    def __init__(self) -> None:
         self._derived: dict[tuple[Any, ...], Any] = {}
+
+    def derive(self, make: Callable[..., T], *args: Any) -> T:
+        """`make(self, *args)`, worked out once."""
+        if (key := (make, *args)) not in self._derived:
+            self._derived[key] = make(self, *args)
+        derived: T = self._derived[key]
+        return derived
+
+
+class Tree(Deriving, ABC):
+    def __init__(self, git: Git, words: WordFinder) -> None:
+        super().__init__()
+        self._git, self._words = git, words
+        self._texts: dict[str, str] = {}
+        self._holders: dict[bytes, list[str]] = {}
         self._kept: dict[str, tuple[str, bytes]] = {}  # Blob id and content, by path.
         self._room = _KEPT_BYTES
 
@@ -84,9 +103,7 @@ class Tree(ABC):
     def text(self, path: str) -> str:
         """Empty for a file that is absent, binary or huge."""
         if (text := self._texts.get(path)) is None:
-            content = self.content(path) or b""
-            text = "" if b"\0" in content[:1024] else content.decode("utf-8-sig", "replace")
-            text = self._texts[path] = text.replace("\r\n", "\n")
+            text = self._texts[path] = as_text(self.content(path) or b"")
         return text
 
     def holders(self, word: str) -> list[str]:
@@ -100,13 +117,6 @@ class Tree(ABC):
                     holders[hit].append(path)
             self._holders |= holders
         return sorted(self._holders[key], key=lambda path: (path.count("/"), path))
-
-    def derive(self, make: Callable[..., T], *args: Any) -> T:
-        """`make(self, *args)`, worked out once."""
-        if (key := (make, *args)) not in self._derived:
-            self._derived[key] = make(self, *args)
-        derived: T = self._derived[key]
-        return derived
 
     def _scan(self) -> Iterator[tuple[str, frozenset[bytes]]]:
         words, kept = self._words, self._kept

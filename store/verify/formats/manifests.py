@@ -6,6 +6,7 @@ from contextlib import suppress
 from functools import lru_cache
 from typing import Any, Literal, NamedTuple
 
+from aimem.store.verify.disk.past import Past
 from aimem.store.verify.disk.trees import Tree
 from aimem.store.verify.formats.documents import Unreadable, from_json, from_toml, strings, table
 from aimem.store.verify.formats.file_types import is_ours, is_sample
@@ -214,8 +215,19 @@ def _read(name: str, text: str) -> dict[str, list[Requirement]]:
     return declared
 
 
-def is_manifest(path: str) -> bool:
-    return bool(_MANIFEST.fullmatch(path.rpartition("/")[2]))
+def _is_manifest(path: str) -> bool:
+    is_named_so = _MANIFEST.fullmatch(path.rpartition("/")[2])
+    return bool(is_named_so) and is_ours(path) and not is_sample(path)
+
+
+def former_requirements(past: Past) -> dict[str, set[Requirement]]:
+    """What earlier versions of the manifests declared, by each spelling."""
+    declared: dict[str, set[Requirement]] = {}
+    for path, text in past.versions(_is_manifest):
+        with suppress(Unreadable):
+            for spelling, requirements in _read(path.rpartition("/")[2], text).items():
+                declared.setdefault(spelling, set()).update(requirements)
+    return declared
 
 
 def declared_in(tree: Tree, path: str) -> dict[str, list[Requirement]]:
@@ -229,7 +241,7 @@ def declarations(tree: Tree) -> dict[str, list[tuple[str, Requirement]]]:
         path
         for name in filter(_MANIFEST.fullmatch, tree.by_name)
         for path in tree.by_name[name]
-        if is_ours(path) and not is_sample(path)
+        if _is_manifest(path)
     ]
     declared: dict[str, list[tuple[str, Requirement]]] = {}
     for path in sorted(paths, key=lambda path: (path.count("/"), path))[:_MOST_MANIFESTS]:

@@ -15,10 +15,17 @@ _LEFTOVERS = 2
 _KEYWORD = re.compile(
     r"(?:\b(?:def|defp|defn|defun|defmacro|defmodule|fn|func|fun|function|sub|proc|procedure"
     r"|subroutine|class|struct|enum|trait|interface|protocol|record|object|module|namespace|union"
-    r"|message|service|rpc|newtype|data|macro|contract|model|typealias|table|TABLE|EXISTS)\*?"
+    r"|message|service|rpc|newtype|data|macro|contract|model|typealias|let rec"
+    r"|(?i:table|view|exists))\*?"
     r"|macro_rules!|#\s*define|\bfunc \([^()]*\)|^\s*(?:(?:export|pub\S*|declare) )*(?:type|mod))"
     r"\s+(?:[\w.]+(?:\.|:|::))?$"
 )
+# Terraform's blocks, and what Ruby defines from a symbol.
+_LABELLED = re.compile(
+    r"""(?:variable|output|module|(?:resource|data) "\w+") "|\s*(?:scope|attr_\w+|has_\w+) :"""
+)
+# Where calls cannot stand in the first column, a name there that is followed so is being defined.
+_HEADS = dict.fromkeys(("c", "cc", "cpp", "erl"), "(") | dict.fromkeys(("hs", "purs"), " ::")
 _BINDING = re.compile(r"\b(?:const|let|var|val|static|local|final|readonly|export)\s+(?:mut )?$")
 _TYPED = re.compile(r"\s*(?:[\w:<>\[\],.?*&@]++ ++){1,8}[*&]*+")  # As in `public static int`.
 _STATEMENT = re.compile(
@@ -59,6 +66,10 @@ class Place(NamedTuple):
     def is_declaration(self) -> bool:
         """A function, a type or a constant: something that a memory could mean by its bare name."""
         before, after = self.before, self.after
+        if _LABELLED.fullmatch(before):
+            return True
+        if not before and (head := _HEADS.get(extension(self.path))) and after.startswith(head):
+            return not self.name.isupper()  # That would be a macro.
         if before[-1:] not in " \t.:*&" or is_settings(self.path) or _IMPORT.match(before):
             return False
         if _KEYWORD.search(before[-60:]):
@@ -86,6 +97,8 @@ class Place(NamedTuple):
             is_variant = extension(self.path) == "rs" and self.name[0].isupper()
             is_variant = is_variant and after.strip() in (",", "{")
             return bool(_ASSIGNED.match(after) or is_field or is_variant)
+        if extension(self.path) == "properties" and re.fullmatch(r"[\w.-]+\.", before):
+            return after.lstrip().startswith("=")
         if is_settings(self.path):
             return start in ("[", "[[", "<", "{") or (self.is_quoted and after.startswith(":"))
         return self._has_types and start.startswith(("private ", "protected ", "public "))
@@ -116,6 +129,11 @@ def places_in(tree: Tree, path: str, name: str) -> Iterator[Place]:
             yield Place(path, name, start, before, text[end : end + _REACH].partition("\n")[0])
             count += 1
         start = text.find(name, end)
+
+
+def declaration_in(tree: Tree, path: str, name: str) -> Place | None:
+    found = places_in(tree, path, name)
+    return next((p for p in found if p.is_declaration and p.role(tree) == "code"), None)
 
 
 def places(tree: Tree, name: str, is_read: Callable[[str], bool] = bool) -> Iterator[Place]:

@@ -122,21 +122,21 @@ def tasks_in(tree: Tree, runner: str, path: str) -> set[str]:
     return set(RUNNERS[runner].read(path, tree.text(path)))
 
 
-def is_task_file(path: str) -> bool:
-    return bool(_HINT.search(path) and _ANY_FILE.search(path))
+def defines_tasks(path: str, runner: str) -> bool:
+    return bool(re.search(f"(?:^|/)(?:{RUNNERS[runner].files})$", path))
 
 
 def _task_files(tree: Tree) -> list[str]:
-    paths = filter(is_task_file, tree.files)
+    paths = filter(_ANY_FILE.search, filter(_HINT.search, tree.files))
     ours = [path for path in paths if is_ours(path) and not is_sample(path)]
     return sorted(ours, key=lambda path: (path.count("/"), path))
 
 
 def tasks(tree: Tree, runner: str) -> dict[str, list[str]]:
     """The files that define each of a runner's tasks, nearest the root first."""
-    pattern = re.compile(f"(?:^|/)(?:{RUNNERS[runner].files})$")
+    paths = [path for path in tree.derive(_task_files) if defines_tasks(path, runner)]
     defined: dict[str, list[str]] = {}
-    for path in list(filter(pattern.search, tree.derive(_task_files)))[:_MOST_FILES]:
+    for path in paths[:_MOST_FILES]:
         with suppress(Unreadable):
             for name in tasks_in(tree, runner, path):
                 defined.setdefault(name, []).append(path)

@@ -92,13 +92,26 @@ def _stretches(path: str, text: str) -> list[Stretch]:
     ]
 
 
-def _lexed(path: str, text: str) -> list[Stretch] | None:
-    from pygments.lexers import find_lexer_class_for_filename
+@cache
+def _languages() -> dict[str, list[str]]:
+    """By file pattern. Pygments' own look-up compiles all thousand of them."""
+    from pygments.lexers import get_all_lexers
 
-    name = path.rpartition("/")[2]
-    lexer = find_lexer_class_for_filename(name, text[:2000]) if "." in name else None
-    if lexer is None or len(text) > _LONGEST_LEXED:
+    languages: dict[str, list[str]] = {}
+    for name, _, patterns, _ in get_all_lexers(plugins=False):
+        for pattern in patterns:
+            languages.setdefault(pattern, []).append(name)
+    return languages
+
+
+def _lexed(path: str, text: str) -> list[Stretch] | None:
+    from pygments.lexers import find_lexer_class
+
+    languages = _languages().get(f"*.{path.rpartition('.')[2]}", ())
+    lexers = [lexer for name in languages if (lexer := find_lexer_class(name))]
+    if not lexers or len(text) > _LONGEST_LEXED:
         return None
+    lexer = max(lexers, key=lambda lexer: lexer.analyse_text(text[:2000]) + lexer.priority)
     stretches, position = [], 0
     for token, value in lexer(stripnl=False).get_tokens(text):
         kind = str(token).removeprefix("Token.").removeprefix("Literal.")

@@ -3,6 +3,7 @@
 import posixpath
 import re
 from collections.abc import Iterator
+from contextlib import suppress
 from fnmatch import fnmatchcase
 
 from aimem.store.base.model import Finding
@@ -10,9 +11,9 @@ from aimem.store.verify.disk.history import Turn
 from aimem.store.verify.disk.past import Past
 from aimem.store.verify.disk.renames import new_name, parts_of
 from aimem.store.verify.disk.trees import Tree
-from aimem.store.verify.formats.documents import line_of
+from aimem.store.verify.formats.documents import Unreadable, line_of
 from aimem.store.verify.formats.manifests import declarations, plain
-from aimem.store.verify.formats.runners import RUNNERS, is_task_file, tasks, tasks_in
+from aimem.store.verify.formats.runners import RUNNERS, defines_tasks, tasks, tasks_in
 from aimem.store.verify.kinds.paths import working_folders
 from aimem.store.verify.prose.lines import Line
 from aimem.store.verify.resolver import Reference, Resolver, Sighting
@@ -67,6 +68,14 @@ def _defined_in(tree: Tree, runner: str, path: str, name: str) -> bool:
     return name in names or any(_matches(name, pattern, tree.text(path)) for pattern in names)
 
 
+def _former_tasks(past: Past, runner: str) -> set[str]:
+    names: set[str] = set()
+    for path, text in past.versions(lambda path: defines_tasks(path, runner)):
+        with suppress(Unreadable):
+            names.update(RUNNERS[runner].read(path, text))
+    return names
+
+
 def _matches(name: str, pattern: str, text: str) -> bool:
     """A pattern rule, or targets that a variable lists."""
     if pattern.startswith("$"):
@@ -107,7 +116,7 @@ class Commands(Resolver):
         return seen._replace(value="anywhere") if is_anywhere else seen
 
     def is_worth_tracing(self, reference: Reference, now: Tree, past: Past) -> bool:
-        return past.lost_words(reference.claim, is_task_file)
+        return reference.claim in past.derive(_former_tasks, reference.form)
 
     def judge(self, subject: str, seen: Sighting, scene: Scene) -> Finding | None:
         runner, name, now = seen.form, seen.name, scene.now
@@ -131,9 +140,9 @@ class Commands(Resolver):
         if is_quoted or is_typed or not (found["make"] or found["just"] or found["task"]):
             return True
         before = line.text[max(found.start() - 8, 0) : found.start()].lower()
-        return (
-            before.endswith(("run ", "with ", "use ", "via ", ": ")) or not found["name"].isalpha()
-        )
+        is_cued = before.endswith(("run ", "with ", "use ", "via ", ": "))
+        opens_statement = not line.lead and not before.strip("-* ")  # English would have a capital.
+        return is_cued or opens_statement or not found["name"].isalpha()
 
     def _still_in(self, seen: Sighting, subject: str, now: Tree) -> str | None:
         if _defined_in(now, seen.form, seen.path, seen.name):
@@ -164,12 +173,14 @@ class Commands(Resolver):
 
         old, new = turn.before.text(seen.path), turn.after.text(seen.path)
         added = tasks_in(now, seen.form, seen.path) - tasks_in(turn.before, seen.form, seen.path)
-        same_body = new_name(seen.name, line_of(old, seen.name), old, new)
+        line = line_of(old, seen.name)
+        same_body = new_name(seen.name, line, old, new, is_script=seen.form == "npm")
         for name in sorted(added):
             if name == same_body or parts_of(name) == parts_of(seen.name):
-                return moved(
-                    subject.removesuffix(seen.name) + name, seen.path, "renamed", certain=True
-                )
+                call = subject.removesuffix(seen.name)
+                # Only a few scripts, such as `npm test`, can be run without `run`.
+                call += "run " if call.startswith("npm ") and " run" not in call else ""
+                return moved(call + name, seen.path, "renamed", certain=True)
         for runner in _SIBLINGS if seen.form in _SIBLINGS else ():
             for path in now.derive(tasks, runner).get(seen.name, ()):
                 if runner != seen.form and _home(path) == _home(seen.path):

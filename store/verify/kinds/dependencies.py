@@ -8,7 +8,12 @@ from aimem.store.verify.disk.past import Past
 from aimem.store.verify.disk.trees import Tree
 from aimem.store.verify.formats.documents import line_of
 from aimem.store.verify.formats.file_types import is_sample
-from aimem.store.verify.formats.manifests import declarations, declared_in, is_manifest, plain
+from aimem.store.verify.formats.manifests import (
+    declarations,
+    declared_in,
+    former_requirements,
+    plain,
+)
 from aimem.store.verify.formats.names import places, places_in, search_word
 from aimem.store.verify.prose.lines import Line
 from aimem.store.verify.prose.mentions import Mention, is_negated
@@ -16,8 +21,13 @@ from aimem.store.verify.resolver import Reference, Resolver, Sighting
 from aimem.store.verify.scene import Scene, when
 
 _PACKAGE = re.compile(r"@?[A-Za-z][\w./-]{1,80}")
-_CUE_BEFORE = re.compile(r"(?i)\b(?:with|us(?:es?|ing)|via|through|by|on|prefer|and) \W{0,2}$")
-_CUE_AFTER = re.compile(r"\W{0,2} (?:library|crate|gem|package|framework|module|plugin|for)\b")
+_CUE_BEFORE = re.compile(
+    r"(?i)(?:\b(?:with|us(?:es?|ing)|via|through|by|on|prefer|and)|:\**) \W{0,2}$"
+)
+_CUE_AFTER = re.compile(
+    r"\W{0,2} (?:library|crate|gem|package|framework|module|plugin|for|is the)\b"
+)
+_OBJECT = re.compile(r" (?:the|an?|your|all|each|every|it|this)\b")  # It follows a verb.
 _MID_SENTENCE = re.compile(r"(?:[a-z,:(+]\W{0,2} \W{0,2}|\*\*|\(|^\W*)$")
 # Packages have taken these names, but in a sentence they are nearly always just words.
 _ENGLISH = frozenset(
@@ -59,7 +69,7 @@ class Dependencies(Resolver):
         return None
 
     def is_worth_tracing(self, reference: Reference, now: Tree, past: Past) -> bool:
-        return past.lost_words(reference.claim.removesuffix(".js"), is_manifest)
+        return plain(reference.claim) in past.derive(former_requirements)
 
     def judge(self, subject: str, seen: Sighting, scene: Scene) -> Finding:
         now, name = scene.now, plain(seen.name)
@@ -106,7 +116,7 @@ class Dependencies(Resolver):
         is_program = line.mode == "shell" and before.strip() in ("", "$")
         is_program |= before.endswith(("npx ", "exec ", "uv run ", "poetry run ", "`"))
         is_odd = not text.isalpha() or not (text.islower() or text.istitle())
-        is_proper = text.istitle() and _MID_SENTENCE.search(before)
+        is_proper = text.istitle() and _MID_SENTENCE.search(before) and not _OBJECT.match(after)
         is_cued = _CUE_BEFORE.search(before) or _CUE_AFTER.match(after)
         is_named = is_program or is_odd or is_proper or is_cued
         return "package" if is_named and not is_negated(line.text, mention.start) else None

@@ -81,7 +81,8 @@ class Flags(Resolver):
         return Sighting(place.path, reference.claim, place.line(tree)) if place else None
 
     def is_worth_tracing(self, reference: Reference, now: Tree, past: Past) -> bool:
-        return not is_widespread(_alive(reference.claim, now))
+        has_lost_a_line = any(_in_programs(reference.claim, past.lost))
+        return has_lost_a_line and not is_widespread(_alive(reference.claim, now))
 
     def judge(self, subject: str, seen: Sighting, scene: Scene) -> Finding:
         now = scene.now

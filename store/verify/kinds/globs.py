@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from fnmatch import fnmatchcase
 
 from aimem.store.base.model import Finding
+from aimem.store.verify.disk.past import Past
 from aimem.store.verify.disk.trees import Tree
 from aimem.store.verify.kinds.paths import candidates, working_folders
 from aimem.store.verify.prose.lines import Line
@@ -52,6 +53,9 @@ class Globs(Resolver):
             if _fixed_part(pattern) in tree.folders and (match := _first_match(pattern, tree)):
                 return Sighting(match, name=base, value=pattern)
         return None
+
+    def is_worth_tracing(self, reference: Reference, now: Tree, past: Past) -> bool:
+        return past.had_name(_fixed_part(reference.subject).rpartition("/")[2])
 
     def judge(self, subject: str, seen: Sighting, scene: Scene) -> Finding:
         still_there = seen.path if scene.now.is_file(seen.path) else None

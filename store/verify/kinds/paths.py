@@ -21,6 +21,7 @@ _PLACEHOLDER = re.compile(
     r"(?i)[<>{}\[\] ]|path/to|\b(?:foo|bar|baz|example|xx+|name)[_/.-]|\b(?:my|your)"
 )
 _OUTPUT = re.compile(r"(?:>|\s-o|\s--out(?:put)?|\b(?:mkdir(?: -p)?|touch|rm(?: -\w+)?))[ =]*$")
+_FOLDER_CUE = re.compile(r"` (?:folder|directory|dir)\b")
 _CD = re.compile(r"\bcd +([\w./-]+)")
 _MOST_NAMESAKES = 6
 
@@ -183,6 +184,9 @@ class Paths(Resolver):
             and not line.text[: mention.start].strip(BRANCHES)
         ):
             return "drawn"
+        is_code = mention.quoted or line.mode != "prose"
+        if is_code and _MODULE.fullmatch(text) and before.endswith(("from ", "import ")):
+            return "module"
         if line.mode == "code" and mention.start < line.comment_start:
             return "exact" if is_file and has_slash and not text.startswith((".", "/")) else None
         if text.startswith("/"):  # Most are routes, or lie outside the repository.
@@ -194,6 +198,8 @@ class Paths(Resolver):
         if has_slash:
             is_marked = mention.alone or text.endswith("/") or text.count("/") > 1
             return "tail" if is_marked else "exact"
+        if mention.alone and _FOLDER_CUE.match(line.text, mention.end):
+            return "tail"
         is_name = mention.alone and (text.isupper() or "-" in text)
         return "exact" if is_name or before.endswith("cd ") else None
 

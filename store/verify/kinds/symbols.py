@@ -10,7 +10,15 @@ from aimem.store.verify.disk.past import Past
 from aimem.store.verify.disk.renames import new_name
 from aimem.store.verify.disk.trees import Tree
 from aimem.store.verify.formats.file_types import extension, is_sample, is_settings, is_test
-from aimem.store.verify.formats.names import Place, is_widespread, places, places_in, search_word
+from aimem.store.verify.formats.names import (
+    Place,
+    declaration_in,
+    is_widespread,
+    places,
+    places_in,
+    search_word,
+)
+from aimem.store.verify.kinds.homes import new_home
 from aimem.store.verify.kinds.paths import lost
 from aimem.store.verify.prose.lines import Line
 from aimem.store.verify.prose.mentions import Mention
@@ -27,6 +35,8 @@ _BOUND = re.compile(
     r" +(\w+)|(?<!\w)(\w++)(?:, \w++)? *+(?::=|=(?![=>]))"
 )
 _EXAMPLE = re.compile(r"(?i)\b(?:e\.g\.|for example|such as|like)\W{1,4}$")
+_CALLS = re.compile(r"(?i)\bcall(?:s|ing)? `$")
+_SAYS_WHAT_IT_IS = re.compile(r"`? (?:function|method|helper|class|struct|trait|interface|enum)\b")
 _READS_ENVIRONMENT = re.compile(r"(?i)env|\$\{?$")
 
 # How a name is written, which sets how well the code must vouch for it.
@@ -50,8 +60,20 @@ def _illustrated(line: Line) -> frozenset[str]:
     return frozenset(declared for text in examples for declared, _ in _BOUND.findall(text))
 
 
+def _opens_sentence(text: str, start: int) -> bool:
+    return not text[max(start - 2, 0) : start].strip()[-1:].isalpha()
+
+
 def _is_local(place: Place) -> bool:
     return place.before.isspace() and extension(place.path) in ("py", "sh")
+
+
+def _is_read_from_environment(place: Place) -> bool:
+    return bool(_VARIABLE.fullmatch(place.name) and _READS_ENVIRONMENT.search(place.before[-40:]))
+
+
+def _may_define(place: Place) -> bool:
+    return place.is_declaration or place.is_member or _is_read_from_environment(place)
 
 
 def _vouches(place: Place, form: str, tree: Tree) -> int:
@@ -63,7 +85,7 @@ def _vouches(place: Place, form: str, tree: Tree) -> int:
         if form == _PLAIN and (place.after.startswith("=") or _is_local(place)):
             return 0
         return 3 if place.role(tree) == "code" else 0
-    if _VARIABLE.fullmatch(place.name) and _READS_ENVIRONMENT.search(place.before[-40:]):
+    if _is_read_from_environment(place):
         return int(place.role(tree) != "comment" and not is_test(place.path))
     if form in (_QUOTED, _EXACT) and place.is_member and not is_test(place.path):
         return 2 if place.role(tree) == ("string" if place.is_quoted else "code") else 0
@@ -87,8 +109,7 @@ def _living_in(tree: Tree, path: str, seen: Sighting) -> Place | None:
 def _defined_in(tree: Tree, seen: Sighting) -> Place | None:
     if seen.form != "declared":
         return _living_in(tree, seen.path, seen)
-    found = places_in(tree, seen.path, seen.name)
-    return next((p for p in found if p.is_declaration and p.role(tree) == "code"), None)
+    return declaration_in(tree, seen.path, seen.name)
 
 
 class Symbols(Resolver):
@@ -138,6 +159,11 @@ class Symbols(Resolver):
 
     def is_worth_tracing(self, reference: Reference, now: Tree, past: Past) -> bool:
         seen = Sighting(name=reference.claim)
+        # The line that defined it has gone, or now lies inside a comment.
+        present = places(now, seen.name)
+        commented = (p for p in present if p.is_declaration and p.role(now) != "code")
+        if not (any(map(_may_define, places(past.lost, seen.name))) or any(commented)):
+            return False
         return not is_widespread(p for p in places(now, seen.name) if _is_alive(p, seen, now))
 
     def judge(self, subject: str, seen: Sighting, scene: Scene) -> Finding:
@@ -154,7 +180,7 @@ class Symbols(Resolver):
         commit = turn.commit if turn else None
         heir = self._heir(seen, turn, scene) if turn else None
         if heir:
-            spelled = subject.removesuffix(seen.name) + heir.name
+            spelled = f"{heir.path}:{heir.name}" if seen.form == _EXACT else heir.name
             moved = Finding(self.kind, subject, "moved", spelled, evidence=f"renamed {when(turn)}")
             line = heir.line(now)
             return moved._replace(
@@ -166,11 +192,16 @@ class Symbols(Resolver):
     def _form(self, name: re.Match[str], mention: Mention, line: Line) -> str | None:
         if _COMPOUND.search(name[0]):
             return _QUOTED if mention.quoted else _BARE
-        is_called = line.text.startswith("()", mention.start + name.end())
-        is_last = name.end() == len(mention.text)
-        if mention.quoted and ((mention.alone and name[0][0].isupper()) or (is_called and is_last)):
-            return _PLAIN
-        return _PLAIN if mention.quoted and mention.text[: name.start()].endswith(":") else None
+        start, end = (mention.start + column for column in name.span())
+        is_capital = name[0][0].isupper()
+        if (mention.alone or is_capital) and _SAYS_WHAT_IT_IS.match(line.text, end):
+            return _PLAIN if mention.quoted or not _opens_sentence(line.text, start) else None
+        if not mention.quoted:
+            return None
+        owner = mention.text[: name.start()]
+        is_member = owner.endswith(":") or (mention.alone and owner[:1].isupper())
+        is_called = line.text.startswith("(", end) or _CALLS.search(line.text, start - 9, start)
+        return _PLAIN if (mention.alone and is_capital) or is_member or is_called else None
 
     def _survivor(self, seen: Sighting, scene: Scene) -> Place | None:
         """Where the name lives on: defined somewhere else, or in a way that we do not know."""
@@ -195,22 +226,18 @@ class Symbols(Resolver):
                 moved = lost(self.kind, subject, seen, fate)._replace(now=spelled)
                 return moved._replace(path_line=place.line(now), replacement=spelled)
         turn = scene.turn(seen, lambda tree: _defined_in(tree, seen))
-        homes = {
-            place.path: place
-            for place in places(now, seen.name)
-            if turn and place.is_declaration and place.role(now) == "code"
-            if not _defined_in(turn.before, Sighting(place.path, seen.name, form="declared"))
-        }
-        if len(homes) != 1 or turn is None:
+        if not (turn and (place := new_home(seen.name, turn, now))):
             return None
-        path, place = homes.popitem()
-        spelled = path + subject.removeprefix(seen.path)
+        path, spelled = place.path, place.path + subject.removeprefix(seen.path)
         moved = Finding(self.kind, subject, "moved", spelled, evidence=f"moved {turn.when}")
         line = place.line(now)
         return moved._replace(commit=turn.commit, path=path, path_line=line, replacement=spelled)
 
     def _heir(self, seen: Sighting, turn: Turn, scene: Scene) -> Place | None:
         old = _defined_in(turn.before, seen)
-        texts = (turn.before.text(seen.path), turn.after.text(seen.path))
+        # A class is renamed along with its file.
+        is_lost = scene.now.content(seen.path) is None
+        path = (scene.fate(seen).now if is_lost else None) or seen.path
+        texts = (turn.before.text(seen.path), turn.after.text(seen.path) or turn.after.text(path))
         name = old and new_name(seen.name, old.line(turn.before), *texts)
-        return _defined_in(scene.now, seen._replace(name=name)) if name else None
+        return _defined_in(scene.now, seen._replace(path=path, name=name)) if name else None

@@ -1,11 +1,13 @@
 """Values of constants and settings, such as "`TIMEOUT` is 30"."""
 
+import math
 import re
 from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
 from aimem.store.base.model import Finding
 from aimem.store.base.redaction import redact
+from aimem.store.verify.disk.past import Past
 from aimem.store.verify.disk.trees import Tree
 from aimem.store.verify.formats.file_types import is_settings, is_test
 from aimem.store.verify.formats.names import Place, places, places_in, search_word
@@ -14,17 +16,25 @@ from aimem.store.verify.resolver import Reference, Resolver, Sighting
 from aimem.store.verify.scene import Scene, when
 
 _NUMBER = r"-?\d{1,3}(?:,\d{3}){1,5}(?!\d)|-?\d[\d_]{0,20}+(?:\.\d{1,12}+)?"
-_LITERAL = rf"""(?:{_NUMBER})(?!\.?\w)|(?i:true|false)\b|"[^"\n]{{1,80}}"|'[^'\n]{{1,80}}'"""
+_TYPE = r"[LlUuFf]{0,3}+"  # As in `10L`.
+_STRING = r"""'[^'\n]{1,80}'|"[^"\n]{1,80}["]"""
+_LITERAL = rf"(?:{_NUMBER})(?={_TYPE}(?!\.?\w))|(?i:true|false)\b|{_STRING}"
 _STATED = re.compile(
-    r"(?<![\w/-])(?P<name>[A-Za-z_][\w-]{2,80}+)[`*\"]{0,3}(?: (?:constant|setting|option|key))?"
-    r"(?P<verb> {0,40}(?:=|:=|\|) {0,40}|:\*{0,2} | \((?=`?\d)"
+    r"(?<![\w/-])(?P<name>[A-Za-z_][\w-]{2,80}+)(?=[`*\"]{0,3}\)?"
+    r"(?: (?:constant|setting|option|key|value|variable))?(?: in `?[\w/-]{1,80}+\.\w{1,8}+`?)?"
+    r"(?P<verb> {0,40}(?:=|:=|\|) {0,40}|:\*{0,2} |(?: \(| [-–—] )(?=`?\d)"
     r"|[ (,:-]{1,3}(?:is (?:currently |now )?(?:set to )?|set to |equals |of "
     r"|(?:which )?[Dd]efaults?(?: to| is|:)? ))"
-    rf"[`*]{{0,2}}(?P<value>{_LITERAL}|(?<=`)[\w./:-]{{1,80}}(?=`)|\d{{1,9}}(?=(?:m?s|[mhd])\b))"
+    rf"[`*]{{0,2}}(?P<value>{_LITERAL}|(?<=`)[\w./:-]{{1,80}}(?=`)|\d{{1,9}}(?=(?:m?s|[mhd])\b)))"
 )
 _ASSIGNED = re.compile(
     r"""["']?(?:(?: *+:[ \w\[\]<>&'.|]{1,40}?| [\w.]{1,20})? *+(?:=|:=|\?=)|:) *+(?![=>])"""
-    rf"(?:\w{{1,12}}\((?:default=)?)?(?P<value>{_LITERAL})(?P<rest>(?: ?[*+/<-][^#;,\n]*)?)"
+    rf"(?:\w{{1,12}}\((?:default=)?)?(?P<value>{_LITERAL}){_TYPE}(?P<rest>(?: ?[*+/<-][^#;,\n]*)?)"
+)
+_DEFINED = re.compile(rf"\s++(?P<value>{_LITERAL}){_TYPE}(?P<rest>(?: ?[*+<-][^/]*)?)")
+# What to set it to, or what would follow if it were so, is no claim about the code.
+_SUPPOSED = re.compile(
+    r"(?i)(?:\b(?:if|when|unless)|(?:^|[.:;,*-] )(?:set|pass|try|export|run with)) \W{0,3}$"
 )
 _DEFAULTED = re.compile(  # As in getenv("PORT", "8080") and env.PORT ?? 8080.
     rf"""(?:["'], ?(?:default=)?|["']?[\])]{{0,2}} (?:\?\?|\|\||or) |:-)"""
@@ -39,6 +49,15 @@ class Setting(NamedTuple):
     value: str
     rest: str  # Such as `* time.Second`.
 
+    def agrees_with(self, seen: Sighting) -> bool:
+        return _worked_out(self.value + self.rest) == _worked_out(seen.value + seen.form)
+
+
+def _worked_out(value: str) -> str:
+    """`5*60` is 300."""
+    is_product = re.fullmatch(r"\d{1,20}(?:\*\d{1,20}){1,5}", value)
+    return str(math.prod(map(int, value.split("*")))) if is_product else value
+
 
 def _plain(literal: str) -> str:
     text = literal.strip("\"'")
@@ -48,15 +67,21 @@ def _plain(literal: str) -> str:
     return text.lower() if text.lower() in ("true", "false") else text
 
 
+def _given(place: Place) -> re.Match[str] | None:
+    """The value that its line gives the name."""
+    given = None
+    if place.is_declaration or place.is_member:
+        given = (_DEFINED if "#define" in place.before else _ASSIGNED).match(place.after)
+        given = given or (_UNQUOTED.match(place.after) if is_settings(place.path) else None)
+    if not given and ("env" in place.before.lower() or place.before.endswith("${")):
+        given = _DEFAULTED.match(place.after)
+    return given
+
+
 def _settings(found: Iterable[Place], tree: Tree) -> list[Setting]:
     settings = []
     for place in found:
-        given = None
-        if place.is_declaration or place.is_member:
-            given = _ASSIGNED.match(place.after)
-            given = given or (_UNQUOTED.match(place.after) if is_settings(place.path) else None)
-        if not given and ("env" in place.before.lower() or place.before.endswith("${")):
-            given = _DEFAULTED.match(place.after)
+        given = _given(place)
         role = "string" if place.is_quoted else "code"
         if given and place.role(tree) == role:
             rest = "".join(given["rest"].partition("//")[0].split())
@@ -78,13 +103,14 @@ class Values(Resolver):
     def references(self, line: Line) -> Iterator[Reference]:
         for found in _STATED.finditer(line.text):
             name, is_prose = found["name"], line.mode == "prose"
-            is_quoted = is_prose and line.text[found.start() - 1 : found.start()] == "`"
+            is_quoted = any(span.start <= found.start() < span.end for span in line.spans)
             # In a sample, only a line that does nothing but set the name could be quoting the code.
             lead = line.text[: found.start()].split() if found.start() < 200 else ["…"]
             is_definition = set(lead) <= {"const", "export", "pub", "static", "final", '"'}
-            is_claim = is_prose or (line.mode == "code" and is_definition)
-            is_secret = redact(found[0]) != found[0]
-            if is_claim and (is_quoted or _SHAPED.search(name)) and not is_secret:
+            is_supposed = _SUPPOSED.search(line.text[max(found.start() - 40, 0) : found.start()])
+            is_claim = not is_supposed if is_prose else line.mode == "code" and is_definition
+            claim = line.text[found.start() : found.end("value")]
+            if is_claim and (is_quoted or _SHAPED.search(name)) and redact(claim) == claim:
                 quote = int(found["value"][0] in "\"'")
                 span = (found.start("value") + quote, found.end("value") - quote)
                 is_said = is_prose and found["verb"].strip() not in ("=", ":")
@@ -106,6 +132,12 @@ class Values(Resolver):
         seen = Sighting(place.path, reference.claim, place.line(tree), stated, rest)
         return seen._replace(loose=not is_unanimous)
 
+    def is_worth_tracing(self, reference: Reference, now: Tree, past: Past) -> bool:
+        lines = places(past.lost, reference.claim, _is_product)
+        return any(
+            _plain(given["value"]) == reference.said for given in map(_given, lines) if given
+        )
+
     def judge(self, subject: str, seen: Sighting, scene: Scene) -> Finding | None:
         now = scene.now
         scene.rest_on(seen.path)
@@ -119,7 +151,7 @@ class Values(Resolver):
                 if s.value == seen.value or not _in_file(then, s.place.path, seen.name)
             ]
         for setting in settings:
-            if (setting.value, setting.rest) == (seen.value, seen.form):
+            if setting.agrees_with(seen):
                 scene.rest_on(setting.place.path)
                 return self._holds(subject, setting.place.path, setting.place.line(now))
         if not settings:
@@ -128,7 +160,7 @@ class Values(Resolver):
 
         def held(tree: Tree) -> bool:
             found = (s for path in {seen.path, place.path} for s in _in_file(tree, path, seen.name))
-            return any((s.value, s.rest) == (seen.value, seen.form) for s in found)
+            return any(setting.agrees_with(seen) for setting in found)
 
         turn = scene.turn(seen, held)
         is_certain = all((s.value, s.rest) == (value, seen.form) for s in settings)

@@ -12,7 +12,7 @@ from aimem.store.verify.formats.manifests import (
     Requirement,
     declarations,
     declared_in,
-    is_manifest,
+    former_requirements,
     plain,
 )
 from aimem.store.verify.prose.lines import Line
@@ -24,6 +24,13 @@ _STATED = re.compile(
     r"(?::[`*]{0,2} | is | \(| ?(?=[>=≥^~@])| )[`*]{0,2}(?P<sign>>= ?|≥ ?|== ?|[@^~])?v?"
     r"(?P<number>\d{1,4}(?:\.\d{1,4}){0,2}+)(?![\w%-]|\.\d)"
     r"(?P<more>\+|(?=[`*]{0,2} (?:or|and) (?:later|newer|higher|above|up)))?"
+)
+# "Since Go 1.22" and "React 18 introduced" stay true whichever version is in use.
+_HISTORY_BEFORE = re.compile(
+    r"(?i)\b(?:since|before|until|prior to|as of|(?:added|fixed|new) in) \W*$"
+)
+_HISTORY_AFTER = re.compile(
+    r"[`*]{0,2} (?:introduced|added|removed|dropped|deprecated|changed|broke)"
 )
 _NUMBER = re.compile(r"\d+(?:\.\d+)*")
 
@@ -50,6 +57,9 @@ class Versions(Resolver):
 
     def references(self, line: Line) -> Iterator[Reference]:
         for found in _STATED.finditer(line.text) if line.mode != "code" else ():
+            before = line.text[max(found.start() - 20, 0) : found.start()]
+            if _HISTORY_BEFORE.search(before) or _HISTORY_AFTER.match(line.text, found.end()):
+                continue
             is_floor = found["more"] is not None or (found["sign"] or "").startswith((">", "≥"))
             yield self._reference(
                 line,
@@ -70,7 +80,8 @@ class Versions(Resolver):
         return Sighting(path, name, value=stated, form=reference.form, loose=is_loose)
 
     def is_worth_tracing(self, reference: Reference, now: Tree, past: Past) -> bool:
-        return past.lost_words(reference.claim.split()[1].partition(".")[0], is_manifest)
+        name, stated = reference.claim.split()
+        return any(_agrees(r, stated) for r in past.derive(former_requirements).get(name, ()))
 
     def judge(self, subject: str, seen: Sighting, scene: Scene) -> Finding | None:
         now, stated = scene.now, seen.value

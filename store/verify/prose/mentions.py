@@ -19,7 +19,10 @@ _ABSENT_BEFORE = re.compile(
     r"|(?:moved|migrated|migrating|switched|ported|upgraded)(?: \w+){0,2} (?:from|off)"
     r"|there (?:is|are) no|instead of|rather than|no more|the old)\b"
     r"(?!.*\b(?:to|in|into|by|with|from|when|if)\b)"
-    r"|(?:^|[,(] ?)(?:not|no) \W{0,3}$",
+    r"|(?:^|[,(] ?)(?:not|no) \W{0,3}$"
+    r"|\bused to (?:be|live|sit)(?: \w+){0,2} \W{0,3}$"
+    # A plan to do away with it is not made false by being carried out.
+    r"|(?:^|: |\b(?:will|should|then|to) )\W{0,6}(?:delete|remove|rename|move) \W{0,3}$",
     re.I,
 )
 _ABSENT_AFTER = re.compile(
@@ -79,6 +82,8 @@ def _tokens(text: str, start: int, end: int, span: Mention | None) -> Iterator[M
             offset += len(word) - len(inner)
             is_glob = inner.endswith(("/*", "/**")) and inner == word
             word = inner if is_glob else inner.rstrip("*.:")
+        if not span and "/" in word and word[0] == word[-1] == "_":
+            word, offset = word[1:-1], offset + 1
         if 1 < len(word) <= 300:
             alone = bool(span and span.text.removesuffix("()").rstrip("!:") == word)
             yield Mention(word, offset, bool(span), alone)

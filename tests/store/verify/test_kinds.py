@@ -28,6 +28,9 @@ def summary(findings):
         ("See [hashing](mdc:src/auth.py).", "src/auth.py"),
         ("Never run `src/auth.py` by hand.", "src/auth.py"),
         ("Import from `src.auth`.", "src.auth"),
+        ("```python\nfrom src.auth import check\n```", "src.auth"),
+        ("Hashing is in _src/auth.py_", "src/auth.py"),
+        ("Never delete `src/auth.py`", "src/auth.py"),
         ("- `src/`\n  - `auth.py` hashes", "auth.py"),
         ("## Files in `src/`\n\n- auth.py hashes", "auth.py"),
         ("```\nshop/\n└── src/\n    └── auth.py  # hashes\n```", "auth.py"),
@@ -110,6 +113,18 @@ def test_what_took_its_place_is_named(drift, notes, files, change, expected):
         ("OrderQueue batches", "A.java", "class OrderQueue {}\n", "/*\nclass OrderQueue {}\n*/\n"),
         ("Style with `ERROR`", "a.rs", "pub const ERROR: u8 = 1;\n", 'fn f() { p("ERROR"); }\n'),
         ("See `parseOrder`", "a.hs", "parseOrder = id\n", "{-\nparseOrder = id\n-}\n"),
+        ("See `parseOrder`", "a.hs", "parseOrder :: Int\n", "\n"),
+        ("See `parse_order`", "a.c", "int\nparse_order(int n)\n{\n}\n", "\n"),
+        ("See `late_orders`", "a.sql", "create view late_orders as select 1;\n", "\n"),
+        ("See `late_orders`", "a.rb", "  scope :late_orders, -> { all }\n", "\n"),
+        ("See `db_size`", "a.tf", 'variable "db_size" {\n}\n', "\n"),
+        ("Call `login` first", "a.py", "def login(user):\n    pass\n", "\n"),
+        ("`login(user)` is slow", "a.py", "def login(user):\n    pass\n", "\n"),
+        ("`Cart.total` is slow", "a.py", "class Cart:\n  def total(c): pass\n", "class Cart: pass"),
+        ("The Cart class is slow", "a.py", "class Cart: pass\n", "\n"),
+        ("Look in the `tools` folder", "a/tools/b.sh", "true\n", None),
+        ("make seed fills it", "Makefile", "seed:\n\ta\n", "\n"),
+        ("HTTP client: httpx", "requirements.txt", "httpx==1\n", "\n"),
         ("Set SHOP_TOKEN first", "a.js", "use(process.env.SHOP_TOKEN)\n", "// SHOP_TOKEN\n"),
         ("Tune `pool_size`", "app.toml", "pool_size = 4\n", "# pool_size = 4\n"),
         ("Pass `--dry-run`", "a.go", 'c.Flags().Bool("dry-run", false, "")\n', "package a\n"),
@@ -144,6 +159,20 @@ def test_what_was_removed_is_gone_and_the_commit_is_named(drift, repo, notes, pa
     [
         ("Do not recreate `src/legacy.py`", {"src/legacy.py": AUTH}, {"src/legacy.py": None}),
         ("`src/legacy.py` was removed", {"src/legacy.py": AUTH}, {"src/legacy.py": None}),
+        ("Hashing used to live in src/auth.py", {"src/auth.py": AUTH}, MOVE),
+        ("TODO: delete `src/auth.py`", {"src/auth.py": AUTH}, {"src/auth.py": None}),
+        ("Next: `src/auth.py` → `lib/auth.py`", {"src/auth.py": AUTH}, MOVE),
+        ("Set `RETRIES=3` on CI", {"a.py": "RETRIES = 3\n"}, {"a.py": "RETRIES = 4\n"}),
+        ("If `RETRIES` is 3, it is slow", {"a.py": "RETRIES = 3\n"}, {"a.py": "RETRIES = 4\n"}),
+        ("`TTL` is 300", {"a.py": "TTL = 300\n"}, {"a.py": "TTL = 5 * 60\n"}),
+        ("Go 1.21 added slog", {"go.mod": "go 1.21\n"}, {"go.mod": "go 1.23\n"}),
+        ("It has slog since Go 1.21", {"go.mod": "go 1.21\n"}, {"go.mod": "go 1.23\n"}),
+        ("Express your intent", package(dependencies={"express": "4"}), package()),
+        (
+            "`hash_password` is in a.py",
+            {"a.py": AUTH},
+            {"a.py": "from b import hash_password\n", "b.py": AUTH},
+        ),
         ("Send `application/json`, and/or GET /api/users", {}, {}),
         ("Serve `dist/app.js`", {".gitignore": "dist/\n"}, {}),
         ("Serve `a/b.js`", {"a/b.js": AUTH}, {"a/b.js": None, ".gitignore": "b.js\n"}),
@@ -173,6 +202,49 @@ def test_what_was_removed_is_gone_and_the_commit_is_named(drift, repo, notes, pa
 )
 def test_no_alarm_is_raised(drift, notes, files, change):
     assert [f for f in drift(notes, files, change) if f.status in ("moved", "gone")] == []
+
+
+@pytest.mark.parametrize(
+    ("notes", "path", "code"),
+    [
+        ("The default `MAX_IDLE` value is 30", "a.py", "MAX_IDLE = 30"),
+        ("The limit (`MAX_IDLE`) is 30s", "a.py", "MAX_IDLE = 30"),
+        ("`MAX_IDLE` in a.py is 30", "a.py", "MAX_IDLE = 30"),
+        ("`MAX_IDLE` - 30 seconds", "a.py", "MAX_IDLE = 30"),
+        ("`MAX_IDLE` is 30", "a.c", "#define MAX_IDLE 30"),
+        ("`MAX_IDLE` is 30", "A.java", "  static final long MAX_IDLE = 30L;"),
+        ("`pool.idle` is 30", "app.yml", "pool:\n  idle: 30"),
+        ("`pool.idle` is 30", "app.properties", "pool.idle=30"),
+    ],
+)
+def test_a_changed_value_is_seen_however_it_is_written(drift, notes, path, code):
+    (finding,) = drift(notes, {path: code}, {path: code.replace("30", "60")})
+    assert finding.replacement == "60"
+
+
+@pytest.mark.parametrize("notes", ["`hash_password()` in `a.py` is slow", "See a.py:hash_password"])
+def test_a_symbol_that_left_the_file_named_with_it_has_moved(drift, notes):
+    (finding,) = drift(notes, {"a.py": AUTH}, {"a.py": "run()\n", "b.py": AUTH})
+    assert (finding.now, finding.replacement) == ("b.py:hash_password", None)
+
+
+def test_a_renamed_script_is_spelled_so_that_npm_runs_it(drift):
+    before, after = (package(scripts={name: "jest"}) for name in ("test", "unit"))
+    assert [f.replacement for f in drift("Run `npm test`", before, after)] == ["npm run unit"]
+
+
+def test_a_class_is_followed_when_its_file_is_renamed_with_it(drift):
+    code = "public class OrderQueue {\n  void drain() {}\n  void fill() {}\n}\n"
+    change = {"OrderQueue.java": None, "JobQueue.java": code.replace("Order", "Job")}
+    found = drift("OrderQueue is in OrderQueue.java", {"OrderQueue.java": code}, change)
+    assert {f.replacement for f in found} == {"JobQueue", "JobQueue.java"}
+
+
+def test_a_shared_licence_and_imports_do_not_make_a_new_file_the_heir(drift):
+    preamble = "".join(f"# Clause {n} of the licence.\n" for n in range(20)) + "import os\n"
+    change = {"billing.py": None, "config.py": preamble + "DEBUG = False\n"}
+    found = drift("See `billing.py`", {"billing.py": preamble + AUTH}, change)
+    assert summary(found) == [("billing.py", "gone", None)]
 
 
 def test_a_namesake_does_not_make_a_path_hold(drift):

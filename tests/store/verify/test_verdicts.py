@@ -194,3 +194,13 @@ def test_long_repetition_is_read_to_the_end(piece):
     assert len(references_in_text(text)) <= 900
     for name in ("a.py", "a.js", "a.rs"):
         assert len(Syntax(name, text).without_comments()) <= len(text)
+
+
+def test_a_read_notices_a_symbol_that_is_cut_and_then_pasted_far_away(repo, store):
+    code = "def hash_password(secret):\n    return secret\n"
+    repo.commit({"src/auth/a.py": code, "lib/deep/b.py": "pass\n"})
+    memory = store.add("Call `hash_password`")
+    repo.write({"src/auth/a.py": "pass\n"})
+    assert store.get(memory.id).check.status == "gone"
+    repo.write({"lib/deep/b.py": code})
+    assert store.get(memory.id).check.status == "ok"
