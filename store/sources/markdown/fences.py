@@ -7,6 +7,8 @@ from aimem.store.sources.markdown.document import Flaw
 
 _FENCE = re.compile(r"([\s>]*+(?:(?:[-*+•]|\d{1,3}[.)])\s++)?)(`{3,}+(?!.*`)|~{3,}+)(.*)")
 _LONGEST_MARK = 12
+# Only a search that fails is wasted. After this many have, each looks at only as many fences.
+_PATIENCE = 20
 
 
 class _Fence(NamedTuple):
@@ -27,11 +29,11 @@ def mend_fences(lines: list[str]) -> tuple[set[int], list[Flaw]]:
         if (found := _FENCE.match(line))
     ]
     fenced: set[int] = set()
-    flaws = []
+    flaws: list[Flaw] = []
     for n, opener in enumerate(fences):
         if opener.row in fenced:
             continue
-        stop, nested = _end_of(fences, n)
+        stop, nested = _end_of(fences, n, len(fences) if len(flaws) < _PATIENCE else _PATIENCE)
         if stop and not stop.info:
             end = stop.row
             for fence in (opener, stop) if nested else ():
@@ -45,13 +47,13 @@ def mend_fences(lines: list[str]) -> tuple[set[int], list[Flaw]]:
     return fenced, flaws
 
 
-def _end_of(fences: list[_Fence], n: int) -> tuple[_Fence | None, bool]:
+def _end_of(fences: list[_Fence], n: int, reach: int) -> tuple[_Fence | None, bool]:
     """The fence that closes this one or opens the next, and whether others nest before it."""
     opener = fences[n]
     # With an even count, no fence is missing, and one that opens within another is nested.
     may_nest = opener.info.lower() in ("markdown", "md", "mdx") or len(fences) % 2 == 0
     inside = nested = False
-    for fence in map(fences.__getitem__, range(n + 1, len(fences))):
+    for fence in map(fences.__getitem__, range(n + 1, min(n + reach, len(fences)))):
         if not fence.answers(opener) or len(fence.prefix) > len(opener.prefix) + 3:
             continue
         if inside and not fence.info:

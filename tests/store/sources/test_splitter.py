@@ -3,6 +3,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from aimem.store.base.encoding import split_lines
+from aimem.store.sources.markdown import fences
 from aimem.store.sources.markdown.splitter import split
 from aimem.store.sources.markers import BEGIN, END
 
@@ -174,3 +175,10 @@ def test_any_text_gives_statements_in_order_and_within_the_file(text):
         assert statement.text.strip()
         assert last < statement.line <= statement.end_line <= len(split_lines(text))
         last = statement.end_line
+
+
+def test_unclosed_fences_are_not_each_sought_to_the_end_of_the_page(monkeypatch):
+    compared, answers = [], fences._Fence.answers
+    monkeypatch.setattr(fences._Fence, "answers", lambda *two: compared.append(1) or answers(*two))
+    split("````a\n\n```\n\n" * 1000)
+    assert len(compared) < 100_000
