@@ -15,6 +15,7 @@ from mcp.server.lowlevel import Server
 from mcp.server.stdio import stdio_server
 
 from aimem.headless.mcp.arguments import schema_of
+from aimem.headless.mcp.probes import converse
 from aimem.headless.mcp.service import Service
 from aimem.headless.mcp.tools import INSTRUCTIONS, TOOLS
 from aimem.store import AimemError
@@ -86,7 +87,7 @@ def serve(service: Service) -> None:
         for stop in (signal.SIGINT, signal.SIGTERM):
             signal.signal(stop, lambda number, frame: loop.call_soon_threadsafe(leave))
         async with stdio_server(stdout=_Output.claim()) as (reading, writing):
-            await server.run(reading, writing, server.create_initialization_options())
+            await converse(server, reading, writing)
 
     asyncio.run(run())
 

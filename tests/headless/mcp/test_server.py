@@ -83,9 +83,12 @@ async def test_every_tool_works_over_stdio_in_both_generations(repo, store, mode
     assert "Migrate old hashes" in store.briefs.compose(agent="claude").text
 
 
-def test_every_line_of_output_is_json_rpc_while_the_store_is_first_made(repo):
+def test_every_line_is_json_rpc_for_a_client_that_gives_up_its_probe_of_a_new_store(repo):
     hello = {"protocolVersion": "2025-06-18", "capabilities": {}}
+    modern = {"protocolVersion": "2026-07-28", "clientCapabilities": {}}
+    meta = {f"io.modelcontextprotocol/{name}": value for name, value in modern.items()}
     messages = [
+        {"id": 0, "method": "server/discover", "params": {"_meta": meta}},
         {
             "id": 1,
             "method": "initialize",
@@ -102,11 +105,12 @@ def test_every_line_of_output_is_json_rpc_while_the_store_is_first_made(repo):
     with subprocess.Popen([SCRIPTS / "aimem", "mcp"], cwd=repo.root, text=True, **pipes) as server:
         server.stdin.writelines(json.dumps({"jsonrpc": "2.0", **m}) + "\n" for m in messages)
         server.stdin.flush()
-        answers = [json.loads(server.stdout.readline()) for _ in range(2)]
+        answers = [json.loads(server.stdout.readline()) for _ in range(3)]
         server.terminate()  # As clients do, with the input still open.
         assert server.wait(30) == 0 or os.name == "nt"
-    assert [answer["id"] for answer in answers] == [1, 2]
-    assert answers[0]["result"]["protocolVersion"] == "2025-06-18"
+    assert [answer["id"] for answer in answers] == [0, 1, 2]
+    assert "2026-07-28" in answers[0]["result"]["supportedVersions"]
+    assert answers[1]["result"]["protocolVersion"] == "2025-06-18"
     with Store.open(repo.root) as store:
         assert [memory.created_by for memory in store.search("Hi")] == ["x"]
 
