@@ -101,7 +101,8 @@ class _Selection:
 
     @cached_property
     def members(self) -> frozenset[int]:
-        return frozenset(next(iter(self._ordered.values()), None) or self._read(""))
+        known = list(self._ordered.values())
+        return frozenset(known[0] if known else self._read(""))
 
     def _read(self, order: str) -> list[int]:
         rows = f"SELECT m.number FROM memory AS m WHERE {self._where.sql} {order}"
