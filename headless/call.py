@@ -72,7 +72,9 @@ class Call:
         self.print_memories(memories)
         self.store.back_up_if_due()
         for memory in memories:
-            if memory.state == "held" or (memory.pending and not self.store.actor.is_user):
+            if memory.state == "held" or (
+                memory.pending and memory.pending.by == self.store.actor.name
+            ):
                 note(f"Held until the user runs `aimem approve {memory.id}`.")
 
     def print_table(self, headings: Sequence[str], rows: Sequence[Sequence[str]]) -> None:

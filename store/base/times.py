@@ -1,6 +1,7 @@
 """Durations and instants, as people type and read them."""
 
 import re
+from contextlib import suppress
 from datetime import UTC, datetime
 
 from aimem.store.base.errors import InvalidInput
@@ -13,6 +14,7 @@ YEAR = 365 * DAY
 
 _UNITS = {"s": 1, "m": MINUTE, "h": HOUR, "d": DAY, "w": WEEK}
 _PART = r"(\d{1,12}(?:\.\d{1,6})?)\s*([smhdw])\s*"
+_NUMBER = r"\s*+(?!20\d{6}\s*$)\d+(\.\d+)?\s*"  # 20310309 is a date.
 _LONGEST = 1000 * YEAR
 _LAST_INSTANT = 100_000_000_000  # The year 5138: a larger number is in milliseconds.
 
@@ -37,7 +39,7 @@ def parse_duration(value: str | float) -> int:
 def parse_instant(value: str | float) -> int:
     """Unix seconds, from seconds, milliseconds or ISO 8601. A time with no zone is in UTC."""
     try:
-        if isinstance(value, str) and not re.fullmatch(r"\s*\d+(\.\d+)?\s*", value):
+        if isinstance(value, str) and not re.fullmatch(_NUMBER, value):
             moment = datetime.fromisoformat(value.strip().upper())
             seconds = (moment if moment.tzinfo else moment.replace(tzinfo=UTC)).timestamp()
         else:
@@ -54,12 +56,13 @@ def parse_since(value: str | float, now: float) -> int:
     """An instant, given as itself or as how long ago it was."""
     if isinstance(value, str) and (ago := _seconds(value)) is not None:
         return int(now) - ago
-    try:
-        return parse_instant(value)
-    except InvalidInput:
-        raise InvalidInput(
-            f"{value!r} is not a time. Give how long ago, such as 2h, or a date such as 2031-03-09."
-        ) from None
+    # `2` lacks its unit. Read as a time in 1970, it would have a rollback take everything back.
+    if not (isinstance(value, str) and re.fullmatch(r"\s*[1-9]\d{0,6}(\.\d+)?\s*", value)):
+        with suppress(InvalidInput):
+            return parse_instant(value)
+    raise InvalidInput(
+        f"{value!r} is not a time. Give how long ago, such as 2h, or a date such as 2031-03-09."
+    )
 
 
 def parse_deadline(value: str | float, now: float) -> int:

@@ -10,7 +10,7 @@ from aimem.store.base.errors import InvalidInput
 from aimem.store.exchange.values import Values
 
 _BETWEEN = re.compile(r"[\s,\ufeff]*+")  # Files that were joined together have a BOM each.
-_START = re.compile(r'\s*+(?:\{\s*+["}]|\[\s*+(?:[{\[]|\]\s*+\Z))')
+_START = re.compile(r'\s*+(?:\{\s*+["}]|\[\s*+(?:\{|\[\s*+[{\[]|\]\s*+\Z))')
 _FENCE = re.compile(r"\s*+```\w*+")
 _DECODER = json.JSONDecoder(strict=False)
 

@@ -12,6 +12,7 @@ from typing import Any
 from aimem.store.base import limits
 from aimem.store.base.errors import InvalidInput
 from aimem.store.base.times import parse_instant
+from aimem.store.sources.markdown.front_matter import as_list
 
 _YES, _NO = ("true", "yes", "y", "1"), ("false", "no", "n", "0")
 
@@ -30,6 +31,11 @@ def _plain(key: object) -> str:
     return str(key).strip().lower().replace("_", "").replace("-", "").replace(" ", "")
 
 
+def _split(names: str) -> list[str]:
+    is_list = names.startswith("[") and names.endswith("]")  # One that was written out as text.
+    return as_list(names[1:-1]) if is_list else re.split(r"[,;]", names)
+
+
 class Values:
     """An object whose keys match in any letter case or spelling: `expires_at`, `ExpiresAt`."""
 
@@ -38,6 +44,7 @@ class Values:
             raise InvalidInput(f"{place}: Expected an object, not {str(given)[:40]!r}.")
         self.place = place
         self._given = {_plain(key): value for key, value in given.items()}
+        self.repeats_a_key = len(self._given) < len(given)
 
     def __contains__(self, key: str) -> bool:
         return _plain(key) in self._given
@@ -95,7 +102,7 @@ class Values:
     def labels(self, *keys: str) -> list[str]:
         """A list of names, or one string with commas or semicolons between them."""
         value = self.get(*keys)
-        items = re.split(r"[,;]", value) if isinstance(value, str) else self.items(*keys)
+        items = _split(value) if isinstance(value, str) else self.items(*keys)
         if any(isinstance(item, list | Mapping) for item in items):
             raise self._refusal(keys[0], "Expected a list of names.")
         return [name for item in items if item is not None and (name := str(item).strip())]

@@ -12,7 +12,7 @@ _WIKI_LINK = re.compile(r"\[\[([^\[\]|#\n]++)[^\[\]\n]*+\]\]")
 
 
 def recognises(page: Page) -> bool:
-    return page.front.word("tier") in _ITS_TIERS
+    return str(page.front.get("tier")).lower() in _ITS_TIERS
 
 
 def read(page: Page) -> Iterator[Record]:

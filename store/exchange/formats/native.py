@@ -37,7 +37,9 @@ def read_page(page: Page) -> Iterator[Record]:
 
 
 def _record(values: Values, text: str | None) -> Record:
-    if not text:
+    if values.repeats_a_key:
+        raise InvalidInput(f"{values.place}: A key stands twice, in two spellings. Keep one.")
+    if not text or isinstance(values.get("text", "decision"), bool):
         raise InvalidInput(f'{values.place}: A memory needs some text, under "text" or "decision".')
     if values.has_only(_BARE):  # The bulk of a large import, spared thirty look-ups each.
         return Record(values.place, {"text": text, "topics": values.labels("topics")})

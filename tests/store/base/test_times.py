@@ -60,3 +60,12 @@ def test_an_expiry_date_is_one_instant_in_every_zone(store, clock, monkeypatch, 
             assert memory.id not in store.briefs.compose().text
     finally:
         time.tzset()
+
+
+def test_a_date_without_dashes_is_a_date():
+    assert parse_instant("20310309") == parse_instant("2031-03-09")
+
+
+def test_how_long_ago_needs_its_unit():
+    with pytest.raises(InvalidInput, match="such as 2h"):
+        parse_since("2", 1_800_000_000)

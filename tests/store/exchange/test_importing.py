@@ -2,7 +2,7 @@ import json
 
 import pytest
 
-from aimem.store import Refused, Store
+from aimem.store import InvalidInput, Refused, Store
 
 
 @pytest.fixture
@@ -182,3 +182,19 @@ class TestMarkdownFolder:
         store.purge(memory.id)
         store.exchange.export_folder(folder)
         assert [path.name for path in folder.iterdir()] == ["ctx_000000000000.md"]
+
+
+@pytest.mark.parametrize("page", ["[[Deploys]] says how\n", "---\ntier: [a]\n---\nIt says how\n"])
+def test_markdown_that_resembles_another_format_is_markdown(bring, page):
+    assert bring(page, "notes.md").formats == {"Markdown": 1}
+
+
+def test_topics_may_be_a_list_written_as_text(bring, everything):
+    bring({"text": "Note", "topics": '["ci", "db"]'})
+    assert everything()["Note"].topics == ("ci", "db")
+
+
+@pytest.mark.parametrize("record", [{"text": "One", "Text": "Other"}, {"text": True}])
+def test_text_that_would_be_a_guess_is_refused(bring, record):
+    with pytest.raises(InvalidInput, match="notes.json:1: "):
+        bring(record)
