@@ -28,21 +28,27 @@ class Report(NamedTuple):
 
 
 def run_upkeep(ctx: Context, deadline: float | None = None) -> Report:
-    """Work until done, or until the step during which a `time.monotonic()` deadline passes.
+    """Work until done. Past a `time.monotonic()` deadline, each job left gets one step only.
 
-    Where the store cannot be written, as in an agent's sandbox, it does nothing.
+    So no job starves, however short the slices. Where the store cannot be written, as in an
+    agent's sandbox, it does nothing.
     """
     if ctx.db.is_copy or not ctx.db.is_writable():
         return Report(finished=False)
     done: Counter[str] = Counter()
+    finished = True
     try:
-        for counts in _steps(ctx):
-            done += Counter(counts)
-            if deadline is not None and time.monotonic() >= deadline:
-                return Report(**done, finished=False)
+        done.update(_single_steps(ctx))
+        for name, steps in _long_jobs(ctx).items():
+            for count in steps:
+                done[name] += count
+                if deadline is not None and time.monotonic() >= deadline:
+                    finished = False
+                    break
+        trail.forget_abandoned(ctx, episodes.awaiting_success(ctx))
     except StoreBusy:
-        return Report(**done, finished=False)
-    return Report(**done, finished=True)
+        finished = False
+    return Report(**done, finished=finished)
 
 
 def close_session(ctx: Context) -> None:
@@ -52,25 +58,29 @@ def close_session(ctx: Context) -> None:
         lessons.learn(ctx, signature)
 
 
-def _steps(ctx: Context) -> Iterator[dict[str, int]]:
-    # One step, however short the slice: a brief needs its task awake, the store must shrink, and
-    # an idle task's lapsed ephemera must be asleep before anything is deleted.
-    yield {
+def _single_steps(ctx: Context) -> dict[str, int]:
+    """These come first: an idle task's lapsed ephemera must be asleep before any are deleted."""
+    _apply(ctx, rivalry.settlements)
+    return {
         "woken": hibernation.wake_current(ctx),
         "summarised": _apply(ctx, summaries.dead_closings)["summarise"],
         "hibernated": _apply(ctx, hibernation.hibernations)["hibernate"],
-        "deleted": bounds.sweep(ctx) or 0,
+        "compacted": _apply(ctx, summaries.compactions)["compact"],
+        "faded": _apply(ctx, lessons.fading)["fade"],
     }
-    while evicted := _apply(ctx, lambda ctx: bounds.evictions(ctx)[-_EVICTED_AT_ONCE:])["evict"]:
-        yield {"evicted": evicted}
-    _apply(ctx, rivalry.settlements)
-    for signature in lessons.unlearned_signatures(ctx):
-        yield {"learned": lessons.learn(ctx, signature)}
-    yield {"compacted": _apply(ctx, summaries.compactions)["compact"]}
-    yield {"faded": _apply(ctx, lessons.fading)["fade"]}
-    while (deleted := bounds.sweep(ctx)) is not None:
-        yield {"deleted": deleted}
-    trail.forget_abandoned(ctx, episodes.awaiting_success(ctx))
+
+
+def _long_jobs(ctx: Context) -> dict[str, Iterator[int]]:
+    """Each does a step when it is asked for its next count."""
+
+    def evict() -> int:
+        return _apply(ctx, lambda ctx: bounds.evictions(ctx)[-_EVICTED_AT_ONCE:])["evict"]
+
+    return {
+        "evicted": iter(evict, 0),
+        "learned": (1 for cause in lessons.unlearned_signatures(ctx) if lessons.learn(ctx, cause)),
+        "deleted": iter(lambda: bounds.sweep(ctx), None),
+    }
 
 
 def _apply(ctx: Context, plan: Callable[[Context], list[Change]]) -> Counter[str]:

@@ -97,12 +97,22 @@ def test_old_batches_go_but_the_latest_can_always_be_undone(store, clock):
     assert store.history.undo()
 
 
-def test_a_slice_stops_at_its_deadline_and_the_next_goes_on(store, clock):
+def test_a_slice_stops_at_its_deadline_and_the_next_goes_on(store, clock, monkeypatch):
+    monkeypatch.setattr("aimem.store.upkeep.bounds._CHUNK", 2)
+    for n in range(5):
+        store.acting_as("codex").add(f"Scratch {n}", tier="ephemera")
+    clock.advance("3d")
+    store.upkeep.run()
+    clock.advance("3d")
+    first, rest = store.upkeep.run(0), store.upkeep.run()
+    assert (first.deleted, first.finished, rest.deleted, rest.finished) == (2, False, 3, True)
+
+
+def test_even_the_shortest_slice_reaches_every_job(store, clock):
     for _ in range(2):
         store.upkeep.add_failure("make", "error: the disk is full")
     clock.advance("400d")
-    assert not store.upkeep.run(0).finished
-    assert store.upkeep.run().faded == 1
+    assert store.upkeep.run(0).faded == 1
 
 
 def test_even_the_shortest_slices_delete_what_is_spent(store, clock):
