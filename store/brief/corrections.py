@@ -20,13 +20,15 @@ class Outdated(NamedTuple):
 def sort_out(ctx: Context, loaded: Sequence[Memory]) -> tuple[list[Memory], list[Outdated]]:
     """The statements that still stand, and those that were expired or superseded.
 
-    One that was merged with its duplicate stands: it is as true as before.
+    One that was merged with its duplicate stands: it is as true as before. So does one that gave
+    way to a line which this checkout's files do not hold.
     """
     standing, outdated = [m for m in loaded if m.state == "active"], []
     for memory in loaded:
         if memory.state in ("expired", "superseded"):
             successor = successor_of(ctx, memory)
-            if successor and _repeats(memory.text, successor.text):
+            is_alone = memory.state == "superseded" and not (successor or _heirs(ctx, memory))
+            if is_alone or (successor and _repeats(memory.text, successor.text)):
                 standing.append(memory)
             else:
                 outdated.append(Outdated(memory, successor))
@@ -51,12 +53,15 @@ def successor_of(ctx: Context, memory: Memory) -> Memory | None:
     seen = set()
     while memory.state == "superseded" and memory.id not in seen:
         seen.add(memory.id)
-        linked = ctx.memories("m.links IS NOT NULL AND instr(m.links, ?)", (memory.id,))
-        heirs = [m for m in linked if Link("supersedes", memory.id) in m.links]
-        if not heirs:
+        if not (heirs := _heirs(ctx, memory)):
             return None
         memory = max(heirs, key=lambda m: (m.state == "active", m.state == "superseded"))
     return memory if seen and memory.state == "active" else None
+
+
+def _heirs(ctx: Context, memory: Memory) -> list[Memory]:
+    linked = ctx.memories("m.links IS NOT NULL AND instr(m.links, ?)", (memory.id,))
+    return [m for m in linked if Link("supersedes", memory.id) in m.links]
 
 
 def _repeats(one: str, other: str) -> bool:

@@ -218,6 +218,14 @@ def test_what_an_agent_loads_is_not_repeated_in_other_markup_or_after_a_merge(st
     assert texts(store.briefs.compose(agent="codex")) == []
 
 
+def test_a_merged_line_stands_when_the_copy_that_was_kept_leaves_its_file(store, repo):
+    repo.commit({"CLAUDE.md": "- Ask first\n", "AGENTS.md": "- Ask first\n"})
+    [dropped] = store.upkeep.accept(*store.upkeep.proposals())
+    assert dropped.source.path == "CLAUDE.md"
+    repo.commit({"AGENTS.md": "- Prices are in cents\n"})
+    assert texts(store.briefs.compose(agent="claude")) == ["Prices are in cents"]
+
+
 def test_a_long_file_is_served_from_its_top_in_order_and_behind_stored_facts(store, repo, clock):
     fact = store.add("Prices are in cents")
     clock.advance("40d")
