@@ -41,8 +41,8 @@ def prune(call: Call) -> None:
         _print_queue(queue, args.format)
     note(_tally(queue))
     exact = [proposal for proposal in queue if proposal.exact]
-    merging = f" and merge {plural(len(exact), 'exact duplicate')}" if exact else ""
-    merged = _tidy(call, exact) if call.agrees(f"Run upkeep{merging}?") else set()
+    question = f"Run upkeep and merge {plural(len(exact), 'exact duplicate')}?"
+    merged = _tidy(call, exact) if (call.agrees(question) if exact else args.yes) else set()
     if call.wants_json:
         say_json([_json(p, p.exact and p.dropped[0].id in merged) for p in queue])
 
@@ -59,10 +59,11 @@ def _named(queue: Sequence[Proposal], keys: Sequence[str]) -> list[Proposal]:
 def _answer(call: Call, accepted: Sequence[Proposal], dismissed: Sequence[Proposal]) -> None:
     if {p.key for p in accepted} & {p.key for p in dismissed}:
         raise InvalidInput("A proposal cannot be both accepted and dismissed. Name it once.")
+    dropped = call.store.upkeep.accept(*accepted, keep=call.args.keep)  # It may be refused.
     if dismissed:
         call.store.upkeep.dismiss(*dismissed)
         note(f"Dismissed {plural(len(dismissed), 'proposal')} for good.")
-    call.print_changed(call.store.upkeep.accept(*accepted, keep=call.args.keep))
+    call.print_changed(dropped)
 
 
 def _tidy(call: Call, exact: Sequence[Proposal]) -> set[str]:

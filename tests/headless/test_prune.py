@@ -44,3 +44,15 @@ def test_one_unknown_key_changes_nothing(aimem):
     result = aimem("prune", "--accept", queue(aimem)["stale"]["key"], "nonsense")
     assert result.code == 2 and "nonsense" in result.err
     assert len(queue(aimem)) == 3
+
+
+def test_with_no_exact_duplicate_it_does_not_offer_yes(aimem):
+    aimem("prune", "--yes")
+    assert "--yes" not in aimem("prune").err
+
+
+def test_a_refused_answer_dismisses_nothing(aimem):
+    conflict, stale = queue(aimem)["conflict"], queue(aimem)["stale"]
+    wrong = ("--accept", conflict["key"], "--keep", stale["memories"][0]["context_id"])
+    assert aimem("prune", *wrong, "--dismiss", stale["key"]).code == 2
+    assert "stale" in queue(aimem)
