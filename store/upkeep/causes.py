@@ -11,6 +11,7 @@ from aimem.store.upkeep.masking import masked, without_place
 
 _READ = 32 * KB
 _LONGEST_LINE = 400
+_VAGUE_BELOW, _SENTENCE = 3, 6  # Words.
 _INTERRUPT_CODES = (130, 143, -2, -15, 0xC000013A)  # SIGINT and SIGTERM; Ctrl+C on Windows.
 _INTERRUPT = r"KeyboardInterrupt|\^C$|\*\*\* .*\] Interrupt$|^Interrupted$|\bsignal SIGINT\b"
 _ASSERTION = (
@@ -30,6 +31,8 @@ _NOISE = (
     r"|exit(?:ed with)? (?:code|status):? \d+\.?$|compilation terminated"
     r"|^npm (?:error|err!)(?: (?:code|errno|syscall|path|command|workspace|location)\b|$)"
 )
+_CHAINED = ("During handling of the above exception", "The above exception was the direct cause")
+_TEST_COUNT = r"^(?:=+ |Tests: +)?\d+ fail(?:ed|ing)\b"
 _EXCEPTION = r"(?:E +|Uncaught |Caused by: |Exception in thread \S+ )?[\w.$]*"
 _EXCEPTION += r"(?:Error|Exception|NotFound|DoesNotExist|Timeout|Expired)(?: \[\w+\])?: \S"
 # From the most telling kind of line to the least.
@@ -65,15 +68,20 @@ def find_cause(command: str, output: str, exit_code: int | None = None) -> Cause
     lines = _lines(output)
     assertions = [line for line in lines if re.search(_ASSERTION, line)]
     # Beside a failed assertion, only an exception shows that something else is wrong too.
-    telling = _last_raised(lines) or _most_telling(lines, _RANKS[:1] if assertions else _RANKS)
+    last_link = max((n for n, line in enumerate(lines) if line.startswith(_CHAINED)), default=0)
+    ranks = _RANKS[:1] if assertions else _RANKS
+    telling = _last_raised(lines) or _most_telling(lines[last_link:], ranks)
     if assertions and not telling:
         return Cause(_shown(assertions[0]), None)
     line = _shown(telling or (lines[-1] if lines else "no output"))
-    if is_no_failure(command, output, exit_code):
+    if is_no_failure(command, output, exit_code) or re.search(_TEST_COUNT, line):
         return Cause(line, None)
     essence = masked(line)
-    if not telling or len(essence.split()) < 3:  # Too vague to stand without its command.
-        essence += masked(f" {' '.join(word for words in shell.job(command) for word in words)}")
+    length = len(essence.split())
+    if not telling or length < _VAGUE_BELOW:
+        # It needs its command to stand. A whole sentence needs only the program and its verb.
+        needed = 2 if length >= _SENTENCE else None
+        essence += masked("".join(f" {' '.join(words[:needed])}" for words in shell.job(command)))
     return Cause(line, text_key(essence)[:16])
 
 

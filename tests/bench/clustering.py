@@ -5,12 +5,12 @@ from itertools import combinations
 from pathlib import Path
 
 from aimem.store.upkeep.causes import find_cause
-from tests.bench import failure_corpus
+from tests.bench import failure_causes, failure_corpus
 
 SETS = {
-    "development": failure_corpus.DEVELOPMENT,
-    "tuning": failure_corpus.TUNING,
-    "held out": failure_corpus.HELD_OUT,
+    "development": failure_causes.DEVELOPMENT,
+    "tuning": failure_causes.TUNING,
+    "held out": failure_causes.HELD_OUT,
 }
 
 

@@ -25,6 +25,16 @@ def signature(output, command="make build"):
             "fatal: The current branch a has no upstream",
             "fatal: The current branch b has no upstream",
         ),
+        ("ValueError: invalid literal for int: 'a'", "ValueError: invalid literal for int: 'b c'"),
+        ("error: the branch 'a' is not merged", "error: the branch 'b' is not merged"),
+        ("FAILED t.py::test_a - KeyError: 'TOKEN'\n1 failed in 2s", "E   KeyError: 'TOKEN'"),
+        (
+            "E   KeyError: 'k'\nDuring handling of the above exception\nE   OSError: disk is full",
+            "OSError: disk is full",
+        ),
+        ("OSError: [Errno 17] File exists: 'a'", "OSError: [Errno 17] File exists: 'b'"),
+        ("ERROR: a.whl is not supported", "ERROR: b.whl is not supported"),
+        ("cc1: fatal error: x/a.c: No such file", "cc1: fatal error: y/b.c: No such file"),
         ("fatal: bad object 3f2a1c9d", "fatal: bad object 77be0a12"),
         ("bash: line 1: jq: command not found", "/bin/bash: jq: command not found"),
     ],
@@ -44,6 +54,8 @@ def test_paths_numbers_times_and_colours_make_no_difference(one, other):
             "ERROR: usage: t\n__main__.py: error: no flag --cov\nend",
             "ERROR: usage: t\n__main__.py: error: no flag -n\nend",
         ),
+        ("tool: error: invalid choice: 'up'", "tool: error: invalid choice: 'down'"),
+        ("Error: cannot import 'parse' from 'a'", "Error: cannot import 'parse' from 'b'"),
         ("curl: URL returned error: 404", "curl: URL returned error: 500"),
         ("a.ts(1,2): error TS2304: bad name", "a.ts(1,2): error TS2551: bad name"),
         ("fatal: cannot reach https://a.test/x", "fatal: cannot reach https://b.test/x"),
@@ -66,6 +78,11 @@ def test_a_chain_of_exceptions_is_known_by_its_last():
     assert find_cause("python a.py", output).line == "app.Unset: set TOKEN"
 
 
+def test_a_sentence_that_names_no_error_is_one_cause_whatever_the_operands():
+    output = "nothing to commit, working tree clean"
+    assert signature(output, "git commit -m one") == signature(output, "git commit -m two")
+
+
 def test_one_cause_is_the_same_under_any_command_but_silence_is_not():
     missing = "ModuleNotFoundError: No module named 'yaml'"
     assert signature(missing, "pytest") == signature(missing, "python app.py")
@@ -78,6 +95,7 @@ def test_one_cause_is_the_same_under_any_command_but_silence_is_not():
         "> assert total == 3\nE       assert 2 == 3\nFAILED tests/t.py::test_a - assert 2 == 3",
         "AssertionError [ERR_ASSERTION]: Expected values to be strictly equal",
         "Error: expect(received).toBe(expected)\nTests: 1 failed, 3 total",
+        "FAILED tests/t.py::test_a\n==== 2 failed, 3 passed in 0.1s ====",
         "--- FAIL: TestSum (0.00s)\n    sum_test.go:9: error: got 2\nFAIL",
         "thread 'sum' panicked at src/lib.rs:4:5:\nassertion `left == right` failed",
     ],
