@@ -22,6 +22,15 @@ _PRIVATE_KEY = (
     r"|(?:(?:\s|\\n)*+[A-Za-z0-9+/=]{16,}+)++)"  # Output that was cut has no last line.
 )
 _URL_PASSWORD = r"""://[^\s/:@\[]*+:(?!\d++[?#,;)])([^\s/"'`]+)@"""
+_URL_SECRETS = (
+    _URL_PASSWORD,
+    # Outside the web, a slash before the @ is part of the password and not of a path.
+    r"""(?<!http)(?<!https)://\w[\w.-]*+:(?!\d++/)([^\s"'`@]{1,100}+)(?<!/)@""",
+    r"://((?=[\w-]{0,40}\d)[\w-]{32,}+)@",  # A token in place of the user's name.
+)
+_COOKIE = (
+    r"(?ai)\bcookie: ?[\w.-]{1,60}=(?=[\w%.+/=-]{16})([^\s\"'`;]++(?:; ?[\w.-]++=[^\s\"'`;]++)*+)"
+)
 # Every vendor's token holds a long word. Finding one by `translate` is far quicker than a regex.
 _AS_WORDS = bytes(ord("w") if chr(n).isalnum() or chr(n) in "_-" else 0 for n in range(128)) * 2
 _LONG_WORD = b"w" * 20
@@ -30,7 +39,8 @@ _VENDOR_TOKENS = (
     r"gh[pousr]_[A-Za-z0-9]{20,}|github_pat_\w{22,}",
     r"gl(?:pat|ptt|rt|dt|cbt|oas)-[\w-]{20,}",  # GitLab
     r"sk-(?:ant|proj|svcacct|admin|or|live|test)-[\w-]{16,}",  # Anthropic, OpenAI, OpenRouter
-    r"sk-(?=[a-z_-]{0,40}[A-Z0-9])[\w-]{0,12}[A-Za-z0-9]{16}[\w-]*",
+    r"sk-(?=[a-z_-]{0,40}[A-Z0-9])[\w-]{0,12}[A-Za-z0-9]{16}[\w-]*|sk-[a-z]{32,}",
+    r"\d{8,10}:AA[\w-]{33}",  # Telegram
     r"[sr]k_(?:live|test)_[A-Za-z0-9]{16,}|whsec_[A-Za-z0-9+/=]{24,}",  # Stripe
     r"xox[abeoprs]-\d[\w-]{9,}|xapp-\d-[\w-]{16,}",  # Slack
     r"(?<=hooks\.slack\.com/services/)T[A-Z0-9]{6,14}/B[A-Z0-9]{6,14}/\w{20,}",
@@ -63,6 +73,7 @@ _NAMED = (
     r"[ \t]{0,20}| is:? | |>)"
 )
 _VALUE = r"""\\?(["'`])((?:(?!\\?\1)[^\n]|(?<=[^\\])\\\1(?=\w))*+)|[^\s"'`]++"""
+_LONGER_THAN_WORDS = 16
 _JUDGED_BY = 200  # Characters of a value: reading on would make hostile text quadratic.
 _PLACEHOLDER = (
     r"\$(?:[{(]|[A-Z_][A-Z0-9_]*\b|[a-z_]+\b|env:|\d$)|%[(\w]\w*[%)]|%s|[<{\[(]|\*\*|\.\.\.|…"
@@ -116,7 +127,10 @@ def _found(text: str) -> list[Span]:
     if _LONG_WORD in text.encode("ascii", "replace").translate(_AS_WORDS):
         spans += (match.span() for match in _compiled(_VENDOR_TOKEN).finditer(text))
     if "@" in text and "://" in text:
-        spans += _unless_placeholders(_URL_PASSWORD, text)
+        for pattern in _URL_SECRETS:
+            spans += _unless_placeholders(pattern, text)
+    if "cookie:" in lowered:
+        spans += _unless_placeholders(_COOKIE, text)
     if "bearer" in lowered or "authorization" in lowered:
         spans += _unless_placeholders(_AUTHORIZATION, text)
     if " -p" in text or "curl" in text:
@@ -164,8 +178,8 @@ def _is_secret(name: re.Match[str], value: str, *, quoted: bool) -> bool:
     text, joint, is_password = name.string, name["joint"], bool(name["password"])
     is_variable = joint == "=" and name[0].isupper()  # Such as DB_PASSWORD=..., never code.
     if not quoted and not is_variable and _compiled(_CODE).fullmatch(value):
-        return False
-    generated = _looks_generated(value, shortest=6 if is_password else 12)
+        return is_password and joint == "=" and _is_passphrase(value, text, name.end())
+    generated = _looks_generated(value, shortest=6 if is_password or is_variable else 12)
     if joint == " ":
         is_option = _compiled(r"--[\w-]*$").search(text[max(name.start() - 30, 0) : name.start()])
         return generated and is_option is not None
@@ -184,8 +198,16 @@ def _is_secret(name: re.Match[str], value: str, *, quoted: bool) -> bool:
     return generated or joint == "=" or (":" in joint and rest in ("", "\r", "\n"))
 
 
+def _is_passphrase(value: str, text: str, start: int) -> bool:
+    """Words joined as in a name, yet neither a call's argument nor named for a password."""
+    is_argument = text.startswith((",", ")"), start + len(value))
+    return not (is_argument or _compiled(r"(?i)[(\[<]|pass|pwd|secret|^self\.").search(value))
+
+
 def _looks_generated(value: str, *, shortest: int) -> bool:
     if len(value) < shortest or " " in value:
         return False
+    if len(value) >= _LONGER_THAN_WORDS and value.isalpha() and value.isascii() and value.islower():
+        return True
     humps = len(_compiled("[a-z][A-Z]").findall(value))
     return bool(_compiled(r"[\d!@#$%^&*+]").search(value)) or humps > len(value) / 5

@@ -13,6 +13,7 @@ TOKENS = [
     *(prefix + NOISE for prefix in ("ghp_", "gho_", "github_pat_", "glpat-", "npm_", "hf_")),
     *(prefix + NOISE for prefix in ("sk-", "sk-ant-api03-", "sk-proj-", "sk_live_", "whsec_")),
     *(prefix + NOISE for prefix in ("xoxb-1234-", "AIza", "ya29.", "pypi-AgE", "dckr_pat_")),
+    f"123456789:AA{NOISE[:33]}",
     "AKIA" + NOISE[:16].upper(),
     f"SG.{NOISE[:22]}.{NOISE}",
     f"eyJ{NOISE}.eyJ{NOISE}.{NOISE}",
@@ -50,6 +51,12 @@ IN_PLACE = [
     ("Authorization: Basic {}", "dXNlcjpwYXNz=="),
     ("https://hooks.slack.com/services/{}", f"T0000AAAA/B0000BBBB/{NOISE}"),
     ("TOKEN={}", NOISE * 20),
+    ("mongodb+srv://admin:{}@cluster/db", "sword/fish"),
+    ("git clone https://{}@example.com/shop", "0123456789abcdef" * 2),
+    ("Cookie: session={}", f"{NOISE}; csrf=q7Zr"),
+    ("client_secret={}", "swordfishandchips"),
+    ("password={} host=db", "correct_horse_battery"),
+    ("API_KEY={}", "abc123"),
 ]
 ORDINARY = [
     "Fixed in 3f2a1c9d8e7b6a5f4e3d2c1b0a9f8e7d6c5b4a39",
@@ -65,6 +72,8 @@ ORDINARY = [
     "token: ${{ secrets.GITHUB_TOKEN }}",
     "API_KEY=your-key-here OPENAI_API_KEY=sk-...",
     "postgres://user:${PASSWORD}@host and http://localhost:8080?to=a@example.com",
+    "http://localhost:port/users/me@example.com and redis://cache:6379/a@b",
+    "connect(password=given_value, host=db_host) or password=args.password",
     "ssh://git@example.com:22/shop.git",
     "Password: hashed with argon2id. The token is refreshed hourly.",
     "The password is argon2id, never md5",
@@ -110,7 +119,10 @@ def test_redacting_twice_changes_nothing_more(pieces, gap):
 
 @pytest.mark.parametrize(
     "unit",
-    ["token=", "password:'", "://a:", "eyJ-", "sk-a-", KEY_START, "curl ", "bearer ", "a.", "A_"],
+    [
+        *("token=", "password:'", "://a:", "eyJ-", "sk-a-", KEY_START, "curl ", "bearer "),
+        *("a.", "A_", "cookie:a=", "://a1", "password=a_b,"),
+    ],
 )
 def test_hostile_repetition_keeps_what_follows_it_safe(unit):
     text = "token=" + unit * (64_000 // len(unit)) + f"\n@ ghp_{NOISE}"
