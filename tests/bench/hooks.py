@@ -6,12 +6,13 @@ import time
 from statistics import median
 
 from aimem.store.agents.wiring import Launcher
+from aimem.store.base.home import Home
 from tests.bench.frame import Place, at_most, p95, timed
 from tests.bench.recall import serving
 from tests.support import SCRIPTS
 
 _SERVER_ROUNDS, _COMMAND_ROUNDS = 30, 10
-_PAUSE = 0.05  # Between events. A model takes far longer between two tool calls.
+_PAUSE = 0.02
 _TOOL_EVENT_MS = 5
 _BUILD_LOG = "".join(f"compiling src/part_{number}.c\n" for number in range(40))
 
@@ -96,8 +97,17 @@ def _through_server(place, agent, events):
             for name, (event, fields) in events.items():
                 payload = _payload(place, agent, event, fields(number))
                 times[name].append(timed(call, "hook", **payload))
-                time.sleep(_PAUSE)
+                _let_it_write(place)
     return times
+
+
+def _let_it_write(place):
+    """A model takes far longer between two tool calls than the server takes to write one."""
+    captures, limit = Home.find(place.environment["AIMEM_HOME"]).captures, time.monotonic() + 10
+    time.sleep(_PAUSE)
+    while any(captures.glob("*")):
+        assert time.monotonic() < limit, "A capture was never written."
+        time.sleep(_PAUSE)
 
 
 def _by_command(place, events):
