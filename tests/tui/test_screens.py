@@ -120,3 +120,23 @@ async def test_the_overview_flags_lines_past_an_agents_limit(repo, store):
         await user.press("i")
         assert "By tier" in user.screen
         assert "AGENTS.md is cut at line" in user.screen
+
+
+async def test_pruned_statements_leave_their_file_after_one_diff(stale_repo, store):
+    async with opened(store) as user:
+        await user.press("P", "d")
+        assert "Nothing that was accepted" in user.status
+        await user.press("a", "a", "u", "a")
+        assert "d remove from files" in user.key_bar
+        await user.press("d")
+        assert "Remove 2 memories from CLAUDE.md" in user.screen
+        await user.press("y")
+        assert "remove from files" not in user.key_bar
+    assert stale_repo.read("CLAUDE.md") == "# Shop\n\n- Prefer small pull requests.\n"
+
+
+async def test_a_handoff_without_lines_offers_no_key_for_a_line(store):
+    async with opened(store) as user:
+        await user.press("h")
+        assert "n note" in user.key_bar
+        assert "drop" not in user.key_bar

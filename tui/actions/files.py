@@ -8,8 +8,9 @@ from aimem.tui import programs
 from aimem.tui.actions.curating import report
 from aimem.tui.browse import keys
 from aimem.tui.browse.browser import Browser
-from aimem.tui.dialogs.confirm import Confirm, drawing_of_diff
+from aimem.tui.dialogs.confirm import Confirm
 from aimem.tui.look.text import lines, paragraphs, plain, prose, prose_line
+from aimem.tui.removal import remove_from_files
 
 _MOST_LISTED = 200
 
@@ -26,18 +27,13 @@ async def open_source(browser: Browser) -> None:
 async def remove_from_file(browser: Browser) -> None:
     from aimem.store.sources.api import NeedsEditor
 
-    app, store = browser.app, browser.store
     ids = [memory.id for memory in browser.just_expired] or await browser.selection()
     browser.just_expired = []
     try:
-        plan = await app.call(lambda: store.sources.plan_removal(ids))
+        if await remove_from_files(browser.app, ids):
+            await report(browser, f"Removed {count_memories(len(ids))}.")
     except NeedsEditor as refusal:
-        app.say(str(refusal), "error", [keys.OPEN_SOURCE])
-        return
-    title = f"Remove {count_memories(len(ids))} from {', '.join(map(str, plan.paths))}"
-    if await app.ask(Confirm(title, drawing_of_diff(plan.diff), "remove")):
-        await app.call(lambda: store.sources.apply(plan))
-        await report(browser, f"Removed {count_memories(len(ids))}.")
+        browser.app.say(str(refusal), "error", [keys.OPEN_SOURCE])
 
 
 async def purge(browser: Browser) -> None:

@@ -33,7 +33,8 @@ def proposal_row(proposal: Proposal, width: int) -> Content:
 def draw_proposal(proposal: Proposal, now: int, width: int) -> Content:
     *others, last = proposal.memories
     reason = prose(proposal.reason).stylize_before("bold")
-    saving = muted(f"Accepting saves {plural(proposal.tokens, 'token')}, and changes no file.")
+    then = " It stays in its file until you remove it there too." if last.source else ""
+    saving = muted(f"Accepting saves {plural(proposal.tokens, 'token')}.{then}")
     if not others:
         return paragraphs([reason, _card(last, prose(last.text), False, now, width), saving])
     kept, dropped = contrasted(others[0].text, last.text, "bold underline $warning")

@@ -28,6 +28,7 @@ from aimem.tui.widgets.rows import Rows
 FIX = key("handoff.fix", "f", "fix", "fix", "Fix this line's memory", show=True)
 CONFIRM = key("handoff.confirm", "c", "confirm", "confirm", "Confirm it as still true", show=True)
 EXPIRE = key("handoff.expire", "x", "expire", "expire", "Expire it")
+EDIT = key("handoff.edit", "e", "edit", "edit", "Edit a line, for this handoff only", show=True)
 TOGGLE = key("handoff.toggle", "space", "toggle_line", "drop", "Include or drop a line", show=True)
 _ANYONE = "any agent"
 _SECTION_WIDTH = 14
@@ -42,13 +43,13 @@ class HandoffScreen(Page[str]):
     AUTO_FOCUS = "#lines"
     BINDINGS = [
         key("handoff.send", "s", "send", "send", "Send: the next session gets it", show=True),
-        key("handoff.to", "t", "choose_agent", "to", "Choose the receiving agent", show=True),
+        key("handoff.to", "t", "choose_agent", "agent", "Choose the receiving agent", show=True),
         FIX,
         CONFIRM,
         TOGGLE,
         key("handoff.note", "n", "note", "note", "Write a note", show=True),
         key("handoff.launch", "L", "launch", "launch", "Send, and start that agent", show=True),
-        key("handoff.edit", "e", "edit", "edit", "Edit a line, for this handoff only", show=True),
+        EDIT,
         key("handoff.copy", "y", "copy", "copy", "Copy the text", show=True),
         EXPIRE,
         UNDO,
@@ -76,6 +77,8 @@ class HandoffScreen(Page[str]):
 
     def applies(self, binding: Binding) -> bool:
         memory = self._memory()
+        if binding in (TOGGLE, EDIT):
+            return self._lines.current is not None
         if binding == FIX:
             return bool(memory and memory.check.status == "moved")
         return binding != CONFIRM or bool(memory and memory.check.problems)

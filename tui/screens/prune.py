@@ -8,13 +8,14 @@ from textual.containers import Container
 from textual.content import Content
 
 from aimem.store import Memory, Refused
-from aimem.store.base.text import plural
+from aimem.store.base.text import count_memories, plural
 from aimem.store.upkeep.proposals import Proposal
 from aimem.tui.dialogs.text_form import TextForm
 from aimem.tui.look.badges import MARKED
 from aimem.tui.look.proposals import draw_proposal, proposal_row
 from aimem.tui.look.text import line, muted, plain, prose
 from aimem.tui.refresher import Refresher
+from aimem.tui.removal import remove_from_files
 from aimem.tui.undo import undo_latest
 from aimem.tui.verdicts import fix_memories
 from aimem.tui.widgets.bars import TitleBar
@@ -24,8 +25,13 @@ from aimem.tui.widgets.pane import Pane
 from aimem.tui.widgets.rows import Rows
 
 FIX = key("prune.fix", "f", "fix", "fix", "Fix a stale memory instead", show=True)
-OTHER = key("prune.other", "o", "keep_other", "other", "Accept, but keep the other one", show=True)
+OTHER = key(
+    "prune.other", "o", "keep_other", "keep other", "Accept, but keep the other one", show=True
+)
 MERGE = key("prune.merge", "m", "merge", "merge", "Merge the two into one wording", show=True)
+REMOVE = key(
+    "prune.remove", "d", "remove", "remove from files", "Remove all accepted from their files too"
+)
 
 
 class PruneScreen(Page[None]):
@@ -38,6 +44,7 @@ class PruneScreen(Page[None]):
         MERGE,
         key("prune.skip", "s", "skip", "skip", "Skip for now", show=True),
         key("prune.keep", "K", "keep", "keep", "Keep for good: never propose it again", show=True),
+        REMOVE,
         UNDO,
         key("prune.mark", "space", "mark", "mark", "Mark, to settle many at once", show=True),
         key("prune.mark_kind", "asterisk", "mark_kind", "mark kind", "Mark all of this kind"),
@@ -51,6 +58,7 @@ class PruneScreen(Page[None]):
         self._detail = Pane(id="proposal", classes="pane")
         self._marked: set[str] = set()
         self._skipped: set[str] = set()
+        self._still_in_files: list[str] = []  # Ids of the mirrored statements dropped here.
         self._finder = Refresher(self.app, self, self._find)
 
     def compose(self) -> ComposeResult:
@@ -70,6 +78,10 @@ class PruneScreen(Page[None]):
         if binding == FIX:
             return proposal.kind == "stale" and proposal.memories[0].check.status == "moved"
         return binding not in (OTHER, MERGE) or len(proposal.memories) > 1
+
+    def offered_keys(self) -> list[Binding]:
+        offers = list(super().offered_keys())
+        return [offers[0], REMOVE, *offers[1:]] if self._still_in_files else offers
 
     def on_rows_moved(self) -> None:
         proposal, now = self._queue.current, self.app.store.now()
@@ -112,6 +124,15 @@ class PruneScreen(Page[None]):
             self._settle([each for each in stale if each.memories[0].id in fixed], (), "Fixed.")
 
     @performed
+    async def action_remove(self) -> None:
+        if not (ids := self._still_in_files):
+            raise Refused("Nothing that was accepted here is still in a file.")
+        if await remove_from_files(self.app, ids):
+            self._still_in_files = []
+            self.refresh_bindings()
+            self.app.say(f"Removed {count_memories(len(ids))}.", offers=[UNDO])
+
+    @performed
     async def action_keep(self) -> None:
         chosen = await self._selection()
         await self.app.call(lambda: self.app.store.upkeep.dismiss(*chosen))
@@ -137,7 +158,9 @@ class PruneScreen(Page[None]):
 
     @performed
     async def action_undo(self) -> None:
-        await undo_latest(self.app)
+        reversal = await undo_latest(self.app)
+        back = {memory.id for memory in reversal.changed}
+        self._still_in_files = [id for id in self._still_in_files if id not in back]
         self._finder.request()
 
     async def _find(self) -> None:
@@ -167,6 +190,7 @@ class PruneScreen(Page[None]):
         """Finding proposals again can take long, so those about a dropped memory just leave."""
         keys = {proposal.key for proposal in done}
         dropped = {memory.id for memory in changed if memory.state != "active"}
+        self._still_in_files += [m.id for m in changed if m.source and m.id in dropped]
         self._show(
             [
                 each
