@@ -53,6 +53,9 @@ async def settle(browser: Browser) -> None:
     if not memory.conflicted:
         raise Refused("No two devices have changed this memory, so there is nothing to choose.")
     rivals = await browser.app.call(lambda: store.sync.rivals(memory.id))
-    if rival := await browser.app.ask(RivalPicker(rivals, store.now())):
+    if not rivals:
+        raise Refused("This conflict has been settled meanwhile.")
+    devices = await browser.app.call(lambda: store.sync.devices())
+    if rival := await browser.app.ask(RivalPicker(rivals, devices)):
         settled = await browser.app.call(lambda: store.sync.settle(memory.id, rival.event))
         await report(browser, f"Kept {named([settled])}.")
