@@ -16,6 +16,8 @@ from aimem.tui.theming import Theming
 from aimem.tui.widgets.keys import EVERYWHERE, PALETTE
 from aimem.tui.widgets.page import Page
 
+_YOUNG_OBJECTS = 20_000  # More than one paint makes, so that most are gone before a collection.
+
 
 class AimemApp(Host):
     TITLE = "aimem"
@@ -82,6 +84,7 @@ class AimemApp(Host):
 def run(store: Store, query: str = "") -> None:
     """Open the app on a store that acts as the user, and return when it is closed."""
     gc.freeze()  # Or each full collection walks all of Textual, between a key and its answer.
+    gc.set_threshold(_YOUNG_OBJECTS)
     sys.setswitchinterval(0.001)  # Verifying in a thread must not keep a key waiting.
     app = AimemApp(store, query)
     with app.opened_stores:

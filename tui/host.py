@@ -110,7 +110,12 @@ class Host(App[None]):
     async def call_with_progress(self, label: str, function: Callable[[Progress], T]) -> T:
         """Show how far slow work is. If this is cancelled, the work stops at its next report."""
         with self.activities.running(label) as activity:
-            return await asyncio.to_thread(function, activity.advance)
+
+            def report(done: int, total: int) -> None:
+                self.activities.give_way()
+                activity.advance(done, total)
+
+            return await asyncio.to_thread(function, report)
 
     async def verify_all(self) -> None:
         """Bring the verdicts up to date. The app's other reads only repeat the last ones."""

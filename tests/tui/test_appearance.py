@@ -23,3 +23,12 @@ async def test_the_screen_looks_as_it_did(store, clock, snapshot, size, keys):
         screen = re.sub(r"ctx_\w+", lambda id: "ctx_".ljust(len(id[0]), "x"), user.screen)
     _title, body = screen.split("\n", 1)  # Its token count is the brief's to change.
     assert "\n".join(row.rstrip() for row in body.split("\n")) == snapshot
+
+
+async def test_the_cursor_stands_out_in_the_terminals_own_colours(store, notes):
+    async with opened(store) as user:
+        await user.press("ctrl+t", *"terminal", "enter", "j")
+        strips = user.app.screen._compositor.render_strips()
+    reversed_text = "".join(s.text for strip in strips for s in strip if s.style.reverse)
+    assert notes[1].text in reversed_text
+    assert notes[0].text not in reversed_text

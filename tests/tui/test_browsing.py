@@ -130,3 +130,9 @@ async def test_a_narrow_screen_folds_the_views_into_tabs(store, notes):
         await user.pilot.resize_terminal(120, 30)
         await user.sees("Views")
         assert "All · Review" not in user.screen
+
+
+async def test_the_preview_catches_up_with_a_search_that_is_still_being_typed(store, notes):
+    async with opened(store) as user:
+        await user.press("/", *"argon")
+        assert notes[1].id in user.screen

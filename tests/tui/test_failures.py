@@ -24,6 +24,25 @@ async def test_a_locked_store_keeps_the_form_until_it_can_be_saved(repo, store):
             assert user.listed == ["Keep me"]
 
 
+async def test_a_full_disk_keeps_the_form_until_there_is_room(store, notes, monkeypatch):
+    add, room = store.add, [1]
+
+    def add_within_room(*args, **options):
+        store._ctx.db.value(f"PRAGMA max_page_count = {room[0]}")  # SQLite then says "full".
+        return add(*args, **options)
+
+    monkeypatch.setattr(store, "add", add_within_room)
+    async with opened(store) as user:
+        await user.press("n")
+        user.app.focused.insert("Keep me. " * 3000)
+        await user.press("ctrl+s")
+        assert "is full" in user.status
+        assert user.app.focused.text == "Keep me. " * 3000
+        room[0] = 1 << 30
+        await user.press("ctrl+s")
+        assert len(user.listed) == len(notes) + 1
+
+
 async def test_bad_input_stays_in_its_prompt(store, notes):
     async with opened(store) as user:
         await user.press("X", *"soon", "enter")

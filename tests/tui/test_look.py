@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 from aimem.store.base.text import printable
 from aimem.tui.look.code import highlight, markdown
 from aimem.tui.look.diffs import contrasted, unified, word_diff
-from aimem.tui.look.text import prose, with_matches
+from aimem.tui.look.text import prose, prose_line, with_matches
 
 AWKWARD = st.lists(
     st.sampled_from(
@@ -65,3 +65,8 @@ def test_a_reworded_phrase_is_struck_out_whole_beside_its_replacement():
 def test_a_diff_names_its_file_and_keeps_a_removed_rule():
     diff = "--- a/NOTES.md\n+++ b/NOTES.md\n@@ -1,2 +1 @@\n----\n kept\n"
     assert [row.plain for row in unified(diff)] == ["NOTES.md", "@@ -1,2 +1 @@", "----", " kept"]
+
+
+def test_a_row_shows_a_links_words_without_its_target():
+    assert prose_line("See [the model](https://a.test/b.md) first").plain == "See the model first"
+    assert prose_line("Call `hooks[name](event)`").plain == "Call `hooks[name](event)`"

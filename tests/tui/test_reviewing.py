@@ -75,9 +75,19 @@ async def test_a_conflict_between_devices_is_settled_by_choosing(repo, store, no
     async with opened(store) as user:
         await user.press("S")
         await user.sees("≠")
-        await user.press("2", "m", "down")
+        await user.press("2", "m", "j")
+        assert "user on this device" in user.screen
         chosen = next(row for row in user.screen.split("Keep  ")[1].split("\n") if "port" in row)
         await user.press("enter")
     settled = store.get(notes[0].id)
     assert not settled.conflicted
     assert settled.text in chosen
+
+
+async def test_a_small_screen_shows_why_a_long_memory_needs_review(repo, store):
+    repo.commit({"src/tax.py": "RATE = 20\n"})
+    store.add("Tax is worked out in `src/tax.py`.\n" + "And another thing.\n" * 20)
+    repo.commit({"src/tax.py": None})
+    async with opened(store, size=(80, 24)) as user:
+        assert "✗ gone" in user.screen
+        assert "Review 1 · Pinned" in user.screen

@@ -1,10 +1,12 @@
 """The panes of the main screen, and what is listed in them."""
 
+from collections.abc import Mapping
 from contextlib import ExitStack
 from typing import NamedTuple
 
 from textual.app import ComposeResult
-from textual.containers import Container, Horizontal, Vertical
+from textual.containers import Container, Vertical
+from textual.content import Content
 from textual.widgets import Input
 
 from aimem.store import Memory, Refused, Store
@@ -14,7 +16,15 @@ from aimem.tui.browse.memory_list import MemoryList
 from aimem.tui.browse.pages import Pages
 from aimem.tui.browse.preview import Preview
 from aimem.tui.browse.search_bar import SearchBar
-from aimem.tui.browse.view_tree import ALL, FIXED_VIEWS, INACTIVE, ViewTree, format_view, view_name
+from aimem.tui.browse.view_tree import (
+    ALL,
+    FIXED_VIEWS,
+    INACTIVE,
+    REVIEW,
+    ViewTree,
+    format_view,
+    view_name,
+)
 from aimem.tui.host import Host
 from aimem.tui.look.text import MUTED, line, muted
 from aimem.tui.refresher import Refresher
@@ -31,8 +41,13 @@ class Place(NamedTuple):
     sort: str = SORTS[0]
 
 
+class _Panes(Container):
+    BLANK = True  # Its panes cover it, so no paint need draw it.
+
+
 class Browser(Vertical):
     app: Host
+    BLANK = True
 
     def __init__(self, place: Place) -> None:
         super().__init__()
@@ -48,7 +63,7 @@ class Browser(Vertical):
 
     def compose(self) -> ComposeResult:
         yield self.search
-        yield Horizontal(self.views, Container(self.memories, self.preview, id="reading"))
+        yield _Panes(self.views, _Panes(self.memories, self.preview, id="reading"), id="panes")
 
     @property
     def store(self) -> Store:
@@ -71,6 +86,10 @@ class Browser(Vertical):
 
     def refresh_list(self) -> None:
         self._lister.request()
+
+    def show_counts(self, counts: Mapping[View, int]) -> None:
+        self.views.show_counts(counts)
+        self._show_title()
 
     async def current(self) -> Memory:
         """The memory under the cursor, once the list has caught up with what was typed."""
@@ -102,6 +121,7 @@ class Browser(Vertical):
     def on_input_changed(self, changed: Input.Changed) -> None:
         self.place = self.place._replace(query=changed.value)
         if self._listed not in (None, self.place) or self._lister.busy:
+            self.app.activities.note_typing()
             self._lister.request()
             # Painting costs more than searching, so a letter and its results share one paint.
             self._paint_held.enter_context(self.app.batch_update())
@@ -113,6 +133,7 @@ class Browser(Vertical):
 
     def on_input_submitted(self) -> None:
         self.screen.set_focus(self.memories)
+        self._follow_cursor()
         self.app.perform(self.caught_up)
 
     def on_search_bar_stepped(self, stepped: SearchBar.Stepped) -> None:
@@ -168,7 +189,8 @@ class Browser(Vertical):
         return pages, index
 
     def _follow_cursor(self) -> None:
-        self.preview.follow(self.memories.current)
+        # A typed letter repaints only the list.
+        self.preview.follow(self.memories.current, at_once=not self.search.input.has_focus)
         self.screen.refresh_bindings()
 
     def _show_title(self) -> None:
@@ -176,8 +198,11 @@ class Browser(Vertical):
         view = self.place.view
         title = line(view_name(view))
         if self.screen.has_class("-narrow") and view in FIXED_VIEWS:
-            title = muted(" · ").join(
-                line(name, "bold underline" if each == view else f"not bold {MUTED}")
-                for each, name in FIXED_VIEWS.items()
-            )
+            title = muted(" · ").join(self._tab(each) for each in FIXED_VIEWS)
         self.memories.border_title = title
+
+    def _tab(self, view: View) -> Content:
+        waiting = self.views.counts.get(view) if view == REVIEW else None
+        count = line(f"{waiting:,}", "bold $warning").pad_left(1) if waiting else ""
+        style = "bold underline" if view == self.place.view else f"not bold {MUTED}"
+        return line(view_name(view), style) + count

@@ -5,10 +5,12 @@ from textual.binding import Binding
 from aimem.store import Memory
 from aimem.tui.browse import keys
 from aimem.tui.browse.browser import Browser
+from aimem.tui.browse.view_tree import INACTIVE, REVIEW
 from aimem.tui.look.badges import waits
 from aimem.tui.widgets.keys import HELP, MOVES, NEXT_MATCH, PALETTE, relabelled
 
 _WORKSPACE_KEYS = (keys.HANDOFF, keys.NEW, keys.PRUNE, keys.FIND_VIEW, keys.TIMELINE, keys.OVERVIEW)
+_FOR_MARKED = {REVIEW: (keys.FIX, keys.CONFIRM, keys.EXPIRE), INACTIVE: (keys.RESTORE, keys.PURGE)}
 
 
 def offered_keys(browser: Browser) -> list[Binding]:
@@ -22,7 +24,7 @@ def offered_keys(browser: Browser) -> list[Binding]:
     if browser.trail:
         offers.append(keys.RETURN)
     if browser.memories.marked:
-        offers += [keys.MARK, keys.PIN, keys.EXPIRE, keys.FIX, keys.CONFIRM, keys.RESTORE]
+        offers += [keys.MARK, *_FOR_MARKED.get(browser.place.view, (keys.PIN, keys.EXPIRE))]
     elif memory:
         offers += _for_memory(memory)
     return [*offers, keys.UNDO, *_WORKSPACE_KEYS, PALETTE, keys.QUIT, HELP]

@@ -34,34 +34,46 @@ class Preview(Pane):
         super().__init__(id="preview", classes="pane")
         self._memory: Memory | None = None
         self._details: Details | None = None
+        self._drawn: Memory | None = None
         self._reader = Refresher(self.app, self, self._read_details)
 
-    def follow(self, memory: Memory | None) -> None:
-        before, self._memory = self._memory, memory
-        same = bool(before and memory and (before.id, before.text) == (memory.id, memory.text))
-        if not same:
-            self._details = None
-        if memory != before:
-            self._draw(from_top=not same)
+    def follow(self, memory: Memory | None, *, at_once: bool = True) -> None:
+        """Show this memory: at once, or else only if it is still wanted after a moment."""
+        self._memory = memory
+        if at_once:
+            self._catch_up()
         self._reader.request()
 
     def on_click(self, click: events.Click) -> None:
         if id := click.style.meta.get("related"):
             self.post_message(self.RelatedClicked(id))
 
+    def _catch_up(self) -> None:
+        before, memory = self._drawn, self._memory
+        same = bool(before and memory and (before.id, before.text) == (memory.id, memory.text))
+        if not same:
+            self._details = None
+        if memory != before:
+            self._draw(from_top=not same)
+
     async def _read_details(self) -> None:
         await asyncio.sleep(_REST)
+        if self._reader.outdated:
+            return
+        self._catch_up()
+        await self.app.activities.lull()
         from aimem.tui.browse.details import read_details  # Not before the first list is drawn.
 
-        if self._memory and not self._reader.outdated:
+        if (memory := self._memory) and not self._reader.outdated:
             with suppress(UnknownMemory):  # The list is about to learn that it is gone.
-                details = await self.app.call(read_details, self.app.store, self._memory.id)
-                if self._memory and self._memory.id == details.memory.id:
+                details = await self.app.call(read_details, self.app.store, memory.id)
+                if memory == self._memory:
                     self._details = details
                     self._draw(from_top=False)
 
     def _draw(self, *, from_top: bool) -> None:
         memory, details, now = self._memory, self._details, self.app.store.now()
+        self._drawn = memory
         if memory is None:
             self.border_title, self.border_subtitle = "Preview", ""
             self.show(lambda _: Content())

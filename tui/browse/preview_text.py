@@ -35,6 +35,7 @@ if TYPE_CHECKING:
     from aimem.tui.browse.details import Details
 
 _AT_A_GLANCE = 3_000  # Characters drawn at once; the rest follows when the cursor rests.
+_SHORT = 4  # Rows.
 
 
 def draw_memory(memory: Memory, details: Details | None, now: int, width: int) -> Content:
@@ -42,6 +43,9 @@ def draw_memory(memory: Memory, details: Details | None, now: int, width: int) -
     words = memory.match.words if memory.match else ()
     text = details.text if details else prose(memory.text[:_AT_A_GLANCE])
     parts = [with_matches(text, words)]
+    if memory.check.problems and len(prose(memory.text[:_AT_A_GLANCE]).wrap(width)) > _SHORT:
+        # In a low pane the text would hide why it needs review.
+        parts.insert(0, badges.finding_row(memory.check.problems[0], width))
     if memory.rationale:
         parts.append(
             hanging(heading("Why") + "  ", with_matches(prose(memory.rationale), words), width)

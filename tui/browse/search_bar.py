@@ -2,12 +2,18 @@
 
 from textual.app import ComposeResult
 from textual.containers import Horizontal
+from textual.geometry import Size
 from textual.message import Message
+from textual.reactive import Reactive
 from textual.widgets import Input, Label
 
 from aimem.store.base.limits import QUERY
 from aimem.tui.look.text import MUTED, line
 from aimem.tui.widgets.keys import NEXT_MATCH, PREVIOUS_MATCH
+
+
+class _QueryInput(Input):
+    virtual_size = Reactive(Size(0, 0))  # Textual's would lay out the screen for each letter.
 
 
 class SearchBar(Horizontal):
@@ -20,7 +26,7 @@ class SearchBar(Horizontal):
 
     def __init__(self) -> None:
         super().__init__()
-        self.input = Input(
+        self.input = _QueryInput(
             placeholder="Search: words, !not, tier:, topic:, file:, is:stale",
             compact=True,
             max_length=QUERY.size,
@@ -35,7 +41,7 @@ class SearchBar(Horizontal):
     def show_corrections(self, corrections: list[str]) -> None:
         note = line(f"read as: {' '.join(corrections)}" if corrections else "", MUTED)
         if note != self._note.content:
-            self._note.update(note)
+            self._note.update(note, layout=False)
 
     def action_move(self, rows: int) -> None:
         self.post_message(self.Stepped(rows))

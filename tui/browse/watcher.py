@@ -51,6 +51,7 @@ class Watcher:
         self._counter.request()
 
     async def _poll(self) -> None:
+        await self._app.activities.lull()
         try:
             revision, disk_changed = await asyncio.to_thread(_look, self._store)
         except (AimemError, OSError) as error:
@@ -76,9 +77,10 @@ class Watcher:
         self._counter.request()
 
     async def _count(self) -> None:
+        await self._app.activities.lull()
         store, started = self._store, time.monotonic()
         counts = await asyncio.to_thread(lambda: store.browser.counts())
-        self._browser.views.show_counts(counts)
+        self._browser.show_counts(counts)
         self._title.show(*await asyncio.to_thread(_summarise, store, counts[ALL]))
         self._counting_took = time.monotonic() - started
 

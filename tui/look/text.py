@@ -13,6 +13,7 @@ MUTED = "$muted"
 MATCH = "bold underline $warning"
 _INLINE = re.compile(r"`[^`\n]+`|\*\*(?=\S)([^*\n]+)\*\*")
 _FENCE = re.compile(r"^ *```\w*$", re.MULTILINE)
+_LINK = re.compile(r"(?<![\w`\]])\[([^\[\]]+)\]\([^()\s]+\)")
 _LONGEST_LINE = 600  # No row is wider, so the rest of a long memory need not be looked at.
 
 
@@ -42,7 +43,9 @@ def prose(text: str) -> Content:
 
 
 def prose_line(text: str) -> Content:
-    return prose(one_line(_FENCE.sub("", text[:_LONGEST_LINE]) or text))
+    """The text as one row, which has no room for fences or for the targets of links."""
+    start = text[:_LONGEST_LINE]
+    return prose(one_line(_LINK.sub(r"\1", _FENCE.sub("", start)) or start))
 
 
 def with_matches(content: Content, words: Sequence[str]) -> Content:

@@ -24,6 +24,7 @@ _FIRST_PAINT_WAIT = 1  # Seconds to wait for the list, rather than draw the pane
 
 class MainScreen(Page[None]):
     AUTO_FOCUS = "#memories"
+    BLANK = True
     BINDINGS = [*keys.DECLARED]
 
     def __init__(self, query: str) -> None:

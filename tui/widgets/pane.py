@@ -75,7 +75,7 @@ class Pane(ScrollView, inherit_bindings=False):
     def render_line(self, y: int) -> Strip:
         index = y + self.scroll_offset.y
         row = self._rows[index] if index < len(self._rows) else Content()
-        return to_strip(self, row, self.visual_style)
+        return to_strip(self, row, self.visual_style, max(self._width - _SCROLLBAR, 0))
 
     def action_move(self, rows: int) -> None:
         self.scroll_to(y=self.scroll_y + rows, animate=False)
@@ -105,9 +105,8 @@ class Pane(ScrollView, inherit_bindings=False):
         ]
 
 
-def to_strip(widget: Widget, row: Content, style: Style) -> Strip:
-    """A row as wide as the widget, in the theme's colours."""
-    width = widget.scrollable_content_region.width
+def to_strip(widget: Widget, row: Content, style: Style, width: int) -> Strip:
+    """A row of that width, in the theme's colours."""
     if not row.plain.strip():
         return Strip.blank(width, style.rich_style)
     fitted = row.truncate(width, ellipsis=True, pad=True)

@@ -8,8 +8,10 @@ from textual.cache import LRUCache
 from textual.content import Content
 from textual.geometry import Region, Size
 from textual.message import Message
+from textual.reactive import Reactive
 from textual.scroll_view import ScrollView
 from textual.strip import Strip
+from textual.style import Style
 
 from aimem.tui.widgets.keys import MOVES
 from aimem.tui.widgets.pane import to_strip
@@ -24,6 +26,7 @@ class Rows(ScrollView, Generic[T], inherit_bindings=False):
     COMPONENT_CLASSES = {"rows--cursor"}
     ALLOW_SELECT = False
     can_focus = True
+    virtual_size = Reactive(Size(0, 0))  # Textual's would lay out the screen for each new length.
 
     class Event(Message):
         def __init__(self, rows: "Rows[T]") -> None:
@@ -49,6 +52,7 @@ class Rows(ScrollView, Generic[T], inherit_bindings=False):
         self._empty = Content()
         self._drawn: LRUCache[tuple[int, bool, int], Strip] = LRUCache(_ROWS_KEPT)
         self.items: Sequence[T] = ()
+        self._width = 0
         self.cursor = 0
 
     @property
@@ -90,6 +94,9 @@ class Rows(ScrollView, Generic[T], inherit_bindings=False):
     def action_move_to_end(self, direction: int) -> None:
         self.action_move(direction * len(self.items))
 
+    def watch_virtual_size(self, size: Size) -> None:
+        self._scroll_update(size)
+
     def on_resize(self) -> None:
         self.place_cursor(self.cursor)
 
@@ -108,10 +115,14 @@ class Rows(ScrollView, Generic[T], inherit_bindings=False):
         super().notify_style_update()
         self._drawn.clear()
 
+    def render_lines(self, crop: Region) -> list[Strip]:
+        self._width = self.scrollable_content_region.width  # Too slow to work out for each row.
+        return super().render_lines(crop)
+
     def render_line(self, y: int) -> Strip:
-        index, width = y + self.scroll_offset.y, self.scrollable_content_region.width
+        index, width = y + self.scroll_offset.y, self._width
         if not self.items:
-            return to_strip(self, self._advice(y, width), self.visual_style)
+            return to_strip(self, self._advice(y, width), self.visual_style, width)
         key = (min(index, len(self.items)), index == self.cursor, width)
         if key not in self._drawn:
             self._drawn[key] = self._row(index, width)
@@ -120,11 +131,13 @@ class Rows(ScrollView, Generic[T], inherit_bindings=False):
     def _row(self, index: int, width: int) -> Strip:
         row = self._draw(self.items[index], width - 2) if index < len(self.items) else Content()
         if index != self.cursor:
-            return to_strip(self, " " + row, self.visual_style)
+            return to_strip(self, " " + row, self.visual_style, width)
         style = self.get_visual_style("rows--cursor")
         row = Content.styled("▸", "$primary") + row
-        # Reversed, each colour in the row would become a patch of background.
-        return to_strip(self, row.without_spans if style.reverse else row, style)
+        if self.get_component_styles("rows--cursor").text_style.reverse:
+            # Textual leaves this out of the style. Each colour would become a patch of background.
+            row, style = row.without_spans, style + Style(reverse=True)
+        return to_strip(self, row, style, width)
 
     def _advice(self, y: int, width: int) -> Content:
         advice = self._empty.wrap(max(width - 4, 1))
