@@ -16,7 +16,6 @@ OPENINGS = ("start", "resume")  # Those that the brief answers.
 
 # Opens an agent that gets its handoff from a hook. It is ours, so it is nobody's goal.
 TAKE_OVER = "Take over the work that the aimem handoff describes."
-BRIEF_TITLE = "# Memory of "  # Tells a brief from a reminder, in an agent's own history.
 _SHORTEST_GOAL = 12  # Bytes: more than "go on" or "yes please", and four CJK characters.
 
 

@@ -4,6 +4,8 @@ from aimem.store.base.model import Finding, Memory, Pending
 from aimem.store.base.text import one_line
 from aimem.store.base.times import iso
 
+BRIEF_TITLE = "# Memory of "  # Tells a brief from a reminder, in an agent's own history.
+
 _VERDICTS = {
     "ok": "holds",
     "unchecked": "was not checked",
