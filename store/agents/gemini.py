@@ -6,7 +6,6 @@ import os
 import re
 
 from aimem.store.agents.events import (
-    BRIEF_TITLE,
     SessionEvent,
     command_event,
     edit_event,
@@ -17,6 +16,7 @@ from aimem.store.agents.payload import Payload
 from aimem.store.agents.vendor import Vendor, additional_context, opening
 from aimem.store.agents.wiring import SERVER, Launcher, Server, SettingsFile, command_hook, hooks
 from aimem.store.base.limits import MB
+from aimem.store.base.wording import BRIEF_TITLE
 
 _SHELL = "run_shell_command"
 _EDITORS = ("write_file", "replace")

@@ -5,7 +5,6 @@ from __future__ import annotations
 import json
 
 from aimem.store.agents.events import (
-    BRIEF_TITLE,
     SessionEvent,
     command_event,
     edit_event,
@@ -15,6 +14,7 @@ from aimem.store.agents.identity import agent_folder
 from aimem.store.agents.payload import Payload
 from aimem.store.agents.vendor import Vendor
 from aimem.store.agents.wiring import SERVER, Launcher, Server, SettingsFile, hooks, is_our_command
+from aimem.store.base.wording import BRIEF_TITLE
 
 _SUMMARY = "[CONTEXT COMPACTION"
 

@@ -4,6 +4,7 @@ from collections.abc import Collection, Sequence
 from functools import partial
 
 from aimem.store.base.model import Memory, Tier
+from aimem.store.base.wording import BRIEF_TITLE
 from aimem.store.brief import delivery
 from aimem.store.brief.candidates import Candidates
 from aimem.store.brief.corrections import Outdated, corrections, sort_out
@@ -162,4 +163,4 @@ class Composer:
 
     def _title(self) -> str:
         task = f", task {inline(self._task)}" if self._task else ""
-        return f"# Memory of {inline(self._ctx.checkout.workspace.name)}{task}"
+        return f"{BRIEF_TITLE}{inline(self._ctx.checkout.workspace.name)}{task}"
