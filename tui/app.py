@@ -1,8 +1,6 @@
 """The app: it applies the settings, and opens the main screen."""
 
-import gc
 import os
-import sys
 from collections.abc import Sequence
 
 from textual.binding import Binding
@@ -15,8 +13,6 @@ from aimem.tui.screens.main import MainScreen
 from aimem.tui.theming import Theming
 from aimem.tui.widgets.keys import EVERYWHERE, PALETTE
 from aimem.tui.widgets.page import Page
-
-_YOUNG_OBJECTS = 20_000  # More than one paint makes, so that most are gone before a collection.
 
 
 class AimemApp(Host):
@@ -82,10 +78,7 @@ class AimemApp(Host):
 
 
 def run(store: Store, query: str = "") -> None:
-    """Open the app on a store that acts as the user, and return when it is closed."""
-    gc.freeze()  # Or each full collection walks all of Textual, between a key and its answer.
-    gc.set_threshold(_YOUNG_OBJECTS)
-    sys.setswitchinterval(0.001)  # Verifying in a thread must not keep a key waiting.
+    """Run the app until it is closed, and raise what ended it, if anything did."""
     app = AimemApp(store, query)
     with app.opened_stores:
         app.run()

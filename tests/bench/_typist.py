@@ -17,8 +17,9 @@ from pathlib import Path
 from textual.events import Key
 
 from aimem.store import Store
-from aimem.tui.app import AimemApp, run
+from aimem.tui.app import AimemApp
 from aimem.tui.browse.browser import Browser
+from aimem.tui.launch import launch
 
 _SETTLING = 3  # Seconds for the work that the app does at its start.
 _BETWEEN_KEYS = 0.08
@@ -61,4 +62,4 @@ def _peak_megabytes():
 if __name__ == "__main__":
     AimemApp.run = partialmethod(AimemApp.run, auto_pilot=type_searches)
     with Store.open() as store:
-        run(store)
+        launch(store)
