@@ -22,9 +22,13 @@ _TOO_FEW_TO_TELL = 20  # once there are many more passages than this.
 _WRITTEN_AT_ONCE = 64
 _FEW = 16
 _READ_AT_ONCE = 10_000
-_MISSING = (
-    "SELECT m.number FROM memory AS m WHERE {visible} AND NOT EXISTS "
-    "(SELECT 1 FROM search_vector AS v WHERE v.number = m.number AND v.model = ?) ORDER BY 1 DESC"
+_LACKS_A_VECTOR = (
+    "NOT EXISTS (SELECT 1 FROM search_vector AS v WHERE v.number = m.number AND v.model = ?)"
+)
+_MISSING = f"SELECT number FROM memory AS m WHERE {{visible}} AND {_LACKS_A_VECTOR} ORDER BY 1 DESC"
+# Another process may have embedded it since it was found missing.
+_STILL_MISSING = (
+    f"SELECT number, text, rationale FROM memory AS m WHERE {_LACKS_A_VECTOR} AND number IN (*)"
 )
 # The memory may have been edited or purged while the model was at work.
 _WRITE = (
@@ -126,14 +130,14 @@ class VectorIndex:
 
     def _embed(self, numbers: list[int]) -> None:
         db, rows = self._ctx.db, []
-        sql = "SELECT number, text, rationale FROM memory WHERE number IN (*)"
-        for number, text, rationale in db.rows_in(sql, (), numbers):
+        for number, text, rationale in db.rows_in(_STILL_MISSING, (REPOSITORY,), numbers):
             vectors = self._model.embed(_passages(f"{text} {rationale or ''}"))
             scaled = vectors * (127 / np.abs(vectors).max(axis=1, keepdims=True))
             packed = scaled.round().astype(np.int8).tobytes()
             rows.append((REPOSITORY, packed, number, text, rationale))
-        with db.writing(derived=True):
-            db.run_many(_WRITE, rows)
+        if rows:
+            with db.writing(derived=True):
+                db.run_many(_WRITE, rows)
 
     def _stored_ids(self, workspace: int) -> list[int]:
         sql = (

@@ -83,6 +83,17 @@ def test_embedding_reports_progress_can_be_stopped_and_is_kept(notes, store, rep
     assert reports == [(64, 70), (6, 6)]
 
 
+def test_what_another_process_has_embedded_is_not_embedded_again(
+    notes, store, repo, fill, monkeypatch
+):
+    fill([f"note {n}" for n in range(20)])
+    assert not store.meaning.ready
+    with Store.open(repo.root) as other:
+        other.meaning.prepare()
+    monkeypatch.delattr("aimem.store.search.model.Model.embed")
+    assert store.meaning.prepare().ready
+
+
 def test_the_server_embeds_what_another_process_adds(notes, store, repo, fill):
     store.home.settings.write_text("semantic = true")
     with serving([SCRIPTS / "aimem", "mcp"], Place(repo, dict(os.environ))) as call:
