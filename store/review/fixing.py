@@ -111,14 +111,25 @@ def _rewrites(references: Sequence[Reference], findings: Sequence[Finding]) -> l
 def _replacements(
     memory: Memory, rewrites: list[Rewrite], reading: Reading
 ) -> Iterator[Replacement]:
-    texts = {line.number: line.raw for line in reading.lines(memory)}
-    for reference, new in rewrites:
-        text, start, end = texts[reference.line], reference.start, reference.end
-        # Every like word on the line would be replaced, so take in enough to tell this one apart.
-        while start and text.count(text[start:end]) > 1:
-            start = text.rfind(" ", 0, start - 1) + 1
-        lead = text[start : reference.start]
-        yield Replacement(memory, reference.line, text[start:end], lead + new)
+    for line in reading.lines(memory):
+        for reference, new in _on_line(line.number, rewrites):
+            old = line.raw[reference.start : reference.end]
+            yield Replacement(memory, line.number, old, new, column=reference.start)
+
+
+def _on_line(line: int, rewrites: list[Rewrite]) -> list[Rewrite]:
+    """From left to right. Where two overlap, as a span and its path do, the longer says more."""
+    kept: list[Rewrite] = []
+    for reference, new in sorted(rewrites, key=lambda each: (each[0].start, -each[0].end)):
+        if reference.line == line and not (kept and reference.start < kept[-1][0].end):
+            kept.append((reference, new))
+    return kept
+
+
+def _rewritten(text: str, line: int, rewrites: list[Rewrite]) -> str:
+    for reference, new in reversed(_on_line(line, rewrites)):
+        text = text[: reference.start] + new + text[reference.end :]
+    return text
 
 
 def _plan_what_can_be(
@@ -142,14 +153,8 @@ def _revised(
     ctx: Context, memory: Memory, rewrites: list[Rewrite], findings: list[Finding]
 ) -> tuple[dict[str, object], str]:
     """The fields that fix a memory in the store, and their diff."""
-    lines = split_lines(memory.text, keep_ends=True)
-    limits: dict[int, int] = {}
-    for reference, new in sorted(rewrites, key=lambda rewrite: -rewrite[0].start):
-        index = reference.line - 1
-        if reference.end <= limits.get(index, reference.end):
-            lines[index] = lines[index][: reference.start] + new + lines[index][reference.end :]
-            limits[index] = reference.start
-    text = "".join(lines)
+    lines = enumerate(split_lines(memory.text, keep_ends=True), 1)
+    text = "".join(_rewritten(line, number, rewrites) for number, line in lines)
     moves = {finding[:2]: finding.now for finding in findings}
     anchors = [
         follow_given(ctx, anchor, now)

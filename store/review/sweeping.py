@@ -1,15 +1,17 @@
 """Checks many memories: all of a checkout's, or the statements of some files."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from functools import cache
 from os import PathLike
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 
 from aimem.store.base.model import Memory, Progress
 from aimem.store.context import Context
 from aimem.store.db.rows import IS_ACTIVE
 from aimem.store.verify.remembered import GIT_STATE, Disk, Remembered
 from aimem.store.verify.verdicts import verdicts_on, with_checks
+
+T = TypeVar("T")
 
 _SLICE = 1000
 
@@ -31,16 +33,16 @@ def verify(ctx: Context, files: Sequence[str | PathLike[str]], progress: Progres
         from aimem.store.sources.reading import read_file
 
         by_id = {memory.id: memory for file in files for memory in read_file(ctx, file)}
-        memories = list(by_id.values())
+        count, slices = len(by_id), _sliced(list(by_id.values()))
     else:
-        order = "ORDER BY m.source_path IS NULL, m.source_path, m.source_line, m.number"
-        memories = ctx.memories(IS_ACTIVE, (ctx.now(),), order)
+        ids = _ids(ctx, IS_ACTIVE, ctx.now())
+        count, slices = len(ids), _loaded(ctx, ids)
     flagged = [
         memory
-        for memory in _swept(ctx, memories, progress)
+        for memory in _swept(ctx, slices, count, progress)
         if any(finding.status != "ok" for finding in memory.check.findings)
     ]
-    return Report(tuple(flagged), len(memories), _caveat(ctx))
+    return Report(tuple(flagged), count, _caveat(ctx))
 
 
 def check_all(ctx: Context, progress: Progress | None) -> None:
@@ -51,19 +53,37 @@ def check_all(ctx: Context, progress: Progress | None) -> None:
     swept = ctx.cache.get(space, ctx.workspace)
     remembered.watch({GIT_STATE: Disk(ctx).stamp(GIT_STATE)})
     if swept is None or swept > latest:
-        memories = ctx.memories(IS_ACTIVE, (ctx.now(),))
+        ids = _ids(ctx, IS_ACTIVE, ctx.now())
     else:
         written = {id for (id,) in ctx.db.rows("SELECT subject FROM event WHERE seq > ?", (swept,))}
-        memories = ctx.memories("m.source_path IS NOT NULL")
-        others = (written | remembered.watched_ids()) - {memory.id for memory in memories}
-        memories += ctx.memories_with("id", others)
-    memories.sort(key=lambda memory: memory.source is None)
-    for _ in _swept(ctx, memories, progress):
+        mirrored = _ids(ctx, "m.source_path IS NOT NULL")
+        ids = mirrored + sorted((written | remembered.watched_ids()).difference(mirrored))
+    for _ in _swept(ctx, _loaded(ctx, ids), len(ids), progress):
         pass
     ctx.cache.put(space, ctx.workspace, latest)
 
 
-def _swept(ctx: Context, memories: Sequence[Memory], progress: Progress | None) -> Iterator[Memory]:
+def _ids(ctx: Context, condition: str, *params: object) -> list[str]:
+    """Of visible memories, those of files first."""
+    select = f"SELECT m.id FROM memory AS m WHERE {ctx.visible} AND {condition}"
+    order = "ORDER BY m.source_path IS NULL, m.source_path, m.source_line, m.number"
+    return [id for (id,) in ctx.db.rows(f"{select} {order}", params)]
+
+
+def _sliced(items: list[T]) -> Iterator[list[T]]:
+    return (items[start : start + _SLICE] for start in range(0, len(items), _SLICE))
+
+
+def _loaded(ctx: Context, ids: list[str]) -> Iterator[list[Memory]]:
+    """A slice at a time, as a large store would not fit in memory."""
+    for some in _sliced(ids):
+        found = {memory.id: memory for memory in ctx.memories_with("id", some)}
+        yield [found[id] for id in some if id in found]
+
+
+def _swept(
+    ctx: Context, slices: Iterable[list[Memory]], count: int, progress: Progress | None
+) -> Iterator[Memory]:
     @cache
     def whole_tree() -> str:
         from aimem.store.verify.survey import Survey, fingerprint
@@ -71,16 +91,15 @@ def _swept(ctx: Context, memories: Sequence[Memory], progress: Progress | None) 
         with ctx.keep(Survey).scene() as scene:
             return fingerprint(scene.now)
 
-    for start in range(0, len(memories), _SLICE):
+    for index, some in enumerate(slices):
         if progress:
-            progress(start, len(memories))
-        some = memories[start : start + _SLICE]
+            progress(index * _SLICE, count)
         verdicts = verdicts_on(ctx, some, whole_tree=whole_tree)
         for verdict in verdicts.values():
             ctx.keep(Remembered).watch(verdict.witnesses)
         yield from with_checks(some, verdicts)
     if progress:
-        progress(len(memories), len(memories))
+        progress(count, count)
 
 
 def _caveat(ctx: Context) -> str | None:

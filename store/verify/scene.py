@@ -44,8 +44,10 @@ class Scene:
             for commit in chain([fork] if fork else [], [history.head], rewritten):
                 if _leniently(holds)(history.tree(commit)):
                     return commit
-        if self.history and seen.checkout != self.checkout:
-            raise NeverHere
+            # What was not committed when it was written may have been taken to a new branch.
+            taken = (_leniently(holds)(history.tree(tip)) for tip in history.offshoots(seen.commit))
+            if seen.checkout != self.checkout or any(taken):
+                raise NeverHere
         return None
 
     def turn(self, seen: Sighting, holds: Holds) -> Turn | None:

@@ -13,6 +13,7 @@ T = TypeVar("T")
 
 _TREES_KEPT = 8
 _VERSIONS_READ = 400
+_BRANCHES_TRIED = 5
 _COMMITS_READ = 20_000
 
 
@@ -37,7 +38,7 @@ class Change(NamedTuple):
 
 
 class History:
-    """All of it follows from `head`, so it can be kept for as long as that is checked out."""
+    """What it keeps follows from `head`, and so is good for as long as that is checked out."""
 
     def __init__(self, git: Git, words: WordFinder, head: str) -> None:
         self.git, self.words, self.head = git, words, head
@@ -55,6 +56,12 @@ class History:
     def fork_point(self, commit: str) -> str | None:
         """The commit itself if it leads here, else the last one in common; None if unknown."""
         return commit if commit in self.ancestors else self._once(self._fork_point, commit)
+
+    def offshoots(self, commit: str) -> list[str]:
+        """The tips of the latest branches that hold the commit and are not merged here."""
+        args = ("--sort=-committerdate", f"--count={_BRANCHES_TRIED}", "--format=%(objectname)")
+        filters = (f"--contains={commit}", f"--no-merged={self.head}", "refs/heads")
+        return (self.git.run("for-each-ref", *args, *filters) or "").split() if commit else []
 
     def newest_first(self, commits: Iterable[str]) -> list[str]:
         args = ("rev-list", "--no-walk=sorted", "--stdin")

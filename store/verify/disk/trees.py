@@ -20,6 +20,7 @@ T = TypeVar("T")
 
 _LARGEST = 2 * MB  # Anything larger is data, or was generated.
 _KEPT_BYTES = 24 * MB
+_FEW_WORDS = 4
 _MOST_WALKED = 20_000  # Outside git, the directory may be somebody's whole home.
 
 
@@ -111,12 +112,17 @@ class Tree(Deriving, ABC):
         key = word.encode(errors="replace")
         if key not in self._holders:
             self._words.include(key)
-            holders: dict[bytes, list[str]] = {wanted: [] for wanted in self._words.wanted}
+            holders: dict[bytes, list[str]] = {each: [] for each in self._worth_listing(key)}
+            listed = frozenset(holders)
             for path, hits in self._scan():
-                for hit in hits:
+                for hit in hits & listed:
                     holders[hit].append(path)
             self._holders |= holders
         return sorted(self._holders[key], key=lambda path: (path.count("/"), path))
+
+    def _worth_listing(self, word: bytes) -> Collection[bytes]:
+        """The words whose holders are noted along with this one's."""
+        return self._words.wanted
 
     def _scan(self) -> Iterator[tuple[str, frozenset[bytes]]]:
         words, kept = self._words, self._kept
@@ -145,6 +151,10 @@ class CommitTree(Tree):
         listing = self._git.run("ls-tree", "-r", "-z", "--full-tree", self.commit) or ""
         entries = (entry.partition("\t") for entry in listing.split("\0") if entry)
         return {path: about.rpartition(" ")[2] for about, _, path in entries}
+
+    def _worth_listing(self, word: bytes) -> Collection[bytes]:
+        """Most commits are asked about a word or two, and asking again reads no file."""
+        return [word] if len(self._holders) < _FEW_WORDS else self._words.wanted
 
     def kind_of(self, path: str) -> str | None:
         return self._git.kind(f"{self.commit}:{path}") if is_inside(path) else None

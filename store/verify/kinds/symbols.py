@@ -116,7 +116,7 @@ class Symbols(Resolver):
     kind = "symbol"
 
     def references(self, line: Line) -> Iterator[Reference]:
-        made_up = _bound_in(line.sample[0]) if line.mode == "code" else _illustrated(line)
+        made_up = _bound_in(line.sample[0]) if line.sample else _illustrated(line)
         for mention in line.mentions:
             if mention.alone and _DASHED_KEY.fullmatch(mention.text):
                 span = (mention.start, mention.end)
@@ -159,12 +159,12 @@ class Symbols(Resolver):
 
     def is_worth_tracing(self, reference: Reference, now: Tree, past: Past) -> bool:
         seen = Sighting(name=reference.claim)
-        # The line that defined it has gone, or now lies inside a comment.
-        present = places(now, seen.name)
-        commented = (p for p in present if p.is_declaration and p.role(now) != "code")
-        if not (any(map(_may_define, places(past.lost, seen.name))) or any(commented)):
+        if is_widespread(p for p in places(now, seen.name) if _is_alive(p, seen, now)):
             return False
-        return not is_widespread(p for p in places(now, seen.name) if _is_alive(p, seen, now))
+        # The line that defined it has gone, or now lies inside a comment.
+        return any(map(_may_define, places(past.lost, seen.name))) or any(
+            place.is_declaration and place.role(now) != "code" for place in places(now, seen.name)
+        )
 
     def judge(self, subject: str, seen: Sighting, scene: Scene) -> Finding:
         now = scene.now

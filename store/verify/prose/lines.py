@@ -165,8 +165,9 @@ class _Reader:
             if remark.strip() == text.strip():
                 warned = bool(_COUNTEREXAMPLE.search(remark))
             line.ignored = ignored or warned or "❌" in remark or bool(_IGNORE.search(text))
-            line.sample = lines
             lines.append(line)
+        for line in lines:
+            line.sample = lines
         if end < len(self._texts):
             lines.append(Line(end + 1, "", mode, outer, self._folder))
         self._item, self._ignores_block = [], False

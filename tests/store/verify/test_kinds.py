@@ -180,6 +180,7 @@ def test_what_was_removed_is_gone_and_the_commit_is_named(drift, repo, notes, pa
         ("<!-- aimem: ignore -->\n```sh\npython src/auth.py\n```", {"src/auth.py": AUTH}, MOVE),
         ("Hashing is in `auth.py`", {"src/auth.py": AUTH}, MOVE),
         ("Call `hash_password`", {"a.py": AUTH}, {"a.py": "", "b.py": AUTH}),
+        ("```\ndef hash_password(secret): ...\n```", {"a.py": AUTH}, {"a.py": ""}),
         ("Prefer `useMemo`", {"a.js": "useMemo(f)\n"}, {"a.js": "f()\n"}),
         ("Always make changes small", {"Makefile": "changes:\n\ta\n"}, {"Makefile": ""}),
         (

@@ -204,3 +204,32 @@ def test_a_read_notices_a_symbol_that_is_cut_and_then_pasted_far_away(repo, stor
     assert store.get(memory.id).check.status == "gone"
     repo.write({"lib/deep/b.py": code})
     assert store.get(memory.id).check.status == "ok"
+
+
+def test_one_move_is_told_once_and_every_anchor_follows_it(repo, store):
+    code = "def hash_password(secret):\n    return secret\n"
+    repo.commit({"src/auth.py": code})
+    memory = store.add("Hashing is in src/auth.py", anchors=["src/auth.py:hash_password"])
+    repo.commit({"src/auth.py": None, "lib/auth.py": code})
+    assert [f.now for f in store.get(memory.id).check.problems] == ["lib/auth.py:hash_password"]
+    (fixed,) = store.review.apply(store.review.plan_fix([memory.id]))
+    assert (fixed.text, store.get(memory.id).check.status) == ("Hashing is in lib/auth.py", "ok")
+
+
+def test_uncommitted_work_that_is_taken_to_a_branch_is_elsewhere(repo, store):
+    repo.commit({"README.md": "# Shop\n"})
+    repo.write({"lib/tax.py": TAX})
+    memory = store.add("`tax_rate` is in `lib/tax.py`")
+    repo.git("checkout", "-b", "taxes")
+    repo.commit({"lib/tax.py": TAX})
+    repo.git("checkout", "-")
+    assert store.get(memory.id).check.status == "elsewhere"
+
+
+def test_a_fix_reaches_each_mention_on_a_line(repo, store):
+    line = "- [`lib/tax.py`](lib/tax.py), lib/tax.py:1 and not-lib/tax.py\n"
+    repo.commit({"lib/tax.py": TAX, "CLAUDE.md": line})
+    repo.commit({"lib/tax.py": None, "src/tax.py": TAX})
+    store.review.apply(store.review.plan_fix(store.review.verify()))
+    fixed = "- [`src/tax.py`](src/tax.py), src/tax.py:1 and not-lib/tax.py\n"
+    assert (repo.root / "CLAUDE.md").read_text() == fixed
