@@ -14,6 +14,7 @@ from aimem.store.verify.verdicts import verdicts_on, with_checks
 T = TypeVar("T")
 
 _SLICE = 1000
+_FIRST_SLICE_WATCHED = 50  # Each slice searches the code anew, but someone is waiting for verdicts.
 
 
 class Report(NamedTuple):
@@ -58,7 +59,7 @@ def check_all(ctx: Context, progress: Progress | None) -> None:
         written = {id for (id,) in ctx.db.rows("SELECT subject FROM event WHERE seq > ?", (swept,))}
         mirrored = _ids(ctx, "m.source_path IS NOT NULL")
         ids = mirrored + sorted((written | remembered.watched_ids()).difference(mirrored))
-    for _ in _swept(ctx, _loaded(ctx, ids), len(ids), progress):
+    for _ in _swept(ctx, _loaded(ctx, ids, _FIRST_SLICE_WATCHED), len(ids), progress):
         pass
     ctx.cache.put(space, ctx.workspace, latest)
 
@@ -70,13 +71,17 @@ def _ids(ctx: Context, condition: str, *params: object) -> list[str]:
     return [id for (id,) in ctx.db.rows(f"{select} {order}", params)]
 
 
-def _sliced(items: list[T]) -> Iterator[list[T]]:
-    return (items[start : start + _SLICE] for start in range(0, len(items), _SLICE))
+def _sliced(items: list[T], size: int = _SLICE) -> Iterator[list[T]]:
+    """Slices that grow from `size` to the usual one."""
+    start = 0
+    while start < len(items):
+        yield items[start : start + size]
+        start, size = start + size, min(2 * size, _SLICE)
 
 
-def _loaded(ctx: Context, ids: list[str]) -> Iterator[list[Memory]]:
+def _loaded(ctx: Context, ids: list[str], size: int = _SLICE) -> Iterator[list[Memory]]:
     """A slice at a time, as a large store would not fit in memory."""
-    for some in _sliced(ids):
+    for some in _sliced(ids, size):
         found = {memory.id: memory for memory in ctx.memories_with("id", some)}
         yield [found[id] for id in some if id in found]
 
@@ -91,9 +96,11 @@ def _swept(
         with ctx.keep(Survey).scene() as scene:
             return fingerprint(scene.now)
 
-    for index, some in enumerate(slices):
+    done = 0
+    for some in slices:
         if progress:
-            progress(index * _SLICE, count)
+            progress(done, count)
+        done += len(some)
         verdicts = verdicts_on(ctx, some, whole_tree=whole_tree)
         for verdict in verdicts.values():
             ctx.keep(Remembered).watch(verdict.witnesses)

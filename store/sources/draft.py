@@ -75,14 +75,14 @@ class FileDraft:
         find = edits.entry_removals if self._form == "entries" else edits.removals
         self._edits.update(find(self._page, removed, kept))
 
-    def replace(self, memory: Memory, line: int, old: str, new: str) -> None:
+    def replace(self, memory: Memory, line: int, old: str, new: str, column: int) -> None:
         statement = self._claim(memory, whole=False)
         on_page = old and 1 <= line <= len(self._page.lines)
-        found = edits.replacements(self._page, line, old, new) if on_page else []
-        if not found:
+        start = self._page.span(range(line, line + 1))[0] + column if on_page else None
+        if start is None or not self._page.text.startswith(old, start):
             raise NeedsEditor(f"{self.name}:{line} does not plainly say `{old}`. Use an editor.")
         self._guard_secrets(range(line, line + 1))
-        self._edits.update(found)
+        self._edits.add(Edit(start, start + len(old), new))
         self._reworded[memory.id] = statement
 
     def patch(self) -> Patch:

@@ -137,15 +137,3 @@ def entry_removals(
         )
         edits.append(Edit(next(ends), next(ends), ""))
     return sorted(edits)
-
-
-def replacements(page: Page, line: int, old: str, new: str) -> list[Edit]:
-    """Each place where `old` stands alone on the line; else the one where it is part of a name."""
-    start, end = page.span(range(line, line + 1))
-    opens, closes = (bool(re.match(r"\w", edge)) for edge in (old[:1], old[-1:]))
-    word = r"(?<!\w)" * opens + re.escape(old) + r"(?!\w)" * closes
-    alone = r"(?<!\w[./-])" * opens + word + r"(?![./-]\w)" * closes
-    found = list(re.finditer(alone, page.text[start:end]))
-    if not found and len(within := list(re.finditer(word, page.text[start:end]))) == 1:
-        found = within
-    return [Edit(start + match.start(), start + match.end(), new) for match in found]

@@ -37,6 +37,7 @@ class Replacement(NamedTuple):
     line: int
     old: str
     new: str
+    column: int  # Where `old` begins.
 
 
 class FilePlan(NamedTuple):
@@ -102,11 +103,11 @@ def plan_replacements(
 ) -> Plan:
     drafts: dict[str, FileDraft] = {}
     memories = {}
-    for memory, line, old, new in replacements:
+    for memory, line, old, new, column in replacements:
         path = source_of(memory).path
         if path not in drafts:
             drafts[path] = FileDraft(ctx, path)
-        drafts[path].replace(memory, line, old, new)
+        drafts[path].replace(memory, line, old, new, column)
         memories[memory.id] = memory
     return Plan(label, tuple(memories.values()), _planned(drafts.values()))
 

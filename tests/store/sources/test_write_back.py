@@ -11,6 +11,7 @@ from hypothesis import strategies as st
 from aimem.store import InvalidInput, Refused, Store
 from aimem.store.sources.api import NeedsEditor
 from aimem.store.sources.plans import Replacement, plan_replacements
+from aimem.store.verify.referring import Reading
 
 TWO = "- Use npm\n- Ship on Mondays\n"
 
@@ -20,7 +21,9 @@ def edit(store, memory, text, **others):
 
 
 def fix(store, memory, old, new):
-    replacement = Replacement(memory, memory.source.end_line, old, new)
+    """Replaces the last `old` on the memory's last line."""
+    line = Reading(store._ctx).lines(memory)[-1]
+    replacement = Replacement(memory, line.number, old, new, line.raw.rindex(old))
     return store.sources.apply(plan_replacements(store._ctx, [replacement]))[0]
 
 
@@ -108,23 +111,13 @@ def test_hermes_can_still_read_its_file_after_a_removal(user, store, notes, remo
     assert user.read(path) == "\n§\n".join(text for text in "ABC" if text not in removed)
 
 
-@pytest.mark.parametrize(
-    ("line", "old", "new", "written"),
-    [
-        (
-            "`a.py`, `lib/a.py`, `./a.py`, a.py.",
-            "a.py",
-            "b.py",
-            "`b.py`, `lib/a.py`, `./b.py`, b.py.",
-        ),
-        ("Wait 30, not 300 or 1.30", "30", "60", "Wait 60, not 300 or 1.30"),
-        ("Call auth.hash", "hash", "digest", "Call auth.digest"),
-    ],
-)
-def test_a_fix_replaces_whole_names_only(repo, store, notes, line, old, new, written):
+def test_a_fix_replaces_only_what_stands_at_its_column(repo, store, notes):
+    line = "Wait 300, or 1.30, or 30"
     repo.write({"CLAUDE.md": f"{line}\n\n{line} too\n"})
-    fix(store, notes()[line], old, new)
-    assert repo.read("CLAUDE.md") == f"{written}\n\n{line} too\n"
+    with pytest.raises(NeedsEditor, match="does not plainly say"):
+        plan_replacements(store._ctx, [Replacement(notes()[line], 1, "30", "60", 0)])
+    fix(store, notes()[line], "30", "60")
+    assert repo.read("CLAUDE.md") == f"Wait 300, or 1.30, or 60\n\n{line} too\n"
 
 
 WORDS = st.lists(st.sampled_from(["café", "Größe", "old", "a  b", "“so”", "`x`"]), min_size=1)
