@@ -1,7 +1,6 @@
 """The panes of the main screen, and what is listed in them."""
 
 from collections.abc import Mapping
-from contextlib import ExitStack
 from typing import NamedTuple
 
 from textual.app import ComposeResult
@@ -30,8 +29,6 @@ from aimem.tui.look.text import MUTED, line, muted
 from aimem.tui.refresher import Refresher
 from aimem.tui.widgets.rows import Rows
 
-_ECHO_WAIT = 0.04  # Seconds for which a typed letter may wait for its results.
-
 
 class Place(NamedTuple):
     """What is listed."""
@@ -58,7 +55,6 @@ class Browser(Vertical):
         self.just_expired: list[Memory] = []  # What the offer to remove from a file is about.
         self._listed: Place | None = None
         self._wanted_id: str | None = None
-        self._paint_held = ExitStack()
         self._lister = Refresher(self.app, self, self._list)
 
     def compose(self) -> ComposeResult:
@@ -123,13 +119,6 @@ class Browser(Vertical):
         if self._listed not in (None, self.place) or self._lister.busy:
             self.app.activities.note_typing()
             self._lister.request()
-            # Painting costs more than searching, so a letter and its results share one paint.
-            self._paint_held.enter_context(self.app.batch_update())
-            self.set_timer(_ECHO_WAIT, self._resume_painting)
-
-    def _resume_painting(self) -> None:
-        self._paint_held.close()
-        self.screen.check_idle()
 
     def on_input_submitted(self) -> None:
         self.screen.set_focus(self.memories)
@@ -177,7 +166,6 @@ class Browser(Vertical):
         self.search.show_corrections(list(pages.listing.corrections.values()))
         self._show_title()
         self._follow_cursor()
-        self._resume_painting()
 
     def _read(self, place: Place, id: str | None, otherwise: int) -> tuple[Pages, int]:
         semantic = self.store.settings.semantic and self.store.meaning.ready

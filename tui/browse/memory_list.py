@@ -82,11 +82,9 @@ def memory_row(memory: Memory, now: int, width: int) -> Content:
     if memory.state not in ("active", "held"):
         text = text.stylize(MUTED)
     text = with_matches(text, match.words if match else ())
-    signs = Content.assemble(
-        condition(memory).draw(), " ", PINNED.draw() + " " if memory.pinned else ""
-    )
+    pin = (PINNED.draw(), " ") if memory.pinned else ()
     ending = muted(age(now - memory.updated_at))
     if width >= _ORIGIN_FROM:
         origin = memory.source.path.rpartition("/")[2] if memory.source else memory.updated_by
         ending = line(origin, MUTED).truncate(_ORIGIN_WIDTH, ellipsis=True, pad=True) + " " + ending
-    return spread(signs + text, ending, width)
+    return spread(Content.assemble(condition(memory).draw(), " ", *pin, text), ending, width)

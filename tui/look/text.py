@@ -76,7 +76,8 @@ def heading(text: str) -> Content:
 def spread(left: Content, right: Content, width: int) -> Content:
     """One row: `right` at its end, and `left` cut short if both do not fit."""
     room = max(width - right.cell_length - bool(right), 0)
-    return left.truncate(room, ellipsis=True, pad=True) + (" " if right else "") + right
+    fitted = left.truncate(room, ellipsis=True, pad=True)
+    return Content.assemble(fitted, " ", right) if right else fitted
 
 
 def hanging(label: Content, body: Content, width: int) -> Content:
