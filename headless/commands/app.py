@@ -36,9 +36,9 @@ def _open_or_print(call: Call) -> None:
     args = call.args
     query = " ".join(args.query)
     if not (args.print or call.wants_json) and sys.stdout.isatty():
-        from aimem.tui.app import run
+        from aimem.tui.launch import launch
 
-        run(call.store.acting_as(USER), query)
+        launch(call.store.acting_as(USER), query)
         return
     brief = call.store.briefs.compose(
         query, budget=args.budget, limit=args.limit, semantic=args.semantic
