@@ -20,6 +20,9 @@ LOCK_WAIT = 20.0
 DERIVED_WAIT = 0.5
 _POLL_MS = 4
 _CHUNK = 500  # Values in one IN (...), well under any build's limit.
+# Each thread has its own page cache, so only a write gets a large one: an import returns to the
+# same index pages again and again.
+_READING_CACHE_KB, _WRITING_CACHE_KB = 8_000, 64_000
 _DRIVER_ERRORS = (peewee.DatabaseError, sqlite3.DatabaseError)
 
 # Not WAL, which cannot be read correctly from a read-only folder such as a sandboxed agent sees.
@@ -28,7 +31,7 @@ STORE_PRAGMAS = {
     "synchronous": "FULL",
     "cache_spill": "OFF",
     "secure_delete": "ON",
-    "cache_size": "-64000",  # kB at most. An import writes all over the indexes, again and again.
+    "cache_size": f"-{_READING_CACHE_KB}",
 }
 
 Query = str | peewee.Node
@@ -151,11 +154,13 @@ class Database:
         with self.explaining():
             transaction = self._begin(min(self._wait, patience) if derived else self._wait)
             try:
+                self.peewee.execute_sql(f"PRAGMA cache_size = -{_WRITING_CACHE_KB}")
                 yield
             except BaseException as error:
                 transaction.__exit__(type(error), error, error.__traceback__)
                 raise
             transaction.__exit__(None, None, None)
+            self.peewee.execute_sql(f"PRAGMA cache_size = -{_READING_CACHE_KB}")
 
     def _begin(self, wait: float) -> Any:
         # SQLite's own waiting backs off to 100 ms, which starves a writer beside busy ones,
