@@ -137,23 +137,22 @@ def _typing_in_the_app(app):
     app.wait_for("thought")
 
 
-def _assert_saved_now(app, repo):
-    app.type(SAVE)
-    app.wait_for("Added")
+def _assert_saved(repo):
     with Store.open(repo.root) as store:
         assert everything(store).keys() == {KEPT, "Half-typed thought"}
         assert_sound(store)
 
 
 def workspace_deleted_under_the_app(repo):
+    """The store lies elsewhere, so what was being typed can still be saved."""
     copy = shutil.copytree(repo.root, repo.root.with_name("copy"))
     with App(repo.root) as app:
         _typing_in_the_app(app)
         shutil.rmtree(repo.root)
         app.type(SAVE)
         app.wait_for("was deleted or moved")
-        copy.rename(repo.root)
-        _assert_saved_now(app, repo)
+    copy.rename(repo.root)
+    _assert_saved(repo)
 
 
 def lock_held_under_the_app(repo):
@@ -163,7 +162,9 @@ def lock_held_under_the_app(repo):
             holder.execute("BEGIN IMMEDIATE")
             app.type(SAVE)
             app.wait_for("locked")
-        _assert_saved_now(app, repo)
+        app.type(SAVE)
+        app.wait_for("Added")
+    _assert_saved(repo)
 
 
 QUICK = (
