@@ -145,7 +145,7 @@ def _tells_of(memory: Memory, finding: Finding) -> bool:
 def _kindred(tree: Tree, path: str) -> list[str]:
     """The nearest files in the same language, and their folders."""
     files = [file for file in tree.files if extension(file) == extension(path)]
-    files.sort(key=lambda file: (-len(posixpath.commonpath([file, path])), file))
+    files.sort(key=lambda file: (-len(posixpath.commonpath([file, path.lstrip("/")])), file))
     nearest = files[:_NEIGHBOURS_IN_MID_EDIT]
     return [*nearest, *{posixpath.dirname(file) or "." for file in nearest}]
 
