@@ -3,6 +3,7 @@
 import os
 from collections.abc import Sequence
 
+import textual.screen
 from textual.binding import Binding
 from textual.filter import LineFilter
 
@@ -13,6 +14,8 @@ from aimem.tui.screens.main import MainScreen
 from aimem.tui.theming import Theming
 from aimem.tui.widgets.keys import EVERYWHERE, PALETTE
 from aimem.tui.widgets.page import Page
+
+_FRAME = 0.004  # Seconds.
 
 
 class AimemApp(Host):
@@ -79,6 +82,8 @@ class AimemApp(Host):
 
 def run(store: Store, query: str = "") -> None:
     """Run the app until it is closed, and raise what ended it, if anything did."""
+    # Results would wait up to 17 ms for the frame after their letter's. Idle frames cost nothing.
+    textual.screen.UPDATE_PERIOD = _FRAME  # type: ignore[misc]
     app = AimemApp(store, query)
     with app.opened_stores:
         app.run()

@@ -20,6 +20,7 @@ async def test_the_screen_looks_as_it_did(store, clock, snapshot, size, keys):
     store.add("Deploy from main", pinned=True)
     async with opened(store, size=size) as user:
         await user.press(*keys)
+        await user.pilot.pause()  # A scrollbar appears one layout after the text that needs it.
         screen = re.sub(r"ctx_\w+", lambda id: "ctx_".ljust(len(id[0]), "x"), user.screen)
     _title, body = screen.split("\n", 1)  # Its token count is the brief's to change.
     assert "\n".join(row.rstrip() for row in body.split("\n")) == snapshot
