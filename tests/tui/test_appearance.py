@@ -20,7 +20,10 @@ async def test_the_screen_looks_as_it_did(store, clock, snapshot, size, keys):
     store.add("Deploy from main", pinned=True)
     async with opened(store, size=size) as user:
         await user.press(*keys)
-        await user.pilot.pause()  # A scrollbar appears one layout after the text that needs it.
+        before = None
+        while before != user.screen:  # A scrollbar appears some frames after its text.
+            before = user.screen
+            await user.pilot.pause(0.1)
         screen = re.sub(r"ctx_\w+", lambda id: "ctx_".ljust(len(id[0]), "x"), user.screen)
     _title, body = screen.split("\n", 1)  # Its token count is the brief's to change.
     assert "\n".join(row.rstrip() for row in body.split("\n")) == snapshot
