@@ -19,11 +19,12 @@ async def test_the_screen_looks_as_it_did(store, clock, snapshot, size, keys):
     clock.advance("3h")
     store.add("Deploy from main", pinned=True)
     async with opened(store, size=size) as user:
-        await user.press(*keys)
-        before = None
-        while before != user.screen:  # A scrollbar appears some frames after its text.
-            before = user.screen
-            await user.pilot.pause(0.1)
+        for key in keys:  # One by one, as a screen under a dialog is no longer laid out.
+            await user.press(key)
+            before = None
+            while before != user.screen:  # A scrollbar appears some frames after its text.
+                before = user.screen
+                await user.pilot.pause(0.1)
         screen = re.sub(r"ctx_\w+", lambda id: "ctx_".ljust(len(id[0]), "x"), user.screen)
     _title, body = screen.split("\n", 1)  # Its token count is the brief's to change.
     assert "\n".join(row.rstrip() for row in body.split("\n")) == snapshot
