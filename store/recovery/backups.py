@@ -12,7 +12,7 @@ from aimem.store.base.errors import AimemError, InvalidInput, StoreError
 from aimem.store.base.home import Home
 from aimem.store.context import Context
 from aimem.store.db import failures
-from aimem.store.db.connection import Database
+from aimem.store.db.connection import STORE_PRAGMAS, Database
 from aimem.store.db.schema import format_of
 from aimem.store.recovery.folder import exclusively
 
@@ -103,7 +103,9 @@ def _is_replaceable(path: Path) -> bool:
 
 def _copy(db: Database, target: Path) -> None:
     """The target appears whole and sound or not at all, so a good backup never gives way to bad."""
-    draft = Database(target.with_name(f".aimem-{os.urandom(6).hex()}.draft"))
+    # Nobody reads the draft, so its pages can go to disk as they come, not pile up in memory.
+    spilling = STORE_PRAGMAS | {"cache_spill": "ON"}
+    draft = Database(target.with_name(f".aimem-{os.urandom(6).hex()}.draft"), pragmas=spilling)
     try:
         with closing(draft):
             draft.create_file()
