@@ -13,14 +13,16 @@ from tests.support import Repo
 _FILES = 50_000
 _NOTED = 50
 _STALE = 10
+# Read now, as the environment is cleaned before anything is measured.
+_NAMED = os.environ.get("AIMEM_BENCH_REPOS", "").split(os.pathsep)
+_REAL = [Path(name).resolve() for name in _NAMED if name]
 
 
 def measure(bench):
     place = _generated(bench)
     yield from _times(f"{_FILES:,} generated files", place, None, None)
     assert place.run("aimem", "verify").count("\n") == 2 * _STALE
-    for name in filter(None, os.environ.get("AIMEM_BENCH_REPOS", "").split(os.pathsep)):
-        root = Path(name).resolve()
+    for root in _REAL:
         yield from _times(root.name, Place(Repo(root), bench_environment(bench.folder())), 5, 0.5)
 
 
