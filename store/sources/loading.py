@@ -1,6 +1,6 @@
 """Which statements an agent loads by itself when it starts."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 
 from aimem.store.base.model import Memory
 from aimem.store.context import Context
@@ -18,12 +18,6 @@ def loads_here(ctx: Context) -> Mapping[str, Mapping[str, int]]:
 def loaded_lines(ctx: Context, agent: str) -> Mapping[str, int]:
     """The last line that the agent loads of each file. `claude-code` counts as `claude`."""
     return loads_here(ctx).get(agent.casefold().partition("-")[0], {})
-
-
-def loading_test(ctx: Context, agent: str) -> Callable[[Memory], bool]:
-    """A function that says whether the agent loads the whole of a memory by itself."""
-    last = loaded_lines(ctx, agent)
-    return lambda m: m.source is not None and m.source.end_line <= last.get(m.source.path, 0)
 
 
 def loaded_by(ctx: Context, agent: str) -> list[Memory]:
