@@ -198,7 +198,7 @@ class Store:
             is_global=is_global,
             supersedes=supersedes,
         )
-        return self._verified([add(self._fresh(), draft, _listed(anchors))])[0]
+        return self._verified([add(self._writable(), draft, _listed(anchors))])[0]
 
     def edit(
         self,
@@ -214,7 +214,7 @@ class Store:
         from aimem.store.memories.curation import edit
 
         edited = edit(
-            self._fresh(),
+            self._writable(),
             id,
             text,
             rationale=rationale,
@@ -228,25 +228,25 @@ class Store:
         """Link one memory to another, and give both."""
         from aimem.store.memories.curation import link
 
-        return self._verified(link(self._fresh(), id, parse_relation(relation), target))
+        return self._verified(link(self._writable(), id, parse_relation(relation), target))
 
     def pin(self, *ids: str) -> list[Memory]:
         """Serve these first, and never let them expire."""
         from aimem.store.memories.curation import pin
 
-        return self._verified(pin(self._fresh(), ids))
+        return self._verified(pin(self._writable(), ids))
 
     def unpin(self, *ids: str) -> list[Memory]:
         """Take the pin off."""
         from aimem.store.memories.curation import unpin
 
-        return self._verified(unpin(self._fresh(), ids))
+        return self._verified(unpin(self._writable(), ids))
 
     def confirm(self, *ids: str) -> list[Memory]:
         """Vouch that these are still true, which silences their findings until the disk changes."""
         from aimem.store.memories.curation import confirm
 
-        return self._verified(confirm(self._fresh(), ids))
+        return self._verified(confirm(self._writable(), ids))
 
     def expire(
         self, *ids: str, after: str | float | None = None, reason: str | None = None
@@ -254,25 +254,25 @@ class Store:
         """Stop serving these: now, after a duration, or from a date."""
         from aimem.store.memories.curation import expire
 
-        return self._verified(expire(self._fresh(), ids, self._deadline(after), reason))
+        return self._verified(expire(self._writable(), ids, self._deadline(after), reason))
 
     def restore(self, *ids: str) -> list[Memory]:
         """Make these active again."""
         from aimem.store.memories.curation import restore
 
-        return self._verified(restore(self._fresh(), ids))
+        return self._verified(restore(self._writable(), ids))
 
     def approve(self, *ids: str) -> list[Memory]:
         """Let what waits for approval take effect."""
         from aimem.store.memories.approval import approve
 
-        return self._verified(approve(self._fresh(), ids))
+        return self._verified(approve(self._writable(), ids))
 
     def reject(self, *ids: str) -> list[Memory]:
         """Turn down what waits for approval."""
         from aimem.store.memories.approval import reject
 
-        return self._verified(reject(self._fresh(), ids))
+        return self._verified(reject(self._writable(), ids))
 
     def preview_purge(self, *ids: str) -> PurgePlan:
         """What purging would erase, and what it cannot."""
@@ -284,7 +284,7 @@ class Store:
         """Erase these memories' text from every file that we keep. This cannot be undone."""
         from aimem.store.recovery.purge import purge
 
-        return purge(self._fresh(), ids)
+        return purge(self._writable(), ids)
 
     def backup(self, path: str | os.PathLike[str]) -> Path:
         """Make a consistent copy of the whole store, even while others write."""
@@ -314,20 +314,21 @@ class Store:
     def exchange(self) -> Exchange:
         from aimem.store.exchange.api import Exchange
 
-        return Exchange(self._fresh())
+        return Exchange(self._writable())
 
     @property
     def handoffs(self) -> Handoffs:
         from aimem.store.brief.handoffs import Handoffs
 
+        ctx = self._writable()
         self.sessions.flush()
-        return Handoffs(self._fresh())
+        return Handoffs(ctx)
 
     @property
     def history(self) -> History:
         from aimem.store.history.api import History
 
-        return History(self._fresh())
+        return History(self._writable())
 
     @property
     def meaning(self) -> Meaning:
@@ -339,7 +340,7 @@ class Store:
     def review(self) -> Review:
         from aimem.store.review.api import Review
 
-        return Review(self._fresh())
+        return Review(self._writable())
 
     @property
     def sessions(self) -> Sessions:
@@ -351,43 +352,48 @@ class Store:
     def sources(self) -> Sources:
         from aimem.store.sources.api import Sources
 
-        return Sources(self._fresh())
+        return Sources(self._writable())
 
     @property
     def sync(self) -> Sync:
         from aimem.store.sync.api import Sync
 
-        return Sync(self._fresh())
+        return Sync(self._writable())
 
     @property
     def tasks(self) -> Tasks:
         from aimem.store.upkeep.tasks import Tasks
 
+        ctx = self._writable()
         self.sessions.flush()
-        return Tasks(self._fresh())
+        return Tasks(ctx)
 
     @property
     def upkeep(self) -> Upkeep:
         from aimem.store.upkeep.api import Upkeep
 
-        return Upkeep(self._fresh())
+        return Upkeep(self._writable())
 
     @property
     def workspaces(self) -> Workspaces:
         from aimem.store.workspaces.api import Workspaces
 
-        return Workspaces(self._fresh())
+        return Workspaces(self._writable())
 
-    def _fresh(self) -> Context:
+    def _fresh(self, *, to_write: bool = False) -> Context:
         """The context, with the sources mirrored as they are this instant."""
         ctx = self._ctx
-        if ctx.db.renew_copy():
+        if ctx.db.renew_copy(to_write=to_write):
             ensure_format(ctx.db)
             ctx.kept.clear()
         if not is_current(ctx.db, ctx.checkout):
-            ctx = self._ctx = _placed(ctx, ctx.directory)
+            ctx = self._ctx = _placed(ctx, ctx.directory, to_write=to_write)
         mirror.refresh(ctx)
         return ctx
+
+    def _writable(self) -> Context:
+        """The same for a request that may write, which a reader's private copy cannot serve."""
+        return self._fresh(to_write=True)
 
     def _verified(self, memories: Sequence[Memory]) -> list[Memory]:
         return checked(self._ctx, memories)
@@ -396,8 +402,9 @@ class Store:
         return None if after is None else parse_deadline(after, self._ctx.clock())
 
 
-def _placed(ctx: Context, directory: Path) -> Context:
-    return ctx._replace(checkout=find_checkout(ctx.db, directory), directory=directory, kept={})
+def _placed(ctx: Context, directory: Path, *, to_write: bool = False) -> Context:
+    checkout = find_checkout(ctx.db, directory, to_write=to_write)
+    return ctx._replace(checkout=checkout, directory=directory, kept={})
 
 
 def _listed(values: Sequence[str]) -> list[str]:

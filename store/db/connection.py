@@ -193,15 +193,17 @@ class Database:
     def is_copy(self) -> bool:
         return self._copied_at is not None
 
-    def renew_copy(self) -> bool:
-        """Follow the file if it has changed since it was copied, and say whether it had."""
-        if not self.is_copy or self._copied_at == stamp(self.path):
+    def renew_copy(self, *, to_write: bool) -> bool:
+        """Go back to a file that has changed, or is to be written. True if the copy was dropped."""
+        if not self.is_copy:
             return False
-        if self.is_writable():
+        changed = self._copied_at != stamp(self.path)
+        if (changed or to_write) and self.is_writable():
             self.peewee, self._copied_at = self._file, None
-        else:
+            return True
+        if changed:
             self.work_on_copy()
-        return True
+        return changed
 
     def work_on_copy(self) -> None:
         """Go on with a copy in memory, so that reading works where nothing can be written."""

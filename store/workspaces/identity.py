@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import os
 import re
 from pathlib import Path
@@ -73,18 +74,21 @@ def resolve_directory(directory: str | os.PathLike[str]) -> Path:
     return resolved
 
 
-def find_checkout(db: Database, directory: Path) -> Checkout:
+def find_checkout(db: Database, directory: Path, *, to_write: bool = False) -> Checkout:
+    """Registers a checkout at its first visit. Only a writer waits the full time for that."""
     repository = Repository.holding(directory)
     root = repository.root if repository else directory
     signature = _signature(repository)
     known = db.rows(_KNOWN, (storable(root),))
     if not known or known[0][1] != signature:
         lineage = Lineage.of(repository)
+        first_wait = math.inf if to_write else _FIRST_VISIT_WAIT
         try:
-            with db.writing(derived=True, patience=DERIVED_WAIT if known else _FIRST_VISIT_WAIT):
+            with db.writing(derived=True, patience=DERIVED_WAIT if known else first_wait):
                 _register(db, root, repository, lineage, signature)
         except StoreBusy:
-            if not known:  # Nothing can be read for a checkout that has no number.
+            # Nothing can be read for a checkout that has no number, unless another gave it one.
+            if not db.rows(_KNOWN, (storable(root),)):
                 db.work_on_copy()
                 with db.writing(derived=True):
                     _register(db, root, repository, lineage, signature)

@@ -43,7 +43,9 @@ def run(writers, each, imported):
             waits = _read_until(
                 repo, lambda: importing.done() and None not in map(_poll, processes)
             )
-            assert [(p.returncode, p.stderr.read()) for p in processes] == [(0, "")] * writers
+            for process in processes:
+                complaint = process.stderr.read()
+                assert (process.returncode, complaint) == (0, ""), complaint
             assert importing.result().code == 0, importing.result().err
             expected = {*notes, *remembering.result()}
             expected |= {f"{name} note {n}" for name in names for n in range(each)}

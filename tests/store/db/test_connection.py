@@ -1,10 +1,11 @@
 import sqlite3
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import ThreadPoolExecutor, wait
 from contextlib import closing, contextmanager
 
 import pytest
 
 from aimem.store import AimemError, Store, StoreBusy, StoreError
+from aimem.store.workspaces import identity
 
 
 @contextmanager
@@ -31,6 +32,39 @@ def test_a_new_checkout_can_be_read_under_a_held_lock(store, repo, tmp_path):
         assert len(waiting.search("staging")) == 2
         with pytest.raises(StoreBusy):
             waiting.add("Not yet")
+
+
+CHANGES = {
+    "add": lambda store: store.add("Deploys need a tag"),
+    "import": lambda store: store.exchange.import_files(store.root / "notes.jsonl"),
+}
+
+
+@pytest.mark.parametrize("change", CHANGES.values(), ids=CHANGES)
+def test_a_checkout_first_opened_under_a_held_lock_is_written_to_after_it(
+    store, repo, tmp_path, change
+):
+    other = repo.worktree(tmp_path / "other", "topic")
+    other.write({"notes.jsonl": '{"text": "Deploys need a tag"}'})
+    with write_lock(store.home.store):
+        late = Store.open(other.root, lock_wait=0.05)
+    with late:
+        change(late)
+    assert [m.text for m in store.search("deploys")] == ["Deploys need a tag"]
+
+
+def test_a_write_in_a_new_checkout_waits_longer_for_the_lock_than_a_read(
+    store, repo, tmp_path, monkeypatch
+):
+    monkeypatch.setattr(identity, "_FIRST_VISIT_WAIT", 0)
+    other = repo.worktree(tmp_path / "other", "topic")
+    with ThreadPoolExecutor() as pool:
+        with write_lock(store.home.store):
+            late = Store.open(other.root)
+            adding = pool.submit(late.add, "Deploys need a tag")
+            assert not wait([adding], timeout=0.3).done
+        with late:
+            assert store.get(adding.result().id).text == "Deploys need a tag"
 
 
 def test_threads_share_a_store_and_lose_nothing(store):
