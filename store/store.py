@@ -16,7 +16,7 @@ from aimem.store.base.settings import Settings, load_settings
 from aimem.store.base.times import parse_deadline
 from aimem.store.context import Checkout, Context
 from aimem.store.db.cache import Cache
-from aimem.store.db.connection import LOCK_WAIT, Database
+from aimem.store.db.connection import Database
 from aimem.store.db.meta import revision
 from aimem.store.db.schema import ensure_format, open_database
 from aimem.store.memories.lookup import find_memory
@@ -60,9 +60,12 @@ class Store:
         agent: str | None = None,
         session: str | None = None,
         clock: Callable[[], float] = time.time,
-        lock_wait: float = LOCK_WAIT,
+        lock_wait: float | None = None,
     ) -> Self:
-        """Open the workspace that holds `directory`, acting as `agent`."""
+        """Open the workspace that holds `directory`, acting as `agent`.
+
+        A write waits its turn behind others, for at most `lock_wait` seconds if that is given.
+        """
         found, places = resolve_directory(directory), Home.find(home)
         settings = load_settings(places.settings)
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import os
 import sqlite3
 import time
@@ -15,10 +16,12 @@ import peewee
 from aimem.store.base.files import stamp
 from aimem.store.db import failures
 
-LOCK_WAIT = 20.0
+# A lock counts as stuck once nobody has committed for this long. A queue that moves is waited out.
+_STUCK_AFTER = 20.0
 # A read that must first bring its projections up to date gives way to a writer this soon.
 DERIVED_WAIT = 0.5
-_POLL_MS = 4
+# Asking costs processor time that the holder needs, so the longer it holds the less often we ask.
+_QUICKEST_POLL, _SLOWEST_POLL = 0.004, 0.02
 _CHUNK = 500  # Values in one IN (...), well under any build's limit.
 # Each thread has its own page cache, so only a write gets a large one: an import returns to the
 # same index pages again and again.
@@ -62,13 +65,15 @@ class Database:
     because a half-read cursor blocks every writer."""
 
     def __init__(
-        self, path: Path, *, wait: float = LOCK_WAIT, pragmas: dict[str, str] = STORE_PRAGMAS
+        self, path: Path, *, wait: float | None = None, pragmas: dict[str, str] = STORE_PRAGMAS
     ) -> None:
+        """`wait` is the most seconds to wait for a lock. With none, wait unless it is stuck."""
         self.path = path
-        self._wait = wait
+        self._limit = math.inf if wait is None else wait
+        self._wait = _STUCK_AFTER if wait is None else wait
         self._pragmas = pragmas
         self._copied_at: str | None = None
-        self.peewee = self._file = _Sqlite(f"{path.as_uri()}?mode=rw", pragmas, wait)
+        self.peewee = self._file = _Sqlite(f"{path.as_uri()}?mode=rw", pragmas, self._wait)
 
     def close(self) -> None:
         self._file.close_all()
@@ -152,7 +157,7 @@ class Database:
                 else failures.read_only(self.path.parent)
             )
         with self.explaining():
-            transaction = self._begin(min(self._wait, patience) if derived else self._wait)
+            transaction = self._begin(min(self._limit, patience) if derived else self._limit)
             try:
                 self.peewee.execute_sql(f"PRAGMA cache_size = -{_WRITING_CACHE_KB}")
                 yield
@@ -162,19 +167,24 @@ class Database:
             transaction.__exit__(None, None, None)
             self.peewee.execute_sql(f"PRAGMA cache_size = -{_READING_CACHE_KB}")
 
-    def _begin(self, wait: float) -> Any:
+    def _begin(self, limit: float) -> Any:
         # SQLite's own waiting backs off to 100 ms, which starves a writer beside busy ones,
         # and cannot be interrupted.
-        deadline = time.monotonic() + wait
-        self.peewee.execute_sql(f"PRAGMA busy_timeout = {_POLL_MS}")
+        started = moved = time.monotonic()
+        seen = None
+        self.peewee.execute_sql("PRAGMA busy_timeout = 0")
         try:
             while True:
                 try:
                     return self.peewee.transaction("IMMEDIATE").__enter__()
                 except peewee.OperationalError as error:
+                    now, found = time.monotonic(), stamp(self.path)
+                    if found != seen:
+                        seen, moved = found, now
                     busy = failures.sqlite_code(error) == sqlite3.SQLITE_BUSY
-                    if not busy or time.monotonic() > deadline:
+                    if not busy or now - started >= limit or now - moved > self._wait:
                         raise
+                time.sleep(min(_QUICKEST_POLL + (now - moved) / 20, _SLOWEST_POLL))
         finally:
             self.peewee.execute_sql(f"PRAGMA busy_timeout = {int(self._wait * 1000)}")
 

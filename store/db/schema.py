@@ -6,7 +6,7 @@ from pathlib import Path
 
 from aimem.store.base.errors import StoreError
 from aimem.store.db import failures
-from aimem.store.db.connection import LOCK_WAIT, Database
+from aimem.store.db.connection import Database
 
 FORMAT = 1
 _NO_PERMISSION = (errno.EACCES, errno.EPERM, errno.EROFS)
@@ -15,7 +15,7 @@ _NO_PERMISSION = (errno.EACCES, errno.EPERM, errno.EROFS)
 def open_database(
     path: Path,
     *,
-    wait: float = LOCK_WAIT,
+    wait: float | None = None,
     before_migration: Callable[[Database], object] | None = None,
 ) -> Database:
     db = Database(path, wait=wait)

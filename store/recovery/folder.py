@@ -10,7 +10,7 @@ from pathlib import Path
 from aimem.store.base.errors import StoreBusy
 from aimem.store.base.home import Home
 from aimem.store.db import failures
-from aimem.store.db.connection import LOCK_WAIT, Database
+from aimem.store.db.connection import Database
 
 
 def sync_copy(home: Home) -> Path:
@@ -36,7 +36,7 @@ def remove_folder(folder: Path) -> None:
 
 
 @contextmanager
-def exclusively(home: Home, wait: float = LOCK_WAIT) -> Iterator[None]:
+def exclusively(home: Home, wait: float | None = None) -> Iterator[None]:
     """One sync, purge, automatic backup or repair at a time, so none copies what another erases.
 
     The lock is an empty SQLite file: that works on every platform, and dies with its process.

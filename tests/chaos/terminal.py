@@ -3,6 +3,7 @@
 import os
 import pty
 import subprocess
+import sys
 import termios
 import threading
 import time
@@ -12,6 +13,8 @@ from aimem.store.base.text import without_colours
 from tests.support import SCRIPTS
 
 PATIENCE = 120  # Only a failing run waits this long.
+# Owning its terminal, the app is hung up on if the run itself is killed.
+ON_ITS_TERMINAL = "import os, sys; os.login_tty(0); os.execv(sys.argv[1], sys.argv[1:])"
 
 
 class App:
@@ -19,10 +22,9 @@ class App:
         self._terminal, other_end = pty.openpty()
         termios.tcsetwinsize(other_end, (40, 200))
         self._process = subprocess.Popen(
-            [SCRIPTS / "aimem-tui"],
+            [sys.executable, "-c", ON_ITS_TERMINAL, SCRIPTS / "aimem-tui"],
             cwd=directory,
             env=os.environ | {"TERM": "xterm-256color"},
-            start_new_session=True,
             **dict.fromkeys(("stdin", "stdout", "stderr"), other_end),
         )
         os.close(other_end)

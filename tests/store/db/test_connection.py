@@ -1,10 +1,13 @@
+import itertools
 import sqlite3
 from concurrent.futures import ThreadPoolExecutor, wait
 from contextlib import closing, contextmanager
+from types import SimpleNamespace
 
 import pytest
 
 from aimem.store import AimemError, Store, StoreBusy, StoreError
+from aimem.store.db import connection
 from aimem.store.workspaces import identity
 
 
@@ -65,6 +68,28 @@ def test_a_write_in_a_new_checkout_waits_longer_for_the_lock_than_a_read(
             assert not wait([adding], timeout=0.3).done
         with late:
             assert store.get(adding.result().id).text == "Deploys need a tag"
+
+
+def test_a_write_outwaits_others_that_keep_committing_but_not_a_stuck_lock(repo, monkeypatch):
+    monkeypatch.setattr(connection, "_STUCK_AFTER", 5)
+    seconds, commits = itertools.count(), iter(range(20))
+    with Store.open(repo.root) as store, closing(sqlite3.connect(store.home.store)) as other:
+
+        def let_another_write(_):
+            other.commit()
+            if (n := next(commits, None)) is not None:
+                other.execute("INSERT INTO meta VALUES (?, ?)", (f"key {n}", "x" * 5000))
+
+        clock = SimpleNamespace(monotonic=seconds.__next__, sleep=let_another_write)
+        monkeypatch.setattr(connection, "time", clock)
+        other.execute("BEGIN IMMEDIATE")
+        assert store.add("Stored after twenty others").state == "active"
+        assert next(commits, None) is None
+
+        clock.sleep = lambda _: None
+        other.execute("BEGIN IMMEDIATE")
+        with pytest.raises(StoreBusy):
+            store.add("Never stored")
 
 
 def test_threads_share_a_store_and_lose_nothing(store):
