@@ -22,8 +22,9 @@ from aimem.store.ledger.batch import Batch, Change
 from aimem.store.memories import permissions
 from aimem.store.verify.verdicts import checked
 
-_TRANSACTION_SIZE = 2000
-_PAUSE = 0.012  # Between transactions, so that a waiting writer gets its turn.
+# About a second of work. Each commit rewrites most index pages, so smaller ones cost much more.
+_TRANSACTION_SIZE = 5000
+_PAUSE = 0.025  # Between transactions, so that a waiting writer gets its turn.
 
 
 class Imported(NamedTuple):

@@ -21,8 +21,8 @@ def test_killed_processes_lose_nothing_and_leave_nothing_half_made():
 
 
 def test_sixteen_writers_on_a_new_store_lose_nothing():
-    (figures,) = crowd.run(writers=16, each=5, imported=2500)
-    assert "all 2,585 stored" in figures
+    (figures,) = crowd.run(writers=16, each=5, imported=5500)
+    assert "all 5,585 stored" in figures
 
 
 @pytest.mark.parametrize("fault", faults.QUICK, ids=lambda fault: fault.__name__)
