@@ -63,7 +63,7 @@ class Context(NamedTuple):
         return int(self.clock())
 
     def acting_as(self, actor: Actor) -> Context:
-        return self._replace(actor=actor)
+        return self if actor is self.actor else self._replace(actor=actor)
 
     def keep(self, make: Callable[[Context], T]) -> T:
         """The one `make(self)` of this open store, shared by its threads and actors."""

@@ -18,11 +18,12 @@ from aimem.store.context import Checkout, Context
 from aimem.store.db.cache import Cache
 from aimem.store.db.connection import Database
 from aimem.store.db.meta import revision
-from aimem.store.db.schema import ensure_format, open_database
+from aimem.store.db.schema import open_database
 from aimem.store.memories.lookup import find_memory
 from aimem.store.sources import mirror
 from aimem.store.verify.verdicts import checked
-from aimem.store.workspaces.identity import find_checkout, is_current, resolve_directory
+from aimem.store.workspaces.identity import find_checkout, resolve_directory
+from aimem.store.workspaces.placement import Placement, placed
 
 # Parts are imported when first used, so that a command pays only for what it does.
 if TYPE_CHECKING:
@@ -48,8 +49,9 @@ class Store:
     An `id` may be any unique prefix. Every memory that comes back is verified as it is read.
     """
 
-    def __init__(self, ctx: Context) -> None:
-        self._ctx = ctx
+    def __init__(self, placement: Placement, actor: Actor) -> None:
+        self._placement = placement
+        self._actor = actor
 
     @classmethod
     def open(
@@ -81,9 +83,8 @@ class Store:
             db.close()
             raise
         actor = current_actor(agent, session)
-        return cls(
-            Context(places, settings, db, Cache(places.cache), checkout, found, actor, clock, {})
-        )
+        ctx = Context(places, settings, db, Cache(places.cache), checkout, found, actor, clock, {})
+        return cls(Placement(ctx), actor)
 
     def close(self) -> None:
         self._ctx.db.close()
@@ -97,17 +98,17 @@ class Store:
 
     def acting_as(self, agent: str, session: str | None = None) -> Self:
         """The same open store, for another actor."""
-        return type(self)(self._ctx.acting_as(Actor(agent, session)))
+        return type(self)(self._placement, Actor(agent, session))
 
     def open_at(self, directory: str | os.PathLike[str]) -> Self:
         """Another directory's workspace in the same store, as the same actor. Close it too."""
         found, ctx = resolve_directory(directory), self._ctx
-        db = open_database(ctx.home.store)
-        return type(self)(_placed(ctx._replace(db=db, cache=Cache(ctx.home.cache)), found))
+        ctx = ctx._replace(db=open_database(ctx.home.store), cache=Cache(ctx.home.cache))
+        return type(self)(Placement(placed(ctx, found)), self._actor)
 
     @property
     def actor(self) -> Actor:
-        return self._ctx.actor
+        return self._actor
 
     @property
     def checkout(self) -> Checkout:
@@ -349,7 +350,7 @@ class Store:
     def sessions(self) -> Sessions:
         from aimem.store.sessions.api import Sessions
 
-        return Sessions(self._ctx)  # Most hook events read nothing, and must be quick.
+        return Sessions(self._ctx, self._current)
 
     @property
     def sources(self) -> Sources:
@@ -383,14 +384,16 @@ class Store:
 
         return Workspaces(self._writable())
 
+    @property
+    def _ctx(self) -> Context:
+        return self._placement.last_known.acting_as(self._actor)
+
+    def _current(self, *, to_write: bool = False) -> Context:
+        return self._placement.current(to_write=to_write).acting_as(self._actor)
+
     def _fresh(self, *, to_write: bool = False) -> Context:
         """The context, with the sources mirrored as they are this instant."""
-        ctx = self._ctx
-        if ctx.db.renew_copy(to_write=to_write):
-            ensure_format(ctx.db)
-            ctx.kept.clear()
-        if not is_current(ctx.db, ctx.checkout):
-            ctx = self._ctx = _placed(ctx, ctx.directory, to_write=to_write)
+        ctx = self._current(to_write=to_write)
         mirror.refresh(ctx)
         return ctx
 
@@ -403,11 +406,6 @@ class Store:
 
     def _deadline(self, after: str | float | None) -> int | None:
         return None if after is None else parse_deadline(after, self._ctx.clock())
-
-
-def _placed(ctx: Context, directory: Path, *, to_write: bool = False) -> Context:
-    checkout = find_checkout(ctx.db, directory, to_write=to_write)
-    return ctx._replace(checkout=checkout, directory=directory, kept={})
 
 
 def _listed(values: Sequence[str]) -> list[str]:

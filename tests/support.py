@@ -3,9 +3,11 @@
 import io
 import json
 import os
+import sqlite3
 import subprocess
 import sys
 import time
+from contextlib import closing, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -139,3 +141,11 @@ def run_script(name, *args, cwd, stdin="", **options):
     command = [SCRIPTS / name, *map(str, args)]
     done = subprocess.run(command, cwd=cwd, input=stdin, capture_output=True, text=True, **options)
     return Result(done.returncode, done.stdout, done.stderr)
+
+
+@contextmanager
+def write_lock(path):
+    """Another process, in the middle of a write."""
+    with closing(sqlite3.connect(path, isolation_level=None)) as other:
+        other.execute("BEGIN IMMEDIATE")
+        yield

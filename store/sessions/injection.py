@@ -12,6 +12,7 @@ from aimem.store.sessions import owed, seen, spool
 from aimem.store.sessions.own_words import without_briefs
 from aimem.store.sources import mirror
 
+ANSWERED = (*OPENINGS, "prompt", "failure")
 _UPKEEP_SLICE = 0.1
 _MATCHES = 3
 _CANDIDATES = 8  # Some will turn out to be in the agent's context already.
@@ -22,9 +23,7 @@ def context_for(ctx: Context, event: SessionEvent, deadline: float | None) -> st
         return _brief(ctx, event.kind == "start", deadline)
     if event.kind == "prompt":
         return _matches(ctx, event.text, deadline)
-    if event.kind == "failure":
-        return _lesson(ctx, event)
-    return ""
+    return _lesson(ctx, event)
 
 
 def _brief(ctx: Context, fresh: bool, deadline: float | None) -> str:

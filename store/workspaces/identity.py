@@ -99,7 +99,8 @@ def find_checkout(db: Database, directory: Path, *, to_write: bool = False) -> C
 def is_current(db: Database, checkout: Checkout) -> bool:
     """False once another process has merged, split or identified this checkout anew."""
     known = db.rows(_KNOWN, (storable(checkout.root),))
-    return bool(known) and (known[0][0], known[0][4]) == (checkout.number, checkout.workspace.id)
+    ours = checkout.number, checkout.workspace.id, checkout.repository is not None
+    return bool(known) and (known[0][0], known[0][4], bool(known[0][1])) == ours
 
 
 def _signature(repository: Repository | None) -> str:

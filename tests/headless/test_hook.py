@@ -13,11 +13,12 @@ from hypothesis import strategies as st
 from aimem.headless.commands import hook as hook_command
 from aimem.headless.hook_tool import HookTool
 from aimem.headless.mcp.service import Service
+from aimem.store import Store
 from aimem.store.agents.hook_log import clear_errors, log_error, recent_errors
 from aimem.store.base.home import Home
 from aimem.store.base.times import WEEK
 from aimem.store.sources import mirror
-from tests.support import SCRIPTS
+from tests.support import SCRIPTS, Repo, write_lock
 
 FAILURE = {
     "tool_name": "Bash",
@@ -251,8 +252,7 @@ def test_a_corrupt_store_exits_0_and_shows_in_doctor(hook, aimem, store):
 
 def test_a_locked_store_still_gives_the_brief_and_loses_no_capture(hook, store):
     store.add("Use argon2id")
-    with closing(sqlite3.connect(store.home.store, isolation_level=None)) as rival:
-        rival.execute("BEGIN IMMEDIATE")
+    with write_lock(store.home.store):
         assert "Use argon2id" in hook("SessionStart")
         hook("Stop", last_assistant_message="Nearly lost")
     assert len(errors()) == 1
@@ -286,6 +286,26 @@ def test_the_servers_tool_answers_and_then_writes(store, repo):
         assert tool.answer("claude", event(repo, "PostToolUseFailure", **FAILURE)) == ""
         assert tool.answer("vim", {}) == ""
     assert kinds(store) == ["failure"] and "not an agent" in errors()[0]
+
+
+def test_a_server_goes_on_capturing_after_its_workspace_is_merged_away(store, tmp_path):
+    other = Repo.create(tmp_path / "other", {"README.md": "Another"})
+    store.add("The invoice exporter skips drafts")
+    with Store.open(other.root) as served, closing(HookTool(served)) as tool:
+        store.workspaces.merge("other")
+        asked = event(other, "UserPromptSubmit", prompt="Fix the invoice exporter")
+        assert "skips drafts" in tool.answer("claude", asked)
+    assert kinds(store) == ["goal", "note"] and errors() == []
+
+
+def test_a_server_that_started_under_a_held_lock_captures_once_it_is_gone(store, repo, tmp_path):
+    other = repo.worktree(tmp_path / "other", "topic")
+    with write_lock(store.home.store):
+        served = Store.open(other.root, lock_wait=0.05)
+    with served, closing(HookTool(served)) as tool:
+        served.acting_as("claude").add("Use argon2id")
+        tool.answer("claude", event(other, "Stop", last_assistant_message="Half done"))
+    assert kinds(store) == ["message", "note"] and errors() == []
 
 
 def test_a_lesson_that_a_failure_makes_comes_with_the_next_event(store, repo):

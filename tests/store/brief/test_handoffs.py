@@ -1,9 +1,7 @@
 import json
 import os
 import re
-import sqlite3
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import closing
 
 import pytest
 
@@ -11,6 +9,7 @@ from aimem.store import InvalidInput, Refused, Store
 from aimem.store.agents.events import TAKE_OVER, SessionEvent
 from aimem.store.brief.entries import DATA_LABEL
 from aimem.store.memories.adding import Draft, add
+from tests.support import write_lock
 
 GOAL = "Move the logins over to argon2id"
 FAILURE = SessionEvent("failure", text="ld: cannot find -largon2", command="make", exit_code=2)
@@ -83,11 +82,7 @@ def test_of_sessions_that_start_at_once_only_one_takes_it(store):
 
 def test_it_is_delivered_once_though_the_store_is_locked(store):
     send(store)
-    with (
-        Store.open(store.root, lock_wait=0.1) as hook,
-        closing(sqlite3.connect(store.home.store)) as other,
-    ):
-        other.execute("BEGIN IMMEDIATE")
+    with Store.open(store.root, lock_wait=0.1) as hook, write_lock(store.home.store):
         assert "Migrate" in start(hook, "codex", "x1")
     assert "Migrate" not in start(store, "codex", "x2")
 

@@ -1,7 +1,7 @@
 import itertools
 import sqlite3
 from concurrent.futures import ThreadPoolExecutor, wait
-from contextlib import closing, contextmanager
+from contextlib import closing
 from types import SimpleNamespace
 
 import pytest
@@ -9,13 +9,7 @@ import pytest
 from aimem.store import AimemError, Store, StoreBusy, StoreError
 from aimem.store.db import connection
 from aimem.store.workspaces import identity
-
-
-@contextmanager
-def write_lock(path):
-    with closing(sqlite3.connect(path, isolation_level=None)) as other:
-        other.execute("BEGIN IMMEDIATE")
-        yield
+from tests.support import write_lock
 
 
 def test_a_held_lock_lets_reads_through_and_fails_a_write_visibly(store, repo):

@@ -8,6 +8,7 @@ from aimem.store import Store
 from aimem.store.agents.events import SessionEvent
 from aimem.store.agents.hook_log import recent_errors
 from aimem.store.sources.markers import BEGIN, END
+from tests.support import write_lock
 
 GOAL = "Move the checkout to the new tax service"
 SECRET = "ghp_" + "Zq7Lm2Xv9Rt4Bn8Kc3Wd6Hy1Fs5Gj0Pa2Ue7"
@@ -118,10 +119,8 @@ def test_an_ended_session_is_summarised(store):
 
 
 def test_a_capture_outlasts_a_locked_store(store, repo):
-    with closing(sqlite3.connect(store.home.store, isolation_level=None)) as rival:
-        rival.execute("BEGIN IMMEDIATE")
-        with Store.open(repo.root, lock_wait=0.01) as hurried:
-            hear(hurried, "message", text="Nearly lost")
+    with write_lock(store.home.store), Store.open(repo.root, lock_wait=0.01) as hurried:
+        hear(hurried, "message", text="Nearly lost")
     assert of_kind(store, "message") == [] and len(recent_errors(store.home, store.now())) == 1
 
     store.sessions.flush()

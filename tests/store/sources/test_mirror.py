@@ -1,26 +1,17 @@
 import os
-import sqlite3
 import subprocess
 import sys
 import time
-from contextlib import closing, contextmanager
 
 import pytest
 
 from aimem.store import Store
 from aimem.store.base import limits
 from aimem.store.sources.reading import read_file
-from tests.support import Repo
+from tests.support import Repo, write_lock
 
 TWO = "- Deploy from the release branch\n- Prices are stored in cents\n"
 DEPLOY, PRICES = "Deploy from the release branch", "Prices are stored in cents"
-
-
-@contextmanager
-def write_lock(store):
-    with closing(sqlite3.connect(store.home.store, isolation_level=None)) as other:
-        other.execute("BEGIN IMMEDIATE")
-        yield
 
 
 def test_statements_follow_their_file(repo, notes):
@@ -152,7 +143,7 @@ def test_an_unchanged_checkout_is_neither_searched_nor_parsed(repo, store):
 def test_a_locked_store_answers_without_deleted_text_and_catches_up(repo, store, notes):
     repo.write({"CLAUDE.md": TWO})
     notes()
-    with write_lock(store):
+    with write_lock(store.home.store):
         repo.write({"CLAUDE.md": f"- {PRICES}\n- Ship on Mondays\n"})
         assert list(notes()) == [PRICES]
     assert list(notes()) == [PRICES, "Ship on Mondays"]

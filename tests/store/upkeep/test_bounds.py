@@ -1,12 +1,10 @@
-import sqlite3
-from contextlib import closing
-
 from aimem.store import Store
 from aimem.store.base.model import Link
 from aimem.store.ledger.batch import Batch, open_batch
 from aimem.store.ledger.projection import outdated_ids
 from aimem.store.memories.adding import Draft, add_to
 from aimem.store.upkeep import usage
+from tests.support import write_lock
 
 
 def pass_days(store, clock, days):
@@ -126,9 +124,8 @@ def test_even_the_shortest_slices_delete_what_is_spent(store, clock):
 def test_upkeep_gives_way_to_another_writer(store, clock):
     with (
         Store.open(store.root, clock=clock, lock_wait=0.01) as hurried,
-        closing(sqlite3.connect(store.home.store)) as writer,
+        write_lock(store.home.store),
     ):
-        writer.execute("BEGIN IMMEDIATE")
         assert not hurried.upkeep.run().finished
 
 

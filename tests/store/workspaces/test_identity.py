@@ -58,6 +58,14 @@ def test_a_directory_keeps_its_memories_as_it_becomes_a_repository(tmp_path):
     assert texts(repo.clone(tmp_path / "clone").root)
 
 
+def test_a_store_that_stays_open_learns_that_its_directory_became_a_repository(tmp_path):
+    (tmp_path / "new").mkdir()
+    with Store.open(tmp_path / "new") as open_throughout:
+        Repo.create(tmp_path / "new").git("switch", "-q", "-c", "topic")
+        add(tmp_path / "new")
+        assert open_throughout.tasks.current() == "topic"
+
+
 def test_amending_the_first_commit_keeps_the_workspace(repo):
     add(repo.root)
     repo.git("commit", "--amend", "-qm", "Reworded")
