@@ -7,6 +7,7 @@ import re
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
+from aimem.store.agents.claude_projects import LONGEST_SLUG, slug
 from aimem.store.agents.events import SessionEvent, command_event, edit_event, in_session
 from aimem.store.agents.identity import agent_folder
 from aimem.store.agents.payload import Payload
@@ -24,7 +25,6 @@ from aimem.store.agents.wiring import (
 
 _SHELLS = ("Bash", "PowerShell")
 _EDITORS = ("Write", "Edit", "MultiEdit", "NotebookEdit")
-_SLUG_LENGTH = 200
 # How the client opens what it writes in the name of the user.
 _NOT_TYPED = ("<command-", "<local-command-", "[Request interrupted")
 
@@ -103,10 +103,8 @@ def _obstacle() -> str | None:
 
 def transcript_files(root: Path) -> Iterator[Path]:
     """Those that may be of sessions in this checkout: a folder's name cannot tell for sure."""
-    slug = "".join(
-        c if c.isascii() and c.isalnum() else "--" if ord(c) > 0xFFFF else "-" for c in str(root)
-    )
-    return (agent_folder("claude") / "projects").glob(f"{slug[:_SLUG_LENGTH]}*/*.jsonl")
+    opening = slug(str(root))[:LONGEST_SLUG]
+    return (agent_folder("claude") / "projects").glob(f"{opening}*/*.jsonl")
 
 
 def transcript_origin(line: Payload) -> tuple[str, str]:

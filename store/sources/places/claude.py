@@ -7,6 +7,7 @@ from contextlib import suppress
 from pathlib import Path
 from urllib.parse import unquote
 
+from aimem.store.agents.claude_projects import slug
 from aimem.store.base.encoding import split_lines
 from aimem.store.sources.look import Look, Place, user_level
 
@@ -15,7 +16,6 @@ _HOPS = 4
 _INDEX = "MEMORY.md"
 _INDEX_LINES = 200
 _INDEX_BYTES = 25_000
-_LONGEST_SLUG = 200
 
 
 def search(look: Look, folders: Sequence[str]) -> Iterator[Place]:
@@ -75,23 +75,6 @@ def _report_dangling_links(look: Look, index: str) -> None:
         for target in re.findall(r"\]\(([^():#]{1,255}\.md)\)", line):
             if not os.path.exists(os.path.join(os.path.dirname(index), unquote(target))):
                 look.report(index, number, f"It links to {target}, and there is no such file.")
-
-
-def slug(path: str) -> str:
-    """The name of a project's folder. Claude Code works it out on UTF-16 code units."""
-    data = path.encode("utf-16-be", "surrogatepass")
-    units = [int.from_bytes(data[n : n + 2]) for n in range(0, len(data), 2)]
-    name = "".join(c if c.isascii() and c.isalnum() else "-" for c in map(chr, units))
-    if len(name) <= _LONGEST_SLUG:
-        return name
-    hashed = 0
-    for unit in units:
-        hashed = (31 * hashed + unit) % 2**32
-    hashed, digits = min(hashed, 2**32 - hashed), ""
-    while hashed:
-        hashed, digit = divmod(hashed, 36)
-        digits = "0123456789abcdefghijklmnopqrstuvwxyz"[digit] + digits
-    return f"{name[:_LONGEST_SLUG]}-{digits or 0}"
 
 
 def _folders_with_slug(folder: str, wanted: str) -> Iterator[str]:
