@@ -34,11 +34,12 @@ def change_files(batch: Batch, patches: Mapping[Patch, Sequence[str]]) -> None:
 
 def revert_files(ctx: Context, batch_id: str) -> Reverted:
     """Take back what a batch wrote to files. Undo calls this inside its transaction."""
-    sql = (
-        "SELECT seq, patch FROM file_change WHERE batch = ? AND patch IS NOT NULL ORDER BY seq DESC"
-    )
+    sql = "SELECT seq, patch FROM file_change WHERE batch = ? ORDER BY seq DESC"
     paths, skipped = [], []
     for seq, stored in ctx.db.rows(sql, (batch_id,)):
+        if stored is None:
+            skipped.append("A change to a file held text that has since been purged, so it stays.")
+            continue
         patch = Patch.from_json(stored).reversed()
         name = source_name(patch.path, str(ctx.root))
         if fitted := _fitted(patch):

@@ -40,10 +40,10 @@ def lesson_for(
 
 
 def record_failure(
-    ctx: Context, command: str, output: str, exit_code: int | None = None, interrupted: bool = False
+    ctx: Context, command: str, output: str, exit_code: int | None = None
 ) -> Failure | None:
     """Capture a failure that a hook saw. None if it is no failure, as grep's exit 1 is not."""
-    if interrupted or not command.strip() or causes.is_no_failure(command, output, exit_code):
+    if not command.strip() or causes.is_no_failure(command, output, exit_code):
         return None
     draft = _episode(command, output, exit_code)
     with open_batch(ctx, "failure", "capture") as batch:

@@ -154,3 +154,14 @@ def test_its_vector_goes_too(store):
     store.purge(id)
 
     assert holders(store.home.data, "zebravector") == []
+
+
+def test_undo_says_that_it_cannot_put_a_purged_line_back(store, repo):
+    repo.write({"CLAUDE.md": f"- {SECRET}\n- Use tabs\n"})
+    id = store.search(SECRET)[0].id
+    store.sources.apply(store.sources.plan_removal([id]))
+    store.purge(id)
+
+    (skipped,) = store.history.undo().skipped
+
+    assert "purged" in skipped and repo.read("CLAUDE.md") == "- Use tabs\n"

@@ -92,7 +92,7 @@ def test_failing_assertions_stay_open_but_teach_nothing(store):
 
 def test_interrupts_and_grep_are_not_stored(store):
     assert fail(store, "one", "", "grep todo a.py") is None
-    assert failures.record_failure(store._ctx, "make", "error: x", 2, interrupted=True) is None
+    assert failures.record_failure(store._ctx, "make", "error: x", 130) is None
     assert store.search(everything=True) == []
 
 
