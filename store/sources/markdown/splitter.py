@@ -33,6 +33,7 @@ _BOTH_WAYS = re.compile(r"(?i)\bdo['’]?s? (?:and|&|/) don")
 _ONE_TERM = re.compile(r"`[^`]++`|\S++")
 _MAY_NAME_CODE = re.compile(r"[`/_\d]|\.\w")
 _LINK = re.compile(r"!?\[([^\[\]]*+)\]\([^()]*+\)")
+_LINK_TO_A_SECTION = re.compile(r"\[[^\[\]]*+\]\(#[^()\s]*+\)")
 _FILE_NAME = re.compile(r"(?i)^[\w.-]+\.(?:md|mdc|txt)(?:$|\s*[-–—:]\s+)")
 _AFTERTHOUGHT = re.compile(r"(?i)[*_]{0,2}(?:why|reason|rationale|how to apply)[*_]{0,2}:")
 
@@ -43,8 +44,13 @@ def split(text: str) -> Document:
     lines[: front.length] = [""] * front.length
     flaws = tidy(lines)
     found = _Splitter(lines).statements(parse(lines))
-    statements = tuple(_with_afterthoughts(s for s in found if any(map(str.isalnum, s.own_text))))
+    statements = tuple(_with_afterthoughts(filter(_says_something, found)))
     return Document(statements, front.values, front.text, front.length + 1, (*front.flaws, *flaws))
+
+
+def _says_something(statement: Statement) -> bool:
+    """Neither an ornament nor a table of contents does."""
+    return any(map(str.isalnum, _LINK_TO_A_SECTION.sub("", statement.own_text)))
 
 
 def _with_afterthoughts(statements: Iterable[Statement]) -> list[Statement]:

@@ -111,6 +111,12 @@ def test_a_title_that_names_the_file_is_no_topic():
     assert meaning("# CLAUDE.md\n## Style\nBe brief.") == [("Be brief.", ("Style",))]
 
 
+def test_a_table_of_contents_holds_no_statement():
+    contents = "1. [Setup](#setup)\n   - [On a Mac](#on-a-mac)\n2. [Tests](#tests)\n"
+    rule = "Read [Tests](#tests) before a commit"
+    assert texts(f"## Contents\n\n{contents}\n{rule}\n") == [rule]
+
+
 def test_a_brief_is_skipped_and_lines_keep_their_numbers():
     (statement,) = split(f"{BEGIN}\n- Served\n```\n{END}\n- Written here").statements
     assert (statement.text, statement.line) == ("Written here", 5)
