@@ -30,10 +30,10 @@ class AimemApp(Host):
         self._query = one_line(query)
         self._theming = Theming(self)
         self._theme_trouble = self._theming.start()
-        if keymap := store.settings.keys:
+        if self.keymap:
             from aimem.tui.keymap import check_keymap
 
-            check_keymap(keymap, store.home.settings)
+            check_keymap(self.keymap, store.home.settings)
 
     def get_default_screen(self) -> MainScreen:
         return MainScreen(self._query)
@@ -43,7 +43,7 @@ class AimemApp(Host):
         return super().get_line_filters() if self.no_color else ()
 
     def on_mount(self) -> None:
-        self.set_keymap(self.store.settings.keys)
+        self.set_keymap(self.keymap)
         self.set_interval(1, self._theming.follow_file)
         if self._theme_trouble:
             self.say(self._theme_trouble, "error")

@@ -65,6 +65,7 @@ class Host(App[None]):
     def __init__(self, store: Store, *, ansi_color: bool | None = None) -> None:
         super().__init__(ansi_color=ansi_color)
         self.store = store
+        self.keymap = store.settings.keys
         self.preferences = Preferences(store.home.app_state)
         self.keyboard = Keyboard(self)
         self.activities = Activities()
@@ -143,7 +144,8 @@ class Host(App[None]):
 
     def keys_of(self, binding: Binding) -> list[str]:
         """A binding's keys, as the user has mapped them."""
-        return self._keymap.get(binding.id or "", binding.key).split(",")
+        keys = self.keymap.get(binding.id or "", binding.key)
+        return [each.key for each in Binding.make_bindings([(keys, binding.action)])]
 
     def shown_keys(self, binding: Binding) -> list[str]:
         """The same keys as people read them. Many fonts have no signs for Enter and Backspace."""

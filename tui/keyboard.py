@@ -84,6 +84,7 @@ class Keyboard:
 async def _handled(node: MessagePump) -> None:
     """Wait until the node has handled all that was posted to it, or is gone."""
     reached = asyncio.get_running_loop().create_future()
-    if node.is_running and node.call_later(reached.set_result, None):
+    # Textual inspects each callback's signature, and parses a built-in's from text.
+    if node.is_running and node.call_later(lambda: reached.set_result(None)):
         watched = [reached] if isinstance(node, App) else [reached, node.task]
         await asyncio.wait(watched, return_when=asyncio.FIRST_COMPLETED)

@@ -118,6 +118,7 @@ class Browser(Vertical):
         self.place = self.place._replace(query=changed.value)
         if self._listed not in (None, self.place) or self._lister.busy:
             self.app.activities.note_typing()
+            self.preview.put_off()
             self._lister.request()
 
     def on_input_submitted(self) -> None:

@@ -44,6 +44,10 @@ class Preview(Pane):
             self._catch_up()
         self._reader.request()
 
+    def put_off(self) -> None:
+        """Another memory is on its way, so drawing this one would only delay it."""
+        self._reader.request()
+
     def on_click(self, click: events.Click) -> None:
         if id := click.style.meta.get("related"):
             self.post_message(self.RelatedClicked(id))

@@ -17,6 +17,7 @@ class _QueryInput(Input):
 
 
 class SearchBar(Horizontal):
+    BLANK = True
     BINDINGS = [NEXT_MATCH, PREVIOUS_MATCH]
 
     class Stepped(Message):

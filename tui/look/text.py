@@ -1,7 +1,8 @@
 """People's text, made ready to draw. It is never read as markup, nor obeyed by the terminal."""
 
 import re
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from functools import lru_cache
 from itertools import zip_longest
 
 from textual.content import Content, Span
@@ -18,8 +19,14 @@ _LONGEST_LINE = 600  # No row is wider, so the rest of a long memory need not be
 
 
 def plain(text: str, style: str = "") -> Content:
-    content = Content(printable(text).expandtabs(4))
-    return content.stylize(style) if style else content
+    text = printable(text).expandtabs(4)
+    spans = [Span(0, len(text), style)] if style and text else []
+    return Content(text, spans, strip_control_codes=False)
+
+
+def joined(*parts: Content | str | tuple[str, str]) -> Content:
+    """Parts that are already printable. `+` would search and measure them again at each step."""
+    return Content.assemble(*parts, strip_control_codes=False)
 
 
 def muted(text: str) -> Content:
@@ -39,22 +46,38 @@ def prose(text: str) -> Content:
         styled = (found[1], "bold") if found[1] else (found[0], "$secondary")
         parts += [text[done : found.start()], styled]
         done = found.end()
-    return Content.assemble(*parts, text[done:])
+    return joined(*parts, text[done:])
 
 
 def prose_line(text: str) -> Content:
     """The text as one row, which has no room for fences or for the targets of links."""
-    start = text[:_LONGEST_LINE]
+    return _prose_line(text[:_LONGEST_LINE])
+
+
+@lru_cache(256)  # A search shows the same few rows again and again as it is typed.
+def _prose_line(start: str) -> Content:
     return prose(one_line(_LINK.sub(r"\1", _FENCE.sub("", start)) or start))
 
 
 def with_matches(content: Content, words: Sequence[str]) -> Content:
-    if not words:
-        return content
-    pattern = "|".join(map(re.escape, sorted(words, key=len, reverse=True)))
-    # A word of one or two letters would light up inside every other word.
-    found = re.finditer(rf"(?:(?<![a-z])|(?=[A-Z]))(?i:{pattern})", content.plain)
-    return content.add_spans([Span(*match.span(), MATCH) for match in found])
+    found = sorted({span for word in words for span in _matches(content.plain, word)})
+    return content.add_spans(found)
+
+
+def _matches(text: str, word: str) -> Iterator[Span]:
+    """Each row has words of its own, and compiling a pattern costs more than drawing the row."""
+    lowered, word = _lower(text), _lower(word)
+    start = lowered.find(word) if word else -1
+    while start >= 0:
+        # A word of one or two letters would light up inside every other word.
+        inside = "a" <= text[start - 1 : start] <= "z" and not "A" <= text[start] <= "Z"
+        if not inside:
+            yield Span(start, start + len(word), MATCH)
+        start = lowered.find(word, start + (1 if inside else len(word)))
+
+
+def _lower(text: str) -> str:
+    return text.replace("İ", "I").lower()  # The one letter that would become two.
 
 
 def lines(parts: Iterable[Content]) -> Content:
@@ -77,7 +100,7 @@ def spread(left: Content, right: Content, width: int) -> Content:
     """One row: `right` at its end, and `left` cut short if both do not fit."""
     room = max(width - right.cell_length - bool(right), 0)
     fitted = left.truncate(room, ellipsis=True, pad=True)
-    return Content.assemble(fitted, " ", right) if right else fitted
+    return joined(fitted, " ", right) if right else fitted
 
 
 def hanging(label: Content, body: Content, width: int) -> Content:

@@ -26,7 +26,7 @@ class Page(Question[T]):
         super().__init__()
         self.status = StatusLine()
         # Textual would do this only after drawing the screen once without it.
-        self.add_class(*self._get_breakpoint_classes(self.app.size.width, _WIDTHS))
+        self.add_class([name for width, name in _WIDTHS if width <= self.app.size.width][-1])
 
     @classmethod
     def declared_keys(cls) -> list[Binding]:

@@ -75,7 +75,8 @@ class Pane(ScrollView, inherit_bindings=False):
     def render_line(self, y: int) -> Strip:
         index = y + self.scroll_offset.y
         row = self._rows[index] if index < len(self._rows) else Content()
-        return to_strip(self, row, self.visual_style, max(self._width - _SCROLLBAR, 0))
+        width = max(self._width - _SCROLLBAR, 0)
+        return Strip(to_segments(self, row, self.visual_style, width), width)
 
     def action_move(self, rows: int) -> None:
         self.scroll_to(y=self.scroll_y + rows, animate=False)
@@ -105,10 +106,10 @@ class Pane(ScrollView, inherit_bindings=False):
         ]
 
 
-def to_strip(widget: Widget, row: Content, style: Style, width: int) -> Strip:
+def to_segments(widget: Widget, row: Content, style: Style, width: int) -> list[Segment]:
     """A row of that width, in the theme's colours."""
     if not row.plain.strip():
-        return Strip.blank(width, style.rich_style)
+        return [Segment(" " * width, style.rich_style)]
     fitted = row.truncate(width, ellipsis=True, pad=True)
     pieces = fitted.render(style, end="", parse_style=widget.app.stylesheet.parse_style)
-    return Strip([Segment(text, piece_style.rich_style) for text, piece_style in pieces], width)
+    return [Segment(text, piece_style.rich_style) for text, piece_style in pieces]

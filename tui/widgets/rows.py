@@ -1,24 +1,31 @@
 """A list that draws only the rows in sight, so that its length costs nothing."""
 
 from collections.abc import Callable, Sequence
-from typing import Generic, TypeVar
+from typing import Generic, NamedTuple, TypeVar
 
 from textual import events
-from textual.cache import LRUCache
-from textual.content import Content
+from textual.content import Content, Span
 from textual.geometry import Region, Size
 from textual.message import Message
-from textual.reactive import Reactive
 from textual.scroll_view import ScrollView
 from textual.strip import Strip
 from textual.style import Style
 
+from aimem.tui.look.text import joined
+from aimem.tui.widgets.frame import Sides, read_frame
 from aimem.tui.widgets.keys import MOVES
-from aimem.tui.widgets.pane import to_strip
+from aimem.tui.widgets.pane import to_segments
 
 T = TypeVar("T")
-_ROWS_KEPT = 256
 _MARGIN = 2  # Rows kept in sight beyond the cursor.
+
+
+class _Row(NamedTuple):
+    """All that decides how a row looks. Two `Content`s are equal if their text is."""
+
+    text: str
+    spans: tuple[Span, ...]
+    style: Style
 
 
 class Rows(ScrollView, Generic[T], inherit_bindings=False):
@@ -26,7 +33,6 @@ class Rows(ScrollView, Generic[T], inherit_bindings=False):
     COMPONENT_CLASSES = {"rows--cursor"}
     ALLOW_SELECT = False
     can_focus = True
-    virtual_size = Reactive(Size(0, 0))  # Textual's would lay out the screen for each new length.
 
     class Event(Message):
         def __init__(self, rows: "Rows[T]") -> None:
@@ -50,9 +56,10 @@ class Rows(ScrollView, Generic[T], inherit_bindings=False):
         super().__init__(id=id, classes=classes)
         self._draw = draw
         self._empty = Content()
-        self._drawn: LRUCache[tuple[int, bool, int], Strip] = LRUCache(_ROWS_KEPT)
+        self._drawn: dict[tuple[int, bool], _Row] = {}  # By index, and whether it is current.
+        self._lines: dict[_Row, Strip] = {}
+        self._sides: Sides | None = None
         self.items: Sequence[T] = ()
-        self._width = 0
         self.cursor = 0
 
     @property
@@ -94,10 +101,8 @@ class Rows(ScrollView, Generic[T], inherit_bindings=False):
     def action_move_to_end(self, direction: int) -> None:
         self.action_move(direction * len(self.items))
 
-    def watch_virtual_size(self, size: Size) -> None:
-        self._scroll_update(size)
-
     def on_resize(self) -> None:
+        self.redraw()  # Advice is placed by the height.
         self.place_cursor(self.cursor)
 
     def on_click(self, click: events.Click) -> None:
@@ -108,36 +113,50 @@ class Rows(ScrollView, Generic[T], inherit_bindings=False):
 
     def redraw(self) -> None:
         """Draw the rows afresh: something that `draw` depends on has changed."""
-        self._drawn.clear()
+        self._drawn = {}
         self.refresh()
 
     def notify_style_update(self) -> None:
         super().notify_style_update()
-        self._drawn.clear()
+        self._drawn, self._lines = {}, {}
 
     def render_lines(self, crop: Region) -> list[Strip]:
-        self._width = self.scrollable_content_region.width  # Too slow to work out for each row.
-        return super().render_lines(crop)
+        top, sides, height, bottom = read_frame(self, super().render_lines)
+        drawn, lines = (self._drawn, self._lines) if sides == self._sides else ({}, {})
+        first = self.scroll_offset.y
+        places = [(index, index == self.cursor) for index in range(first, first + height)]
+        self._sides = sides
+        self._drawn = {at: drawn.get(at) or self._row(at[0], sides.room) for at in places}
+        # One more letter in a search leaves many rows as they were, if not where they were.
+        rows = self._drawn.values()
+        self._lines = {row: lines.get(row) or self._line(row, sides) for row in rows}
+        whole = [*top, *(self._lines[row] for row in rows), *bottom]
+        return [line.crop(crop.x, crop.right) for line in whole[crop.y : crop.bottom]]
 
     def render_line(self, y: int) -> Strip:
-        index, width = y + self.scroll_offset.y, self._width
-        if not self.items:
-            return to_strip(self, self._advice(y, width), self.visual_style, width)
-        key = (min(index, len(self.items)), index == self.cursor, width)
-        if key not in self._drawn:
-            self._drawn[key] = self._row(index, width)
-        return self._drawn[key]
+        """Textual draws only the frame."""
+        return Strip([])
 
-    def _row(self, index: int, width: int) -> Strip:
-        row = self._draw(self.items[index], width - 2) if index < len(self.items) else Content()
-        if index != self.cursor:
-            return to_strip(self, " " + row, self.visual_style, width)
-        style = self.get_visual_style("rows--cursor")
-        row = Content.styled("▸", "$primary") + row
-        if self.get_component_styles("rows--cursor").text_style.reverse:
-            # Textual leaves this out of the style. Each colour would become a patch of background.
-            row, style = row.without_spans, style + Style(reverse=True)
-        return to_strip(self, row, style, width)
+    def _line(self, row: _Row, sides: Sides) -> Strip:
+        content = Content(row.text, list(row.spans), strip_control_codes=False)
+        line = sides.around(to_segments(self, content, row.style, sides.room))
+        for line_filter in self.get_line_filters():
+            line = line.apply_filter(line_filter, self.background_colors[1])
+        return line
+
+    def _row(self, index: int, width: int) -> _Row:
+        style = self.visual_style
+        if index >= len(self.items):
+            row = Content() if self.items else self._advice(index, width)
+        elif index != self.cursor:
+            row = joined(" ", self._draw(self.items[index], width - 2))
+        else:
+            row = joined(("▸", "$primary"), self._draw(self.items[index], width - 2))
+            style = self.get_visual_style("rows--cursor")
+            if self.get_component_styles("rows--cursor").text_style.reverse:
+                # Textual's style leaves this out. Each colour would become a patch of background.
+                row, style = row.without_spans, style + Style(reverse=True)
+        return _Row(row.plain, tuple(row.spans), style)
 
     def _advice(self, y: int, width: int) -> Content:
         advice = self._empty.wrap(max(width - 4, 1))
