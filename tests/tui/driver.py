@@ -3,18 +3,20 @@
 import asyncio
 from contextlib import asynccontextmanager, suppress
 
-from textual.events import Key
+from textual.events import Callback, Key
 from textual.keys import _character_to_key, key_to_character
+from textual.messages import InvokeLater, Prompt
 from textual.worker import WorkerError
 
 from aimem.tui.app import AimemApp
 
-_PATIENCE = 90  # Seconds. Only a failing test waits this long.
+PATIENCE = 90  # Seconds. Only a failing test waits this long.
+_WAITING = Callback | InvokeLater | Prompt  # Messages that waiting itself sends.
 
 
 class User:
-    def __init__(self, pilot):
-        self.pilot, self.app = pilot, pilot.app
+    def __init__(self, pilot, events):
+        self.pilot, self.app, self._events = pilot, pilot.app, events
 
     async def press(self, *keys):
         """Send the keys all at once, as a fast typist does, and wait for their whole effect."""
@@ -29,28 +31,53 @@ class User:
             self.app.post_message(Key(name, key if len(key) == 1 else key_to_character(key)))
 
     async def _caught_up(self):
-        caught_up = asyncio.ensure_future(self.app.keyboard.caught_up())
-        async with asyncio.timeout(_PATIENCE):
-            while not (caught_up.done() or self._ended):
-                await asyncio.wait([caught_up], timeout=0.05)
-        caught_up.cancel()
+        await self._unless_ended(self.app.keyboard.caught_up())
+
+    async def _unless_ended(self, waiting):
+        task = asyncio.ensure_future(waiting)
+        async with asyncio.timeout(PATIENCE):
+            while not (task.done() or self._ended):
+                await asyncio.wait([task], timeout=0.05)
+        task.cancel()
 
     async def settle(self):
-        async with asyncio.timeout(_PATIENCE):
+        """Wait until nothing is left to do, and all of it is laid out and drawn.
+
+        No thread is at work on return, so a test may then change what the app reads.
+        """
+        async with asyncio.timeout(PATIENCE):
             while not self._ended:
+                self._events.clear()
                 await self._caught_up()
-                await self.pilot.pause(0)
-                busy = [w for w in self.app.workers if w.group in ("refresh", "sync")]
-                if not busy:
-                    return
-                for worker in busy:
+                for worker in self._busy:
                     with suppress(WorkerError):
                         await worker.wait()
+                await self._drawn()
+                if not (self._events or self._busy or self._shows_progress):
+                    return
+
+    async def _drawn(self):
+        if self._ended:
+            return
+        await self.pilot.pause(0)
+        drawn = asyncio.Event()
+        self.app.screen.call_after_refresh(drawn.set)
+        await self._unless_ended(drawn.wait())
+        await self.pilot.pause(0)  # For what that frame has set off, such as a scrollbar.
+
+    @property
+    def _busy(self):
+        return [worker for worker in self.app.workers if worker.group in ("refresh", "sync")]
+
+    @property
+    def _shows_progress(self):
+        """On a slow machine any work is shown, and stays until the status line next looks."""
+        return any(screen.status.progress for screen in self.app.screen_stack)
 
     async def until(self, condition):
         """Wait for something that comes without a key, such as another process's write."""
         with suppress(TimeoutError):
-            async with asyncio.timeout(_PATIENCE):
+            async with asyncio.timeout(PATIENCE):
                 while not condition():
                     await self.pilot.pause(0.05)
         assert condition(), self.screen
@@ -92,9 +119,14 @@ class User:
 
 @asynccontextmanager
 async def opened(store, query="", size=(120, 32)):
-    app = AimemApp(store, query)
+    app, events = AimemApp(store, query), []
+
+    def note(message):
+        if not isinstance(message, _WAITING):
+            events.append(type(message))
+
     with app.opened_stores:
-        async with app.run_test(size=size) as pilot:
-            user = User(pilot)
+        async with app.run_test(size=size, message_hook=note) as pilot:
+            user = User(pilot, events)
             await user.settle()
             yield user

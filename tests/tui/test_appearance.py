@@ -21,10 +21,6 @@ async def test_the_screen_looks_as_it_did(store, clock, snapshot, size, keys):
     async with opened(store, size=size) as user:
         for key in keys:  # One by one, as a screen under a dialog is no longer laid out.
             await user.press(key)
-            before = None
-            while before != user.screen:  # A scrollbar appears some frames after its text.
-                before = user.screen
-                await user.pilot.pause(0.1)
         screen = re.sub(r"ctx_\w+", lambda id: "ctx_".ljust(len(id[0]), "x"), user.screen)
     _title, body = screen.split("\n", 1)  # Its token count is the brief's to change.
     assert "\n".join(row.rstrip() for row in body.split("\n")) == snapshot
@@ -37,3 +33,21 @@ async def test_the_cursor_stands_out_in_the_terminals_own_colours(store, notes):
     reversed_text = "".join(s.text for strip in strips for s in strip if s.style.reverse)
     assert notes[1].text in reversed_text
     assert notes[0].text not in reversed_text
+
+
+async def test_rows_that_stay_follow_the_search_the_focus_and_the_theme(store, notes):
+    def row():
+        strips = user.app.screen._compositor.render_strips()
+        return next(strip.crop(23, 60) for strip in strips if "port 8443" in strip.text[:60])
+
+    def colors():
+        return {s.text.strip(): s.style.color.name for s in row() if s.text.strip()}
+
+    async with opened(store) as user:
+        assert colors()["│"] == user.app.theme_variables["primary"].lower()
+        await user.press("/", *"staging")
+        assert colors()["│"] == user.app.theme_variables["frame"].lower()
+        await user.press(*" port")
+        assert [s.text for s in row() if s.style.underline] == ["Staging", "port"]
+        await user.press("enter", "ctrl+t", *"light", "enter")
+        assert colors()["port"] == user.app.theme_variables["warning"].lower()

@@ -56,6 +56,18 @@ async def test_a_long_list_is_read_only_where_it_is_looked_at(store, aimem, tmp_
         assert [memory.text for memory in store.search("is:pinned")] == ["Note 1"]
 
 
+async def test_a_search_from_far_down_a_list_starts_at_its_top(store, aimem, tmp_path):
+    path = tmp_path / "many.json"
+    path.write_text(json.dumps([{"text": f"{'Odd' if n % 2 else 'Even'} {n}"} for n in range(300)]))
+    aimem.json("import", path)
+    async with opened(store) as user:
+        memories = user.app.screen.browser.memories
+        await user.press("G", "/", *"odd")
+        assert (memories.scroll_y, memories.vertical_scrollbar.window_virtual_size) == (0, 150)
+        assert "1/150" in user.screen
+        assert "Even" not in user.screen
+
+
 async def test_the_view_sort_and_theme_are_remembered(store, notes):
     async with opened(store) as user:
         await user.press("4", "s", *"old", "enter", "ctrl+t", *"light", "enter")

@@ -12,10 +12,12 @@ from tests.tui.driver import opened
 HOSTILE = "[/] [@click=app.quit]x[/] [TODO] \x9b31m \u202eevil 日本語 🎉"
 
 
-async def test_a_locked_store_keeps_the_form_until_it_can_be_saved(repo, store):
+async def test_a_locked_store_keeps_the_form_until_it_can_be_saved(repo, store, monkeypatch):
     with Store.open(repo.root, lock_wait=0.05) as impatient:
-        async with opened(impatient) as user:
-            with closing(sqlite3.connect(store.home.store)) as other:
+        async with opened(store) as user:
+            # Only this write is impatient: the next must outwait the app's own reads.
+            with closing(sqlite3.connect(store.home.store)) as other, monkeypatch.context() as now:
+                now.setattr(store, "add", impatient.add)
                 other.execute("BEGIN IMMEDIATE")
                 await user.press("n", *"Keep me", "ctrl+s")
                 assert "lock" in user.status

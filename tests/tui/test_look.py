@@ -50,6 +50,10 @@ def test_a_match_lights_up_at_the_start_of_words_only():
     assert [span.start for span in drawn.spans] == [0, 17, 27]
 
 
+def test_a_match_keeps_its_place_after_a_letter_whose_lower_case_is_longer():
+    assert styled(with_matches(prose("İzmir port"), ["İzmir", "port", ""])) == ["İzmir", "port"]
+
+
 def test_two_wordings_are_stressed_where_they_differ():
     first, second = contrasted("Indent with tabs", "Indent with spaces", "bold")
     assert (styled(first), styled(second)) == (["tabs"], ["spaces"])

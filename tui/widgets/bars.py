@@ -46,7 +46,7 @@ class StatusLine(Sheet):
     def __init__(self) -> None:
         super().__init__()
         self.message = Content()
-        self._progress = Content()
+        self.progress = Content()
 
     def on_mount(self) -> None:
         self.set_interval(0.2, self._follow_progress)
@@ -65,14 +65,14 @@ class StatusLine(Sheet):
             )
         elif activity:
             progress = muted(f"{activity.label}…")
-        if progress != self._progress:
-            self._progress = progress
+        if progress != self.progress:
+            self.progress = progress
             self.show(self._draw)
 
     def _draw(self, width: int) -> Content:
-        if self.message.cell_length + self._progress.cell_length >= width:
+        if self.message.cell_length + self.progress.cell_length >= width:
             return self.message
-        return spread(self.message, self._progress, width)
+        return spread(self.message, self.progress, width)
 
 
 class KeyBar(Widget):
