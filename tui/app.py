@@ -1,21 +1,25 @@
 """The app: it applies the settings, and opens the main screen."""
 
+import asyncio
 import os
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 import textual.screen
+from rich.console import RenderableType
 from textual.binding import Binding
 from textual.filter import LineFilter
 
 from aimem.store import Store
 from aimem.store.base.text import one_line
-from aimem.tui.host import Host
+from aimem.tui.host import Host, start
 from aimem.tui.screens.main import MainScreen
+from aimem.tui.terminal import Terminal
 from aimem.tui.theming import Theming
 from aimem.tui.widgets.keys import EVERYWHERE, PALETTE
 from aimem.tui.widgets.page import Page
 
 _FRAME = 0.004  # Seconds.
+_ENDING_POLL = 0.2
 
 
 class AimemApp(Host):
@@ -24,9 +28,12 @@ class AimemApp(Host):
     ENABLE_COMMAND_PALETTE = False  # Ours answers each key at once, so it can be typed ahead into.
     BINDINGS = [*EVERYWHERE, Binding("ctrl+c", "quit")]
 
-    def __init__(self, store: Store, query: str = "") -> None:
+    def __init__(
+        self, store: Store, query: str = "", must_end: Callable[[], object] = lambda: False
+    ) -> None:
         # Textual takes colour away, rather than greying it, only from the terminal's own palette.
         super().__init__(store, ansi_color=True if "NO_COLOR" in os.environ else None)
+        self._must_end = must_end
         self._query = one_line(query)
         self._theming = Theming(self)
         self._theme_trouble = self._theming.start()
@@ -45,11 +52,23 @@ class AimemApp(Host):
     def on_mount(self) -> None:
         self.set_keymap(self.keymap)
         self.set_interval(1, self._theming.follow_file)
+        start(self, "ending", self._quit_when_asked)
         if self._theme_trouble:
             self.say(self._theme_trouble, "error")
 
     def on_unmount(self) -> None:
         self.preferences.save()
+
+    def panic(self, *renderables: RenderableType) -> None:
+        """A read that fails because the terminal has gone is no reason to drop a write."""
+        if not (renderables and self._must_end()):
+            super().panic(*renderables)
+
+    async def _quit_when_asked(self) -> None:
+        while not self._must_end():
+            await asyncio.sleep(_ENDING_POLL)
+        await self.keyboard.caught_up()
+        self.exit()
 
     def action_help(self) -> None:
         from aimem.tui.dialogs.help import Help
@@ -84,8 +103,12 @@ def run(store: Store, query: str = "") -> None:
     """Run the app until it is closed, and raise what ended it, if anything did."""
     # Results would wait up to 17 ms for the frame after their letter's. Idle frames cost nothing.
     textual.screen.UPDATE_PERIOD = _FRAME  # type: ignore[misc]
-    app = AimemApp(store, query)
-    with app.opened_stores:
-        app.run()
+    terminal = Terminal()
+    app = AimemApp(store, query, terminal.ending)
+    # Closing the runner waits for the threads, before the stores that they use are closed.
+    with terminal.taken(), app.opened_stores, asyncio.Runner() as runner:
+        app.run(loop=runner.get_loop())
     if app.failure:
         raise app.failure
+    if number := terminal.ending():
+        raise SystemExit(128 + number)
