@@ -29,8 +29,9 @@ def judge(
     """By id. Those that there was no time for are left out."""
     verdicts: dict[str, Verdict] = {}
     size = len(memories) if deadline is None else _AT_ONCE_IN_A_HURRY
-    with suppress(OutOfTime), ctx.keep(Survey).scene(deadline) as scene:
-        judging, discovery = Judging(ctx, scene), Discovery(ctx, scene)
+    survey = ctx.keep(Survey)
+    with suppress(OutOfTime), survey.scene(deadline) as scene, Discovery(ctx, scene) as discovery:
+        judging = Judging(ctx, scene)
         for source in {memory.source.path for memory in memories if memory.source}:
             scene.now.stamp(source)  # Before it is read.
         for start in range(0, len(memories), size):

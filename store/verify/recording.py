@@ -31,17 +31,17 @@ def reword(ctx: Context, memory: Memory, text: str) -> tuple[Anchor, ...]:
     """What the old wording also said keeps its anchor, so that an edit silences no finding."""
     if memory.is_global:
         return ()
-    with ctx.keep(Survey).scene() as scene:
-        old = Discovery(ctx, scene).ties([memory])[memory.id]
+    with ctx.keep(Survey).scene() as scene, Discovery(ctx, scene) as discovery:
+        old = discovery.ties([memory])[memory.id]
         kept = {identity(r, seen): seen for r, seen, given in old if seen and not given}
         new = [Tie(r, kept.get(identity(r))) for r in references_in_text(text)]
         return _anchors([*(tie for tie in old if tie.given), *_located(ctx, scene, new)])
 
 
 def vouch(ctx: Context, memory: Memory) -> tuple[Anchor, ...]:
-    with ctx.keep(Survey).scene() as scene:
+    with ctx.keep(Survey).scene() as scene, Discovery(ctx, scene) as discovery:
         judging = Judging(ctx, scene)
-        old = Discovery(ctx, scene).ties([memory], fresh=True)[memory.id]
+        old = discovery.ties([memory], fresh=True)[memory.id]
         if not memory.source and not memory.is_global:  # Also what has come to exist since.
             old += _located(ctx, scene, [Tie(r, None) for r in references_in_text(memory.text)])
         wording = text_key(memory.text) if memory.source else ""

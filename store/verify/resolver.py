@@ -68,6 +68,7 @@ def is_commit_id(text: str) -> bool:
 
 class Resolver(ABC):
     kind: str
+    searches_code = False  # Whether tracing it means reading every earlier version of the code.
 
     @abstractmethod
     def references(self, line: Line) -> Iterable[Reference]:
@@ -85,8 +86,12 @@ class Resolver(ABC):
         """The words that the code will be searched for, given a claim or a sighting's name."""
         return ()
 
+    def would_hold(self, reference: Reference, now: Tree) -> bool:
+        """Whether it would be no alarm even if it had once resolved, so history is not asked."""
+        return False
+
     def is_worth_tracing(self, reference: Reference, now: Tree, past: Past) -> bool:
-        """A quick no for words that never resolved, or that would hold even if they had."""
+        """A quick no for words that never resolved."""
         return True
 
     def never_seen(self, reference: Reference, scene: Scene) -> Finding | None:

@@ -13,8 +13,6 @@ from aimem.store.verify.formats.documents import Unreadable
 from aimem.store.verify.remembered import PRESENT
 from aimem.store.verify.resolver import Sighting
 
-_VERSIONS_TRIED = 30
-
 Holds = Callable[[Tree], object]
 
 
@@ -40,7 +38,7 @@ class Scene:
         if history := self.history:
             fork = seen.commit and history.fork_point(seen.commit)
             # A rebase or a squash gives the same work other commits.
-            rewritten = (c for p in [seen.path] for c in history.versions(p)[:_VERSIONS_TRIED])
+            rewritten = (c for p in [seen.path] for c in history.versions(p))
             for commit in chain([fork] if fork else [], [history.head], rewritten):
                 if _leniently(holds)(history.tree(commit)):
                     return commit

@@ -43,7 +43,8 @@ class Survey:
                 self._history = History(self._git, self.words, head) if head else None
                 self._lately = None
             place = digest(str(self._checkout.root), self._checkout.branch)
-            yield Scene(self._work_tree(), self._history, place)
+            now = WorkTree(self._git, self.words, in_git=self._checkout.repository is not None)
+            yield Scene(now, self._history, place)
         finally:
             self._git.close()
             self._lock.release()
@@ -51,17 +52,16 @@ class Survey:
     def check_time(self) -> None:
         self._git.time_left()
 
-    def lately(self) -> WorkTree:
-        """The working tree of a moment ago, so that a run of searches does not list it for each.
+    def lately(self, now: WorkTree) -> WorkTree:
+        """The working tree of a moment ago, so that a run of searches does not read it for each.
 
         It is only asked what a note could mean, never whether that still holds.
         """
         if not self._lately or time.monotonic() - self._lately[0] > _LATELY:
-            self._lately = time.monotonic(), self._work_tree()
+            kept = self._lately[1] if self._lately else now
+            is_current = kept.derive(fingerprint) == now.derive(fingerprint)
+            self._lately = time.monotonic(), kept if is_current else now
         return self._lately[1]
-
-    def _work_tree(self) -> WorkTree:
-        return WorkTree(self._git, self.words, in_git=self._checkout.repository is not None)
 
 
 def fingerprint(now: WorkTree) -> str:

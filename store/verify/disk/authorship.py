@@ -1,13 +1,14 @@
 """Finds the commit at which a line of a source file was written."""
 
 import re
-from collections.abc import Iterator
+from functools import partial
 from typing import NamedTuple
 
 from aimem.store.verify.disk.history import History
+from aimem.store.verify.disk.revisions import Revisions, words_of
+from aimem.store.verify.prose.lines import Line
 
 _HEADER = re.compile(r"([0-9a-f]{40,64}) \d+ (\d+) (\d+)")
-_WORD = re.compile(r"[^\W_]+")
 _NEIGHBOURS = 3
 
 
@@ -16,8 +17,13 @@ class Blame(NamedTuple):
     path: str  # The file that held the line then.
 
 
-def _words(text: str) -> list[str]:
-    return _WORD.findall(text.casefold())
+def _phrases(text: str, start: int, end: int) -> list[str]:
+    subject = words_of(text[start:end])
+    before = words_of(text[max(start - 80, 0) : start])[-_NEIGHBOURS:]
+    after = words_of(text[end : end + 80])[:_NEIGHBOURS]
+    sides = [side for side in (before + subject, subject + after) if side != subject]
+    longest = max(map(len, sides), default=0)
+    return [f" {' '.join(side)} " for side in sides or [subject] if len(side) >= longest - 1]
 
 
 class Authorship:
@@ -25,52 +31,34 @@ class Authorship:
 
     def __init__(self, history: History, path: str) -> None:
         self._history, self._path = history, path
-        self._wording: dict[tuple[str, str], str] = {}
         self._lines = self._blame()
-        self._versions = {path: history.versions(path) if self._lines else []}
         history.ancestors.update(blame.commit for blame in self._lines.values() if blame.commit)
 
     @property
     def is_tracked(self) -> bool:
         return bool(self._lines)
 
-    def last_changed(self, line: int) -> str | None:
-        blame = self._lines.get(line)
-        return blame.commit if blame else None
+    def is_committed(self, line: int) -> bool:
+        return line in self._lines and self._lines[line].commit is not None
 
-    def first_written(self, line: int, text: str, start: int, end: int) -> str | None:
-        """The oldest commit since which the file has said `text[start:end]` among these words.
+    def dates(self, revisions: Revisions, line: Line, start: int, end: int) -> list[str]:
+        """When the line last changed, and since when those columns have stood among these words.
 
-        Blame takes a rewrapped paragraph or a restyled bullet for a new statement.
+        Blame takes a rewrapped paragraph, a restyled bullet or a moved section for new statements.
         """
-        subject = _words(text[start:end])
-        before = _words(text[max(start - 80, 0) : start])[-_NEIGHBOURS:]
-        after = _words(text[end : end + 80])[:_NEIGHBOURS]
-        sides = [side for side in (before + subject, subject + after) if side != subject]
-        longest = max(map(len, sides), default=0)
-        phrases = [f" {' '.join(side)} " for side in sides or [subject] if len(side) >= longest - 1]
-        oldest = None
-        for commit, path in self._earlier(line):
-            if not any(phrase in self._wording_at(commit, path) for phrase in phrases):
-                break
-            oldest = commit
-        return oldest
-
-    def _earlier(self, line: int) -> Iterator[tuple[str, str]]:
-        commit, path = self._lines.get(line) or Blame(None, self._path)
-        versions = self._versions.get(path) or self._history.versions(path)
-        if commit is None or commit in versions:
-            yield from ((c, path) for c in versions[versions.index(commit) if commit else 0 :])
-
-    def _wording_at(self, commit: str, path: str) -> str:
-        if (commit, path) not in self._wording:
-            text = (self._history.git.blob(f"{commit}:{path}") or b"").decode(errors="replace")
-            self._wording[commit, path] = f" {' '.join(_words(text))} "
-        return self._wording[commit, path]
+        commit, path = self._lines.get(line.number, Blame(None, self._path))
+        last, raw = revisions.at(commit, path), line.raw.encode(errors="replace")
+        if last and commit:
+            last = revisions.origin(last, raw)
+            commit = last.commit
+        says = partial(revisions.says, _phrases(line.text, start, end))
+        first = [revisions.oldest(last, raw, says).commit] if last and says(last.blob) else []
+        return [commit or self._history.head, *first]
 
     def _blame(self) -> dict[int, Blame]:
         # The configured list of commits to ignore may name a file that this checkout lacks.
-        options = ("--incremental", "-w", "-M", "-C", "--no-textconv", "--no-ignore-revs-file")
+        # -C would triple the time, and `dates` follows a line from file to file anyway.
+        options = ("--incremental", "-w", "-M", "--no-textconv", "--no-ignore-revs-file")
         lines: dict[int, Blame] = {}
         header = None
         for row in (self._history.git.run("blame", *options, "--", self._path) or "").split("\n"):

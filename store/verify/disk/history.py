@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from typing import Any, NamedTuple, TypeVar
 
 from aimem.store.verify.disk.objects import Git
@@ -12,7 +12,7 @@ from aimem.store.verify.disk.words import WordFinder
 T = TypeVar("T")
 
 _TREES_KEPT = 8
-_VERSIONS_READ = 400
+_VERSIONS_READ = 30
 _BRANCHES_TRIED = 5
 _COMMITS_READ = 20_000
 
@@ -35,6 +35,15 @@ class Change(NamedTuple):
     old: str | None
     new: str | None
     similarity: int = 0
+
+
+class Revision(NamedTuple):
+    """What one commit did to one file."""
+
+    commit: str
+    path: str
+    blob: str  # Empty if it was deleted.
+    earlier: list[str]  # Its blob in each parent that had it.
 
 
 class History:
@@ -72,9 +81,31 @@ class History:
         commits = self._once(self._main_line)
         return next((commit for commit, made in reversed(commits.items()) if made <= time), None)
 
+    def changing(self, paths: Iterable[str], most: int, *options: str) -> list[str]:
+        """The latest commits that changed any of these files, newest first."""
+        commits = (self.git.run("rev-list", f"-{most}", *options, "--", *paths) or "").split()
+        self.ancestors.update(commits)
+        return commits
+
     def versions(self, path: str) -> list[str]:
         """The latest commits that changed a file, newest first."""
         return self._once(self._versions, path)
+
+    def revisions(self, commits: Iterable[str]) -> Iterator[Revision]:
+        """Of each commit, or of each "commit other" as if the other were its parent.
+
+        A merge revises only the files that it took from none of its parents.
+        """
+        args = ("diff-tree", "--stdin", "-r", "-z", "-c", "--raw", "--root", "--no-renames")
+        listing = self.git.run(*args, stdin="".join(f"{c}\n" for c in commits)) or ""
+        fields, commit, absent = iter(listing.split("\0")[:-1]), "", "0" * len(self.head)
+        for field in fields:
+            if field.startswith(":"):
+                *earlier, blob, _ = field.split()[field.count(":") + 1 :]  # After the modes.
+                earlier = [id for id in earlier if id != absent]
+                yield Revision(commit, next(fields), "" if blob == absent else blob, earlier)
+            else:
+                commit = field
 
     def changes(self, turn: Turn) -> list[Change]:
         return self._once(self._changes, turn.before.commit, turn.commit)
@@ -106,9 +137,7 @@ class History:
         return (self.git.run("merge-base", commit, self.head) or "").strip() or None
 
     def _versions(self, path: str) -> list[str]:
-        listing = self.git.run("rev-list", f"-{_VERSIONS_READ}", self.head, "--", path) or ""
-        self.ancestors.update(listing.split())
-        return listing.split()
+        return self.changing([path], _VERSIONS_READ, self.head)
 
     def _line_from(self, since: str) -> list[str]:
         """One unbroken line of commits from `since` to the head, along first parents if it can."""

@@ -6,7 +6,7 @@ import os
 import stat
 from abc import ABC, abstractmethod
 from collections import defaultdict
-from collections.abc import Callable, Collection, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator
 from functools import cached_property
 from typing import Any, TypeVar
 
@@ -20,7 +20,6 @@ T = TypeVar("T")
 
 _LARGEST = 2 * MB  # Anything larger is data, or was generated.
 _KEPT_BYTES = 24 * MB
-_FEW_WORDS = 4
 _MOST_WALKED = 20_000  # Outside git, the directory may be somebody's whole home.
 
 
@@ -35,6 +34,10 @@ def as_text(content: bytes) -> str:
     if len(content) > _LARGEST or b"\0" in content[:1024]:
         return ""
     return content.decode("utf-8-sig", "replace").replace("\r\n", "\n")
+
+
+def nearest_first(paths: Iterable[str]) -> list[str]:
+    return sorted(paths, key=lambda path: (path.count("/"), path))
 
 
 class Deriving:
@@ -64,10 +67,6 @@ class Tree(Deriving, ABC):
 
     @abstractmethod
     def content(self, path: str) -> bytes | None: ...
-
-    @abstractmethod
-    def _blobs(self, paths: Sequence[str]) -> Iterator[tuple[str, str, bytes | None]]:
-        """Each path, its blob id, and its content unless that blob has been scanned."""
 
     @cached_property
     def folders(self) -> set[str]:
@@ -112,32 +111,32 @@ class Tree(Deriving, ABC):
         key = word.encode(errors="replace")
         if key not in self._holders:
             self._words.include(key)
-            holders: dict[bytes, list[str]] = {each: [] for each in self._worth_listing(key)}
-            listed = frozenset(holders)
+            holders: dict[bytes, list[str]] = {each: [] for each in self._words.wanted}
             for path, hits in self._scan():
-                for hit in hits & listed:
+                for hit in hits:
                     holders[hit].append(path)
             self._holders |= holders
-        return sorted(self._holders[key], key=lambda path: (path.count("/"), path))
-
-    def _worth_listing(self, word: bytes) -> Collection[bytes]:
-        """The words whose holders are noted along with this one's."""
-        return self._words.wanted
+        return self._holders[key]
 
     def _scan(self) -> Iterator[tuple[str, frozenset[bytes]]]:
-        words, kept = self._words, self._kept
-        for path, (blob, content) in kept.items():
-            yield path, words.scan(blob, content)
-        for path, blob, read in self._blobs([p for p in self._searched if p not in kept]):
-            yield path, words.found[blob] if read is None else words.scan(blob, read)
-            # A tree that is searched again will be searched often, as for imported notes.
-            if self._holders and read is not None and len(read) <= self._room:
-                kept[path] = blob, read
-                self._room -= len(read)
+        for path in self._searched:
+            self._git.time_left()
+            if kept := self._kept.get(path):
+                yield path, self._words.scan(*kept)
+            elif content := self._searched_content(path):
+                blob = blob_id(content)
+                yield path, self._words.scan(blob, content)
+                # A tree that is searched again will be searched often, as for imported notes.
+                if self._holders and len(content) <= self._room:
+                    self._kept[path] = blob, content
+                    self._room -= len(content)
+
+    def _searched_content(self, path: str) -> bytes | None:
+        return self.content(path)
 
     @cached_property
     def _searched(self) -> list[str]:
-        return list(filter(is_searched, self.files))
+        return nearest_first(filter(is_searched, self.files))
 
 
 class CommitTree(Tree):
@@ -152,23 +151,12 @@ class CommitTree(Tree):
         entries = (entry.partition("\t") for entry in listing.split("\0") if entry)
         return {path: about.rpartition(" ")[2] for about, _, path in entries}
 
-    def _worth_listing(self, word: bytes) -> Collection[bytes]:
-        """Most commits are asked about a word or two, and asking again reads no file."""
-        return [word] if len(self._holders) < _FEW_WORDS else self._words.wanted
-
     def kind_of(self, path: str) -> str | None:
         return self._git.kind(f"{self.commit}:{path}") if is_inside(path) else None
 
     def content(self, path: str) -> bytes | None:
         content = self._git.blob(f"{self.commit}:{path}") if is_inside(path) else None
         return content if content is None or len(content) <= _LARGEST else b""
-
-    def _blobs(self, paths: Sequence[str]) -> Iterator[tuple[str, str, bytes | None]]:
-        ids, scanned = self.files, self._words.found
-        unread = [path for path in paths if ids[path] not in scanned]
-        yield from [(path, ids[path], None) for path in paths if ids[path] in scanned]
-        for path, content in zip(unread, self._git.blobs([ids[p] for p in unread]), strict=True):
-            yield path, ids[path], content if len(content) <= _LARGEST else b""
 
 
 class WorkTree(Tree):
@@ -241,12 +229,9 @@ class WorkTree(Tree):
             self._real_folders[full] = real.startswith(self._prefix)
         return self._real_folders[full]
 
-    def _blobs(self, paths: Sequence[str]) -> Iterator[tuple[str, str, bytes | None]]:
-        for path in paths:
-            self._git.time_left()
-            sparse = self._listing[path] == "S"
-            if content := self.content(path) if sparse else self._read(path, follow=False):
-                yield path, blob_id(content), content
+    def _searched_content(self, path: str) -> bytes | None:
+        is_sparse = self._listing[path] == "S"
+        return self.content(path) if is_sparse else self._read(path, follow=False)
 
     @cached_property
     def _listing(self) -> dict[str, str]:

@@ -1,4 +1,4 @@
-"""Finds the files that hold a word. One pass serves every word, and every commit with that file."""
+"""Finds the files that hold a word. One pass serves every word."""
 
 import hashlib
 from collections.abc import Iterable

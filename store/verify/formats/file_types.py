@@ -8,11 +8,13 @@ NOT_OURS = frozenset(
     {".git", ".hg", ".svn", ".venv", "venv", "node_modules", "vendor", "third_party"}
     | {"__pycache__", "site-packages", ".tox", ".cache", ".mypy_cache", ".yarn"}
 )
+_PROSE = frozenset(
+    "md mdx mdc markdown rst adoc txt cursorrules windsurfrules clinerules".split()  # noqa: SIM905
+)
 # A word in one of these is talk about code, or a record of it, and proves nothing.
-_NOT_CODE = frozenset(
-    """md mdx mdc markdown rst adoc txt log lock sum snap map patch diff csv tsv jsonl ndjson
-    golden po pot svg png jpg jpeg gif webp ico pdf zip gz jar woff woff2 ttf mp4 mp3 wasm ipynb
-    cursorrules windsurfrules clinerules""".split()  # noqa: SIM905
+_NOT_CODE = _PROSE | frozenset(
+    """log lock sum snap map patch diff csv tsv jsonl ndjson golden po pot svg png jpg jpeg gif
+    webp ico pdf zip gz jar woff woff2 ttf mp4 mp3 wasm ipynb""".split()  # noqa: SIM905
 )
 _GENERATED = ("-lock.json", "-lock.yaml", ".min.js", ".min.css", "shrinkwrap.json")
 _SETTINGS = frozenset(
@@ -43,6 +45,10 @@ def is_searched(path: str) -> bool:
     return is_code and not path.endswith(_GENERATED) and is_ours(path)
 
 
+def is_prose(path: str) -> bool:
+    return extension(path) in _PROSE
+
+
 def is_settings(path: str) -> bool:
     return extension(path) in _SETTINGS
 
@@ -57,3 +63,7 @@ def is_sample(path: str) -> bool:
 @lru_cache(maxsize=_PATHS_KEPT)
 def is_test(path: str) -> bool:
     return bool(_TESTS.search(path)) or is_sample(path)
+
+
+def is_product(path: str) -> bool:
+    return not is_test(path)

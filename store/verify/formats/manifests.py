@@ -193,6 +193,7 @@ def plain(name: str) -> str:
     return _SYNONYMS.get(name, name)
 
 
+@lru_cache(maxsize=2**12)  # Each version of a manifest names much the same.
 def _spellings(name: str) -> set[str]:
     """What people call it: `@biomejs/biome` is Biome, and `next` is Next.js."""
     scope, _, last = re.sub(r"[/.]v\d+$", "", name).rpartition("/")

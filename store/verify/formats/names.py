@@ -112,9 +112,9 @@ def syntax_of(tree: Tree, path: str) -> Syntax:
     return Syntax(path, tree.text(path))
 
 
-def search_word(name: str) -> str:
-    """The word by which the files that hold a name are found."""
-    return max(re.findall(r"\w+", name), key=len, default=name)
+def words_in(name: str) -> list[str]:
+    """The words by which the files that hold a name are found."""
+    return re.findall(r"\w+", name) or [name]
 
 
 def places_in(tree: Tree, path: str, name: str) -> Iterator[Place]:
@@ -138,20 +138,27 @@ def declaration_in(tree: Tree, path: str, name: str) -> Place | None:
 
 def places(tree: Tree, name: str, is_read: Callable[[str], bool] = bool) -> Iterator[Place]:
     """A file that is named after it comes first, and tests come last."""
-    stem = name.replace("_", "").lower()
+    stem = _squeezed(name)
+    first, *others = map(tree.holders, words_in(name))
+    holders = filter(set(first).intersection(*others).__contains__, first)
 
     def promise(path: str) -> tuple[bool, bool]:
-        return stem not in path.replace("_", "").lower(), is_test(path)
+        return stem not in _squeezed(path), is_test(path)
 
-    for path in sorted(filter(is_read, tree.holders(search_word(name))), key=promise)[:_MOST_FILES]:
+    for path in sorted(filter(is_read, holders), key=promise)[:_MOST_FILES]:
         yield from places_in(tree, path, name)
 
 
-def is_widespread(found: Iterable[Place]) -> bool:
+def _squeezed(name: str) -> str:
+    return name.replace("_", "").lower()
+
+
+def is_widespread(found: Iterable[Place], counts: Callable[[Place], bool] = bool) -> bool:
     """Whether so many files use a name that they cannot all be leftovers."""
     paths = set()
     for place in found:
-        paths.add(place.path)
-        if len(paths) > _LEFTOVERS:
-            return True
+        if place.path not in paths and counts(place):
+            paths.add(place.path)
+            if len(paths) > _LEFTOVERS:
+                return True
     return False

@@ -99,7 +99,7 @@ class Commands(Resolver):
             yield self._reference(
                 line, *found.span(), form=runner, claim=found["name"], bases=bases
             )
-        for mention in line.mentions:
+        for mention in line.marked:
             if found_slash := _SLASH.fullmatch(mention.text):
                 span = (mention.start, mention.end)
                 yield self._reference(line, *span, form="agent", claim=found_slash[1])

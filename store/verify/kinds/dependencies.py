@@ -14,13 +14,13 @@ from aimem.store.verify.formats.manifests import (
     former_requirements,
     plain,
 )
-from aimem.store.verify.formats.names import places, places_in, search_word
+from aimem.store.verify.formats.names import places, places_in, words_in
 from aimem.store.verify.prose.lines import Line
 from aimem.store.verify.prose.mentions import Mention, is_negated
 from aimem.store.verify.resolver import Reference, Resolver, Sighting
 from aimem.store.verify.scene import Scene, when
 
-_PACKAGE = re.compile(r"@?[A-Za-z][\w./-]{1,80}")
+_PACKAGE = re.compile(r"(@?[A-Za-z][\w./-]{1,80}+)(?:(?<=\w)@.*)?")
 _CUE_BEFORE = re.compile(
     r"(?i)(?:\b(?:with|us(?:es?|ing)|via|through|by|on|prefer|and)|:\**) \W{0,2}$"
 )
@@ -52,13 +52,14 @@ class Dependencies(Resolver):
 
     def references(self, line: Line) -> Iterator[Reference]:
         for mention in line.mentions:
-            name = re.sub(r"(?<=\w)@.*", "", mention.text)
-            if _PACKAGE.fullmatch(name) and (form := self._form(mention._replace(text=name), line)):
-                span = (mention.start, mention.start + len(name))
-                yield self._reference(line, *span, form=form, claim=name.lower())
+            if (found := _PACKAGE.fullmatch(mention.text)) is None:
+                continue
+            name = Mention(found[1], mention.start)
+            if form := self._form(name, line):
+                yield self._reference(line, name.start, name.end, form=form, claim=found[1].lower())
 
     def words(self, name: str) -> list[str]:
-        return [search_word(_module(name))]
+        return words_in(_module(name))
 
     def locate(self, reference: Reference, tree: Tree) -> Sighting | None:
         name = plain(reference.claim)

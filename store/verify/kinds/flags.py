@@ -9,7 +9,7 @@ from aimem.store.verify.disk.past import Past
 from aimem.store.verify.disk.renames import new_name
 from aimem.store.verify.disk.trees import Tree
 from aimem.store.verify.formats.file_types import is_settings, is_test
-from aimem.store.verify.formats.names import Place, is_widespread, places, places_in, search_word
+from aimem.store.verify.formats.names import Place, is_widespread, places, places_in, words_in
 from aimem.store.verify.prose.lines import Line
 from aimem.store.verify.resolver import Reference, Resolver, Sighting
 from aimem.store.verify.scene import Scene, when
@@ -65,24 +65,28 @@ def _declared_in(tree: Tree, seen: Sighting) -> Place | None:
 
 class Flags(Resolver):
     kind = "flag"
+    searches_code = True
 
     def references(self, line: Line) -> Iterator[Reference]:
-        for mention in line.mentions:
+        for mention in line.marked:
             found = _FLAG.fullmatch(mention.text)
             command = line.text[max(mention.start - 120, 0) : mention.start]
             if found and not _OUTSIDE_TOOL.search(command):
                 yield self._reference(line, mention.start, mention.end, claim=found[1])
 
     def words(self, name: str) -> Iterable[str]:
-        return map(search_word, _spellings(name))
+        return (word for spelling in _spellings(name) for word in words_in(spelling))
 
     def locate(self, reference: Reference, tree: Tree) -> Sighting | None:
         place = tree.derive(_declaration, reference.claim)
         return Sighting(place.path, reference.claim, place.line(tree)) if place else None
 
+    def would_hold(self, reference: Reference, now: Tree) -> bool:
+        found = _in_programs(reference.claim, now)
+        return is_widespread(found, lambda place: place.role(now) != "comment")
+
     def is_worth_tracing(self, reference: Reference, now: Tree, past: Past) -> bool:
-        has_lost_a_line = any(_in_programs(reference.claim, past.lost))
-        return has_lost_a_line and not is_widespread(_alive(reference.claim, now))
+        return any(_in_programs(reference.claim, past.lost))
 
     def judge(self, subject: str, seen: Sighting, scene: Scene) -> Finding:
         now = scene.now

@@ -40,7 +40,7 @@ class Globs(Resolver):
     kind = "glob"
 
     def references(self, line: Line) -> Iterator[Reference]:
-        for mention in line.mentions:
+        for mention in line.marked:
             is_pattern = "*" in mention.text or _CHOICE.search(mention.text)
             is_plain = " " not in mention.text and line.mode != "code"
             # Without a folder, as in `*.md`, it speaks of a kind of file and not of any that exist.
@@ -55,7 +55,7 @@ class Globs(Resolver):
         return None
 
     def is_worth_tracing(self, reference: Reference, now: Tree, past: Past) -> bool:
-        return past.had_name(_fixed_part(reference.subject).rpartition("/")[2])
+        return past.has_come_or_gone(_fixed_part(reference.subject).rpartition("/")[2])
 
     def judge(self, subject: str, seen: Sighting, scene: Scene) -> Finding:
         still_there = seen.path if scene.now.is_file(seen.path) else None

@@ -5,7 +5,6 @@ from collections.abc import Iterator
 
 from aimem.store.base.model import Finding
 from aimem.store.verify.disk.history import Turn
-from aimem.store.verify.disk.past import Past
 from aimem.store.verify.disk.trees import Tree
 from aimem.store.verify.formats.names import Place, declaration_in, places, places_in
 from aimem.store.verify.kinds.paths import find_path
@@ -56,9 +55,6 @@ class Homes(Resolver):
         file = find_path(reference.subject.partition(":")[0], reference, tree)
         is_there = file and declaration_in(tree, file.path, reference.claim)
         return Sighting(file.path, reference.claim) if file and is_there else None
-
-    def is_worth_tracing(self, reference: Reference, now: Tree, past: Past) -> bool:
-        return any(place.is_declaration for place in places(past.lost, reference.claim))
 
     def judge(self, subject: str, seen: Sighting, scene: Scene) -> Finding | None:
         """If the file or the symbol is gone, its own anchor says so."""

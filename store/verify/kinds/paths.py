@@ -131,7 +131,8 @@ class Paths(Resolver):
     def is_worth_tracing(self, reference: Reference, now: Tree, past: Past) -> bool:
         name = re.split(r"[/\\]", unquote(reference.subject).rstrip("/"))[-1]
         names = (name, f"{name}.md", name.rpartition(".")[2], f"{name.rpartition('.')[2]}.py")
-        return any(map(past.had_name, names if reference.form in ("module", "wiki") else [name]))
+        is_spelled_out = reference.form not in ("module", "wiki")
+        return any(map(past.has_come_or_gone, [name] if is_spelled_out else names))
 
     def judge(self, subject: str, seen: Sighting, scene: Scene) -> Finding:
         paths = [seen.path, *filter(None, seen.value.split("\n"))]

@@ -54,7 +54,7 @@ class Spans(Resolver):
     kind = "span"
 
     def references(self, line: Line) -> Iterator[Reference]:
-        for mention in line.mentions if line.mode == "prose" else ():
+        for mention in line.marked if line.mode == "prose" else ():
             if (found := SPAN.fullmatch(mention.text)) and "." in found[1]:
                 yield self._reference(line, mention.start, mention.end, bases=line.bases)
 

@@ -9,14 +9,20 @@ from aimem.store.verify.disk.history import Turn
 from aimem.store.verify.disk.past import Past
 from aimem.store.verify.disk.renames import new_name
 from aimem.store.verify.disk.trees import Tree
-from aimem.store.verify.formats.file_types import extension, is_sample, is_settings, is_test
+from aimem.store.verify.formats.file_types import (
+    extension,
+    is_product,
+    is_sample,
+    is_settings,
+    is_test,
+)
 from aimem.store.verify.formats.names import (
     Place,
     declaration_in,
     is_widespread,
     places,
     places_in,
-    search_word,
+    words_in,
 )
 from aimem.store.verify.kinds.homes import new_home
 from aimem.store.verify.kinds.paths import lost
@@ -41,6 +47,8 @@ _READS_ENVIRONMENT = re.compile(r"(?i)env|\$\{?$")
 
 # How a name is written, which sets how well the code must vouch for it.
 _QUOTED, _BARE, _PLAIN, _EXACT = "quoted", "bare", "plain", "exact"
+# How well a place in the code vouches for it.
+_READ, _MEMBER, _DECLARED_IN_A_TEST, _DECLARED = 1, 2, 3, 4
 
 
 @lru_cache(maxsize=4)
@@ -64,6 +72,10 @@ def _opens_sentence(text: str, start: int) -> bool:
     return not text[max(start - 2, 0) : start].strip()[-1:].isalpha()
 
 
+def _is_real(path: str) -> bool:
+    return not is_sample(path)
+
+
 def _is_local(place: Place) -> bool:
     return place.before.isspace() and extension(place.path) in ("py", "sh")
 
@@ -76,20 +88,26 @@ def _may_define(place: Place) -> bool:
     return place.is_declaration or place.is_member or _is_read_from_environment(place)
 
 
-def _vouches(place: Place, form: str, tree: Tree) -> int:
+def _rank(place: Place, form: str) -> int:
     """0 for a mere use, which may be of something from outside; more for a better definition."""
-    if form != _EXACT and is_sample(place.path):
-        return 0
     if place.is_declaration:
         # `PATH=` in a script says nothing of what a memory means by PATH.
         if form == _PLAIN and (place.after.startswith("=") or _is_local(place)):
             return 0
-        return 3 if place.role(tree) == "code" else 0
+        return _DECLARED_IN_A_TEST if is_test(place.path) else _DECLARED
+    if is_test(place.path):
+        return 0
     if _is_read_from_environment(place):
-        return int(place.role(tree) != "comment" and not is_test(place.path))
-    if form in (_QUOTED, _EXACT) and place.is_member and not is_test(place.path):
-        return 2 if place.role(tree) == ("string" if place.is_quoted else "code") else 0
-    return 0
+        return _READ
+    return _MEMBER if form == _QUOTED and place.is_member else 0
+
+
+def _is_in_earnest(place: Place, rank: int, tree: Tree) -> bool:
+    """Not in a comment or a string that only looks like a definition. It costs a lexing."""
+    role = place.role(tree)
+    if rank == _READ:
+        return role != "comment"
+    return role == ("string" if rank == _MEMBER and place.is_quoted else "code")
 
 
 def _is_alive(place: Place, seen: Sighting, tree: Tree) -> bool:
@@ -112,12 +130,25 @@ def _defined_in(tree: Tree, seen: Sighting) -> Place | None:
     return declaration_in(tree, seen.path, seen.name)
 
 
+def _is_in_wide_use(tree: Tree, name: str) -> bool:
+    seen = Sighting(name=name)
+    return is_widespread(places(tree, name), lambda place: _is_alive(place, seen, tree))
+
+
+def _was_undefined(past: Past, name: str, now: Tree) -> bool:
+    """Whether a line that defined it has gone, or now lies inside a comment."""
+    return any(map(_may_define, places(past.lost, name))) or any(
+        place.is_declaration and place.role(now) != "code" for place in places(now, name)
+    )
+
+
 class Symbols(Resolver):
     kind = "symbol"
+    searches_code = True
 
     def references(self, line: Line) -> Iterator[Reference]:
         made_up = _bound_in(line.sample[0]) if line.sample else _illustrated(line)
-        for mention in line.mentions:
+        for mention in line.marked:
             if mention.alone and _DASHED_KEY.fullmatch(mention.text):
                 span = (mention.start, mention.end)
                 yield self._reference(line, *span, form=_QUOTED, claim=mention.text)
@@ -131,7 +162,7 @@ class Symbols(Resolver):
                     yield self._reference(line, start, end, form=form, claim=found[0])
 
     def words(self, name: str) -> list[str]:
-        return [search_word(name)]
+        return words_in(name)
 
     def locate(self, reference: Reference, tree: Tree) -> Sighting | None:
         name, form = reference.claim, reference.form
@@ -143,28 +174,24 @@ class Symbols(Resolver):
         return tree.derive(self._definition, name, form)
 
     def _definition(self, tree: Tree, name: str, form: str) -> Sighting | None:
-        best, best_rank = None, 0
         # A sample or a bare word means the product's code, unless it names a test.
         in_tests = form == _QUOTED or "test" in name.lower()
-        for place in places(tree, name, lambda path: in_tests or not is_test(path)):
-            rank = 2 * _vouches(place, form, tree) - is_test(place.path)
-            if rank > best_rank:
+        best, best_rank = None, 0
+        for place in places(tree, name, _is_real if in_tests else is_product):
+            if (rank := _rank(place, form)) > best_rank and _is_in_earnest(place, rank, tree):
                 best, best_rank = place, rank
-            if rank == 6:
-                break
+                if rank == _DECLARED:
+                    break
         if best is None:
             return None
         is_key = not best.is_declaration
         return Sighting(best.path, name, best.line(tree), form="key" if is_key else "declared")
 
+    def would_hold(self, reference: Reference, now: Tree) -> bool:
+        return now.derive(_is_in_wide_use, reference.claim)
+
     def is_worth_tracing(self, reference: Reference, now: Tree, past: Past) -> bool:
-        seen = Sighting(name=reference.claim)
-        if is_widespread(p for p in places(now, seen.name) if _is_alive(p, seen, now)):
-            return False
-        # The line that defined it has gone, or now lies inside a comment.
-        return any(map(_may_define, places(past.lost, seen.name))) or any(
-            place.is_declaration and place.role(now) != "code" for place in places(now, seen.name)
-        )
+        return past.derive(_was_undefined, reference.claim, now)
 
     def judge(self, subject: str, seen: Sighting, scene: Scene) -> Finding:
         now = scene.now
@@ -206,7 +233,7 @@ class Symbols(Resolver):
     def _survivor(self, seen: Sighting, scene: Scene) -> Place | None:
         """Where the name lives on: defined somewhere else, or in a way that we do not know."""
         now = scene.now
-        found = places(now, seen.name, lambda path: not is_sample(path))
+        found = places(now, seen.name, _is_real)
         alive = [place for place in found if _is_alive(place, seen, now)]
         if defined := next((p for p in alive if p.is_declaration), None):
             return defined

@@ -9,8 +9,8 @@ from aimem.store.base.model import Finding
 from aimem.store.base.redaction import redact
 from aimem.store.verify.disk.past import Past
 from aimem.store.verify.disk.trees import Tree
-from aimem.store.verify.formats.file_types import is_settings, is_test
-from aimem.store.verify.formats.names import Place, places, places_in, search_word
+from aimem.store.verify.formats.file_types import is_product, is_settings
+from aimem.store.verify.formats.names import Place, places, places_in, words_in
 from aimem.store.verify.prose.lines import Line
 from aimem.store.verify.resolver import Reference, Resolver, Sighting
 from aimem.store.verify.scene import Scene, when
@@ -49,6 +49,9 @@ class Setting(NamedTuple):
     value: str
     rest: str  # Such as `* time.Second`.
 
+    def is_live(self, tree: Tree) -> bool:
+        return self.place.role(tree) == ("string" if self.place.is_quoted else "code")
+
     def agrees_with(self, seen: Sighting) -> bool:
         return _worked_out(self.value + self.rest) == _worked_out(seen.value + seen.form)
 
@@ -78,19 +81,16 @@ def _given(place: Place) -> re.Match[str] | None:
     return given
 
 
-def _settings(found: Iterable[Place], tree: Tree) -> list[Setting]:
-    settings = []
+def _assignments(found: Iterable[Place]) -> Iterator[Setting]:
+    """Those in comments and strings too."""
     for place in found:
-        given = _given(place)
-        role = "string" if place.is_quoted else "code"
-        if given and place.role(tree) == role:
+        if given := _given(place):
             rest = "".join(given["rest"].partition("//")[0].split())
-            settings.append(Setting(place, _plain(given["value"]), rest))
-    return settings
+            yield Setting(place, _plain(given["value"]), rest)
 
 
-def _is_product(path: str) -> bool:
-    return not is_test(path)
+def _settings(found: Iterable[Place], tree: Tree) -> list[Setting]:
+    return [setting for setting in _assignments(found) if setting.is_live(tree)]
 
 
 def _in_file(tree: Tree, path: str, name: str) -> list[Setting]:
@@ -99,6 +99,7 @@ def _in_file(tree: Tree, path: str, name: str) -> list[Setting]:
 
 class Values(Resolver):
     kind = "value"
+    searches_code = True
 
     def references(self, line: Line) -> Iterator[Reference]:
         for found in _STATED.finditer(line.text):
@@ -118,32 +119,35 @@ class Values(Resolver):
                 yield self._reference(line, *span, subject=name, form=form, claim=name, said=said)
 
     def words(self, name: str) -> list[str]:
-        return [search_word(name)]
+        return words_in(name)
 
     def locate(self, reference: Reference, tree: Tree) -> Sighting | None:
         how, stated = reference.form, reference.said
-        settings = _settings(places(tree, reference.claim, _is_product), tree)
-        agreeing = [setting for setting in settings if setting.value == stated]
-        is_unanimous = len(agreeing) == len(settings)
-        # `debug = true` may show how to set it. If the code says nothing else, it quotes the code.
-        if not agreeing or (how == "shown" and not is_unanimous):
+        found = list(_assignments(places(tree, reference.claim, is_product)))
+        # Telling a live one costs a lexing, so no more are told than must be.
+        agreeing = [setting for setting in found if setting.value == stated]
+        agreeing.sort(key=lambda setting: not setting.place.is_declaration)
+        best = next((setting for setting in agreeing if setting.is_live(tree)), None)
+        if best is None:
             return None
-        place, _, rest = max(agreeing, key=lambda setting: setting.place.is_declaration)
+        is_unanimous = not any(s.is_live(tree) for s in found if s.value != stated)
+        # `debug = true` may show how to set it. If the code says nothing else, it quotes the code.
+        if how == "shown" and not is_unanimous:
+            return None
+        place, _, rest = best
         seen = Sighting(place.path, reference.claim, place.line(tree), stated, rest)
         return seen._replace(loose=not is_unanimous)
 
     def is_worth_tracing(self, reference: Reference, now: Tree, past: Past) -> bool:
-        lines = places(past.lost, reference.claim, _is_product)
-        return any(
-            _plain(given["value"]) == reference.said for given in map(_given, lines) if given
-        )
+        lost = _assignments(places(past.lost, reference.claim, is_product))
+        return any(setting.value == reference.said for setting in lost)
 
     def judge(self, subject: str, seen: Sighting, scene: Scene) -> Finding | None:
         now = scene.now
         scene.rest_on(seen.path)
         settings = _in_file(now, seen.path, seen.name)
         if not settings and (then := scene.then(seen)):
-            settings = _settings(places(now, seen.name, _is_product), now)
+            settings = _settings(places(now, seen.name, is_product), now)
             # A namesake that was always there, with a value of its own, is not where this went.
             settings = [
                 s

@@ -54,6 +54,11 @@ class Line:
         return list(mentions_in(self.text, self.spans))
 
     @cached_property
+    def marked(self) -> list[Mention]:
+        """Its mentions, less the plain lower-case words of a sentence, which are most of them."""
+        return [m for m in self.mentions if m.quoted or not (m.text.isalpha() and m.text.islower())]
+
+    @cached_property
     def comment_start(self) -> int:
         """Where a fenced line's trailing comment begins; its length if it has none."""
         found = None if self.mode == "prose" else _COMMENT.search(self.text)

@@ -293,3 +293,47 @@ def test_a_span_is_not_followed_to_lines_that_merely_look_alike(drift):
     before = {"a.py": "one()\nretry()\ntwo()\nretry()\n"}
     (finding,) = drift("See `a.py:2`", before, {"a.py": "one()\ntwo()\nretry()\n"})
     assert (finding.status, finding.replacement) == ("changed", None)
+
+
+STALE = "- All of our password hashing is in `src/auth.py`\n"
+
+
+@pytest.mark.parametrize("ending", ["\n", "\r\n"])
+def test_moving_a_stale_line_to_another_file_does_not_make_it_new(drift, ending):
+    before = {"src/auth.py": AUTH, "docs/notes.md": f"# Notes\n\n{STALE}".replace("\n", ending)}
+    moved = {"docs/notes.md": "# Notes\n", "CLAUDE.md": f"Be brief.\n\n{STALE}"}
+    found = drift("Be brief.", before, MOVE, moved)
+    assert summary(found) == [("src/auth.py", "moved", "lib/auth.py")]
+
+
+def test_a_line_is_followed_through_a_rewrapping_and_the_renaming_of_its_file(repo, store):
+    rest = "".join(f"- Rule number {n} stands\n" for n in range(9))
+    repo.commit({"src/auth.py": AUTH, "NOTES.md": rest + STALE})
+    repo.commit(MOVE)
+    rewrapped = rest + STALE.replace("password ", "password\n  ")
+    repo.commit({"NOTES.md": rewrapped})
+    repo.commit({"NOTES.md": None, "CLAUDE.md": rewrapped})
+    assert len(store.review.verify().stale) == 1
+
+
+def test_a_line_written_on_a_branch_is_judged_as_of_that_branch(repo, store):
+    repo.commit({"src/auth.py": AUTH, "CLAUDE.md": "# Shop\n\n- One\n- Two\n- Three\n"})
+    repo.git("switch", "-qc", "notes")
+    repo.commit({"CLAUDE.md": "# Shop\n\n- One\n- Two\n- Three\n" + STALE})
+    repo.git("switch", "-q", "main")
+    repo.commit(MOVE | {"CLAUDE.md": "# The shop\n\n- One\n- Two\n- Three\n"})
+    repo.git("merge", "-q", "--no-edit", "notes")
+    repo.commit({"CLAUDE.md": (repo.root / "CLAUDE.md").read_text().replace("- All", "* All")})
+    assert len(store.review.verify().stale) == 1
+
+
+def test_each_line_is_judged_by_the_code_of_its_own_commit(drift):
+    later = {
+        "a.py": "def check_token(t): pass\n",
+        "CLAUDE.md": "- `hash_password`\n- `check_token`",
+    }
+    found = drift("- `hash_password`", {"a.py": AUTH}, later, {"a.py": "pass\n"})
+    assert [(f.subject, f.status) for f in found] == [
+        ("hash_password", "gone"),
+        ("check_token", "gone"),
+    ]

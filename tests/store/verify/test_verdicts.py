@@ -9,6 +9,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from aimem.store import InvalidInput, Store
+from aimem.store.verify.disk.objects import Git
 from aimem.store.verify.formats.syntax import Syntax
 from aimem.store.verify.referring import references_in_text
 from aimem.store.verify.verdicts import checked, is_withheld, known_statuses
@@ -233,3 +234,15 @@ def test_a_fix_reaches_each_mention_on_a_line(repo, store):
     store.review.apply(store.review.plan_fix(store.review.verify()))
     fixed = "- [`src/tax.py`](src/tax.py), src/tax.py:1 and not-lib/tax.py\n"
     assert (repo.root / "CLAUDE.md").read_text() == fixed
+
+
+def test_blobs_that_a_partial_clone_lacks_shift_no_others(repo, tmp_path):
+    repo.git("config", "uploadpack.allowFilter", "true")
+    repo.commit({"old.py": "old\n"})
+    lacking = repo.git("rev-parse", "HEAD:old.py")
+    repo.commit({"old.py": None} | {f"{n}.py": f"{n}\n" for n in range(120)})
+    clone = repo.clone(tmp_path / "clone", "--filter=blob:none")
+    ids = repo.git("rev-parse", *(f"HEAD:{n}.py" for n in range(120))).split()
+    contents = list(Git(clone.root).blobs([lacking, *ids]))[1:]
+    assert all(content in (b"", b"%d\n" % n) for n, content in enumerate(contents))
+    assert contents[-1] == b"119\n"
