@@ -10,8 +10,9 @@ from contextlib import contextmanager
 from typing import Any
 
 from textual.app import App
-from textual.events import Event
+from textual.events import Event, Key
 from textual.message_pump import MessagePump
+from textual.widgets import Input
 
 
 class Keyboard:
@@ -50,19 +51,27 @@ class Keyboard:
             self.hold()
 
     async def deliver_keys(self) -> None:
+        in_word = False
         while True:
             event = await self._typed.get()
-            if self._holds:
+            if self._holds or (in_word and not self._is_letter(event)):
                 await self._settle()
+            # Letters reach a field in order and leave the focus there, so none waits for the last.
+            in_word = self._is_letter(event)
             self._delivering = event
             self._app.post_message(event)
-            await self._settle()
+            await (_handled(self._app) if in_word else self._settle())
             self._typed.task_done()
 
     async def caught_up(self) -> None:
         """Wait until every key typed so far has had its whole effect."""
-        await self._settle()
+        await _handled(self._app)
         await self._typed.join()
+        await self._settle()
+
+    def _is_letter(self, event: Event) -> bool:
+        in_field = bool(self._app.screen_stack) and isinstance(self._app.focused, Input)
+        return in_field and isinstance(event, Key) and event.is_printable
 
     async def _settle(self) -> None:
         while self._app.screen_stack:
