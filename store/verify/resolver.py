@@ -45,6 +45,7 @@ class Sighting(NamedTuple):
     value: str = ""
     form: str = ""
     loose: bool = False  # A namesake could have matched, so history must be asked which was meant.
+    example: bool = False  # The statement can do without it.
     said: str = ""
     commit: str = ""
     checkout: str = ""  # A hash of the working tree and branch where it was seen on disk.

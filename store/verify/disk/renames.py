@@ -3,6 +3,9 @@
 import re
 
 _BODY_LINES = 8
+_FEWEST_SHARED = 2
+_LONGEST_HEADING = 200
+_CALLABLE = re.compile(r"\b(\w++)[(<]")
 _WORD_PARTS = re.compile(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+|\d+")
 
 
@@ -30,6 +33,35 @@ def new_name(name: str, line: int, old: str, new: str, *, is_script: bool = Fals
         if is_related and _body(new_lines, index)[1:] == rest:
             heirs.add(found[1])
     return heirs.pop() if len(heirs) == 1 else None
+
+
+def likely_new_name(name: str, line: int, old: str, new: str) -> str | None:
+    """The same for a function whose signature changed too, known by most of what it does."""
+    old_lines, new_lines = old.split("\n"), new.split("\n")
+    before, _, after = "".join(old_lines[line - 1 : line]).strip().partition(name)
+    if not after.startswith(("(", "<")):
+        return None
+    keyword = before.split()[-1:]
+    known, did = set(re.findall(r"\w+", old)), _statements(old_lines, line - 1)
+    heirs = set()
+    for index, text in enumerate(new_lines):
+        for found in _CALLABLE.finditer(text[:_LONGEST_HEADING]):
+            if found[1] in known or text[: found.start()].split()[-1:] != keyword:
+                continue
+            does = {row.replace(found[1], name) for row in _statements(new_lines, index)}
+            shared, is_related = len(did & does), set(parts_of(name)) & set(parts_of(found[1]))
+            is_alike = did == does or (is_related and 3 * shared >= 2 * max(len(did), len(does)))
+            if is_alike and shared >= _FEWEST_SHARED:
+                heirs.add(found[1])
+    return heirs.pop() if len(heirs) == 1 else None
+
+
+def _statements(lines: list[str], start: int) -> set[str]:
+    """The first lines of a function's body, after a signature that may take several."""
+    if lines[start].rstrip().endswith("("):
+        rest = range(start, min(start + 3 * _BODY_LINES, len(lines)))
+        start = next((n for n in rest if lines[n].lstrip().startswith(")")), start)
+    return {row for row in _body(lines, start)[1:] if len(re.findall(r"\w+", row)) > 1}
 
 
 def _body(lines: list[str], start: int) -> list[str]:

@@ -13,7 +13,7 @@ from aimem.store.verify.formats.file_types import is_ours, is_sample
 from aimem.store.verify.formats.syntax import Syntax
 
 # A floor is the oldest toolchain that works, and a tool is one that is pinned.
-Role = Literal["package", "floor", "tool", "server"]
+Role = Literal["package", "floor", "tool", "server", "image"]
 _MOST_MANIFESTS = 400
 
 
@@ -162,6 +162,18 @@ def _mise(text: str) -> Requirements:
     return _entries(table(from_toml(text), "tools"), "tool")
 
 
+def _images(text: str) -> Requirements:
+    """Those of a Dockerfile or a Compose file whose tag begins with a version."""
+    named = r"""^[ \t]*+(?:(?i:FROM)(?: --\S++)*+|image:) ++["']?(?:[\w.-]++(?::\d++)?/)*+"""
+    for image in _matches(named + r"(?P<name>[\w.-]++):v?(?P<version>\d[\d.]*+)", text, "image"):
+        yield image
+        if image.name in _IMAGES_OF:
+            yield image._replace(name=_IMAGES_OF[image.name])
+
+
+_IMAGES_OF = {"postgres": "postgresql", "mongo": "mongodb"} | dict.fromkeys(
+    ("openjdk", "eclipse-temurin", "amazoncorretto"), "java"
+)
 _READERS: dict[str, Callable[[str], Requirements]] = {
     r"package\.json": _npm,
     r"pyproject\.toml": _pyproject,
@@ -181,6 +193,8 @@ _READERS: dict[str, Callable[[str], Requirements]] = {
     r"\.nvmrc|\.node-version": _pinned("node"),
     r"\.ruby-version": _pinned("ruby"),
     r"rust-toolchain(?:\.toml)?": _pinned("rust"),
+    r"(?:.+\.)?(?:Dockerfile|Containerfile)(?:\.[\w-]+)?": _images,
+    r"(?:docker-)?compose(?:\.[\w-]+)?\.ya?ml": _images,
     r"\.?mcp\.json": lambda text: _entries(table(from_json(text), "mcpServers"), "server"),
 }
 _MANIFEST = re.compile("|".join(f"({pattern})" for pattern in _READERS))
@@ -203,12 +217,16 @@ def _spellings(name: str) -> set[str]:
     return {plain(name), short, f"{short}-js", short.removesuffix("-js")}
 
 
+def _reader(name: str) -> Callable[[str], Requirements] | None:
+    found = _MANIFEST.fullmatch(name)
+    return list(_READERS.values())[found.lastindex - 1] if found and found.lastindex else None
+
+
 @lru_cache(maxsize=512)
 def _read(name: str, text: str) -> dict[str, list[Requirement]]:
-    found = _MANIFEST.fullmatch(name)
     declared: dict[str, list[Requirement]] = {}
-    if found and found.lastindex:
-        for requirement in list(_READERS.values())[found.lastindex - 1](text):
+    if reader := _reader(name):
+        for requirement in reader(text):
             # A server goes by what it serves: `sentry-mcp` is "the Sentry MCP".
             parts = requirement.name.lower().split("-") if requirement.role == "server" else []
             for spelling in {*_spellings(requirement.name), *parts} - {"mcp", "server"}:
@@ -219,6 +237,10 @@ def _read(name: str, text: str) -> dict[str, list[Requirement]]:
 def _is_manifest(path: str) -> bool:
     is_named_so = _MANIFEST.fullmatch(path.rpartition("/")[2])
     return bool(is_named_so) and is_ours(path) and not is_sample(path)
+
+
+def names_images(path: str) -> bool:
+    return _reader(path.rpartition("/")[2]) is _images
 
 
 def former_requirements(past: Past) -> dict[str, set[Requirement]]:

@@ -38,11 +38,15 @@ _CALLS = {
     "tox": "tox(?: run)? -e",
     "gradle": "gradlew?",
 }
+_NAME = r"(?P<name>\w(?:[\w:./-]{0,80}\w)?)(?![\w<{*=-]|:[<{*])"
 _CALL = re.compile(
     r"(?<![\w-])(?:"
     + "|".join(f"(?P<{runner}>{call})" for runner, call in _CALLS.items())
-    + rf"){_OPTIONS} (?P<name>\w(?:[\w:./-]{{0,80}}\w)?)(?![\w<{{*=-]|:[<{{*])"
+    + rf"){_OPTIONS} {_NAME}"
 )
+_NEXT = re.compile(rf"(?: \w++=\S++){{0,6}} {_NAME}")
+_TAKES_SEVERAL = ("make", "task", "rake", "gradle")  # To the others, what follows is an argument.
+_MOST_IN_A_CALL = 8
 _SLASH = re.compile(r"/(?:\w+:)?([a-z][\w-]+)")
 _FOLDER = re.compile(r" (?:-C|--dir|--cwd|--prefix)[ =](\S+)")
 _ANY_PACKAGE = re.compile(r"^turbo| (?:-F|-w|-r|--filter|--recursive|workspace)\b")
@@ -61,6 +65,26 @@ def _home(path: str) -> str | None:
     return posixpath.dirname(
         re.split(r"(?:(?<=/)|^)\.?(?:config/)?(?:mise|cargo|claude)\b", path)[0]
     )
+
+
+def _further(call: re.Match[str]) -> Iterator[re.Match[str]]:
+    """The tasks after the first, as in `make clean test`."""
+    end = call.end()
+    for _ in range(_MOST_IN_A_CALL if any(call[runner] for runner in _TAKES_SEVERAL) else 0):
+        if not (found := _NEXT.match(call.string, end)):
+            return
+        yield found
+        end = found.end()
+
+
+def _names(command: str) -> list[str]:
+    call = _CALL.match(command)
+    return [found["name"] for found in (call, *_further(call))] if call else []
+
+
+def _is_typed(line: Line, column: int) -> bool:
+    is_quoted = any(span.start <= column < span.end for span in line.spans)
+    return is_quoted or (line.mode != "prose" and column < line.comment_start)
 
 
 def _defined_in(tree: Tree, runner: str, path: str, name: str) -> bool:
@@ -96,9 +120,9 @@ class Commands(Resolver):
             if _BUILT_IN.fullmatch(found[0]) or not self._is_command(found, line):
                 continue
             bases = (*_FOLDER.findall(found[0]), *working_folders(line, found.start()))
-            yield self._reference(
-                line, *found.span(), form=runner, claim=found["name"], bases=bases
-            )
+            for task in (found, *(_further(found) if _is_typed(line, found.start()) else ())):
+                span = (found.start(), task.end())
+                yield self._reference(line, *span, form=runner, claim=task["name"], bases=bases)
         for mention in line.marked:
             if found_slash := _SLASH.fullmatch(mention.text):
                 span = (mention.start, mention.end)
@@ -106,8 +130,10 @@ class Commands(Resolver):
 
     def locate(self, reference: Reference, tree: Tree) -> Sighting | None:
         """`value` is "anywhere" if the text does not say in which folder it is run."""
-        paths = tree.derive(tasks, reference.form).get(reference.claim)
-        if not paths:
+        defined = tree.derive(tasks, reference.form)
+        paths = defined.get(reference.claim)
+        # In "make test runs lint", the list of tasks has ended before `lint`.
+        if not paths or not all(name in defined for name in _names(reference.subject)[1:]):
             return None
         homes = [posixpath.normpath(base) for base in reference.bases] + [reference.folder, ""]
         path = next((path for home in homes for path in paths if _home(path) == home), None)
@@ -130,14 +156,13 @@ class Commands(Resolver):
         commit = turn.commit if turn else None
         if turn and (heir := self._heir(subject, seen, turn, now)):
             return heir._replace(commit=commit)
-        evidence = f"removed from {seen.path} {when(turn)}"
+        which = f"`{name}` was " if _names(subject)[1:] else ""
+        evidence = f"{which}removed from {seen.path} {when(turn)}"
         return Finding(self.kind, subject, "gone", evidence=evidence, commit=commit, path=seen.path)
 
     def _is_command(self, found: re.Match[str], line: Line) -> bool:
         """In prose, "make changes" and "just run" are English."""
-        is_quoted = any(span.start <= found.start() < span.end for span in line.spans)
-        is_typed = line.mode != "prose" and found.start() < line.comment_start
-        if is_quoted or is_typed or not (found["make"] or found["just"] or found["task"]):
+        if _is_typed(line, found.start()) or not (found["make"] or found["just"] or found["task"]):
             return True
         before = line.text[max(found.start() - 8, 0) : found.start()].lower()
         is_cued = before.endswith(("run ", "with ", "use ", "via ", ": "))
@@ -187,9 +212,8 @@ class Commands(Resolver):
                     is_new = not _defined_in(turn.before, runner, path, seen.name)
                     certain = is_new and _defined_in(turn.after, runner, path, seen.name)
                     command = RUNNERS[runner].call + seen.name
-                    return moved(
-                        command, path, f"left {seen.path}", certain=certain and runner != "npm"
-                    )
+                    certain = certain and runner != "npm" and not _names(subject)[1:]
+                    return moved(command, path, f"left {seen.path}", certain=certain)
         for path in now.derive(tasks, seen.form).get(seen.name, ()):
             if not _defined_in(turn.before, seen.form, path, seen.name):
                 command = f"cd {_home(path) or '.'} && {subject}"

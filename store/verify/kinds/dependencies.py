@@ -44,6 +44,7 @@ _RUNS_TOOLS = re.compile(
     r"(?i)(?:^|/)(?:makefile|justfile|dockerfile|brewfile|taskfile|\.pre-commit-config|tox\.ini"
     r"|noxfile|\.github/(?:workflows|actions)/)|\.(?:nix|sh|mk|gradle|kts)$"
 )
+_ONLY_VERSIONS = ("floor", "image")
 _IMPORTS = re.compile(r"""\s*(?:import |from |use |require ["'])|.*(?:\bfrom |require\()["']""")
 
 
@@ -64,8 +65,8 @@ class Dependencies(Resolver):
     def locate(self, reference: Reference, tree: Tree) -> Sighting | None:
         name = plain(reference.claim)
         for path, requirement in tree.derive(declarations).get(name, ()):
-            is_server = requirement.role == "server"
-            if is_server == (reference.form == "server") and requirement.role != "floor":
+            is_meant = (requirement.role == "server") == (reference.form == "server")
+            if is_meant and requirement.role not in _ONLY_VERSIONS:
                 return Sighting(path, reference.claim, form=reference.form)
         return None
 

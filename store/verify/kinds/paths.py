@@ -11,7 +11,7 @@ from aimem.store.verify.disk.past import Past
 from aimem.store.verify.disk.trees import Tree, is_inside
 from aimem.store.verify.formats.file_types import is_ours, is_sample
 from aimem.store.verify.prose.lines import BRANCHES, Line
-from aimem.store.verify.prose.mentions import Mention
+from aimem.store.verify.prose.mentions import Mention, is_example
 from aimem.store.verify.resolver import Reference, Resolver, Sighting
 from aimem.store.verify.scene import Scene
 
@@ -23,7 +23,11 @@ _PLACEHOLDER = re.compile(
 _OUTPUT = re.compile(r"(?:>|\s-o|\s--out(?:put)?|\b(?:mkdir(?: -p)?|touch|rm(?: -\w+)?))[ =]*$")
 _FOLDER_CUE = re.compile(r"` (?:folder|directory|dir)\b")
 _CD = re.compile(r"\bcd +([\w./-]+)")
+_IMPORTED = re.compile(r"""\b(?:from |import[ (]|require[ (])["']$""")
+# Those that an import leaves out.
+_IMPLIED = (".ts", ".tsx", ".js", ".jsx", ".mjs", ".cjs", ".vue", ".svelte", ".py", ".rb", ".lua")
 _MOST_NAMESAKES = 6
+_EXAMPLE = "example"  # The claim of a path that only illustrates.
 
 
 def working_folders(line: Line, start: int) -> tuple[str, ...]:
@@ -71,11 +75,24 @@ def find_path(written: str, reference: Reference, tree: Tree) -> Sighting | None
     return None
 
 
+def _find_import(reference: Reference, tree: Tree) -> Sighting | None:
+    """Never by its tail alone, as `api/users` is more often a route than `src/api/users.ts`."""
+    written = reference.subject
+    if "/" in written.strip("/") and not written.startswith("/") and not written.endswith("/"):
+        for base, stem in candidates(written, reference):
+            if path := next((stem + end for end in _IMPLIED if stem + end in tree.files), None):
+                return Sighting(path, name=base, form="import")
+    return None
+
+
 def respell(written: str, seen: Sighting, new: str, scene: Scene) -> str | None:
     """The new path, written as the old one was. None if it is the context that needs changing."""
     if seen.form == "module":
         depth = seen.path.count("/") - written.count(".")
         return ".".join(new.removesuffix(".py").split("/")[depth:]) if new[-3:] == ".py" else None
+    if seen.form == "import":
+        stem, ending = posixpath.splitext(new)
+        return respell(written, seen._replace(form=""), stem, scene) if ending in _IMPLIED else None
     plain = written.replace("\\", "/")
     slash = "/" if plain.endswith("/") or (new in scene.now.folders and _FILE.search(plain)) else ""
     base = seen.name
@@ -115,9 +132,15 @@ class Paths(Resolver):
             mention = mention._replace(text=written)
             if form := self._form(line, mention):
                 bases = working_folders(line, mention.start)
-                yield self._reference(line, mention.start, mention.end, form=form, bases=bases)
+                claim = _EXAMPLE if is_example(line.lead, line.text, mention.start) else ""
+                span = (mention.start, mention.end)
+                yield self._reference(line, *span, form=form, claim=claim, bases=bases)
 
     def locate(self, reference: Reference, tree: Tree) -> Sighting | None:
+        seen = self._find(reference, tree) or _find_import(reference, tree)
+        return seen and seen._replace(example=reference.claim == _EXAMPLE)
+
+    def _find(self, reference: Reference, tree: Tree) -> Sighting | None:
         seen = find_path(reference.subject, reference, tree)
         if seen and reference.form == "drawn":
             return seen._replace(form=seen.form or "drawn")
@@ -130,15 +153,17 @@ class Paths(Resolver):
 
     def is_worth_tracing(self, reference: Reference, now: Tree, past: Past) -> bool:
         name = re.split(r"[/\\]", unquote(reference.subject).rstrip("/"))[-1]
-        names = (name, f"{name}.md", name.rpartition(".")[2], f"{name.rpartition('.')[2]}.py")
-        is_spelled_out = reference.form not in ("module", "wiki")
-        return any(map(past.has_come_or_gone, [name] if is_spelled_out else names))
+        stem = name.rpartition(".")[2] if reference.form == "module" else name
+        endings = ("", ".md", *_IMPLIED)
+        return any(map(past.has_come_or_gone, [name, *(stem + ending for ending in endings)]))
 
     def judge(self, subject: str, seen: Sighting, scene: Scene) -> Finding:
         paths = [seen.path, *filter(None, seen.value.split("\n"))]
         if seen.form == "module":
             stem = seen.path.removesuffix(".py")
             paths += [stem, f"{stem}.py"]
+        if seen.form == "import":
+            paths += [posixpath.splitext(seen.path)[0] + ending for ending in ("", *_IMPLIED)]
         for path in paths:
             if witness := _witness(path, scene):
                 scene.rest_on_presence(witness)
@@ -152,6 +177,9 @@ class Paths(Resolver):
         if not fate.now and seen.form != "ignored" and scene.now.ignores(seen.path):
             evidence = "git now ignores it, so it may be generated"
             return Finding(self.kind, subject, "unchecked", evidence=evidence)
+        if not fate.now and seen.example:
+            evidence = f"{fate.evidence}, but it is only given as an example"
+            return Finding(self.kind, subject, "unchecked", evidence=evidence, commit=fate.commit)
         finding = lost(self.kind, subject, seen, fate)
         if fate.now and fate.certain and len(fates) == 1:
             return finding._replace(replacement=respell(subject, seen, fate.now, scene))
@@ -189,7 +217,8 @@ class Paths(Resolver):
         if is_code and _MODULE.fullmatch(text) and before.endswith(("from ", "import ")):
             return "module"
         if line.mode == "code" and mention.start < line.comment_start:
-            return "exact" if is_file and has_slash and not text.startswith((".", "/")) else None
+            is_path = is_file or _IMPORTED.search(before)
+            return "exact" if is_path and has_slash and not text.startswith((".", "/")) else None
         if text.startswith("/"):  # Most are routes, or lie outside the repository.
             return "exact" if is_file or (mention.alone and text.endswith("/")) else None
         if _MODULE.fullmatch(text) and (mention.alone or before.endswith("-m ")):

@@ -7,7 +7,7 @@ from functools import lru_cache
 from aimem.store.base.model import Finding
 from aimem.store.verify.disk.history import Turn
 from aimem.store.verify.disk.past import Past
-from aimem.store.verify.disk.renames import new_name
+from aimem.store.verify.disk.renames import likely_new_name, new_name
 from aimem.store.verify.disk.trees import Tree
 from aimem.store.verify.formats.file_types import (
     extension,
@@ -204,15 +204,9 @@ class Symbols(Resolver):
         if seen.form == _EXACT and (moved := self._rehoused(subject, seen, scene)):
             return moved
         turn = scene.turn(seen, lambda tree: _defined_in(tree, seen))
+        if turn and (renamed := self._renamed(subject, seen, turn, scene)):
+            return renamed
         commit = turn.commit if turn else None
-        heir = self._heir(seen, turn, scene) if turn else None
-        if heir:
-            spelled = f"{heir.path}:{heir.name}" if seen.form == _EXACT else heir.name
-            moved = Finding(self.kind, subject, "moved", spelled, evidence=f"renamed {when(turn)}")
-            line = heir.line(now)
-            return moved._replace(
-                commit=commit, path=heir.path, path_line=line, replacement=spelled
-            )
         evidence = f"removed from {seen.path} {when(turn)}"
         return Finding(self.kind, subject, "gone", evidence=evidence, commit=commit, path=seen.path)
 
@@ -260,11 +254,23 @@ class Symbols(Resolver):
         line = place.line(now)
         return moved._replace(commit=turn.commit, path=path, path_line=line, replacement=spelled)
 
-    def _heir(self, seen: Sighting, turn: Turn, scene: Scene) -> Place | None:
-        old = _defined_in(turn.before, seen)
+    def _renamed(self, subject: str, seen: Sighting, turn: Turn, scene: Scene) -> Finding | None:
+        if not (old := _defined_in(turn.before, seen)):
+            return None
         # A class is renamed along with its file.
         is_lost = scene.now.content(seen.path) is None
         path = (scene.fate(seen).now if is_lost else None) or seen.path
         texts = (turn.before.text(seen.path), turn.after.text(seen.path) or turn.after.text(path))
-        name = old and new_name(seen.name, old.line(turn.before), *texts)
-        return _defined_in(scene.now, seen._replace(path=path, name=name)) if name else None
+        certain = new_name(seen.name, old.line(turn.before), *texts)
+        name = certain or likely_new_name(seen.name, old.line(turn.before), *texts)
+        if not (name and (heir := _defined_in(scene.now, seen._replace(path=path, name=name)))):
+            return None
+        spelled = f"{heir.path}:{heir.name}" if seen.form == _EXACT else heir.name
+        # What is said of a function may not survive a change of its signature, so that has no fix.
+        evidence = f"{'renamed' if certain else 'renamed and changed'} {turn.when}"
+        return Finding(self.kind, subject, "moved", spelled, evidence=evidence)._replace(
+            commit=turn.commit,
+            path=heir.path,
+            path_line=heir.line(scene.now),
+            replacement=spelled if certain else None,
+        )

@@ -13,6 +13,7 @@ from aimem.store.verify.formats.manifests import (
     declarations,
     declared_in,
     former_requirements,
+    names_images,
     plain,
 )
 from aimem.store.verify.prose.lines import Line
@@ -32,6 +33,7 @@ _HISTORY_BEFORE = re.compile(
 _HISTORY_AFTER = re.compile(
     r"[`*]{0,2} (?:introduced|added|removed|dropped|deprecated|changed|broke)"
 )
+_PRECEDENCE = {"floor": 0, "image": 2}
 _NUMBER = re.compile(r"\d+(?:\.\d+)*")
 
 
@@ -74,7 +76,7 @@ class Versions(Resolver):
         agreeing = [d for d in tree.derive(declarations).get(name, ()) if _agrees(d[1], stated)]
         if not agreeing:
             return None
-        path, _ = min(agreeing, key=lambda declared: declared[1].role != "floor")
+        path, _ = min(agreeing, key=lambda declared: _PRECEDENCE.get(declared[1].role, 1))
         # A package that has not caught up yet may agree by chance.
         is_loose = len(agreeing) < len(tree.derive(declarations)[name])
         return Sighting(path, name, value=stated, form=reference.form, loose=is_loose)
@@ -88,7 +90,12 @@ class Versions(Resolver):
         scene.rest_on(seen.path)
         declared = [(seen.path, r) for r in declared_in(now, seen.path).get(seen.name, ())]
         if not any(_agrees(requirement, stated) for _, requirement in declared):
-            everywhere = now.derive(declarations).get(seen.name, [])
+            # The Redis image and the Redis client are numbered apart.
+            everywhere = [
+                (path, requirement)
+                for path, requirement in now.derive(declarations).get(seen.name, ())
+                if (requirement.role == "image") == names_images(seen.path)
+            ]
             home = posixpath.dirname(seen.path)
             beside = [d for d in everywhere if posixpath.dirname(d[0]) == home and not seen.form]
             declared = [*declared, *beside] or everywhere

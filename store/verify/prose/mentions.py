@@ -31,6 +31,10 @@ _ABSENT_AFTER = re.compile(
     r"|no longer exists?|do(?:es)?(?: not|n['’]t) exist|if (?:it exists|present))",
     re.I,
 )
+_EXAMPLES = re.compile(
+    r"(?i)\b(?:e\.g\.|for example|for instance|such as)[,:]? (?:`[^`]++`,? (?:or |and )?)*+`?$"
+)
+_SENDS_THERE = re.compile(r"(?i)\b(?:see|read|look|refer|follow|copy|run|open|check)")
 _REACH = 100
 
 
@@ -99,3 +103,10 @@ def is_negated(text: str, start: int) -> bool:
     """Whether it stands in a sentence such as "do not use X"."""
     sentence = re.split(r"[.;!?,](?:\s|$)", text[max(start - _REACH, 0) : start])[-1]
     return bool(_NEGATED.search(sentence))
+
+
+def is_example(lead: str, text: str, start: int) -> bool:
+    """Whether it illustrates a pattern. "See, for example, `a.py`" needs the thing to be there."""
+    before = f"{lead[-_REACH:]} {text[max(start - 2 * _REACH, 0) : start].lstrip()}"
+    cue = _EXAMPLES.search(before)
+    return bool(cue and not _SENDS_THERE.search(before[: cue.start()].rpartition(". ")[2]))

@@ -337,3 +337,125 @@ def test_each_line_is_judged_by_the_code_of_its_own_commit(drift):
         ("hash_password", "gone"),
         ("check_token", "gone"),
     ]
+
+
+MAKEFILE = "clean:\n\trm -r out\nlint:\n\truff\ntest:\n\tpytest\n"
+NO_LINT = {"Makefile": MAKEFILE.replace("lint:\n\truff\n", "")}
+
+
+@pytest.mark.parametrize("notes", ["`make clean lint test`", "```sh\nmake clean V=1 lint\n```"])
+def test_every_target_of_one_call_is_checked(drift, notes):
+    (finding,) = drift(notes, {"Makefile": MAKEFILE}, NO_LINT)
+    assert finding.status == "gone" and finding.evidence.startswith("`lint` was removed")
+
+
+@pytest.mark.parametrize(
+    "notes", ["Run make clean lint is slow", "```\nmake test runs lint\n```", "`make test # lint`"]
+)
+def test_words_after_a_call_are_no_targets(drift, notes):
+    assert drift(notes, {"Makefile": MAKEFILE}, NO_LINT) == []
+
+
+@pytest.mark.parametrize(
+    ("notes", "files", "change", "fixed"),
+    [
+        (
+            "Run `make clean lint test`",
+            {"Makefile": MAKEFILE},
+            {"Makefile": MAKEFILE.replace("lint", "tidy")},
+            "Run `make clean tidy test`",
+        ),
+        ("Import `src/auth`", {"src/auth.py": AUTH}, MOVE, "Import `lib/auth`"),
+        (
+            '```ts\nimport { day } from "src/utils/date"\n```',
+            {"src/utils/date.ts": LINES},
+            {"src/utils/date.ts": None, "src/time/date.ts": LINES},
+            '```ts\nimport { day } from "src/time/date"\n```',
+        ),
+        ("One job, e.g. `src/auth.py`", {"src/auth.py": AUTH}, MOVE, "One job, e.g. `lib/auth.py`"),
+        (
+            "It runs on Node 18",
+            {"Dockerfile": "FROM --platform=linux/amd64 node:18-alpine AS build\n"},
+            {"Dockerfile": "FROM --platform=linux/amd64 node:20-alpine AS build\n"},
+            "It runs on Node 20",
+        ),
+        (
+            "Data is in PostgreSQL 15",
+            {"compose.yaml": "services:\n  db:\n    image: docker.io/library/postgres:15.2\n"},
+            {"compose.yaml": "services:\n  db:\n    image: docker.io/library/postgres:16.1\n"},
+            "Data is in PostgreSQL 16",
+        ),
+        (
+            "Built with Go 1.21",
+            {"go.mod": "go 1.21\n", "Dockerfile": "FROM golang:1.21\n"},
+            {"go.mod": "go 1.23\n"},
+            "Built with Go 1.23",
+        ),
+    ],
+)
+def test_a_fix_keeps_the_way_it_was_written(drift, repo, store, notes, files, change, fixed):
+    drift(notes, files, change)
+    store.review.apply(store.review.plan_fix(store.review.verify()))
+    assert (repo.root / "CLAUDE.md").read_text() == fixed + "\n"
+
+
+@pytest.mark.parametrize(
+    ("notes", "change", "statuses"),
+    [
+        ("Import `src/utils/date`", {}, ["gone"]),
+        ("Import `src/utils/date`", {"src/utils/date.ts": "export {}"}, []),
+        ("Import `src/utils/date`", {"src/utils/date/index.js": "export {}"}, []),
+        ("The route is `utils/date`", {}, []),
+        ("Use short names, e.g. `src/utils/date.js`", {}, ["unchecked"]),
+        ("Use short names (such as `a.js` or\n`src/utils/date.js`)", {}, ["unchecked"]),
+        ("For the style see, for example, `src/utils/date.js`", {}, ["gone"]),
+        ("Dates, e.g. birthdays, are parsed in `src/utils/date.js`", {}, ["gone"]),
+    ],
+)
+def test_a_deleted_file_is_an_alarm_only_if_the_statement_needs_it(drift, notes, change, statuses):
+    found = drift(notes, {"src/utils/date.js": LINES}, {"src/utils/date.js": None} | change)
+    assert [finding.status for finding in found] == statuses
+
+
+@pytest.mark.parametrize(
+    ("notes", "files", "change"),
+    [
+        ("Needs Node 18+", {"Dockerfile": "FROM node:18\n"}, {"Dockerfile": "FROM node:20\n"}),
+        (
+            "Use Node 18",
+            {"Dockerfile": "FROM node:18\n"} | package(packageManager="node@18.1"),
+            {"Dockerfile": "FROM node:20\n"},
+        ),
+        (
+            "The cache is Redis 7",
+            {"compose.yml": "  image: redis:7\n"} | package(dependencies={"redis": "^4"}),
+            {"compose.yml": None},
+        ),
+        ("It is built on Alpine", {"Dockerfile": "FROM alpine:3\n"}, {"Dockerfile": None}),
+    ],
+)
+def test_an_image_speaks_only_for_a_version_that_nothing_else_gave(drift, notes, files, change):
+    assert drift(notes, files, change) == []
+
+
+LONGER = AUTH.replace("    return", "    log.debug(salt)\n    return")
+
+
+@pytest.mark.parametrize(
+    ("after", "now"),
+    [
+        (LONGER.replace("hash_password(secret", "digest(secret, rounds=3"), "digest"),
+        (LONGER.replace("password(secret", "secret(\n    secret,\n    size,\n"), "hash_secret"),
+        (
+            LONGER.replace("password(secret", "secret(secret, n").replace("t()", "t(n)"),
+            "hash_secret",
+        ),
+        (LONGER.replace("hash_password(secret", "digest(secret, n").replace("t()", "t(n)"), None),
+        ("def hash_file(path):\n    salt = make_salt()\n    return sha(path, salt)\n", None),
+        ("".join(LONGER.replace("password(secret", f"{n}(secret, n") for n in "ab"), None),
+    ],
+)
+def test_a_function_renamed_with_a_new_signature_is_known_by_its_body(drift, after, now):
+    (finding,) = drift("Call `hash_password`", {"a.py": LONGER}, {"a.py": after})
+    expected = ("moved" if now else "gone", now, None)
+    assert (finding.status, finding.now, finding.replacement) == expected

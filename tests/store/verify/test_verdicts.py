@@ -189,7 +189,9 @@ def test_any_text_can_be_recorded_and_then_holds(repo, store, text):
     assert not store.add(f"Note {text}").check.stale
 
 
-@pytest.mark.parametrize("piece", [*PIECES, "a/", "`a` ", "a_b = ", "- a\n ", "/*", "{a,"])
+@pytest.mark.parametrize(
+    "piece", [*PIECES, "a/", "`a` ", "a_b = ", "- a\n ", "/*", "{a,", "e.g. `a/b` "]
+)
 def test_long_repetition_is_read_to_the_end(piece):
     text = piece * (64_000 // len(piece))
     assert len(references_in_text(text)) <= 900
