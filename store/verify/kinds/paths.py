@@ -128,8 +128,8 @@ class Paths(Resolver):
     def references(self, line: Line) -> Iterator[Reference]:
         for mention in line.mentions:
             # What follows a path, such as `:Symbol` or `::test_name`, is another resolver's.
-            written = re.split(r"[:#]", mention.text)[0].removesuffix("/...")
-            mention = mention._replace(text=written)
+            written = mention.text.partition(":")[0].partition("#")[0].removesuffix("/...")
+            mention = Mention(written, *mention[1:])
             if form := self._form(line, mention):
                 bases = working_folders(line, mention.start)
                 claim = _EXAMPLE if is_example(line.lead, line.text, mention.start) else ""
