@@ -29,7 +29,9 @@ class Revisions:
         self._walked: set[tuple[str, str]] = set()
         self._wording: dict[str, str] = {}
         self._dropped: dict[tuple[str, str], dict[bytes, Revision]] = {}
-        self._walk(paths, history.head)
+        # Looking for a file that was never committed would take the whole of history.
+        listing = history.git.run("ls-tree", "-z", "--name-only", history.head, "--", *paths)
+        self._walk((listing or "").split("\0")[:-1], history.head)
 
     def at(self, commit: str | None, path: str) -> Revision | None:
         """The one that a commit made or, given none, the one that is checked out."""
