@@ -43,6 +43,7 @@ terminal, it shows what it would do and changes nothing, unless given `--yes`.
 | 1 | `verify` found something stale, or `doctor` found damage or broken wiring. |
 | 2 | An error, with its cause and the way out. `AIMEM_DEBUG=1` adds a fault's traceback. |
 | 130 | Interrupted. |
+| 129, 143 | The app lost its terminal, or was told to end. |
 """
 
 PYTHON = """\
