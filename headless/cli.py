@@ -16,6 +16,7 @@ from aimem.store import AimemError, InvalidInput
 
 ERROR = 2
 INTERRUPTED = 130
+_YOUNG_OBJECTS = 50_000  # A command keeps most of what it makes, so frequent passes find little.
 _OTHER_WORDS = {
     **dict.fromkeys(("search", "find", "list", "ls", "recall"), "query"),
     **dict.fromkeys(("forget", "delete", "remove", "rm"), "expire"),
@@ -81,6 +82,7 @@ def _run(program: str, name: str | None, arguments: list[str]) -> int:
     parser = command_parser(f"{program} {name}" if name else program, command, with_help=wants_help)
     args = parser.read(arguments)
     gc.freeze()
+    gc.set_threshold(_YOUNG_OBJECTS)
     gc.enable()
     with closing(Call(args)) as call:
         return command.run(call) or 0
