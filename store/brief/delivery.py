@@ -136,7 +136,7 @@ def _take_for_good(ctx: Context, agent: str | None, seen: Memory) -> Memory | No
 
     if (session := _session(ctx)) is None:
         return seen
-    if ctx.db.is_writable():
+    if ctx.db.is_writable() and not ctx.db.is_copy:
         with suppress(StoreError):
             batch = Batch(ctx, "deliver", "capture")
             with ctx.db.writing(derived=True):  # Which waits only briefly, as a hook must.

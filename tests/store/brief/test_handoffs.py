@@ -80,9 +80,11 @@ def test_of_sessions_that_start_at_once_only_one_takes_it(store):
     assert sum("Migrate" in text for text in texts) == 1
 
 
-def test_it_is_delivered_once_though_the_store_is_locked(store):
+@pytest.mark.parametrize("in_new_worktree", [False, True])
+def test_it_is_delivered_once_though_the_store_is_locked(store, repo, tmp_path, in_new_worktree):
     send(store)
-    with Store.open(store.root, lock_wait=0.1) as hook, write_lock(store.home.store):
+    root = repo.worktree(tmp_path / "other", "topic").root if in_new_worktree else repo.root
+    with write_lock(store.home.store), Store.open(root, lock_wait=0.1) as hook:
         assert "Migrate" in start(hook, "codex", "x1")
     assert "Migrate" not in start(store, "codex", "x2")
 
