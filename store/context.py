@@ -124,5 +124,12 @@ class Context(NamedTuple):
 class Part:
     """One area of the `Store` API, such as `store.history`."""
 
-    def __init__(self, ctx: Context) -> None:
+    def __init__(self, ctx: Context, writable: Callable[[], Context] | None = None) -> None:
         self._ctx = ctx
+        self._writable = writable
+
+    def _to_write(self) -> Context:
+        """The context for a change. A reader may have settled for a private copy of the store."""
+        if self._ctx.db.is_copy and self._writable:
+            self._ctx = self._writable()
+        return self._ctx

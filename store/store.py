@@ -318,21 +318,21 @@ class Store:
     def exchange(self) -> Exchange:
         from aimem.store.exchange.api import Exchange
 
-        return Exchange(self._writable())
+        return Exchange(self._fresh(), self._writable)
 
     @property
     def handoffs(self) -> Handoffs:
         from aimem.store.brief.handoffs import Handoffs
 
-        ctx = self._writable()
+        ctx = self._fresh()
         self.sessions.flush()
-        return Handoffs(ctx)
+        return Handoffs(ctx, self._writable)
 
     @property
     def history(self) -> History:
         from aimem.store.history.api import History
 
-        return History(self._writable())
+        return History(self._fresh(), self._writable)
 
     @property
     def meaning(self) -> Meaning:
@@ -344,7 +344,7 @@ class Store:
     def review(self) -> Review:
         from aimem.store.review.api import Review
 
-        return Review(self._writable())
+        return Review(self._fresh(), self._writable)
 
     @property
     def sessions(self) -> Sessions:
@@ -356,33 +356,33 @@ class Store:
     def sources(self) -> Sources:
         from aimem.store.sources.api import Sources
 
-        return Sources(self._writable())
+        return Sources(self._fresh(), self._writable)
 
     @property
     def sync(self) -> Sync:
         from aimem.store.sync.api import Sync
 
-        return Sync(self._writable())
+        return Sync(self._fresh(), self._writable)
 
     @property
     def tasks(self) -> Tasks:
         from aimem.store.upkeep.tasks import Tasks
 
-        ctx = self._writable()
+        ctx = self._fresh()
         self.sessions.flush()
-        return Tasks(ctx)
+        return Tasks(ctx, self._writable)
 
     @property
     def upkeep(self) -> Upkeep:
         from aimem.store.upkeep.api import Upkeep
 
-        return Upkeep(self._writable())
+        return Upkeep(self._fresh(), self._writable)
 
     @property
     def workspaces(self) -> Workspaces:
         from aimem.store.workspaces.api import Workspaces
 
-        return Workspaces(self._writable())
+        return Workspaces(self._fresh(), self._writable)
 
     @property
     def _ctx(self) -> Context:
@@ -398,7 +398,7 @@ class Store:
         return ctx
 
     def _writable(self) -> Context:
-        """The same for a request that may write, which a reader's private copy cannot serve."""
+        """The same for a change, which a reader's private copy cannot serve."""
         return self._fresh(to_write=True)
 
     def _verified(self, memories: Sequence[Memory]) -> list[Memory]:

@@ -55,7 +55,7 @@ class Handoffs(Part):
 
     def send(self, handoff: Handoff) -> Memory:
         """Leave it for the agent's next fresh session, in place of one that still waits."""
-        return _send(self._ctx, self._ready(handoff))
+        return _send(self._to_write(), self._ready(handoff))
 
     def launch(self, handoff: Handoff) -> list[str]:
         """Send it, and give the command that opens its agent. Run that in the checkout's root."""
@@ -77,7 +77,7 @@ class Handoffs(Part):
                 prompt += f" To read it, run: aimem-tui --print --agent {vendor.name}"
             else:
                 prompt, taken_by = f"{prompt}\n\n{text}", f"{vendor.name} at launch"
-        _send(self._ctx, handoff, taken_by)
+        _send(self._to_write(), handoff, taken_by)
         return [program, *vendor.launch_argv(prompt)[1:]]
 
     def waiting(self) -> list[Memory]:

@@ -8,11 +8,13 @@ import sqlite3
 import time
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import closing, contextmanager, suppress
+from copy import copy
 from pathlib import Path
 from typing import Any
 
 import peewee
 
+from aimem.store.base.errors import StoreBusy
 from aimem.store.base.files import stamp
 from aimem.store.db import failures
 
@@ -203,26 +205,33 @@ class Database:
     def is_copy(self) -> bool:
         return self._copied_at is not None
 
-    def renew_copy(self, *, to_write: bool) -> bool:
-        """Go back to a file that has changed, or is to be written. True if the copy was dropped."""
-        if not self.is_copy:
-            return False
-        changed = self._copied_at != stamp(self.path)
-        if (changed or to_write) and self.is_writable():
-            self.peewee, self._copied_at = self._file, None
+    @property
+    def is_outdated_copy(self) -> bool:
+        return self.is_copy and self._copied_at != stamp(self.path)
+
+    def is_locked(self) -> bool:
+        try:
+            with self.writing(derived=True, patience=0):
+                return False
+        except StoreBusy:
             return True
-        if changed:
-            self.work_on_copy()
-        return changed
+
+    def reopened(self) -> Database:
+        """The file as it is now. A copy stays as it was, for the threads that still use it."""
+        other = copy(self)
+        other.peewee, other._copied_at = self._file, None
+        if self.is_copy and not self.is_writable():
+            other.work_on_copy()
+        return other
 
     def work_on_copy(self) -> None:
         """Go on with a copy in memory, so that reading works where nothing can be written."""
         copied_at = stamp(self.path)
-        copy = _Sqlite(f"file:/{os.urandom(8).hex()}?vfs=memdb", self._pragmas, self._wait)
+        in_memory = _Sqlite(f"file:/{os.urandom(8).hex()}?vfs=memdb", self._pragmas, self._wait)
         with self.explaining():
-            target = copy.connection()
+            target = in_memory.connection()
             if copied_at:
                 uri = f"{self.path.as_uri()}?mode=ro"
                 with closing(sqlite3.connect(uri, uri=True, timeout=self._wait)) as original:
                     original.backup(target)
-        self.peewee, self._copied_at = copy, copied_at
+        self.peewee, self._copied_at = in_memory, copied_at

@@ -72,8 +72,9 @@ class Exchange(Part):
             formats[parsed.format] += len(parsed.records)
             records += parsed.records
             warnings += parsed.warnings
-        matched = match(self._ctx, records)
-        additions, updates = plan(self._ctx, matched.incoming)
+        ctx = self._ctx if dry_run else self._to_write()
+        matched = match(ctx, records)
+        additions, updates = plan(ctx, matched.incoming)
         changes = [*additions, *updates]
         if not dry_run:
             self._record(changes, progress)

@@ -31,7 +31,7 @@ class History(Part):
 
     def undo(self) -> Reversal | None:
         """Take back the caller's latest deliberate batch, files included; None if there is none."""
-        return reverting.undo(self._ctx)
+        return reverting.undo(self._to_write())
 
     def plan_rollback(
         self, since: Time, *, by: str | None = None, session: str | None = None
@@ -45,14 +45,16 @@ class History(Part):
         self, since: Time, *, by: str | None = None, session: str | None = None
     ) -> Reversal:
         """Take back what was written since then, as one batch. Others' later changes survive."""
-        return reverting.rollback(self._ctx, Selection(None, by, session, self._instant(since)))
+        return reverting.rollback(
+            self._to_write(), Selection(None, by, session, self._instant(since))
+        )
 
     def revert(self, id: str, event: str) -> Memory:
         """Give a memory the text, rationale, tier, topics and task that it had after an event.
 
         One that an undo or a rollback removed comes back.
         """
-        return reverting.revert(self._ctx, id, event)
+        return reverting.revert(self._to_write(), id, event)
 
     def _instant(self, time: Time | None) -> int | None:
         return None if time is None else parse_since(time, self._ctx.clock())

@@ -89,7 +89,7 @@ class Sources(Part):
 
     def apply(self, plan: Plan) -> list[Memory]:
         """Carry out a plan as one undoable change, unless a file has changed since it was made."""
-        return plans.apply_plan(self._ctx, plan)
+        return plans.apply_plan(self._to_write(), plan)
 
     def suggestions(self) -> list[Suggestion]:
         """Facts that the manifests state and the store does not hold yet."""
@@ -97,4 +97,4 @@ class Sources(Part):
 
     def accept(self, chosen: Iterable[Suggestion]) -> list[Memory]:
         """Add suggestions as anchored facts, in one undoable change."""
-        return suggestions.accept(self._ctx, chosen)
+        return suggestions.accept(self._to_write(), chosen)

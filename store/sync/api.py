@@ -28,9 +28,10 @@ class Sync(Part):
         interactive: bool = False,
     ) -> SyncReport:
         """Exchange events with the remote. Only if `interactive` may ssh ask for a password."""
-        chosen = address.choose(self._ctx, remote, include_global)
+        ctx = self._to_write()
+        chosen = address.choose(ctx, remote, include_global)
         report = progress or (lambda done, total: None)
-        return synchronise(self._ctx, chosen, report, interactive=interactive)
+        return synchronise(ctx, chosen, report, interactive=interactive)
 
     def devices(self) -> list[Device]:
         """Every device that a sync has met, this one first."""
@@ -38,11 +39,11 @@ class Sync(Part):
 
     def trust(self, device: str) -> Device:
         """Let a device's events take effect, those that are held included."""
-        return trust.trust(self._ctx, device)
+        return trust.trust(self._to_write(), device)
 
     def revoke(self, device: str) -> Device:
         """Hold whatever else arrives from a device."""
-        return trust.revoke(self._ctx, device)
+        return trust.revoke(self._to_write(), device)
 
     def conflicts(self) -> list[Memory]:
         """The memories that two devices changed in different ways."""
@@ -54,4 +55,4 @@ class Sync(Part):
 
     def settle(self, id: str, event: str) -> Memory:
         """End a conflict in favour of the rival that this event id, or a prefix of it, names."""
-        return settle(self._ctx, id, event)
+        return settle(self._to_write(), id, event)

@@ -36,7 +36,7 @@ class Upkeep(Part):
         """Store a failed command with its output. The second with one cause makes a lesson."""
         expires_at = None if ttl is None else parse_deadline(ttl, self._ctx.clock())
         return failures.add_failure(
-            self._ctx, command, output, topics=topics, task=task, expires_at=expires_at
+            self._to_write(), command, output, topics=topics, task=task, expires_at=expires_at
         )
 
     def proposals(self, progress: Progress | None = None) -> list[Proposal]:
@@ -45,19 +45,21 @@ class Upkeep(Part):
 
     def accept(self, *proposals: Proposal, keep: str | None = None) -> list[Memory]:
         """Do as proposed, in one undo, and give what was dropped. `keep` picks one pair's side."""
+        ctx = self._to_write()
         if keep is not None:
             if len(proposals) != 1:
                 raise InvalidInput("Choose the memory to keep for one proposal at a time.")
-            proposals = (pruning.keeping(self._ctx, proposals[0], keep),)
-        return checked(self._ctx, pruning.accept(self._ctx, proposals))
+            proposals = (pruning.keeping(ctx, proposals[0], keep),)
+        return checked(ctx, pruning.accept(ctx, proposals))
 
     def merge(self, proposal: Proposal, text: str | None = None) -> list[Memory]:
         """Make one memory of a pair, in this wording or the first one's. It comes back first."""
-        return checked(self._ctx, pruning.merge(self._ctx, proposal, text))
+        ctx = self._to_write()
+        return checked(ctx, pruning.merge(ctx, proposal, text))
 
     def dismiss(self, *proposals: Proposal) -> None:
         """Keep things as they are, and never propose this again."""
-        pruning.dismiss(self._ctx, proposals)
+        pruning.dismiss(self._to_write(), proposals)
 
     def overview(self, progress: Progress | None = None) -> Overview:
         """Memories by tier, check, age and state, and each author's recent activity."""

@@ -59,7 +59,7 @@ class Tasks(Part):
 
     def start(self, name: str) -> Task:
         """Make a task this checkout's own. One that hibernates comes back whole."""
-        ctx, name = self._ctx, clean_label(name)
+        ctx, name = self._to_write(), clean_label(name)
         if not name:
             raise InvalidInput("A task needs a name, as in `aimem task start auth-migration`.")
         with ctx.db.writing():
@@ -72,7 +72,7 @@ class Tasks(Part):
 
     def done(self, outcome: str | None = None, *, name: str | None = None) -> Finished:
         """Finish a task, by default the current one: keep its outcome and decisions. One undo."""
-        ctx = self._ctx
+        ctx = self._to_write()
         task = clean_label(name) if name else self.current()
         text = clean_text(outcome) if outcome and outcome.strip() else None
         if task is not None:

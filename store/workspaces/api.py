@@ -68,12 +68,13 @@ class Workspaces(Part):
     def merge(self, other: str) -> None:
         """Make another workspace's memories and checkouts this one's."""
         require_user(self._ctx, "merge workspaces")
-        with self._ctx.db.writing():
+        with self._to_write().db.writing():
             regrouping.merge(self._ctx.db, self.find(other).id, self._ctx.workspace)
 
     def split(self, ids: Sequence[str] = ()) -> None:
         """Give this clone a workspace of its own, taking the named memories along."""
-        ctx, db, checkout = self._ctx, self._ctx.db, core.Checkout
+        ctx = self._to_write()
+        db, checkout = ctx.db, core.Checkout
         require_user(ctx, "split a workspace")
         with db.writing():
             taken = [m.id for m in find_memories(ctx, ids) if not (m.source or m.is_global)]

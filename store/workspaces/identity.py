@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import math
 import os
 import re
 from pathlib import Path
@@ -74,15 +73,15 @@ def resolve_directory(directory: str | os.PathLike[str]) -> Path:
     return resolved
 
 
-def find_checkout(db: Database, directory: Path, *, to_write: bool = False) -> Checkout:
-    """Registers a checkout at its first visit. Only a writer waits the full time for that."""
+def find_checkout(db: Database, directory: Path, patience: float | None = None) -> Checkout:
+    """Registers a checkout at its first visit: in a private copy, if `patience` runs out first."""
     repository = Repository.holding(directory)
     root = repository.root if repository else directory
     signature = _signature(repository)
     known = db.rows(_KNOWN, (storable(root),))
     if not known or known[0][1] != signature:
         lineage = Lineage.of(repository)
-        first_wait = math.inf if to_write else _FIRST_VISIT_WAIT
+        first_wait = _FIRST_VISIT_WAIT if patience is None else patience
         try:
             with db.writing(derived=True, patience=DERIVED_WAIT if known else first_wait):
                 _register(db, root, repository, lineage, signature)

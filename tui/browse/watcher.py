@@ -19,6 +19,8 @@ _POLL = 0.4  # Seconds, so that another process's write shows within one.
 _UPKEEP_SLICE = 0.3
 _CLOCK_TICK = 30  # Seconds. Ages grow and expiries fall due without any write.
 
+Revision = tuple[str, int]  # A workspace's id, and the store's own revision.
+
 
 class Summary(NamedTuple):
     place: Content
@@ -29,7 +31,7 @@ class Watcher:
     def __init__(self, browser: Browser, title: TitleBar) -> None:
         self._browser, self._title, self._app = browser, title, browser.app
         self._store = browser.store
-        self._revision: int | None = None
+        self._revision: Revision | None = None
         self._trouble = ""
         self._refreshed = time.monotonic()
         self._counting_took = 0.0
@@ -107,13 +109,15 @@ class Watcher:
             self._app.say(str(problems[0]), "note", [keys.OVERVIEW] if problems[1:] else [])
 
 
-def _look(store: Store) -> tuple[int, bool]:
+def _look(store: Store) -> tuple[Revision, bool]:
     if not store.root.is_dir():
         raise Refused(
             f"The folder {store.root} was deleted or moved. Its memories are safe: put it back, "
             "or open aimem in its new place."
         )
-    return store.revision(), store.review.disk_changed()
+    review = store.review
+    review.defer()  # The store forgets this when its checkout joins another workspace.
+    return (store.checkout.workspace.id, store.revision()), review.disk_changed()
 
 
 def _summarise(store: Store, total: int) -> Summary:

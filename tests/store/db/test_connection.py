@@ -1,6 +1,8 @@
 import itertools
 import sqlite3
-from concurrent.futures import ThreadPoolExecutor, wait
+import threading
+import time
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 from types import SimpleNamespace
 
@@ -9,7 +11,7 @@ import pytest
 from aimem.store import AimemError, Store, StoreBusy, StoreError
 from aimem.store.db import connection
 from aimem.store.workspaces import identity
-from tests.support import write_lock
+from tests.support import Repo, write_lock
 
 
 def test_a_held_lock_lets_reads_through_and_fails_a_write_visibly(store, repo):
@@ -50,16 +52,89 @@ def test_a_checkout_first_opened_under_a_held_lock_is_written_to_after_it(
     assert [m.text for m in store.search("deploys")] == ["Deploys need a tag"]
 
 
-def test_a_write_in_a_new_checkout_waits_longer_for_the_lock_than_a_read(
-    store, repo, tmp_path, monkeypatch
-):
+@pytest.fixture
+def unknown(tmp_path):
+    return Repo.create(tmp_path / "unknown", {"CLAUDE.md": "- Use tabs\n- Ship on Mondays\n"})
+
+
+@pytest.fixture
+def only_writes_wait(monkeypatch):
+    """Gives an event that is set once anything waits for the lock."""
+    waiting = threading.Event()
+
+    def sleep(seconds):
+        waiting.set()
+        time.sleep(seconds)
+
     monkeypatch.setattr(identity, "_FIRST_VISIT_WAIT", 0)
+    monkeypatch.setattr(connection, "_STUCK_AFTER", 120)
+    monkeypatch.setattr(connection, "time", SimpleNamespace(monotonic=time.monotonic, sleep=sleep))
+    return waiting
+
+
+def test_no_read_of_a_new_checkout_waits_for_a_held_lock_again(store, unknown, only_writes_wait):
+    with write_lock(store.home.store), Store.open(unknown.root) as late:
+        assert late.review.verify().checked == len(late.exchange.export()) == 2
+        assert late.history.log() == late.tasks.list() == late.sync.conflicts() == []
+        assert late.upkeep.proposals() == late.handoffs.waiting() == late.sources.problems() == []
+        assert late.workspaces.list()[0].name == "unknown"
+    assert not only_writes_wait.is_set()
+
+
+def test_a_part_that_began_on_a_copy_waits_its_turn_to_write(store, unknown, only_writes_wait):
+    with ThreadPoolExecutor() as pool:
+        with write_lock(store.home.store):
+            late = Store.open(unknown.root)
+            starting = pool.submit(late.tasks.start, "billing")
+            assert only_writes_wait.wait(120)
+            assert len(late.search()) == 2
+        with late:
+            starting.result()
+    with Store.open(unknown.root) as reopened:
+        assert reopened.tasks.current() == "billing"
+
+
+def test_a_read_that_began_on_a_copy_leaves_nothing_of_it_in_the_store(store, unknown):
+    with write_lock(store.home.store):
+        late = Store.open(unknown.root, lock_wait=0)
+        slow_reader = late.sources
+    with late:
+        late.add("Deploys need a tag")
+        unknown.write({"AGENTS.md": "- Prices are in cents\n"})
+        assert len(slow_reader.files()) == 2
+    with Store.open(unknown.root) as reopened:
+        assert len(reopened.search()) == 4
+
+
+def test_a_plan_made_on_a_copy_is_not_written_to_the_copys_workspace(store, unknown):
+    with write_lock(store.home.store):
+        late = Store.open(unknown.root, lock_wait=0)
+        ids = [late.search("tabs")[0].id]
+        plan = late.sources.plan_removal(ids)
+    with late:
+        with pytest.raises(StoreBusy, match="Try again"):
+            late.sources.apply(plan)
+        assert "tabs" in unknown.read("CLAUDE.md")
+        assert [m.state for m in late.sources.apply(late.sources.plan_removal(ids))] == ["expired"]
+
+
+def test_a_write_is_refused_if_its_workspace_was_merged_away_while_it_waited(store, unknown):
+    with Store.open(unknown.root) as other:
+        upkeep = other.upkeep
+        store.workspaces.merge("unknown")
+        with pytest.raises(StoreBusy, match="Try again"):
+            upkeep.add_failure("make", "error: no rule")
+
+
+def test_a_write_in_a_new_checkout_waits_longer_for_the_lock_than_a_read(
+    store, repo, tmp_path, only_writes_wait
+):
     other = repo.worktree(tmp_path / "other", "topic")
     with ThreadPoolExecutor() as pool:
         with write_lock(store.home.store):
             late = Store.open(other.root)
             adding = pool.submit(late.add, "Deploys need a tag")
-            assert not wait([adding], timeout=0.3).done
+            assert only_writes_wait.wait(120)
         with late:
             assert store.get(adding.result().id).text == "Deploys need a tag"
 
