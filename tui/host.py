@@ -13,6 +13,7 @@ from textual.content import Content
 from textual.dom import DOMNode
 from textual.message import Message
 from textual.screen import Screen
+from textual.widgets import Input
 from textual.worker import Worker, WorkerFailed
 
 from aimem.store import AimemError, Store
@@ -78,6 +79,8 @@ class Host(App[None]):
     async def on_event(self, event: events.Event) -> None:
         typed = isinstance(event, events.Key | events.Paste) and not event.is_forwarded
         if not typed or self.keyboard.admits(event):
+            if isinstance(event, events.Paste) and typed and isinstance(self.focused, Input):
+                event.text = " ".join(event.text.splitlines())  # It would keep only the first.
             await super().on_event(event)
 
     def perform(self, action: Work) -> None:

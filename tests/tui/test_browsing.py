@@ -2,6 +2,8 @@
 
 import json
 
+from textual.events import Paste
+
 from aimem.store import Store
 from tests.support import Repo
 from tests.tui.driver import opened
@@ -66,6 +68,14 @@ async def test_a_search_from_far_down_a_list_starts_at_its_top(store, aimem, tmp
         assert (memories.scroll_y, memories.vertical_scrollbar.window_virtual_size) == (0, 150)
         assert "1/150" in user.screen
         assert "Even" not in user.screen
+
+
+async def test_a_field_of_one_line_keeps_every_line_of_a_paste(store, notes):
+    async with opened(store) as user:
+        await user.press("/")
+        user.app.post_message(Paste("staging\r\nport\n"))
+        await user.settle()
+        assert user.app.screen.browser.place.query == "staging port"
 
 
 async def test_the_view_sort_and_theme_are_remembered(store, notes):
