@@ -2,7 +2,8 @@
 
 import asyncio
 import os
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
+from functools import partial
 
 import textual.screen
 from rich.console import RenderableType
@@ -28,12 +29,10 @@ class AimemApp(Host):
     ENABLE_COMMAND_PALETTE = False  # Ours answers each key at once, so it can be typed ahead into.
     BINDINGS = [*EVERYWHERE, Binding("ctrl+c", "quit")]
 
-    def __init__(
-        self, store: Store, query: str = "", must_end: Callable[[], object] = lambda: False
-    ) -> None:
+    def __init__(self, store: Store, query: str = "", terminal: Terminal | None = None) -> None:
         # Textual takes colour away, rather than greying it, only from the terminal's own palette.
         super().__init__(store, ansi_color=True if "NO_COLOR" in os.environ else None)
-        self._must_end = must_end
+        self._terminal = terminal
         self._query = one_line(query)
         self._theming = Theming(self)
         self._theme_trouble = self._theming.start()
@@ -52,7 +51,8 @@ class AimemApp(Host):
     def on_mount(self) -> None:
         self.set_keymap(self.keymap)
         self.set_interval(1, self._theming.follow_file)
-        start(self, "ending", self._quit_when_asked)
+        if terminal := self._terminal:
+            start(self, "ending", partial(self._quit_when_asked, terminal))
         if self._theme_trouble:
             self.say(self._theme_trouble, "error")
 
@@ -61,13 +61,15 @@ class AimemApp(Host):
 
     def panic(self, *renderables: RenderableType) -> None:
         """A read that fails because the terminal has gone is no reason to drop a write."""
-        if not (renderables and self._must_end()):
+        if not (renderables and self._terminal and self._terminal.ending()):
             super().panic(*renderables)
 
-    async def _quit_when_asked(self) -> None:
-        while not self._must_end():
+    async def _quit_when_asked(self, terminal: Terminal) -> None:
+        while not terminal.ending():
             await asyncio.sleep(_ENDING_POLL)
-        await self.keyboard.caught_up()
+        typed_ahead = start(self, "ending", self.keyboard.caught_up)
+        while not (typed_ahead.is_finished or terminal.insists):
+            await asyncio.sleep(_ENDING_POLL / 10)
         self.exit()
 
     def action_help(self) -> None:
@@ -104,7 +106,7 @@ def run(store: Store, query: str = "") -> None:
     # Results would wait up to 17 ms for the frame after their letter's. Idle frames cost nothing.
     textual.screen.UPDATE_PERIOD = _FRAME  # type: ignore[misc]
     terminal = Terminal()
-    app = AimemApp(store, query, terminal.ending)
+    app = AimemApp(store, query, terminal)
     # Closing the runner waits for the threads, before the stores that they use are closed.
     with terminal.taken(), app.opened_stores, asyncio.Runner() as runner:
         app.run(loop=runner.get_loop())

@@ -21,6 +21,7 @@ class Keyboard:
         self._typed: asyncio.Queue[Event] = asyncio.Queue()
         self._delivering: Event | None = None
         self._holds = 0
+        self._interrupted = False  # Whether Ctrl+C was pressed during the action under way.
         self.free = asyncio.Event()  # Set while no action is under way.
         self.free.set()
 
@@ -28,6 +29,10 @@ class Keyboard:
         """Whether it is this key's turn. If not, it is kept and posted again when it is."""
         if event is self._delivering:
             return True
+        if self._holds and isinstance(event, Key) and event.key == "ctrl+c":
+            if self._interrupted:  # Each key ahead of it may have a stuck lock to wait out.
+                self._app.exit()
+            self._interrupted = True
         self._typed.put_nowait(event)
         return False
 
@@ -39,6 +44,7 @@ class Keyboard:
     def release(self) -> None:
         self._holds -= 1
         if not self._holds:
+            self._interrupted = False
             self.free.set()
 
     @contextmanager

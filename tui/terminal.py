@@ -32,6 +32,7 @@ class Terminal:
                 "Run it without `<` or a pipe, or add --print."
             )
         self._signal = 0
+        self.insists = False  # Whether the app was asked to end a second time.
 
     def ending(self) -> int:
         """The signal that asks the app to end, or 0. A terminal that is gone counts as a hangup."""
@@ -51,4 +52,6 @@ class Terminal:
             yield
 
     def _note(self, number: int, _frame: object) -> None:
-        self._signal = number
+        # One closed terminal can send several hangups.
+        self.insists |= bool(self._signal) and number != _HANGUP
+        self._signal = self._signal or number

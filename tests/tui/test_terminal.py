@@ -12,7 +12,7 @@ from contextlib import closing, suppress
 import pytest
 
 from tests.support import SCRIPTS
-from tests.tui.driver import PATIENCE
+from tests.tui.driver import PATIENCE, opened
 
 termios = pytest.importorskip("termios")
 LEAVES_THE_SCREEN = b"\x1b[?1049l"
@@ -69,8 +69,7 @@ def test_a_terminal_that_goes_away_ends_the_app_once_its_writes_are_done(repo, s
         with closing(sqlite3.connect(store.home.store, timeout=PATIENCE)) as other:
             other.execute("BEGIN IMMEDIATE")
             os.write(app.terminal, b"nNATS\x13p")  # Write a memory, save it with Ctrl+S, pin it.
-            app.shown = b""
-            app.shows(b"Working")
+            app.shows(b"NATS")  # A hangup would discard keys that were not read yet.
             app.hang_up()
             with pytest.raises(subprocess.TimeoutExpired):
                 app.process.wait(1)
@@ -88,6 +87,27 @@ def test_a_signal_ends_the_app_as_quitting_does(repo, store, notes, name):
         app.shows(LEAVES_THE_SCREEN)
         assert app.exit_code() == 128 + signal.Signals[name]
     assert "pinned" in store.home.app_state.read_text()
+
+
+def test_a_second_signal_drops_the_keys_that_wait_behind_a_lock(repo, store, notes):
+    with closing(Process(repo.root)) as app:
+        app.shows(b"3 memories")
+        with closing(sqlite3.connect(store.home.store, timeout=PATIENCE)) as other:
+            other.execute("BEGIN IMMEDIATE")
+            os.write(app.terminal, b"*" + b"p" * 20 + b"x")  # Each would wait out the lock.
+            app.shows(b"3 marked")
+            app.process.send_signal(signal.SIGINT)
+            app.process.send_signal(signal.SIGTERM)
+            app.shows(LEAVES_THE_SCREEN)
+        assert app.exit_code() in (128 + signal.SIGINT, 128 + signal.SIGTERM)
+    assert len(store.search()) == 3
+
+
+async def test_ctrl_c_twice_ends_an_app_that_is_waiting(store):
+    async with opened(store) as user:
+        user.app.keyboard.hold()
+        await user.press("ctrl+c", "ctrl+c")
+        assert user.app.return_code == 0
 
 
 def test_input_that_is_not_a_terminal_is_refused(repo):
