@@ -8,9 +8,9 @@ from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from typing import Any, Literal, NamedTuple
 
-from aimem.store.base.errors import Refused, StoreBusy
+from aimem.store.base.errors import Refused
 from aimem.store.base.ids import random_token, text_key
-from aimem.store.base.model import GLOBAL, UPKEEP, Actor, Memory
+from aimem.store.base.model import UPKEEP, Actor, Memory
 from aimem.store.context import Context
 from aimem.store.db.meta import meta
 from aimem.store.db.rows import encode
@@ -64,7 +64,6 @@ class Batch:
         with self.ctx.db.writing():
             self._enlist(beyond_events=False)
             for workspace, listed in by_workspace.items():
-                _require_workspace(self.ctx, workspace)
                 events, chains = self._extend(workspace, listed)
                 insert_events(self.ctx.db, events)
                 project(self.ctx.db, workspace, chains.keys(), chains)
@@ -140,14 +139,6 @@ class Batch:
             trusted=True,
         )
         return Event(event.expected_id(), *event[1:])
-
-
-def _require_workspace(ctx: Context, id: str) -> None:
-    """Nobody would ever read what is written to one that was merged away, or was only a copy's."""
-    if id != GLOBAL and not ctx.db.value("SELECT 1 FROM workspace WHERE id = ?", (id,)):
-        raise StoreBusy(
-            "This checkout's workspace changed meanwhile, so nothing was written. Try again."
-        )
 
 
 def _by_workspace(changes: Iterable[Change]) -> dict[str, list[Change]]:

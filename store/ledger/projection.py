@@ -114,7 +114,7 @@ def _last_number(db: Database, workspace: str) -> int:
         else db.value("SELECT number FROM workspace WHERE id = ?", (workspace,))
     )
     if number is None:
-        raise Refused("This workspace has been merged into another. Run the command again.")
+        raise Refused("The workspace changed meanwhile, so nothing was written. Try again.")
     first, end = number << ROW_BITS, (number + 1) << ROW_BITS
     last = db.value("SELECT max(number) FROM memory WHERE number >= ? AND number < ?", (first, end))
     return int(last or first)

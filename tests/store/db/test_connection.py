@@ -8,7 +8,7 @@ from types import SimpleNamespace
 
 import pytest
 
-from aimem.store import AimemError, Store, StoreBusy, StoreError
+from aimem.store import AimemError, Refused, Store, StoreBusy, StoreError
 from aimem.store.db import connection
 from aimem.store.workspaces import identity
 from tests.support import Repo, write_lock
@@ -112,7 +112,7 @@ def test_a_plan_made_on_a_copy_is_not_written_to_the_copys_workspace(store, unkn
         ids = [late.search("tabs")[0].id]
         plan = late.sources.plan_removal(ids)
     with late:
-        with pytest.raises(StoreBusy, match="Try again"):
+        with pytest.raises(Refused, match="Try again"):
             late.sources.apply(plan)
         assert "tabs" in unknown.read("CLAUDE.md")
         assert [m.state for m in late.sources.apply(late.sources.plan_removal(ids))] == ["expired"]
@@ -122,7 +122,7 @@ def test_a_write_is_refused_if_its_workspace_was_merged_away_while_it_waited(sto
     with Store.open(unknown.root) as other:
         upkeep = other.upkeep
         store.workspaces.merge("unknown")
-        with pytest.raises(StoreBusy, match="Try again"):
+        with pytest.raises(Refused, match="Try again"):
             upkeep.add_failure("make", "error: no rule")
 
 
