@@ -11,7 +11,17 @@ from aimem.store import Memory
 from aimem.tui.browse.pages import Pages
 from aimem.tui.host import Host
 from aimem.tui.look.badges import MARKED, PINNED, condition
-from aimem.tui.look.text import MUTED, age, dotted, joined, line, muted, prose_line, spread, with_matches
+from aimem.tui.look.text import (
+    MUTED,
+    age,
+    dotted,
+    joined,
+    line,
+    muted,
+    prose_line,
+    spread,
+    with_matches,
+)
 from aimem.tui.refresher import Refresher
 from aimem.tui.widgets.rows import Rows
 
