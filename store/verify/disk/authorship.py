@@ -47,7 +47,7 @@ class Authorship:
         Blame takes a rewrapped paragraph, a restyled bullet or a moved section for new statements.
         """
         commit, path = self._lines.get(line.number, Blame(None, self._path))
-        last, raw = revisions.at(commit, path), line.raw.encode(errors="replace")
+        last, raw = revisions.at(commit, path), line.raw.encode(errors="replace").strip()
         if last and commit:
             last = revisions.origin(last, raw)
             commit = last.commit
@@ -64,7 +64,9 @@ class Authorship:
         for row in (self._history.git.run("blame", *options, "--", self._path) or "").split("\n"):
             if row.startswith("filename ") and header:
                 commit, first, count = header[1], int(header[2]), int(header[3])
-                blame = Blame(commit if commit.strip("0") else None, row.removeprefix("filename "))
+                # git quotes a name that has a quote or a backslash in it.
+                path = self._path if row.endswith('"') else row.removeprefix("filename ")
+                blame = Blame(commit if commit.strip("0") else None, path)
                 lines |= dict.fromkeys(range(first, first + count), blame)
             header = _HEADER.fullmatch(row) or header
         return lines

@@ -22,7 +22,7 @@ class Past(Deriving):
         super().__init__()
         self._history, self._now = history, now
         # One git process goes back from the head, and compares each commit with the one before.
-        chain = [history.head, *history.newest_first(commits)]
+        chain = [history.head, *history.newest_first({*commits} - {history.head})]
         self._steps: dict[str, list[Revision]] = {commit: [] for commit in chain}
         for step in history.revisions(f"{older} {newer}" for newer, older in pairwise(chain)):
             self._steps[step.commit].append(step)

@@ -1,6 +1,7 @@
 """How some documents came to read as they do. One walk of history serves them all."""
 
 import re
+from codecs import BOM_UTF8
 from collections.abc import Callable, Collection
 from functools import lru_cache
 
@@ -80,7 +81,9 @@ class Revisions:
         return self._dropped[key].get(line)
 
     def _lines(self, blob: str) -> list[bytes]:
-        return ((self._history.git.blob(blob) if blob else None) or b"").splitlines()
+        """Without their indentation, which a move may change."""
+        content = (self._history.git.blob(blob) if blob else None) or b""
+        return list(map(bytes.strip, content.removeprefix(BOM_UTF8).splitlines()))
 
     def _walk(self, paths: Collection[str], start: str) -> None:
         """Back to where the last of them was created."""
