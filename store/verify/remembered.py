@@ -13,7 +13,7 @@ from aimem.store.context import Context
 
 PRESENT = "present"  # Stands for a stamp where a file need only be there.
 GIT_STATE = ""  # Stands for a path where a verdict rests on HEAD and the index.
-_RULES = 2  # Raise it when verdicts would come out differently, so that old ones are dropped.
+_RULES = 3  # Raise it when verdicts would come out differently, so that old ones are dropped.
 _MOST_IN_MEMORY = 200_000
 
 

@@ -163,9 +163,10 @@ def _mise(text: str) -> Requirements:
 
 
 def _images(text: str) -> Requirements:
-    """Those of a Dockerfile or a Compose file whose tag begins with a version."""
+    """Those whose tag begins with a version. In `python:1-3.12`, it could be either number."""
     named = r"""^[ \t]*+(?:(?i:FROM)(?: --\S++)*+|image:) ++["']?(?:[\w.-]++(?::\d++)?/)*+"""
-    for image in _matches(named + r"(?P<name>[\w.-]++):v?(?P<version>\d[\d.]*+)", text, "image"):
+    tagged = r"(?P<name>[\w.-]++):v?(?P<version>\d[\d.]*+)(?!-\d)"
+    for image in _matches(named + tagged, text, "image"):
         yield image
         if image.name in _IMAGES_OF:
             yield image._replace(name=_IMAGES_OF[image.name])

@@ -47,6 +47,7 @@ _CALL = re.compile(
 _NEXT = re.compile(rf"(?: \w++=\S++){{0,6}} {_NAME}")
 _TAKES_SEVERAL = ("make", "task", "rake", "gradle")  # To the others, what follows is an argument.
 _MOST_IN_A_CALL = 8
+_AND_MORE = " …"  # Ends the subject of the first of several tasks.
 _SLASH = re.compile(r"/(?:\w+:)?([a-z][\w-]+)")
 _FOLDER = re.compile(r" (?:-C|--dir|--cwd|--prefix)[ =](\S+)")
 _ANY_PACKAGE = re.compile(r"^turbo| (?:-F|-w|-r|--filter|--recursive|workspace)\b")
@@ -80,6 +81,10 @@ def _further(call: re.Match[str]) -> Iterator[re.Match[str]]:
 def _names(command: str) -> list[str]:
     call = _CALL.match(command)
     return [found["name"] for found in (call, *_further(call))] if call else []
+
+
+def _is_one_of_several(subject: str) -> bool:
+    return subject.endswith(_AND_MORE) or len(_names(subject)) > 1
 
 
 def _is_typed(line: Line, column: int) -> bool:
@@ -120,9 +125,14 @@ class Commands(Resolver):
             if _BUILT_IN.fullmatch(found[0]) or not self._is_command(found, line):
                 continue
             bases = (*_FOLDER.findall(found[0]), *working_folders(line, found.start()))
-            for task in (found, *(_further(found) if _is_typed(line, found.start()) else ())):
-                span = (found.start(), task.end())
-                yield self._reference(line, *span, form=runner, claim=task["name"], bases=bases)
+            further = list(_further(found)) if _is_typed(line, found.start()) else []
+            for task in (found, *further):
+                subject = line.text[found.start() : task.end()]
+                subject += _AND_MORE if further and task is found else ""
+                span = task.span("name") if further else found.span()  # Fixes must not overlap.
+                yield self._reference(
+                    line, *span, subject=subject, form=runner, claim=task["name"], bases=bases
+                )
         for mention in line.marked:
             if found_slash := _SLASH.fullmatch(mention.text):
                 span = (mention.start, mention.end)
@@ -156,7 +166,7 @@ class Commands(Resolver):
         commit = turn.commit if turn else None
         if turn and (heir := self._heir(subject, seen, turn, now)):
             return heir._replace(commit=commit)
-        which = f"`{name}` was " if _names(subject)[1:] else ""
+        which = f"`{name}` was " if _is_one_of_several(subject) else ""
         evidence = f"{which}removed from {seen.path} {when(turn)}"
         return Finding(self.kind, subject, "gone", evidence=evidence, commit=commit, path=seen.path)
 
@@ -184,40 +194,39 @@ class Commands(Resolver):
                 return path
         # With no such script, these run the program of that name.
         if seen.form in ("npm", "python") and not subject.startswith("npm"):
-            declared = now.derive(declarations).get(plain(seen.name))
-            return declared[0][0] if declared else None
+            declared = now.derive(declarations).get(plain(seen.name), ())
+            return next((path for path, each in declared if each.role != "image"), None)
         return None
 
     def _heir(self, subject: str, seen: Sighting, turn: Turn, now: Tree) -> Finding | None:
-        def moved(command: str, path: str, how: str, *, certain: bool) -> Finding:
+        def moved(command: str, path: str, how: str, fix: str | None) -> Finding:
             finding = Finding(self.kind, subject, "moved", command, evidence=f"{how} {turn.when}")
             line = line_of(now.text(path), command.rpartition(" ")[2]) or None
-            return finding._replace(
-                path=path, path_line=line, replacement=command if certain else None
-            )
+            return finding._replace(path=path, path_line=line, replacement=fix)
 
+        typed, is_alone = subject.removesuffix(_AND_MORE), not _is_one_of_several(subject)
         old, new = turn.before.text(seen.path), turn.after.text(seen.path)
         added = tasks_in(now, seen.form, seen.path) - tasks_in(turn.before, seen.form, seen.path)
         line = line_of(old, seen.name)
         same_body = new_name(seen.name, line, old, new, is_script=seen.form == "npm")
         for name in sorted(added):
             if name == same_body or parts_of(name) == parts_of(seen.name):
-                call = subject.removesuffix(seen.name)
+                call = typed.removesuffix(seen.name)
                 # Only a few scripts, such as `npm test`, can be run without `run`.
                 call += "run " if call.startswith("npm ") and " run" not in call else ""
-                return moved(call + name, seen.path, "renamed", certain=True)
+                return moved(call + name, seen.path, "renamed", call + name if is_alone else name)
         for runner in _SIBLINGS if seen.form in _SIBLINGS else ():
             for path in now.derive(tasks, runner).get(seen.name, ()):
                 if runner != seen.form and _home(path) == _home(seen.path):
                     is_new = not _defined_in(turn.before, runner, path, seen.name)
                     certain = is_new and _defined_in(turn.after, runner, path, seen.name)
                     command = RUNNERS[runner].call + seen.name
-                    certain = certain and runner != "npm" and not _names(subject)[1:]
-                    return moved(command, path, f"left {seen.path}", certain=certain)
+                    fix = command if certain and is_alone and runner != "npm" else None
+                    return moved(command, path, f"left {seen.path}", fix)
         for path in now.derive(tasks, seen.form).get(seen.name, ()):
             if not _defined_in(turn.before, seen.form, path, seen.name):
-                command = f"cd {_home(path) or '.'} && {subject}"
-                return moved(command, path, f"left {seen.path}", certain=False)
+                command = f"cd {_home(path) or '.'} && {typed}"
+                return moved(command, path, f"left {seen.path}", None)
         return None
 
 

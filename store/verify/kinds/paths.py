@@ -27,6 +27,7 @@ _IMPORTED = re.compile(r"""\b(?:from |import[ (]|require[ (])["']$""")
 # Those that an import leaves out.
 _IMPLIED = (".ts", ".tsx", ".js", ".jsx", ".mjs", ".cjs", ".vue", ".svelte", ".py", ".rb", ".lua")
 _MOST_NAMESAKES = 6
+_WORDS = "words"  # The form of "client/server" in a sentence, which counts only as it stands.
 _EXAMPLE = "example"  # The claim of a path that only illustrates.
 
 
@@ -59,7 +60,7 @@ def find_path(written: str, reference: Reference, tree: Tree) -> Sighting | None
         if path in tree.folders or (path in tree.files and not is_folder):
             return Sighting(path, name=base, loose=rank > 0 and "/" not in written.strip("/"))
     tail = written.removeprefix("./").strip("/")
-    if reference.form == "exact" or written.startswith(("/", "..")):
+    if reference.form in ("exact", _WORDS) or written.startswith(("/", "..")):
         return None
     for base in (*reference.bases, ""):
         found = [
@@ -78,7 +79,7 @@ def find_path(written: str, reference: Reference, tree: Tree) -> Sighting | None
 def _find_import(reference: Reference, tree: Tree) -> Sighting | None:
     """Never by its tail alone, as `api/users` is more often a route than `src/api/users.ts`."""
     written = reference.subject
-    if "/" in written.strip("/") and not written.startswith("/") and not written.endswith("/"):
+    if reference.form != _WORDS and "/" in written and written == written.strip("/"):
         for base, stem in candidates(written, reference):
             if path := next((stem + end for end in _IMPLIED if stem + end in tree.files), None):
                 return Sighting(path, name=base, form="import")
@@ -227,7 +228,7 @@ class Paths(Resolver):
             return "sure" if mention.alone else "tail"
         if has_slash:
             is_marked = mention.alone or text.endswith("/") or text.count("/") > 1
-            return "tail" if is_marked else "exact"
+            return "tail" if is_marked else "exact" if is_code else _WORDS
         if mention.alone and _FOLDER_CUE.match(line.text, mention.end):
             return "tail"
         is_name = mention.alone and (text.isupper() or "-" in text)

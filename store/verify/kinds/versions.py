@@ -54,6 +54,15 @@ def _numbers(version: str) -> list[int]:
     return [int(part) for part in version.split(".") if part.isdigit()]
 
 
+def _alternatives(seen: Sighting, now: Tree) -> list[tuple[str, Requirement]]:
+    """What else may give the version. The Redis image and the Redis client are numbered apart."""
+    declared = now.derive(declarations).get(seen.name, ())
+    if not names_images(seen.path):
+        return [(path, r) for path, r in declared if r.role != "image"]
+    # Another image may serve another purpose, so it can bear the statement out but not correct it.
+    return [(path, r) for path, r in declared if r.role != "package" and _agrees(r, seen.value)]
+
+
 class Versions(Resolver):
     kind = "version"
 
@@ -90,12 +99,7 @@ class Versions(Resolver):
         scene.rest_on(seen.path)
         declared = [(seen.path, r) for r in declared_in(now, seen.path).get(seen.name, ())]
         if not any(_agrees(requirement, stated) for _, requirement in declared):
-            # The Redis image and the Redis client are numbered apart.
-            everywhere = [
-                (path, requirement)
-                for path, requirement in now.derive(declarations).get(seen.name, ())
-                if (requirement.role == "image") == names_images(seen.path)
-            ]
+            everywhere = _alternatives(seen, now)
             home = posixpath.dirname(seen.path)
             beside = [d for d in everywhere if posixpath.dirname(d[0]) == home and not seen.form]
             declared = [*declared, *beside] or everywhere

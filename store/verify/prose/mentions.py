@@ -34,7 +34,7 @@ _ABSENT_AFTER = re.compile(
 _EXAMPLES = re.compile(
     r"(?i)\b(?:e\.g\.|for example|for instance|such as)[,:]? (?:`[^`]++`,? (?:or |and )?)*+`?$"
 )
-_SENDS_THERE = re.compile(r"(?i)\b(?:see|read|look|refer|follow|copy|run|open|check)")
+_SENDS_THERE = re.compile(r"(?i)\b(?:see|read|look|refer|follow|copy|run|open|check)\b")
 _REACH = 100
 
 

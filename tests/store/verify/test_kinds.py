@@ -1,6 +1,7 @@
 """Each kind of anchor, in a CLAUDE.md that is first read after the code has moved on."""
 
 import json
+import os
 
 import pytest
 
@@ -306,6 +307,31 @@ def test_moving_a_stale_line_to_another_file_does_not_make_it_new(drift, ending)
     assert summary(found) == [("src/auth.py", "moved", "lib/auth.py")]
 
 
+@pytest.mark.parametrize(("before", "after"), [(STALE, f"  {STALE}"), (f"\ufeff{STALE}", STALE)])
+def test_a_moved_line_is_known_whatever_it_starts_with(drift, before, after):
+    moved = {"docs/notes.md": None, "CLAUDE.md": f"- Be brief.\n{after}"}
+    found = drift("- Be brief.", {"src/auth.py": AUTH, "docs/notes.md": before}, MOVE, moved)
+    assert summary(found) == [("src/auth.py", "moved", "lib/auth.py")]
+
+
+@pytest.mark.skipif(os.name == "nt", reason="Windows allows no quote in a file's name")
+def test_a_restyled_line_is_followed_in_a_file_whose_name_git_quotes(repo, store):
+    rules = '.claude/rules/"auth".md'
+    repo.commit({"src/auth.py": AUTH, rules: STALE})
+    repo.commit(MOVE)
+    repo.commit({rules: STALE.replace("- ", "* ")})
+    assert len(store.review.verify().stale) == 1
+
+
+def test_commits_need_not_be_dated_in_order(repo, store, monkeypatch):
+    with monkeypatch.context() as patch:
+        patch.setenv("GIT_COMMITTER_DATE", "2090-01-01T00:00:00Z")
+        repo.commit({"src/auth.py": AUTH, "CLAUDE.md": STALE})
+    repo.commit(MOVE | {"lib/tax.py": LINES, "CLAUDE.md": STALE + "- Tax is in `lib/tax.py`\n"})
+    repo.write({"lib/tax.py": None})
+    assert len(store.review.verify().stale) == 2
+
+
 def test_a_line_is_followed_through_a_rewrapping_and_the_renaming_of_its_file(repo, store):
     rest = "".join(f"- Rule number {n} stands\n" for n in range(9))
     repo.commit({"src/auth.py": AUTH, "NOTES.md": rest + STALE})
@@ -365,6 +391,18 @@ def test_words_after_a_call_are_no_targets(drift, notes):
             {"Makefile": MAKEFILE.replace("lint", "tidy")},
             "Run `make clean tidy test`",
         ),
+        (
+            "Run `make clean lint test`",
+            {"Makefile": MAKEFILE},
+            {"Makefile": MAKEFILE.replace("clean", "wipe").replace("lint", "tidy")},
+            "Run `make wipe tidy test`",
+        ),
+        (
+            "Run `make lint` or `make lint test`",
+            {"Makefile": MAKEFILE},
+            NO_LINT | {"justfile": "lint:\n\truff\n"},
+            "Run `just lint` or `make lint test`",
+        ),
         ("Import `src/auth`", {"src/auth.py": AUTH}, MOVE, "Import `lib/auth`"),
         (
             '```ts\nimport { day } from "src/utils/date"\n```',
@@ -406,6 +444,7 @@ def test_a_fix_keeps_the_way_it_was_written(drift, repo, store, notes, files, ch
         ("Import `src/utils/date`", {"src/utils/date.ts": "export {}"}, []),
         ("Import `src/utils/date`", {"src/utils/date/index.js": "export {}"}, []),
         ("The route is `utils/date`", {}, []),
+        ("Runtime modules have short names, e.g. `src/utils/date.js`", {}, ["unchecked"]),
         ("Use short names, e.g. `src/utils/date.js`", {}, ["unchecked"]),
         ("Use short names (such as `a.js` or\n`src/utils/date.js`)", {}, ["unchecked"]),
         ("For the style see, for example, `src/utils/date.js`", {}, ["gone"]),
@@ -431,11 +470,36 @@ def test_a_deleted_file_is_an_alarm_only_if_the_statement_needs_it(drift, notes,
             {"compose.yml": "  image: redis:7\n"} | package(dependencies={"redis": "^4"}),
             {"compose.yml": None},
         ),
+        (
+            "Use Python 3.11",
+            {"Dockerfile": "FROM python:3.11\n"},
+            {"Dockerfile": "FROM devcontainers/python:1-3.11\n"},
+        ),
+        (
+            "Use Node 18",
+            {"Dockerfile": "FROM node:18\n", "site/Dockerfile": "FROM node:14\n"},
+            {"Dockerfile": "ARG NODE=18\nFROM node:${NODE}\n"},
+        ),
+        (
+            "Use Node 18",
+            {"Dockerfile": "FROM node:18\n"},
+            {"Dockerfile": "FROM node:20\n", ".nvmrc": "18\n"},
+        ),
         ("It is built on Alpine", {"Dockerfile": "FROM alpine:3\n"}, {"Dockerfile": None}),
     ],
 )
 def test_an_image_speaks_only_for_a_version_that_nothing_else_gave(drift, notes, files, change):
     assert drift(notes, files, change) == []
+
+
+def test_an_image_does_not_stand_in_for_a_script(drift):
+    files = package(scripts={"redis": "docker compose up"}) | {"compose.yml": "  image: redis:7\n"}
+    assert summary(drift("Run `pnpm redis`", files, package())) == [("pnpm redis", "gone", None)]
+
+
+def test_two_words_with_a_slash_are_no_import_path(drift):
+    moved = {"client/server.py": None, "net/server.py": AUTH}
+    assert drift("It is a client/server design", {"client/server.py": AUTH}, moved) == []
 
 
 LONGER = AUTH.replace("    return", "    log.debug(salt)\n    return")
