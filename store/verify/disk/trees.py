@@ -152,7 +152,9 @@ class CommitTree(Tree):
         return {path: about.rpartition(" ")[2] for about, _, path in entries}
 
     def kind_of(self, path: str) -> str | None:
-        return self._git.kind(f"{self.commit}:{path}") if is_inside(path) else None
+        kind = self._git.kind(f"{self.commit}:{path}") if is_inside(path) else None
+        # A submodule has no object in this repository, so only the listing shows it.
+        return super().kind_of(path) if not kind and path in self.text(".gitmodules") else kind
 
     def content(self, path: str) -> bytes | None:
         content = self._git.blob(f"{self.commit}:{path}") if is_inside(path) else None

@@ -323,6 +323,20 @@ def test_a_restyled_line_is_followed_in_a_file_whose_name_git_quotes(repo, store
     assert len(store.review.verify().stale) == 1
 
 
+@pytest.mark.parametrize(
+    ("command", "status", "now"),
+    [(["rm", "ext/tax"], "gone", None), (["mv", "ext/tax", "tax"], "moved", "tax")],
+)
+def test_a_submodule_is_followed_like_any_path(repo, store, tmp_path, command, status, now):
+    tax = repo.clone(tmp_path / "tax")
+    repo.git("-c", "protocol.file.allow=always", "submodule", "add", tax.root, "ext/tax")
+    repo.commit({"CLAUDE.md": "- Rates are in `./ext/tax`\n"})
+    repo.git(*command)
+    repo.commit()
+    (memory,) = store.review.verify().memories
+    assert summary(memory.check.findings) == [("./ext/tax", status, now)]
+
+
 def test_commits_need_not_be_dated_in_order(repo, store, monkeypatch):
     with monkeypatch.context() as patch:
         patch.setenv("GIT_COMMITTER_DATE", "2090-01-01T00:00:00Z")
