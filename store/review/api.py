@@ -65,4 +65,4 @@ class Review(Part):
         """Carry out a fix as one undoable change, unless what it rewrites has changed since."""
         from aimem.store.review.fixing import apply
 
-        return apply(self._ctx, plan)
+        return apply(self._to_write(), plan)
