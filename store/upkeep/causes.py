@@ -1,6 +1,7 @@
 """Picks the line of a failed command's output that says why, and reduces it to a signature."""
 
 import re
+from functools import lru_cache
 from typing import NamedTuple
 
 from aimem.store.base.ids import text_key
@@ -64,6 +65,7 @@ def is_no_failure(command: str, output: str, exit_code: int | None) -> bool:
     return exit_code == 1 or not re.search(complains, output[:KB])
 
 
+@lru_cache(maxsize=4)  # A server asks to answer, again to store, and again at the next event.
 def find_cause(command: str, output: str, exit_code: int | None = None) -> Cause:
     lines = _lines(output)
     assertions = [line for line in lines if re.search(_ASSERTION, line)]
