@@ -1,21 +1,161 @@
-"""One run of a command: its arguments, its store, and its ways of speaking to the caller."""
+"""How a command is declared, and one run of it: its arguments, its store and its output."""
 
 from __future__ import annotations
 
 import json
 import sys
-from argparse import Namespace
-from collections.abc import Iterator, Sequence
+from argparse import ArgumentTypeError, Namespace
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from functools import cached_property
-from typing import Any
+from typing import Any, NamedTuple, TextIO
 
 from aimem.store import Memory, Store
-from aimem.store.base.json_form import memory_json
-from aimem.store.base.model import Progress
-from aimem.store.base.text import printable
+from aimem.store.base.model import Progress, describe_finding, describe_pending, flags, memory_json
+from aimem.store.base.text import iso, one_line, printable, short_span
 
+Run = Callable[["Call"], int | None]  # Gives the exit code, if that is not 0.
+_WRAPS_FROM = 30  # A column with a cell this wide gives way; narrower ones are never cut.
+_STYLES = {"+": "green", "-": "red", "@": "cyan"}
 _PROBLEMS_SHOWN = 5
+
+
+class Argument(NamedTuple):
+    flags: tuple[str, ...]
+    options: dict[str, Any]
+
+
+class Command(NamedTuple):
+    run: Run
+    example: str
+    arguments: tuple[Argument, ...]
+
+    @property
+    def description(self) -> str:
+        return " ".join((self.run.__doc__ or "").split())
+
+    @property
+    def summary(self) -> str:
+        return (self.run.__doc__ or "").partition("\n")[0]
+
+
+def argument(*flags: str, help: str, **options: Any) -> Argument:
+    """Takes what argparse's `add_argument` does."""
+    return Argument(flags, {"help": help, **options})
+
+
+def command(*arguments: Argument, example: str) -> Callable[[Run], Command]:
+    """Declares a command. The function's docstring is its help."""
+    return lambda run: Command(run, example, arguments)
+
+
+def count(text: str) -> int:
+    """An argument's type: a whole number, 0 or more."""
+    if not (text.isdecimal() and len(text) < 10):
+        raise ArgumentTypeError(f"{text[:40]!r} is not a whole number from 0 to 999,999,999")
+    return int(text)
+
+
+_ID_HELP = "a memory's id, or any unique prefix of it"
+ID = argument("id", metavar="ID", help=_ID_HELP)
+IDS = argument("ids", nargs="+", metavar="ID", help=_ID_HELP)
+
+
+def print_table(headings: Sequence[str], rows: Sequence[Sequence[str]], format: str) -> None:
+    cells = [[one_line(cell) for cell in row] for row in rows]
+    if not cells:
+        return
+    if format == "markdown":
+        for row in (headings, ["---"] * len(headings), *cells):
+            print("| " + " | ".join(cell.replace("|", r"\|") for cell in row) + " |")
+    elif sys.stdout.isatty():
+        _draw(headings, cells)
+    else:
+        print("\n".join("\t".join(row) for row in cells))
+
+
+def _draw(headings: Sequence[str], rows: list[list[str]]) -> None:
+    from rich.console import Console
+    from rich.table import Table
+    from rich.text import Text
+
+    table = Table(box=None, pad_edge=False, header_style="bold")
+    filled = [n for n in range(len(headings)) if any(row[n] for row in rows)]
+    for n in filled:
+        narrow = max(len(row[n]) for row in rows) < _WRAPS_FROM
+        table.add_column(headings[n], no_wrap=narrow, overflow="fold", style="" if n else "dim")
+    for row in rows:
+        table.add_row(*(Text(row[n]) for n in filled))
+    Console().print(table)
+
+
+def print_diff(diff: str, stream: TextIO) -> None:
+    lines = printable(diff).splitlines()
+    if not stream.isatty():
+        stream.writelines(f"{line}\n" for line in lines)
+        return
+    from rich.console import Console
+    from rich.text import Text
+
+    console = Console(file=stream, soft_wrap=True)
+    for line in lines:
+        console.print(Text(line, style=_STYLES.get(line[:1], "")))
+
+
+def print_list(memories: Sequence[Memory], format: str, now: int) -> None:
+    if format == "markdown":
+        for memory in memories:
+            print(printable(_bullet(memory)))
+    elif sys.stdout.isatty():
+        rows = [(m.id, m.tier, short_span(now - m.updated_at), _summary(m)) for m in memories]
+        print_table(("Id", "Tier", "Age", "Memory"), rows, format)
+    else:
+        print_table((), [(m.id, m.tier, _summary(m)) for m in memories], format)
+
+
+def _text(memory: Memory) -> str:
+    return memory.match.excerpt if memory.match and memory.match.excerpt else memory.text
+
+
+def _remarks(memory: Memory) -> list[str]:
+    remarks = [f"Why: {memory.rationale}"] if memory.rationale else []
+    remarks += map(describe_finding, memory.check.problems)
+    if memory.match and memory.match.reasons:
+        remarks.append(f"Score {memory.match.score:.3g}: {'; '.join(memory.match.reasons)}")
+    return remarks
+
+
+def _summary(memory: Memory) -> str:
+    marks = "".join(f"[{flag}] " for flag in flags(memory))
+    place = f" ({memory.source})" if memory.source else ""
+    return " — ".join([f"{marks}{_text(memory)}{place}", *_remarks(memory)])
+
+
+def _bullet(memory: Memory) -> str:
+    about = ", ".join([memory.tier, *flags(memory), *map(str, filter(None, [memory.source]))])
+    lines = [f"- `{memory.id}` ({about}) {_text(memory)}", *(f"- {r}" for r in _remarks(memory))]
+    return "\n".join(lines).replace("\n", "\n  ")
+
+
+def print_in_full(memory: Memory, format: str) -> None:
+    facts = [
+        ("Id", memory.id),
+        ("Tier", ", ".join([memory.tier, *flags(memory), *["global"] * memory.is_global])),
+        ("Why", memory.rationale),
+        ("Topics", ", ".join(memory.topics)),
+        ("Task", memory.task),
+        ("Source", memory.source and str(memory.source)),
+        ("Updated", f"{iso(memory.updated_at)} by {memory.updated_by}"),
+        ("Confirmed", memory.confirmed_at and iso(memory.confirmed_at)),
+        ("Expires", memory.expires_at and iso(memory.expires_at)),
+        ("Waiting", memory.pending and describe_pending(memory.pending)),
+        *(("Link", f"{link.relation} {link.to}") for link in memory.links),
+        ("Check", memory.check.status),
+        *(("Finding", describe_finding(finding)) for finding in memory.check.findings),
+    ]
+    form = "- **{}:** {}" if format == "markdown" else "{:<10}{}"
+    lines = [form.format(name, value) for name, value in facts if value]
+    print(printable("\n".join([memory.text, "", *lines])))
 
 
 def say(text: str) -> None:
@@ -63,9 +203,8 @@ class Call:
         if self.wants_json:
             say_json([memory_json(memory) for memory in memories])
             return
-        from aimem.headless.views import memories as view
 
-        view.print_list(memories, self.args.format, self.store.now())
+        print_list(memories, self.args.format, self.store.now())
 
     def print_changed(self, memories: Sequence[Memory]) -> None:
         """Print memories that a command changed, and say which changes wait for approval."""
@@ -79,13 +218,11 @@ class Call:
 
     def print_table(self, headings: Sequence[str], rows: Sequence[Sequence[str]]) -> None:
         """A table on a terminal or in Markdown, and tab-separated lines in a pipe."""
-        from aimem.headless.views.tables import print_table
 
         print_table(headings, rows, self.args.format)
 
     def show_diff(self, diff: str) -> None:
         """Show what is about to change. JSON results keep stdout to themselves."""
-        from aimem.headless.views.diffs import print_diff
 
         print_diff(diff, sys.stderr if self.wants_json else sys.stdout)
 

@@ -8,9 +8,8 @@ import sys
 from collections.abc import Sequence
 from contextlib import closing
 
-from aimem.headless import commands
-from aimem.headless.call import Call, note
-from aimem.headless.command import Command
+from aimem.headless.call import Call, Command, note
+from aimem.headless.commands import NAMES, load
 from aimem.headless.parsers import COMMON, command_parser, whole_parser
 from aimem.store import AimemError, InvalidInput
 
@@ -100,14 +99,14 @@ def _split(argv: Sequence[str]) -> tuple[str | None, list[str]]:
 
 def _find(name: str | None) -> Command:
     if name is None:
-        from aimem.headless.commands.app import app
+        from aimem.headless.commands.read import app
 
         return app
-    if name in commands.NAMES:
-        return commands.load(name)
+    if name in NAMES:
+        return load(name)
     from difflib import get_close_matches
 
-    words = {**{known: known for known in commands.NAMES}, **_OTHER_WORDS}
+    words = {**{known: known for known in NAMES}, **_OTHER_WORDS}
     close = get_close_matches(name.lower(), words, n=1)
     advice = f"Did you mean `aimem {words[close[0]]}`?" if close else "`aimem --help` lists them."
     raise InvalidInput(f"{name[:60]!r} is not a command. {advice}")

@@ -4,8 +4,8 @@ import argparse
 from collections.abc import Iterable
 from typing import Any, NoReturn
 
-from aimem.headless import commands
-from aimem.headless.command import Argument, Command, argument
+from aimem.headless.call import Argument, Command, argument
+from aimem.headless.commands import NAMES, load
 from aimem.store import InvalidInput
 
 FORMATS = ("text", "markdown", "json")
@@ -93,7 +93,7 @@ def whole_parser() -> Parser:
     parser.add_argument("--version", action="store_true", help="print the version")
     parser.declare(())
     listed = parser.add_subparsers(title="commands", metavar="COMMAND")
-    for name in commands.NAMES:
-        command = commands.load(name)
+    for name in NAMES:
+        command = load(name)
         listed.add_parser(name, help=command.summary, **_texts(command)).declare(command.arguments)
     return parser

@@ -8,39 +8,34 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Self
 
-from aimem.store.agents.identity import current_actor
 from aimem.store.base.errors import InvalidInput
-from aimem.store.base.home import Home
+from aimem.store.base.files import resolve_directory
+from aimem.store.base.git import Checkout
 from aimem.store.base.model import Actor, Memory, parse_relation, parse_tier
-from aimem.store.base.settings import Settings, load_settings
-from aimem.store.base.times import parse_deadline
-from aimem.store.context import Checkout, Context
-from aimem.store.db.cache import Cache
-from aimem.store.db.connection import Database
-from aimem.store.db.meta import revision
+from aimem.store.base.settings import Home, Settings, current_actor, load_settings
+from aimem.store.base.text import parse_deadline
+from aimem.store.db.connection import Cache, Database
 from aimem.store.db.schema import open_database
-from aimem.store.memories.lookup import find_memory
-from aimem.store.sources import mirror
+from aimem.store.db.scope import Context, find_memory, revision
+from aimem.store.memories.workspaces import CurrentCheckout, find_checkout, placed
+from aimem.store.sources.mirror import refresh, warnings
 from aimem.store.verify.verdicts import checked
-from aimem.store.workspaces.identity import find_checkout, resolve_directory
-from aimem.store.workspaces.placement import Placement, placed
 
-# Parts are imported when first used, so that a command pays only for what it does.
 if TYPE_CHECKING:
-    from aimem.store.brief.api import Briefs
-    from aimem.store.brief.handoffs import Handoffs
-    from aimem.store.exchange.api import Exchange
-    from aimem.store.history.api import History
+    from aimem.store.brief.compose import Briefs
+    from aimem.store.brief.drafting import Handoffs
+    from aimem.store.exchange.transfer import Exchange
+    from aimem.store.history import History
+    from aimem.store.memories.workspaces import Workspaces
     from aimem.store.recovery.purge import PurgePlan
-    from aimem.store.review.api import Review
-    from aimem.store.search.browser import Browser
-    from aimem.store.search.meaning import Meaning
-    from aimem.store.sessions.api import Sessions
-    from aimem.store.sources.api import Sources
-    from aimem.store.sync.api import Sync
-    from aimem.store.upkeep.api import Upkeep
+    from aimem.store.review import Review
+    from aimem.store.search.browse import Browser
+    from aimem.store.search.find import Meaning
+    from aimem.store.sessions.hooks import Sessions
+    from aimem.store.sources.inventory import Sources
+    from aimem.store.sync.run import Sync
+    from aimem.store.upkeep.prune import Upkeep
     from aimem.store.upkeep.tasks import Tasks
-    from aimem.store.workspaces.api import Workspaces
 
 
 class Store:
@@ -49,7 +44,7 @@ class Store:
     An `id` may be any unique prefix. Every memory that comes back is verified as it is read.
     """
 
-    def __init__(self, placement: Placement, actor: Actor) -> None:
+    def __init__(self, placement: CurrentCheckout, actor: Actor) -> None:
         self._placement = placement
         self._actor = actor
 
@@ -84,7 +79,7 @@ class Store:
             raise
         actor = current_actor(agent, session)
         ctx = Context(places, settings, db, Cache(places.cache), checkout, found, actor, clock, {})
-        return cls(Placement(ctx), actor)
+        return cls(CurrentCheckout(ctx), actor)
 
     def close(self) -> None:
         self._ctx.db.close()
@@ -104,7 +99,7 @@ class Store:
         """Another directory's workspace in the same store, as the same actor. Close it too."""
         found, ctx = resolve_directory(directory), self._ctx
         ctx = ctx._replace(db=open_database(ctx.home.store), cache=Cache(ctx.home.cache))
-        return type(self)(Placement(placed(ctx, found)), self._actor)
+        return type(self)(CurrentCheckout(placed(ctx, found)), self._actor)
 
     @property
     def actor(self) -> Actor:
@@ -128,7 +123,7 @@ class Store:
 
     def require_user(self, action: str) -> None:
         """Refuse an agent now, rather than after a preview of what it may not do."""
-        from aimem.store.memories.permissions import require_user
+        from aimem.store.memories.writer import require_user
 
         require_user(self._ctx, action)
 
@@ -141,7 +136,7 @@ class Store:
 
     def warnings(self) -> list[str]:
         """Why the last answer may lack a source file's notes, or hold another project's."""
-        return mirror.warnings(self._ctx)
+        return warnings(self._ctx)
 
     def get(self, id: str) -> Memory:
         """One memory, in whatever state."""
@@ -159,7 +154,7 @@ class Store:
         explain: bool = False,
     ) -> list[Memory]:
         """Best match first. A `limit` of 0 is none; `everything` adds the stale and inactive."""
-        from aimem.store.search.finder import find
+        from aimem.store.search.find import find
 
         if limit < 0:
             raise InvalidInput(f"{limit} is not a limit. Give a count, or 0 for no limit.")
@@ -189,7 +184,7 @@ class Store:
         supersedes: str | None = None,
     ) -> Memory:
         """Add a memory, a fact unless told. Known text gives the same memory, active again."""
-        from aimem.store.memories.adding import Draft, add
+        from aimem.store.memories.curate import Draft, add
 
         draft = Draft(
             text,
@@ -215,7 +210,7 @@ class Store:
         task: str | None = None,
     ) -> Memory:
         """Change the given fields. A mirrored statement given new text is superseded by it."""
-        from aimem.store.memories.curation import edit
+        from aimem.store.memories.curate import edit
 
         edited = edit(
             self._writable(),
@@ -230,25 +225,25 @@ class Store:
 
     def link(self, id: str, relation: str, target: str) -> list[Memory]:
         """Link one memory to another, and give both."""
-        from aimem.store.memories.curation import link
+        from aimem.store.memories.curate import link
 
         return self._verified(link(self._writable(), id, parse_relation(relation), target))
 
     def pin(self, *ids: str) -> list[Memory]:
         """Serve these first, and never let them expire."""
-        from aimem.store.memories.curation import pin
+        from aimem.store.memories.curate import pin
 
         return self._verified(pin(self._writable(), ids))
 
     def unpin(self, *ids: str) -> list[Memory]:
         """Take the pin off."""
-        from aimem.store.memories.curation import unpin
+        from aimem.store.memories.curate import unpin
 
         return self._verified(unpin(self._writable(), ids))
 
     def confirm(self, *ids: str) -> list[Memory]:
         """Vouch that these are still true, which silences their findings until the disk changes."""
-        from aimem.store.memories.curation import confirm
+        from aimem.store.memories.curate import confirm
 
         return self._verified(confirm(self._writable(), ids))
 
@@ -256,25 +251,25 @@ class Store:
         self, *ids: str, after: str | float | None = None, reason: str | None = None
     ) -> list[Memory]:
         """Stop serving these: now, after a duration, or from a date."""
-        from aimem.store.memories.curation import expire
+        from aimem.store.memories.curate import expire
 
         return self._verified(expire(self._writable(), ids, self._deadline(after), reason))
 
     def restore(self, *ids: str) -> list[Memory]:
         """Make these active again."""
-        from aimem.store.memories.curation import restore
+        from aimem.store.memories.curate import restore
 
         return self._verified(restore(self._writable(), ids))
 
     def approve(self, *ids: str) -> list[Memory]:
         """Let what waits for approval take effect."""
-        from aimem.store.memories.approval import approve
+        from aimem.store.memories.curate import approve
 
         return self._verified(approve(self._writable(), ids))
 
     def reject(self, *ids: str) -> list[Memory]:
         """Turn down what waits for approval."""
-        from aimem.store.memories.approval import reject
+        from aimem.store.memories.curate import reject
 
         return self._verified(reject(self._writable(), ids))
 
@@ -304,25 +299,25 @@ class Store:
 
     @property
     def briefs(self) -> Briefs:
-        from aimem.store.brief.api import Briefs
+        from aimem.store.brief.compose import Briefs
 
         return Briefs(self._fresh())
 
     @property
     def browser(self) -> Browser:
-        from aimem.store.search.browser import Browser
+        from aimem.store.search.browse import Browser
 
         return Browser(self._fresh())
 
     @property
     def exchange(self) -> Exchange:
-        from aimem.store.exchange.api import Exchange
+        from aimem.store.exchange.transfer import Exchange
 
         return Exchange(self._fresh(), self._writable)
 
     @property
     def handoffs(self) -> Handoffs:
-        from aimem.store.brief.handoffs import Handoffs
+        from aimem.store.brief.drafting import Handoffs
 
         ctx = self._fresh()
         self.sessions.flush()
@@ -330,37 +325,37 @@ class Store:
 
     @property
     def history(self) -> History:
-        from aimem.store.history.api import History
+        from aimem.store.history import History
 
         return History(self._fresh(), self._writable)
 
     @property
     def meaning(self) -> Meaning:
-        from aimem.store.search.meaning import Meaning
+        from aimem.store.search.find import Meaning
 
         return Meaning(self._fresh())
 
     @property
     def review(self) -> Review:
-        from aimem.store.review.api import Review
+        from aimem.store.review import Review
 
         return Review(self._fresh(), self._writable)
 
     @property
     def sessions(self) -> Sessions:
-        from aimem.store.sessions.api import Sessions
+        from aimem.store.sessions.hooks import Sessions
 
         return Sessions(self._ctx, self._current)
 
     @property
     def sources(self) -> Sources:
-        from aimem.store.sources.api import Sources
+        from aimem.store.sources.inventory import Sources
 
         return Sources(self._fresh(), self._writable)
 
     @property
     def sync(self) -> Sync:
-        from aimem.store.sync.api import Sync
+        from aimem.store.sync.run import Sync
 
         return Sync(self._fresh(), self._writable)
 
@@ -374,13 +369,13 @@ class Store:
 
     @property
     def upkeep(self) -> Upkeep:
-        from aimem.store.upkeep.api import Upkeep
+        from aimem.store.upkeep.prune import Upkeep
 
         return Upkeep(self._fresh(), self._writable)
 
     @property
     def workspaces(self) -> Workspaces:
-        from aimem.store.workspaces.api import Workspaces
+        from aimem.store.memories.workspaces import Workspaces
 
         return Workspaces(self._fresh(), self._writable)
 
@@ -394,7 +389,7 @@ class Store:
     def _fresh(self, *, to_write: bool = False) -> Context:
         """The context, with the sources mirrored as they are this instant."""
         ctx = self._current(to_write=to_write)
-        mirror.refresh(ctx)
+        refresh(ctx)
         return ctx
 
     def _writable(self) -> Context:

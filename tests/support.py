@@ -12,7 +12,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from aimem.headless.cli import main
-from aimem.store.base.times import parse_duration
+from aimem.store.base.text import parse_duration
 
 SCRIPTS = Path(sys.executable).parent
 # What a download needs of the machine's own set-up; none of it belongs to an agent.

@@ -1,8 +1,7 @@
 """Undo, which is the same on every screen."""
 
 from aimem.store import Refused
-from aimem.store.history.reverting import Reversal
-from aimem.store.history.wording import describe_reversal
+from aimem.store.history import Reversal, describe_reversal
 from aimem.tui.host import Host
 
 

@@ -3,33 +3,23 @@
 from importlib import import_module
 from keyword import iskeyword
 
-from aimem.headless.command import Command
+from aimem.headless.call import Command
 
 # The module that declares each command, in the order that help lists them.
-_MODULES = {
-    "adding": ("add",),
-    "query": ("query",),
-    "curation": (
-        *("show", "edit", "link", "pin", "unpin", "confirm"),
-        *("expire", "restore", "approve", "reject"),
-    ),
-    "verify": ("verify",),
-    "prune": ("prune",),
-    "exchange": ("import", "export"),
-    "sources": ("sources",),
-    "history": ("log", "undo", "rollback", "revert"),
-    "purge": ("purge",),
-    "task": ("task",),
-    "handoff": ("handoff",),
-    "install": ("install", "uninstall"),
-    "mcp": ("mcp",),
-    "hook": ("hook",),
-    "sync": ("sync", "trust", "settle"),
-    "recovery": ("backup", "doctor"),
-    "workspace": ("workspace",),
-    "shell": ("locate", "completions"),
-}
-NAMES = {name: module for module, names in _MODULES.items() for name in names}
+_MODULES = (
+    ("curate", "add"),
+    ("read", "query"),
+    ("curate", "show edit link pin unpin confirm expire restore approve reject"),
+    ("review", "verify prune"),
+    ("data", "import export"),
+    ("review", "sources log undo rollback revert"),
+    ("curate", "purge task"),
+    ("agents", "handoff install uninstall mcp"),
+    ("hook", "hook"),
+    ("data", "sync trust settle backup doctor workspace"),
+    ("read", "locate completions"),
+)
+NAMES = {name: module for module, names in _MODULES for name in names.split()}
 
 
 def load(name: str) -> Command:

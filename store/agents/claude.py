@@ -1,32 +1,63 @@
-"""Claude Code."""
+"""Claude Code: its hooks, wiring, transcripts and notes."""
 
 from __future__ import annotations
 
 import os
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import suppress
 from pathlib import Path
+from urllib.parse import unquote
 
-from aimem.store.agents.claude_projects import LONGEST_SLUG, slug
-from aimem.store.agents.events import SessionEvent, command_event, edit_event, in_session
-from aimem.store.agents.identity import agent_folder
-from aimem.store.agents.payload import Payload
-from aimem.store.agents.vendor import Vendor, additional_context, opening
-from aimem.store.agents.wiring import (
+from aimem.store.agents.places import DiskScan, NoteFile, user_level
+from aimem.store.agents.vendor import (
     SERVER,
     Launcher,
     Listed,
+    Payload,
     Server,
+    SessionEvent,
     SettingsFile,
+    Vendor,
+    additional_context,
+    command_event,
     command_hook,
+    edit_event,
     hooks,
+    in_session,
+    opening,
     tool_hook,
 )
+from aimem.store.base.settings import agent_folder
+from aimem.store.base.text import split_lines
 
+LONGEST_SLUG = 200  # A longer one is cut here, and a hash is added.
 _SHELLS = ("Bash", "PowerShell")
 _EDITORS = ("Write", "Edit", "MultiEdit", "NotebookEdit")
 # How the client opens what it writes in the name of the user.
 _NOT_TYPED = ("<command-", "<local-command-", "[Request interrupted")
+_NAMES = ("CLAUDE.md", ".claude/CLAUDE.md", "CLAUDE.local.md")
+_HOPS = 4
+_INDEX = "MEMORY.md"
+_INDEX_LINES = 200
+_INDEX_BYTES = 25_000
+
+
+def slug(path: str) -> str:
+    """The name of a project's folder. Claude Code works it out on UTF-16 code units."""
+    data = path.encode("utf-16-be", "surrogatepass")
+    units = [int.from_bytes(data[n : n + 2]) for n in range(0, len(data), 2)]
+    name = "".join(c if c.isascii() and c.isalnum() else "-" for c in map(chr, units))
+    if len(name) <= LONGEST_SLUG:
+        return name
+    hashed = 0
+    for unit in units:
+        hashed = (31 * hashed + unit) % 2**32
+    hashed, digits = min(hashed, 2**32 - hashed), ""
+    while hashed:
+        hashed, digit = divmod(hashed, 36)
+        digits = "0123456789abcdefghijklmnopqrstuvwxyz"[digit] + digits
+    return f"{name[:LONGEST_SLUG]}-{digits or 0}"
 
 
 def _read(payload: Payload) -> list[SessionEvent]:
@@ -144,3 +175,76 @@ CLAUDE = Vendor(
     wiring=_wiring,
     obstacle=_obstacle,
 )
+
+
+def find_notes(look: DiskScan, folders: Sequence[str]) -> Iterator[NoteFile]:
+    yield from look.once(_outside_the_checkout)
+    own = [path for folder in folders for path in look.each(folder, *_NAMES)]
+    for path in own or [path for folder in folders for path in look.each(folder, "AGENTS.md")]:
+        yield NoteFile(path, hops=_HOPS)
+    for folder in folders:
+        for path in look.under(look.find(folder, ".claude/rules"), ".md"):
+            yield NoteFile(path, loaded=_applies_everywhere(look, path), hops=_HOPS)
+
+
+def _applies_everywhere(look: DiskScan, rule: str) -> bool:
+    return not look.front_matter(rule).get("paths")
+
+
+def _outside_the_checkout(look: DiskScan) -> Iterator[NoteFile]:
+    folders = look.agent_folders["claude"]
+    for path in look.existing(folders, "CLAUDE.md"):
+        yield user_level(path, hops=_HOPS)
+    for rules in look.existing(folders, "rules"):
+        for path in look.under(rules, ".md"):
+            yield user_level(path, loaded=_applies_everywhere(look, path), hops=_HOPS)
+    # They cost tokens here, but speak of a wider folder than this workspace.
+    for path in look.existing([str(parent) for parent in Path(look.root).parents], "CLAUDE.md"):
+        yield NoteFile(path, form="unread", personal=True)
+    for folder in folders:
+        yield from _automatic_memory(look, folder)
+
+
+def _automatic_memory(look: DiskScan, claude_folder: str) -> Iterator[NoteFile]:
+    moved = look.setting(os.path.join(claude_folder, "settings.json"), "autoMemoryDirectory")
+    if isinstance(moved, str) and moved:
+        folder = os.path.join(look.home, moved.removeprefix("~/"))
+        if look.exists(folder):
+            yield from _memory_files(look, folder, is_global=True)  # Every project writes there.
+        return
+    for root in look.main_roots:
+        for folder in look.existing([claude_folder], f"projects/{slug(root)}/memory"):
+            yield from _memory_files(look, folder, is_global=False)
+            if others := sorted(set(_folders_with_slug(Path(root).anchor, slug(root))) - {root}):
+                cause = f"Claude Code shares this memory folder with {', '.join(others)}"
+                look.report(folder, None, f"{cause}, so some notes may be about that one.")
+
+
+def _memory_files(look: DiskScan, folder: str, *, is_global: bool) -> Iterator[NoteFile]:
+    for path in look.under(folder, ".md"):
+        place = NoteFile(path, loaded=False, personal=True, is_global=is_global, author="claude")
+        if path == os.path.join(folder, _INDEX):
+            place = place._replace(loaded=True, max_lines=_INDEX_LINES, max_bytes=_INDEX_BYTES)
+            _report_dangling_links(look, path)
+        yield place
+
+
+def _report_dangling_links(look: DiskScan, index: str) -> None:
+    for number, line in enumerate(split_lines(look.text(index)), start=1):
+        for target in re.findall(r"\]\(([^():#]{1,255}\.md)\)", line):
+            if not os.path.exists(os.path.join(os.path.dirname(index), unquote(target))):
+                look.report(index, number, f"It links to {target}, and there is no such file.")
+
+
+def _folders_with_slug(folder: str, wanted: str) -> Iterator[str]:
+    """A slug cannot be reversed: `shop-web` and `shop/web` have the same one."""
+    rest = wanted[len(slug(os.path.join(folder, ""))) :]
+    with suppress(OSError), os.scandir(folder) as listing:
+        for entry in listing:
+            if not rest.startswith(entry.name[0]) and entry.name[0].isalnum():
+                continue
+            name = slug(entry.name)
+            if rest == name and entry.is_dir(follow_symlinks=False):
+                yield entry.path
+            elif rest.startswith(f"{name}-") and entry.is_dir(follow_symlinks=False):
+                yield from _folders_with_slug(entry.path, wanted)

@@ -1,34 +1,43 @@
-"""Codex."""
+"""Codex: its hooks, wiring, transcripts and notes."""
 
 from __future__ import annotations
 
 import os
 import re
 import time
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
+from typing import Any
 
-from aimem.store.agents.events import SessionEvent, command_event, edit_event, in_session
-from aimem.store.agents.identity import agent_folder
-from aimem.store.agents.payload import Payload
-from aimem.store.agents.vendor import Vendor, additional_context, opening
-from aimem.store.agents.wiring import (
+from aimem.store.agents.places import DiskScan, NoteFile, user_level
+from aimem.store.agents.vendor import (
     PLACE_VARIABLES,
     SERVER,
     Default,
     Launcher,
+    Payload,
     Server,
+    SessionEvent,
     SettingsFile,
+    Vendor,
+    additional_context,
+    command_event,
     command_hook,
+    edit_event,
     hooks,
+    in_session,
     is_our_command,
+    opening,
     tool_hook,
 )
-from aimem.store.base.limits import KB, MB
+from aimem.store.base.errors import KB, MB, byte_size
+from aimem.store.base.settings import agent_folder
 
 _PATCHED_FILE = r"(?m)^\*\*\* (?:(?:Add|Update|Delete) File|Move to): ([^\r\n]+)"
 # How far back to look for a command in the transcript, and how long to wait before each look.
 _LOOKS = ((64 * KB, 0), (4 * MB, 0), (4 * MB, 0.005), (4 * MB, 0.02))
+_NAMES = ("AGENTS.override.md", "AGENTS.md")  # The first that exists is loaded.
+_PROJECT_BYTES = 32_768  # For all of a project's files together.
 
 
 def _read(payload: Payload) -> list[SessionEvent]:
@@ -160,3 +169,47 @@ CODEX = Vendor(
     wiring=_wiring,
     obstacle=_obstacle,
 )
+
+
+def find_notes(look: DiskScan, folders: Sequence[str]) -> Iterator[NoteFile]:
+    yield from look.once(_user_level)
+    left = _project_bytes(look)
+    for folder in folders:
+        for n, path in enumerate(look.each(folder, *_NAMES)):
+            yield NoteFile(path, loaded=n == 0, max_bytes=left)
+            left = max(left - byte_size(look.text(path)), 0) if n == 0 else left
+
+
+def _project_bytes(look: DiskScan) -> int:
+    configs = (_config(look, folder) for folder in look.agent_folders["codex"])
+    sizes = (config.get("project_doc_max_bytes") for config in configs)
+    return next((size for size in sizes if type(size) is int), _PROJECT_BYTES)
+
+
+def _config(look: DiskScan, folder: str) -> dict[str, Any]:
+    path = os.path.join(folder, "config.toml")
+    text = look.text(path) if look.exists(path) else ""
+    if "memories" not in text and "project_doc_max_bytes" not in text:
+        return {}
+    import tomllib
+
+    try:
+        return tomllib.loads(text)
+    except (ValueError, RecursionError):
+        return {}
+
+
+def _user_level(look: DiskScan) -> Iterator[NoteFile]:
+    for folder in look.agent_folders["codex"]:
+        found = [path for name in _NAMES for path in look.existing([folder], name)]
+        for n, path in enumerate(found):
+            yield user_level(path, loaded=n == 0)
+        # Codex writes these afresh from its own records, so an edit would be lost.
+        for path in look.existing([folder], "memories/memory_summary.md"):
+            features = _config(look, folder).get("features")
+            loaded = isinstance(features, dict) and features.get("memories") is True
+            yield user_level(path, loaded=loaded, author="codex", read_only=True)
+        for path in look.existing([folder], "memories/MEMORY.md"):
+            yield NoteFile(
+                path, False, "task-groups", personal=True, author="codex", read_only=True
+            )

@@ -1,14 +1,26 @@
-"""Cursor, as its documentation describes it."""
+"""Cursor, as its documentation describes it: its hooks, wiring and rules."""
 
 from __future__ import annotations
 
 import json
+from collections.abc import Iterator, Sequence
 
-from aimem.store.agents.events import SessionEvent, command_event, edit_event, in_session
-from aimem.store.agents.identity import agent_folder
-from aimem.store.agents.payload import Payload
-from aimem.store.agents.vendor import Vendor
-from aimem.store.agents.wiring import SERVER, Default, Launcher, Server, SettingsFile, hooks
+from aimem.store.agents.places import DiskScan, NoteFile
+from aimem.store.agents.vendor import (
+    SERVER,
+    Default,
+    Launcher,
+    Payload,
+    Server,
+    SessionEvent,
+    SettingsFile,
+    Vendor,
+    command_event,
+    edit_event,
+    hooks,
+    in_session,
+)
+from aimem.store.base.settings import agent_folder
 
 _SHELL = "Shell"
 _PROMPT = "beforeSubmitPrompt"
@@ -86,3 +98,11 @@ CURSOR = Vendor(
     reply=_reply,
     wiring=_wiring,
 )
+
+
+def find_notes(look: DiskScan, folders: Sequence[str]) -> Iterator[NoteFile]:
+    for folder in folders:
+        yield from map(NoteFile, look.each(folder, "AGENTS.md", ".cursorrules"))
+        for path in look.under(look.find(folder, ".cursor/rules"), ".mdc"):
+            always = str(look.front_matter(path).get("alwaysapply")).lower() == "true"
+            yield NoteFile(path, loaded=always, hops=1)

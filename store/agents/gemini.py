@@ -1,22 +1,31 @@
-"""Gemini CLI."""
+"""Gemini CLI: its hooks, wiring and notes."""
 
 from __future__ import annotations
 
 import os
 import re
+from collections.abc import Iterator, Sequence
 
-from aimem.store.agents.events import (
+from aimem.store.agents.places import DiskScan, NoteFile, user_level
+from aimem.store.agents.vendor import (
+    SERVER,
+    Launcher,
+    Payload,
+    Server,
     SessionEvent,
+    SettingsFile,
+    Vendor,
+    additional_context,
     command_event,
+    command_hook,
     edit_event,
+    hooks,
     in_session,
+    opening,
 )
-from aimem.store.agents.identity import agent_folder
-from aimem.store.agents.payload import Payload
-from aimem.store.agents.vendor import Vendor, additional_context, opening
-from aimem.store.agents.wiring import SERVER, Launcher, Server, SettingsFile, command_hook, hooks
-from aimem.store.base.limits import MB
-from aimem.store.base.wording import BRIEF_TITLE
+from aimem.store.base.errors import MB
+from aimem.store.base.model import BRIEF_TITLE
+from aimem.store.base.settings import agent_folder
 
 _SHELL = "run_shell_command"
 _EDITORS = ("write_file", "replace")
@@ -25,6 +34,8 @@ _EXIT_CODE = "Exit Code: "  # Given only for a command that failed.
 _COMPACTED = b'"Got it. Thanks for the additional context!"'
 _TRANSCRIPT_TAIL = 8 * MB
 _FOOTER = rf"({_EXIT_CODE}|Signal: |Background PIDs: |Process Group PGID: )(.*)"
+_NAME = "GEMINI.md"
+_HOPS = 5
 
 
 def _read(payload: Payload) -> list[SessionEvent]:
@@ -107,3 +118,35 @@ GEMINI = Vendor(
     wiring=_wiring,
     most_tokens=15_000,
 )
+
+
+def find_notes(look: DiskScan, folders: Sequence[str]) -> Iterator[NoteFile]:
+    names = _context_names(look)
+    for name in dict.fromkeys([*names, _NAME]):
+        for path in look.existing(look.agent_folders["gemini"], name):
+            yield user_level(path, loaded=name in names, hops=_HOPS)
+        for folder in folders:
+            for path in look.each(folder, name):
+                yield NoteFile(path, loaded=name in names, hops=_HOPS)
+    yield from look.once(_private_memory)
+
+
+def _context_names(look: DiskScan) -> list[str]:
+    settings = look.each(look.root, ".gemini/settings.json")
+    for path in settings + look.existing(look.agent_folders["gemini"], "settings.json"):
+        value = look.setting(path, "context", "fileName")
+        listed = value if isinstance(value, list) else [value]
+        if names := [n for n in listed if isinstance(n, str) and n and n == os.path.basename(n)]:
+            return names
+    return [_NAME]
+
+
+def _private_memory(look: DiskScan) -> Iterator[NoteFile]:
+    for folder in look.agent_folders["gemini"]:
+        project = look.setting(os.path.join(folder, "projects.json"), "projects", look.root)
+        if not isinstance(project, str):
+            continue
+        for memory in look.existing([folder], f"tmp/{project}/memory"):
+            for path in look.under(memory, ".md"):
+                is_index = path == os.path.join(memory, "MEMORY.md")
+                yield NoteFile(path, loaded=is_index, personal=True, author="gemini")

@@ -1,20 +1,27 @@
-"""Hermes Agent."""
+"""Hermes Agent: its hooks, wiring and notes."""
 
 from __future__ import annotations
 
 import json
+from collections.abc import Iterator, Sequence
 
-from aimem.store.agents.events import (
+from aimem.store.agents.places import DiskScan, NoteFile, user_level
+from aimem.store.agents.vendor import (
+    SERVER,
+    Launcher,
+    Payload,
+    Server,
     SessionEvent,
+    SettingsFile,
+    Vendor,
     command_event,
     edit_event,
+    hooks,
     in_session,
+    is_our_command,
 )
-from aimem.store.agents.identity import agent_folder
-from aimem.store.agents.payload import Payload
-from aimem.store.agents.vendor import Vendor
-from aimem.store.agents.wiring import SERVER, Launcher, Server, SettingsFile, hooks, is_our_command
-from aimem.store.base.wording import BRIEF_TITLE
+from aimem.store.base.model import BRIEF_TITLE
+from aimem.store.base.settings import agent_folder
 
 _SUMMARY = "[CONTEXT COMPACTION"
 
@@ -93,3 +100,19 @@ HERMES = Vendor(
     obstacle=_obstacle,
     hears_failures=False,
 )
+
+
+def find_notes(look: DiskScan, folders: Sequence[str]) -> Iterator[NoteFile]:
+    for name in ("memories/MEMORY.md", "memories/USER.md"):
+        for path in look.existing(look.agent_folders["hermes"], name):
+            yield user_level(path, form="entries", author="hermes")
+    start = folders[-1]
+    own = [
+        path for folder in folders[::-1] for path in look.each(folder, ".hermes.md", "HERMES.md")
+    ]
+    context = own + look.each(start, "AGENTS.md", "CLAUDE.md")
+    for n, path in enumerate(context):
+        yield NoteFile(path, loaded=n == 0)
+    if not context:
+        rules = look.under(look.find(start, ".cursor/rules"), ".mdc")
+        yield from map(NoteFile, look.each(start, ".cursorrules") + rules)

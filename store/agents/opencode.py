@@ -3,13 +3,28 @@
 from __future__ import annotations
 
 import json
+import os
+import re
+from collections.abc import Iterator, Sequence
+from fnmatch import fnmatch
 from pathlib import Path
 
-from aimem.store.agents.events import SessionEvent, command_event, edit_event, in_session
-from aimem.store.agents.identity import agent_folder
-from aimem.store.agents.payload import Payload
-from aimem.store.agents.vendor import Vendor
-from aimem.store.agents.wiring import SERVER, Launcher, Plugin, Server, SettingsFile, Wiring
+from aimem.store.agents.places import DiskScan, NoteFile, user_level
+from aimem.store.agents.vendor import (
+    SERVER,
+    Launcher,
+    Payload,
+    Plugin,
+    Server,
+    SessionEvent,
+    SettingsFile,
+    Vendor,
+    Wiring,
+    command_event,
+    edit_event,
+    in_session,
+)
+from aimem.store.base.settings import agent_folder
 
 
 def _read(payload: Payload) -> list[SessionEvent]:
@@ -54,3 +69,30 @@ OPENCODE = Vendor(
     wiring=_wiring,
     most_tokens=15_000,
 )
+
+
+def find_notes(look: DiskScan, folders: Sequence[str]) -> Iterator[NoteFile]:
+    own = look.existing(look.agent_folders["opencode"], "AGENTS.md")
+    yield from map(user_level, own or look.existing([look.home], ".claude/CLAUDE.md"))
+    for name in ("AGENTS.md", "CLAUDE.md"):
+        if paths := [path for folder in folders for path in look.each(folder, name)]:
+            yield from map(NoteFile, paths)
+            break
+    yield from look.once(_instructions)
+
+
+def _instructions(look: DiskScan) -> Iterator[NoteFile]:
+    for settings in look.each(look.root, "opencode.json"):
+        listed = look.setting(settings, "instructions")
+        for pattern in listed if isinstance(listed, list) else ():
+            if isinstance(pattern, str):
+                yield from map(NoteFile, _matches(look, pattern.removeprefix("./")))
+
+
+def _matches(look: DiskScan, pattern: str) -> list[str]:
+    fixed = re.split(r"[*?\[]", pattern)[0]
+    if fixed == pattern:
+        return look.each(look.root, pattern)
+    # A pattern with no folder of its own would have the whole tree watched.
+    candidates = look.under(look.find(look.root, os.path.dirname(fixed)), ".md", ".mdc", ".txt")
+    return [path for path in candidates if fnmatch(look.name(path), pattern.replace("**/", "*"))]

@@ -1,4 +1,13 @@
-"""The one family of errors. A message names the cause and the way out."""
+"""The one family of errors, and the sizes past which input is refused at once.
+
+A message names the cause and the way out.
+"""
+
+from typing import NamedTuple
+
+KB = 1024
+MB = 1024 * KB
+BYTES_PER_TOKEN = 4
 
 
 class AimemError(Exception):
@@ -31,3 +40,54 @@ class StoreReadOnly(StoreError):
 
 class StoreDamaged(StoreError):
     """The file is not a sound database."""
+
+
+class Limit(NamedTuple):
+    subject: str
+    size: int
+    advice: str
+
+    def enforce(self, size: int, name: str | None = None) -> None:
+        if size > self.size:
+            raise InvalidInput(
+                f"{name + ': ' if name else ''}{self.subject} may be at most {self}. {self.advice}"
+            )
+
+    def __str__(self) -> str:
+        return f"{self.size // MB} MB" if self.size >= MB else f"{self.size // KB} kB"
+
+
+class Count(NamedTuple):
+    """Tiny things cost far more to hold than their bytes do, so their number has a limit too."""
+
+    subject: str
+    most: int
+    things: str
+
+    def enforce(self, count: int, name: str | None = None) -> None:
+        if count > self.most:
+            raise InvalidInput(
+                f"{name + ': ' if name else ''}{self.subject} may hold at most "
+                f"{self.most:,} {self.things}. Split it into smaller files."
+            )
+
+
+MEMORY_LIMIT = Limit("A memory", 64 * KB, "Split it, or name the file that holds the detail.")
+LABEL_LIMIT = Limit("A topic, task or name", 1 * KB, "Shorten it.")
+SOURCE_LIMIT = Limit("A source file", 4 * MB, "Split it into smaller files.")
+IMPORT_LIMIT = Limit("An import", 200 * MB, "Split it into smaller files.")
+QUERY_LIMIT = Limit("A query", 4 * KB, "Shorten it.")
+OUTPUT_LIMIT = Limit("A command's output", 16 * MB, "Pass only its last lines.")
+PAYLOAD_LIMIT = Limit("A hook payload", 16 * MB, "It was ignored.")
+LINE_LIMIT = Count("A Markdown file", 150_000, "lines")
+BLOCK_LIMIT = Count("A Markdown file", 300_000, "paragraphs, lists, items and cells")
+RECORD_LIMIT = Count("An import", 500_000, "records")
+BRACKET_LIMIT = Count("A JSON file", 5_000_000, "opening brackets")
+
+
+def byte_size(text: str) -> int:
+    return len(text.encode("utf-8", "surrogatepass"))
+
+
+def count_tokens(text: str) -> int:
+    return -(-byte_size(text) // BYTES_PER_TOKEN)

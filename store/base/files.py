@@ -1,4 +1,4 @@
-"""Replacing a file so that a crash leaves it wholly old or wholly new."""
+"""Paths, stamps that show when a file changed, and replacing one safely."""
 
 import os
 import stat
@@ -6,11 +6,17 @@ import time
 from contextlib import suppress
 from pathlib import Path
 
-from aimem.store.base.errors import Refused
+from aimem.store.base.errors import LINE_LIMIT, SOURCE_LIMIT, InvalidInput, Refused
+from aimem.store.base.text import Decoded, count_line_ends, decode
 
 DRAFTS = ".aimem-*.tmp"  # What a process that was killed here leaves behind.
 # Windows cannot replace a file that is open, as it briefly is to a virus scanner or a reader.
 _PAUSES = (0.01, 0.05, 0.2, 0.5) if os.name == "nt" else ()
+Stamp = tuple[int, ...]
+ABSENT: Stamp = ()
+_UNSETTLED: Stamp = (0,)  # Equal to no real stamp.
+_SECOND = 10**9
+_TICK = _SECOND // 50
 
 
 def replace_file(
@@ -75,3 +81,86 @@ def stamp(path: str | os.PathLike[str]) -> str:
     except (OSError, ValueError):
         return ""
     return f"{status.st_ino}:{status.st_size}:{status.st_mtime_ns}:{status.st_ctime_ns}"
+
+
+def is_within(path: str, folder: str) -> bool:
+    path, folder = os.path.normcase(path), os.path.normcase(folder)
+    return path == folder or path.startswith(os.path.join(folder, ""))
+
+
+def source_name(path: str, root: str) -> str:
+    """The path as a memory's source gives it: relative to the root, if it lies inside."""
+    inside = is_within(path, root)
+    return storable(path[len(root) :].lstrip(os.sep).replace(os.sep, "/") if inside else path)
+
+
+def decode_source(content: bytes) -> Decoded:
+    decoded = decode(content)
+    LINE_LIMIT.enforce(count_line_ends(decoded.text))
+    return decoded
+
+
+def read_source(path: str) -> bytes:
+    try:
+        status = os.stat(path)
+        if not stat.S_ISREG(status.st_mode):  # Opening a pipe would wait for ever.
+            raise InvalidInput("It is not a regular file.")
+        SOURCE_LIMIT.enforce(status.st_size)
+        with open(path, "rb") as file:
+            return file.read()
+    except OSError as error:
+        raise InvalidInput(f"It cannot be read: {error.strerror}.") from error
+
+
+def storable(path: str | os.PathLike[str]) -> str:
+    """A path as SQLite can hold it, even if its name is not valid Unicode."""
+    return os.fsencode(path).decode(errors="backslashreplace")
+
+
+def resolve_directory(directory: str | os.PathLike[str]) -> Path:
+    try:
+        resolved = Path(directory).expanduser().resolve()
+    except (OSError, RuntimeError) as error:
+        raise InvalidInput(
+            "The current directory no longer exists. Change to another, or name one with -C."
+        ) from error
+    if not os.path.isdir(resolved):
+        raise InvalidInput(f"{resolved} is not a directory. Name the workspace's folder with -C.")
+    return resolved
+
+
+def _numeric_stamp(path: str) -> Stamp:
+    try:
+        status = os.stat(path)
+    except (OSError, ValueError):
+        return ABSENT
+    return status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns
+
+
+class Stamps(dict[str, Stamp]):
+    """Files and folders as they stood just before they were read."""
+
+    def note(self, path: str) -> bool:
+        """Watch a path, and say whether anything is there."""
+        if path not in self:
+            if "\0" in path:  # A setting or an import may say anything.
+                return False
+            self[path] = stamp = _numeric_stamp(path)
+            changed = max(stamp[2:], default=0)
+            # A second change within one tick of the file system's clock would leave no trace.
+            tick = _TICK if changed % _SECOND else 2 * _SECOND
+            if abs(time.time_ns() - changed) < tick:
+                self[path] = _UNSETTLED
+        return self[path] != ABSENT
+
+    def hold(self) -> bool:
+        """Whether there was a look, and nothing has changed since."""
+        for path, stamp in self.items():
+            # Asking for a missing file this way raises no exception, which would cost more.
+            if (_numeric_stamp(path) != stamp) if stamp else os.access(path, os.F_OK):
+                return False
+        return bool(self)
+
+    @classmethod
+    def from_json(cls, stored: dict[str, list[int]]) -> "Stamps":
+        return cls({path: tuple(stamp) for path, stamp in stored.items()})

@@ -152,3 +152,26 @@ class Repository(NamedTuple):
         packed = (_read(self.common_dir / "packed-refs") or "") + "\n"
         end = packed.find(f" {ref}\n")
         return packed[packed.rfind("\n", 0, end) + 1 : end] if end > 0 else None
+
+
+class Workspace(NamedTuple):
+    id: str
+    name: str
+    number: int
+
+
+class Checkout(NamedTuple):
+    """One working tree of a workspace, or a plain directory."""
+
+    number: int
+    root: Path
+    workspace: Workspace
+    repository: Repository | None
+
+    @property
+    def branch(self) -> str | None:
+        return self.repository.branch() if self.repository else None
+
+    @property
+    def head(self) -> str | None:
+        return self.repository.head() if self.repository else None

@@ -1,12 +1,16 @@
-"""What the store hands out: frozen values, with no tie to the database."""
+"""What the store hands out: frozen values with no tie to the database, their ids and wording."""
 
 from __future__ import annotations
 
+import hashlib
+import os
+import unicodedata
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from typing import Any, Literal, NamedTuple, TypeVar, get_args
 
 from aimem.store.base.errors import InvalidInput
+from aimem.store.base.text import iso, one_line
 
 Tier = Literal["fact", "decision", "ephemera"]
 State = Literal["active", "expired", "superseded", "hibernated", "held"]
@@ -174,3 +178,129 @@ class Memory:
     @property
     def is_global(self) -> bool:
         return self.workspace == GLOBAL
+
+
+# Memory ids, and the key by which two texts count as the same.
+PREFIX = "ctx_"
+_ALPHABET = "0123456789abcdefghjkmnpqrstvwxyz"  # Crockford's: no i, l, o or u to misread.
+_LENGTH = 12  # 60 bits.
+
+
+def _encode(entropy: bytes) -> str:
+    number = int.from_bytes(entropy[:8])
+    return "".join([_ALPHABET[(number >> shift) & 31] for shift in range(0, 5 * _LENGTH, 5)])
+
+
+def random_token() -> str:
+    return _encode(os.urandom(8))
+
+
+def new_id() -> str:
+    return PREFIX + random_token()
+
+
+def derived_id(*parts: str) -> str:
+    """The same id wherever and whenever the parts are the same."""
+    return PREFIX + _encode(hashlib.sha256("\0".join(parts).encode(errors="replace")).digest())
+
+
+def is_id(text: str) -> bool:
+    body = text.removeprefix(PREFIX)
+    return text != body and _LENGTH <= len(body) <= 64 and body.isascii() and body.isalnum()
+
+
+def text_key(text: str) -> str:
+    """Equal for texts that differ only in white space or Unicode composition."""
+    plain = unicodedata.normalize("NFC", " ".join(text.split()))
+    return hashlib.sha256(plain.encode(errors="replace")).hexdigest()[:32]
+
+
+def memory_json(memory: Memory) -> dict[str, Any]:
+    form: dict[str, Any] = {
+        "context_id": memory.id,
+        "tier": memory.tier,
+        "state": memory.state,
+        "pinned": memory.pinned,
+        "text": memory.text,
+    }
+    if memory.tier == "decision":
+        form["decision"] = memory.text
+    form |= {
+        "rationale": memory.rationale,
+        "topics": list(memory.topics),
+        "task": memory.task,
+        "updated_by": memory.updated_by,
+        "timestamp": memory.updated_at,
+        "expires_at": memory.expires_at,
+        "source": memory.source._asdict() if memory.source else None,
+        "links": [link._asdict() for link in memory.links],
+        "check": {
+            "status": memory.check.status,
+            "findings": [finding._asdict() for finding in memory.check.findings],
+        },
+        "kind": memory.kind,
+        "global": memory.is_global,
+        "created_by": memory.created_by,
+        "created_at": memory.created_at,
+        "confirmed_at": memory.confirmed_at,
+        "session": memory.session,
+        "pending": memory.pending._asdict() if memory.pending else None,
+        "conflicted": memory.conflicted,
+    }
+    if memory.match and memory.match.excerpt:
+        form["excerpt"] = memory.match.excerpt
+    if memory.match and memory.match.reasons:
+        form["explain"] = {"score": memory.match.score, "reasons": list(memory.match.reasons)}
+    return form
+
+
+# How a memory's condition is put into words, the same in the app, the brief and a terminal.
+BRIEF_TITLE = "# Memory of "  # Tells a brief from a reminder, in an agent's own history.
+
+_VERDICTS = {
+    "ok": "holds",
+    "unchecked": "was not checked",
+    "unfound": "was never found",
+    "elsewhere": "is on another branch",
+    "changed": "has changed",
+    "moved": "has moved",
+    "gone": "is gone",
+}
+
+
+def describe_finding(finding: Finding) -> str:
+    """Such as "`src/auth.py` is now `src/auth/core.py` (renamed in 3f2a1c9)"."""
+    moved = finding.status == "moved" and finding.now
+    verdict = f"is now `{finding.now}`" if moved else _VERDICTS[finding.status]
+    evidence = f" ({finding.evidence})" if finding.evidence else ""
+    return one_line(f"`{finding.subject}` {verdict}{evidence}")
+
+
+def describe_pending(pending: Pending) -> str:
+    """Such as "codex asks to expire it"."""
+    wishes = []
+    for name, value in pending.changes.items():
+        if name == "state":
+            wishes.append("expire it" if value == "expired" else f"make it {value}")
+        elif name == "expires_at":
+            wishes.append(f"let it expire at {iso(value)}" if value else "let it last")
+        elif name == "confirmed_at":
+            wishes.append("confirm it")
+        elif name == "links":
+            wishes.append(f"link it: {', '.join(' '.join(link) for link in value or ())}")
+        elif name in ("text", "rationale", "tier", "task", "topics"):
+            shown = ", ".join(value) if isinstance(value, list) else value
+            wishes.append(f"set its {name} to “{shown or ''}”")
+    return f"{pending.by} asks to {' and '.join(wishes) or 'change its anchors'}"
+
+
+def flags(memory: Memory) -> list[str]:
+    """What is out of the ordinary about a memory, a word or two each."""
+    marks = {
+        memory.state: memory.state != "active",
+        "pinned": memory.pinned,
+        "change held": memory.pending is not None,
+        "conflict": memory.conflicted,
+        memory.check.status: bool(memory.check.problems),
+    }
+    return [word for word, applies in marks.items() if applies]

@@ -8,7 +8,7 @@ import re
 from collections.abc import Iterator
 from functools import cache
 
-from aimem.store.base.text import head_and_tail, without_colours
+from aimem.store.base.text import head_and_tail, split_lines, without_colours
 
 MARK = "[redacted]"
 
@@ -211,3 +211,13 @@ def _looks_generated(value: str, *, shortest: int) -> bool:
         return True
     humps = len(_compiled("[a-z][A-Z]").findall(value))
     return bool(_compiled(r"[\d!@#$%^&*+]").search(value)) or humps > len(value) / 5
+
+
+def redacted_lines(text: str) -> list[str]:
+    """Secrets are sought in the whole text, as a key spans lines. Each line keeps its number."""
+    parts, position = [], 0
+    for start, end in secret_spans(text):
+        breaks = len(split_lines(text[start:end] + ".")) - 1
+        parts += [text[position:start], MARK, "\n" * breaks]
+        position = end
+    return split_lines("".join(parts) + text[position:])

@@ -1,15 +1,102 @@
-"""The settings file, read once into a typed value. Everything works without one."""
+"""What the environment decides: where files live, the settings, and who is calling."""
 
 from __future__ import annotations
 
+import os
+import sys
 from collections.abc import Callable, Mapping
 from pathlib import Path
 from types import MappingProxyType
 from typing import Any, NamedTuple
 
-from aimem.store.base.errors import InvalidInput
-from aimem.store.base.limits import MB
-from aimem.store.base.times import DAY, HOUR, parse_duration
+from aimem.store.base.errors import MB, InvalidInput
+from aimem.store.base.model import USER, Actor
+from aimem.store.base.text import DAY, HOUR, parse_duration
+
+_APPLICATION = "aimem"
+# What platformdirs answers unless a variable says otherwise. Importing it would slow every read.
+_USUAL = {"linux": (".local/share", ".config"), "darwin": ("Library/Application Support",) * 2}
+_MOVED_BY = ("XDG_DATA_HOME", "XDG_CONFIG_HOME")
+AGENTS = ("claude", "codex", "gemini", "cursor", "opencode", "hermes")
+
+# The variable that marks an agent's shell, and the one that holds its session, if any. An agent
+# that another started sees both sets; Claude Code, the likeliest to start one, comes last.
+_SHELLS = {
+    "codex": ("CODEX_SESSION_ID", "CODEX_SESSION_ID"),
+    "gemini": ("GEMINI_CLI", ""),
+    "cursor": ("CURSOR_AGENT", ""),
+    "opencode": ("OPENCODE_SESSION_ID", "OPENCODE_SESSION_ID"),
+    "hermes": ("HERMES_SESSION_ID", "HERMES_SESSION_ID"),
+    "claude": ("CLAUDECODE", "CLAUDE_CODE_SESSION_ID"),
+}
+
+
+class Home(NamedTuple):
+    data: Path
+    config: Path
+
+    @classmethod
+    def find(cls, chosen: str | os.PathLike[str] | None = None) -> Home:
+        """The chosen folder, else `AIMEM_HOME`, else the platform's usual folders."""
+        if chosen := chosen or os.environ.get("AIMEM_HOME"):
+            folder = Path(os.path.abspath(os.path.expanduser(chosen)))
+            return cls(folder, folder)
+        if usual := _USUAL.get(sys.platform):
+            user = os.path.expanduser("~")
+            if os.path.isabs(user) and not any(map(os.environ.get, _MOVED_BY)):
+                return cls(Path(user, usual[0], _APPLICATION), Path(user, usual[1], _APPLICATION))
+        import platformdirs
+
+        folders = platformdirs.PlatformDirs(_APPLICATION, appauthor=False)
+        return cls(folders.user_data_path, folders.user_config_path)
+
+    @property
+    def store(self) -> Path:
+        return self.data / "aimem.db"
+
+    @property
+    def cache(self) -> Path:
+        return self.data / "cache.db"
+
+    @property
+    def backups(self) -> Path:
+        return self.data / "backups"
+
+    @property
+    def sync(self) -> Path:
+        return self.data / "sync"
+
+    @property
+    def captures(self) -> Path:
+        return self.data / "captures"
+
+    @property
+    def unfinished_writes(self) -> Path:
+        """The folder that exists while a change to a file may have been cut short."""
+        return self.data / "writing"
+
+    @property
+    def wiring(self) -> Path:
+        return self.data / "wiring.json"
+
+    @property
+    def hook_log(self) -> Path:
+        return self.data / "hook-errors.log"
+
+    @property
+    def app_state(self) -> Path:
+        return self.data / "app-state.json"
+
+    @property
+    def settings(self) -> Path:
+        return self.config / "settings.toml"
+
+    @property
+    def themes(self) -> Path:
+        return self.config / "themes"
+
+
+# The settings file, read once into a typed value. Everything works without one.
 
 
 class Settings(NamedTuple):
@@ -121,3 +208,29 @@ def _read_key(path: Path, key: str, value: Any) -> Any:
         return KEYS[key][0](value)
     except InvalidInput as error:
         raise InvalidInput(f"{path}: {key}: {error}") from None
+
+
+def current_actor(name: str | None = None, session: str | None = None) -> Actor:
+    """The named actor, else `AIMEM_AGENT`, else the agent whose shell this is, else the user."""
+    shell = next((agent for agent, (mark, _) in _SHELLS.items() if os.environ.get(mark)), USER)
+    name = name or os.environ.get("AIMEM_AGENT") or shell
+    if session is None and name in _SHELLS:
+        session = os.environ.get(_SHELLS[name][1])
+    return Actor(name, session)
+
+
+def agent_folder(agent: str) -> Path:
+    """The agent's user-level folder, wherever its own variables have moved it."""
+
+    def moved(variable: str, usual: Path) -> Path:
+        return Path(os.environ.get(variable) or usual)
+
+    home = Path.home()
+    return {
+        "claude": moved("CLAUDE_CONFIG_DIR", home / ".claude"),
+        "codex": moved("CODEX_HOME", home / ".codex"),
+        "gemini": moved("GEMINI_CLI_HOME", home) / ".gemini",
+        "cursor": home / ".cursor",
+        "opencode": moved("XDG_CONFIG_HOME", home / ".config") / "opencode",
+        "hermes": moved("HERMES_HOME", home / ".hermes"),
+    }[agent]

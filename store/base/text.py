@@ -1,8 +1,13 @@
-"""Keeps people's text plain text."""
+"""Text as people save, type and read it: encodings, control characters, durations and dates."""
 
+import codecs
 import re
+from collections.abc import Sequence
+from contextlib import suppress
+from datetime import UTC, datetime
+from typing import NamedTuple
 
-from aimem.store.base.limits import byte_size
+from aimem.store.base.errors import InvalidInput, byte_size
 
 # C0 but tab and newline, DEL, C1, line separators, bidi overrides, surrogates and invisible tags.
 _CONTROLS = (
@@ -10,6 +15,30 @@ _CONTROLS = (
 )
 _ESCAPE_SEQUENCE = r"\x1b(?:\[[0-?]*[ -/]*[@-~]|\][^\x07\x1b]*(?:\x07|\x1b\\)|[ -/]*[0-~])"
 _CUT = "\n[…]\n"
+BRIEF_BEGIN = "<!-- aimem:begin -->"
+BRIEF_END = "<!-- aimem:end -->"
+_BOMS = (
+    (codecs.BOM_UTF8, "utf-8"),
+    (codecs.BOM_UTF32_LE, "utf-32-le"),  # Before UTF-16's, with which it begins.
+    (codecs.BOM_UTF32_BE, "utf-32-be"),
+    (codecs.BOM_UTF16_LE, "utf-16-le"),
+    (codecs.BOM_UTF16_BE, "utf-16-be"),
+)
+_SAMPLE = 4096
+_STRAY_NULS = 2  # So few are a slip in a text file, and no sign of another kind of file.
+_STRAY_BYTE = "[\udc80-\udcff]"
+_SAVE_AS_UTF8 = "Save it as UTF-8."
+MINUTE = 60
+HOUR = 60 * MINUTE
+DAY = 24 * HOUR
+WEEK = 7 * DAY
+YEAR = 365 * DAY
+
+_UNITS = {"s": 1, "m": MINUTE, "h": HOUR, "d": DAY, "w": WEEK}
+_PART = r"(\d{1,12}(?:\.\d{1,6})?)\s*([smhdw])\s*"
+_NUMBER = r"\s*+(?!20\d{6}\s*$)\d+(\.\d+)?\s*"  # 20310309 is a date.
+_LONGEST = 1000 * YEAR
+_LAST_INSTANT = 100_000_000_000  # The year 5138: a larger number is in milliseconds.
 
 
 def printable(text: str) -> str:
@@ -42,3 +71,198 @@ def plural(count: int, noun: str, nouns: str | None = None) -> str:
 
 def count_memories(count: int) -> str:
     return plural(count, "memory", "memories")
+
+
+# The lines that enclose a brief. Mirroring and import skip whatever lies between them.
+
+
+def without_briefs(text: str) -> str:
+    """The text without any brief that was pasted into it or quoted back."""
+    first, *rest = text.split(BRIEF_BEGIN)
+    return first + "".join(part.partition(BRIEF_END)[2] for part in rest)
+
+
+def exact_form(text: str) -> str:
+    """Equal for texts that differ only in spacing, a first capital or a final full stop."""
+    words = " ".join(text.split()).removesuffix(".")
+    return words[:1].lower() + words[1:]
+
+
+def spoken_form(text: str) -> str:
+    """Equal too for texts that differ in what is bold or marked as code."""
+    return exact_form(text.replace("**", "").replace("`", ""))
+
+
+class Decoded(NamedTuple):
+    """A file's text, with its line ends as they were and without its byte order mark."""
+
+    text: str
+    codec: str
+    bom: bytes
+    exact: str  # As `text`, but a byte that the codec could not read is kept as a surrogate.
+
+    def encode(self, text: str) -> bytes:
+        """Text as this file would hold it, without the byte order mark."""
+        errors = "surrogateescape" if self.codec in ("utf-8", "cp1252") else "strict"
+        try:
+            return text.encode(self.codec, errors)
+        except UnicodeEncodeError as error:
+            raise InvalidInput(
+                f"{text[error.start]!r} cannot be written in the file's encoding, {self.codec}. "
+                + _SAVE_AS_UTF8
+            ) from None
+
+    def offset(self, index: int) -> int:
+        """Where in the file's bytes the character at `index` begins."""
+        return len(self.bom) + len(self.encode(self.exact[:index]))
+
+
+def decode(content: bytes, name: str | None = None) -> Decoded:
+    """UTF-8, UTF-16, UTF-32 or Windows-1252. A refusal begins with `name`."""
+    try:
+        return _decode(content)
+    except InvalidInput as error:
+        raise InvalidInput(f"{name}: {error}" if name else str(error)) from None
+
+
+def _decode(content: bytes) -> Decoded:
+    bom, codec = next((pair for pair in _BOMS if content.startswith(pair[0])), (b"", ""))
+    body = content[len(bom) :]
+    codec = codec or _unmarked_codec(body[:_SAMPLE])
+    try:
+        text = exact = body.decode(codec)
+    except UnicodeDecodeError as error:
+        if codec != "utf-8":
+            line = body[: error.start].decode(codec).count("\n") + 1
+            raise InvalidInput(f"Line {line} is not valid {codec}. {_SAVE_AS_UTF8}") from None
+        codec, exact = _with_stray_bytes(body, marked=bool(bom))
+        text = re.sub(_STRAY_BYTE, _as_windows_1252, exact)
+    if text[:_SAMPLE].rstrip("\0").count("\0") > _STRAY_NULS:
+        raise InvalidInput(f"It is not a text file, as it holds NUL bytes. {_SAVE_AS_UTF8}")
+    return Decoded(text, codec, bom, exact)
+
+
+def _unmarked_codec(sample: bytes) -> str:
+    """UTF-16 gives itself away by the zero half of each ASCII character."""
+    even, odd = sample[0::2].count(0), sample[1::2].count(0)
+    if max(even, odd) <= max(8 * min(even, odd), len(sample) // 50, _STRAY_NULS):
+        return "utf-8"
+    return "utf-16-le" if odd > even else "utf-16-be"
+
+
+def _with_stray_bytes(body: bytes, *, marked: bool) -> tuple[str, str]:
+    """Windows-1252, or UTF-8 into which a Windows program has written."""
+    exact = body.decode("utf-8", "surrogateescape")
+    # Western words have an accent or two; long runs are some other script's code page.
+    if run := re.search(_STRAY_BYTE + "{5}", exact):
+        line = exact.count("\n", 0, run.start()) + 1
+        raise InvalidInput(f"Line {line} is not UTF-8, UTF-16 or Windows-1252. {_SAVE_AS_UTF8}")
+    if marked or not re.sub(_STRAY_BYTE, "", exact).isascii():
+        return "utf-8", exact
+    return "cp1252", body.decode("cp1252", "surrogateescape")
+
+
+def _as_windows_1252(stray: re.Match[str]) -> str:
+    return stray[0].encode("ascii", "surrogateescape").decode("cp1252", "replace")
+
+
+def split_lines(text: str, *, keep_ends: bool = False) -> list[str]:
+    """Lines as editors count them: ended by LF, CRLF or CR, and by nothing else."""
+    lines = re.findall(r"[^\r\n]*(?:\r\n|\r|\n)|[^\r\n]+", text)
+    return lines if keep_ends else [line.rstrip("\r\n") for line in lines]
+
+
+def count_line_ends(text: str) -> int:
+    return text.count("\n") + text.count("\r") - text.count("\r\n")
+
+
+def _seconds(text: str) -> int | None:
+    text = text.strip().lower()
+    if not re.fullmatch(f"(?:{_PART}){{1,5}}", text):
+        return None
+    return round(sum(float(amount) * _UNITS[unit] for amount, unit in re.findall(_PART, text)))
+
+
+def parse_duration(value: str | float) -> int:
+    """Seconds, from a number of them or from text such as `2h` or `1d12h`."""
+    seconds = _seconds(value) if isinstance(value, str) else value
+    if seconds is None or not 1 <= seconds <= _LONGEST:
+        raise InvalidInput(
+            f"{value!r} is not a duration. Give a number above 0 with s, m, h, d or w, such as 2h."
+        )
+    return round(seconds)
+
+
+def parse_instant(value: str | float) -> int:
+    """Unix seconds, from seconds, milliseconds or ISO 8601. A time with no zone is in UTC."""
+    try:
+        if isinstance(value, str) and not re.fullmatch(_NUMBER, value):
+            moment = datetime.fromisoformat(value.strip().upper())
+            seconds = (moment if moment.tzinfo else moment.replace(tzinfo=UTC)).timestamp()
+        else:
+            seconds = float(value)
+            seconds /= 1000 if seconds >= _LAST_INSTANT else 1
+        if 0 <= seconds < _LAST_INSTANT:
+            return int(seconds)
+    except (ValueError, OverflowError):
+        pass
+    raise InvalidInput(f"{value!r} is not a time. Write it as 2031-03-09 or 2031-03-09T14:00Z.")
+
+
+def parse_since(value: str | float, now: float) -> int:
+    """An instant, given as itself or as how long ago it was."""
+    if isinstance(value, str) and (ago := _seconds(value)) is not None:
+        return int(now) - ago
+    # `2` lacks its unit. Read as a time in 1970, it would have a rollback take everything back.
+    if not (isinstance(value, str) and re.fullmatch(r"\s*[1-9]\d{0,6}(\.\d+)?\s*", value)):
+        with suppress(InvalidInput):
+            return parse_instant(value)
+    raise InvalidInput(
+        f"{value!r} is not a time. Give how long ago, such as 2h, or a date such as 2031-03-09."
+    )
+
+
+def parse_deadline(value: str | float, now: float) -> int:
+    """An instant, given as a date or as how long from now it is."""
+    if isinstance(value, str) and re.match(r"\s*\d{4}-\d\d-", value):
+        return parse_instant(value)
+    return int(now) + parse_duration(value)
+
+
+def short_span(seconds: float) -> str:
+    """A length of time in one unit: `5m`, `3d`, `2y`."""
+    for unit, size in (("y", YEAR), ("w", WEEK), ("d", DAY), ("h", HOUR), ("m", MINUTE)):
+        if seconds >= size:
+            return f"{int(seconds // size)}{unit}"
+    return f"{max(int(seconds), 0)}s"
+
+
+def iso(instant: float) -> str:
+    return datetime.fromtimestamp(instant, UTC).strftime("%Y-%m-%dT%H:%M:%SZ")
+
+
+def diff_of(
+    old: Sequence[str], new: Sequence[str], old_name: str, new_name: str, context: int = 3
+) -> str:
+    """A unified diff of two lists of lines.
+
+    Only the stretch that differs is compared: difflib takes seconds over a megabyte of JSON.
+    """
+    from difflib import unified_diff
+
+    head = max(_alike(old, new) - context, 0)
+    old, new = old[head:], new[head:]
+    tail = max(_alike(old[context:][::-1], new[context:][::-1]) - context, 0)
+    old, new = old[: len(old) - tail], new[: len(new) - tail]
+    return "".join(
+        re.sub(r"(?<=[-+])\d+", lambda number: str(int(number[0]) + head), line) + "\n"
+        if line.startswith("@@")
+        else line + "\n"
+        for line in unified_diff(old, new, old_name, new_name, n=context, lineterm="")
+    )
+
+
+def _alike(old: Sequence[str], new: Sequence[str]) -> int:
+    """How many lines the two open with in common."""
+    pairs = enumerate(zip(old, new, strict=False))
+    return next((number for number, (a, b) in pairs if a != b), min(len(old), len(new)))

@@ -1,13 +1,24 @@
-"""The memories that a brief may hold, found by index: it must not read a large store whole."""
+"""The memories that a brief may hold, and their order. It must not read a large store whole."""
 
 import json
-from collections.abc import Collection, Iterable, Sequence
+import os
+import time
+import zlib
+from collections import Counter
+from collections.abc import Collection, Container, Iterable, Sequence
+from contextlib import suppress
 
-from aimem.store.base.model import GLOBAL, TIERS, Memory
-from aimem.store.context import Context
-from aimem.store.db.rows import COLUMNS, IS_ACTIVE, ROW_BITS, to_memory
-from aimem.store.search.tags import mentioning
+from aimem.store.base.files import stamp
+from aimem.store.base.git import GitError, Repository, git_bytes
+from aimem.store.base.model import GLOBAL, TIERS, UPKEEP, USER, Memory
+from aimem.store.base.text import DAY
+from aimem.store.db.scope import COLUMNS, IS_ACTIVE, ROW_BITS, Context, to_memory
+from aimem.store.search.index import mentioning
+from aimem.store.upkeep.standing import strength
 
+_CHANGES_SPACE = "changed-files"
+_MOST_CHANGED = 200
+_MOST_WATCHED = 1000  # A few milliseconds of stat calls.
 _LISTED = "(SELECT value FROM json_each(?))"
 # Captures reach the next agent in a handoff, and lessons when their failure comes back.
 _ELIGIBLE = (
@@ -25,6 +36,73 @@ _MARKS = (
 _STATED = "m.source_path IS NOT NULL AND m.tier = 'fact'"
 _MENTIONS_READ = 2000  # Captures name files too, and must not hide the notes behind them.
 _NEWEST_FIRST = "ORDER BY m.updated_at DESC, m.number DESC"
+# Lifts a fact above newer ones until it is two windows old, with the default decay.
+_CONFIRMED = 1.4
+# An agent can read a file for itself, but learns a stored fact only from us. This keeps a newly
+# mirrored file behind the facts of the last two windows.
+_STATED_WEIGHT = 0.7
+_ROTATION_SPACE = "rotation"
+
+
+def changed_files(ctx: Context, deadline: float | None = None) -> list[str]:
+    """git's last answer, for as long as its index and the files that we watch stay as they were.
+
+    In a large repository, a first edit to a file that is not watched shows once git's index does.
+    """
+    repository = ctx.checkout.repository
+    if not repository:
+        return []
+    known = ctx.cache.get(_CHANGES_SPACE, str(ctx.root)) or {
+        "changed": [],
+        "watched": [],
+        "state": None,
+    }
+    if known["state"] != _state(repository, known["watched"]):
+        with suppress(GitError):  # Out of time: an older answer still ranks better than none.
+            watched = _to_watch(repository, known["changed"], deadline)
+            state = _state(repository, watched)  # Before asking, so that no edit falls between.
+            known = {"changed": ask_changed(repository, deadline), "watched": watched}
+            ctx.cache.put(_CHANGES_SPACE, str(ctx.root), known | {"state": state})
+    changed: list[str] = known["changed"][:_MOST_CHANGED]
+    return changed
+
+
+def ask_changed(repository: Repository, deadline: float | None = None) -> list[str]:
+    # Not `git diff`, which may rewrite the index whatever GIT_OPTIONAL_LOCKS says.
+    options = ("--porcelain", "--no-renames", "--untracked-files=normal", "--ignore-submodules")
+    paths = [line[3:] for line in _listed(repository, deadline, "status", *options)]
+    default = repository.default_branch()
+    if default and default != repository.branch():
+        for base in (f"refs/heads/{default}", f"refs/remotes/origin/{default}"):
+            with suppress(GitError):
+                options_of_diff = ("--name-only", "--no-renames", f"{base}...HEAD", "--")
+                paths += _listed(repository, deadline, "diff", *options_of_diff)
+                break
+    return list(dict.fromkeys(paths))
+
+
+def _listed(repository: Repository, deadline: float | None, verb: str, *args: str) -> list[str]:
+    # Half of what is left, as the checks matter more than the ranking.
+    timeout = None if deadline is None else max(deadline - time.monotonic(), 0) / 2
+    answer = git_bytes(repository.root, verb, "-z", *args, timeout=timeout)
+    return answer.decode(errors="replace").split("\0")[:-1]
+
+
+def _to_watch(repository: Repository, changed: list[str], deadline: float | None) -> list[str]:
+    tracked = _listed(repository, deadline, "ls-files")
+    if len(tracked) > _MOST_WATCHED:
+        recent = _listed(
+            repository, deadline, "log", "-100", "--no-renames", "--name-only", "--format="
+        )
+        tracked = [*recent, *tracked]
+    return list(dict.fromkeys([*changed[:_MOST_CHANGED], *tracked]))[:_MOST_WATCHED]
+
+
+def _state(repository: Repository, watched: Iterable[str]) -> str:
+    root = f"{repository.root}{os.sep}"
+    stamps = zlib.crc32(" ".join([stamp(root + path) for path in watched]).encode())
+    index = stamp(repository.git_dir / "index")
+    return f"{repository.branch()} {repository.head()} {index} {stamps}"
 
 
 class Candidates:
@@ -139,3 +217,79 @@ class Candidates:
         )
         now = ctx.now()
         return [(row[0], to_memory(row[1:], now)) for row in rows]
+
+
+def ranked(
+    ctx: Context, candidates: Candidates, woken: list[Memory], deadline: float | None
+) -> list[Memory]:
+    """The current task's, then those about the files now changed, then the rest, by strength."""
+    task = candidates.task
+    pool = [*woken, *candidates.of_task(), *candidates.confirmed(), *candidates.newest()]
+    pool += [*_behind_a_flood(candidates, pool), *candidates.statements()]
+    if not pool:
+        return []
+    overlapping = {m.id: m for m in candidates.about(changed_files(ctx, deadline))}
+
+    summaries = {m.id: m.updated_at for m in pool if m.kind == "summary" and m.session}
+    outdated = set(sorted(summaries, key=summaries.__getitem__)[:-1])
+
+    def rank(memory: Memory) -> tuple[bool, bool, bool, bool, float, int]:
+        in_task = task is not None and memory.task == task
+        return (
+            memory.id not in outdated,  # The last session's summary says where the work stands.
+            in_task and memory.tier == "decision",
+            in_task,
+            memory.id in overlapping,
+            strength(ctx, memory) * _weight(memory),
+            0 if memory.source else memory.updated_at,  # Statements keep the order they came in.
+        )
+
+    return sorted((overlapping | {m.id: m for m in pool}).values(), key=rank, reverse=True)
+
+
+def _weight(memory: Memory) -> float:
+    if memory.confirmed_at:
+        return _CONFIRMED
+    return _STATED_WEIGHT if memory.source and memory.tier == "fact" else 1
+
+
+def agent_behind(memory: Memory) -> str | None:
+    """The agent whose share of the brief a memory counts against."""
+    return None if memory.created_by in (USER, UPKEEP) else memory.created_by
+
+
+def _behind_a_flood(candidates: Candidates, pool: list[Memory]) -> list[Memory]:
+    """What the others wrote, when one agent wrote most of the newest."""
+    [(author, count)] = Counter(map(agent_behind, pool)).most_common(1) or [(None, 0)]
+    return candidates.newest(not_by=[author]) if author and count > candidates.size / 2 else []
+
+
+class Rotation:
+    """Each agent goes round the rows in order, and each day starts where its last one ended."""
+
+    def __init__(self, ctx: Context, agent: str | None, candidates: Candidates) -> None:
+        self._ctx = ctx
+        self._key = f"{ctx.workspace} {agent}"
+        self._day = ctx.now() // DAY
+        self._known = ctx.cache.get(_ROTATION_SPACE, self._key)
+        if self._known and (self._known["day"] == self._day or ctx.db.is_writable()):
+            self._start = self._known["start" if self._known["day"] == self._day else "end"]
+        else:  # With no way to remember, a place that differs by day does nearly as well.
+            rows = candidates.row_span()
+            self._start = rows[zlib.crc32(str(self._day).encode()) % len(rows)]
+        self._turns = candidates.following(self._start)
+
+    @property
+    def queue(self) -> list[Memory]:
+        return [memory for _, memory in self._turns]
+
+    def advance(self, settled: Container[str]) -> None:
+        """Let tomorrow begin at the first memory that has not had its turn."""
+        end = self._start
+        for number, memory in self._turns:
+            if memory.id not in settled and end != self._start:
+                break
+            end = number
+        state = {"day": self._day, "start": self._start, "end": end}
+        if state != self._known:
+            self._ctx.cache.put(_ROTATION_SPACE, self._key, state)

@@ -1,25 +1,42 @@
-"""Gathers what a handoff should hold: from captures, else from the last agent's transcript."""
+"""Drafts a handoff from captures or the last agent's transcript, and sends or launches it."""
 
+import shutil
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
 
-from aimem.store.agents.events import SessionEvent, states_a_goal
-from aimem.store.agents.transcripts import Transcript, newest_transcript
+from aimem.store.agents.install import gets_brief
+from aimem.store.agents.registry import Transcript, newest_transcript, vendor_named
+from aimem.store.agents.vendor import TAKE_OVER, SessionEvent, states_a_goal
+from aimem.store.base.errors import KB, InvalidInput, Refused
 from aimem.store.base.git import GitError
-from aimem.store.base.limits import KB
-from aimem.store.base.model import Memory
+from aimem.store.base.model import Link, Memory
 from aimem.store.base.redaction import redact, redacted_excerpt
-from aimem.store.base.text import one_line, plural
-from aimem.store.base.times import WEEK
-from aimem.store.brief.changes import ask_changed
-from aimem.store.brief.handoff import DECISIONS, FAILURES, FILES, GOAL, NEXT_STEPS, SECTIONS, Line
-from aimem.store.context import Context
-from aimem.store.db.rows import IS_ACTIVE
-from aimem.store.sources.markers import BEGIN
-from aimem.store.upkeep import causes, shell
-from aimem.store.upkeep.digest import Digest
-from aimem.store.upkeep.dormancy import returning
-from aimem.store.upkeep.episodes import open_failures, open_lessons
+from aimem.store.base.text import BRIEF_BEGIN, WEEK, one_line, plural
+from aimem.store.brief.candidates import ask_changed
+from aimem.store.brief.compose import Composer, session_budget
+from aimem.store.brief.handoff import (
+    DECISIONS,
+    FAILURES,
+    FILES,
+    GOAL,
+    NEXT_STEPS,
+    NO_NOTE,
+    SECTIONS,
+    Handoff,
+    Line,
+    recipient_of,
+    refreshed,
+    to_details,
+    waiting_handoffs,
+)
+from aimem.store.brief.page import Brief
+from aimem.store.db.scope import IS_ACTIVE, Context, Part, find_memory
+from aimem.store.memories.curate import Draft, creation, supersession
+from aimem.store.memories.fields import clean_text
+from aimem.store.memories.writer import Change, enforce_rate_limit, open_batch, writes_are_held
+from aimem.store.upkeep.causes import is_no_failure, redoes
+from aimem.store.upkeep.ephemera import Digest
+from aimem.store.upkeep.standing import open_failures, open_lessons, waking_ephemera
 
 _MOST_DECISIONS = 30
 _MOST_FILES = 20
@@ -27,12 +44,15 @@ _MOST_FAILURES = 5
 _QUOTED_SIZE = 2 * KB
 _CLEARLY_LATER = 300  # Seconds.
 _TELLING = ("goal", "edits", "message", "summary")
+LIFETIME = WEEK
+_LONGEST_PROMPT = 30_000  # Windows allows a command line 32,767 characters.
+_ANYONE = ("", "any", "anyone")
 
 
 def gather(ctx: Context) -> list[Line]:
     """The lines of a handoff of the work in hand, in the order of their sections."""
     task = ctx.current_task()
-    sleeping = returning(ctx, task)
+    sleeping = waking_ephemera(ctx, task)
     captures = _last_session(ctx, task, sleeping)
     transcript = _uncaptured_session(ctx, captures)
     if transcript:
@@ -113,7 +133,7 @@ def _from_captures(captures: Sequence[Memory]) -> list[Line]:
 
 
 def _from_transcript(events: Sequence[SessionEvent], known_failures: Sequence[str]) -> list[Line]:
-    prompts = [e.text for e in events if e.kind == "prompt" and BEGIN not in e.text]
+    prompts = [e.text for e in events if e.kind == "prompt" and BRIEF_BEGIN not in e.text]
     goals = list(filter(states_a_goal, prompts))
     lines = [_quoted(GOAL, goal) for goal in goals[:1]]
     lines += [_quoted(GOAL, f"Last asked: {goal}") for goal in goals[1:][-1:]]
@@ -128,8 +148,8 @@ def _still_failing(events: Iterable[SessionEvent]) -> list[SessionEvent]:
     for event in events:
         if event.kind in ("success", "failure"):
             recent = failing[-4 * _MOST_FAILURES :]
-            failing = [e for e in recent if not shell.redoes(event.command, e.command)]
-        if event.kind == "failure" and not causes.is_no_failure(
+            failing = [e for e in recent if not redoes(event.command, e.command)]
+        if event.kind == "failure" and not is_no_failure(
             event.command, event.text, event.exit_code
         ):
             failing.append(event)
@@ -150,3 +170,109 @@ def _files(ctx: Context, edited: Iterable[str]) -> list[Line]:
     more = len(names) - _MOST_FILES
     rest = [f"and {plural(more, 'other file')}"] if more > 0 else []
     return [Line(FILES, redact(name)) for name in names[:_MOST_FILES] + rest]
+
+
+class Handoffs(Part):
+    """`store.handoffs`"""
+
+    def draft(self, to: str | None = None, note: str = "") -> Handoff:
+        """A handoff of the work in hand, verified. Nothing is stored until it is sent."""
+        addressed = self._ready(Handoff(to, note, ()))
+        return self.refreshed(addressed._replace(lines=tuple(gather(self._ctx))))
+
+    def refreshed(self, handoff: Handoff) -> Handoff:
+        """The same choices, with each line's memory read and verified again."""
+        return refreshed(self._ctx, handoff)
+
+    def preview(self, handoff: Handoff) -> Brief:
+        """The whole brief that the receiving agent would get, were it to start now."""
+        ctx, handoff = self._ctx, self._ready(handoff)
+        composer = Composer(ctx, handoff.to, session_budget(ctx, handoff.to))
+        return composer.compose(handoff, record_use=False)
+
+    def send(self, handoff: Handoff) -> Memory:
+        """Leave it for the agent's next fresh session, in place of one that still waits."""
+        return _send(self._to_write(), self._ready(handoff))
+
+    def launch(self, handoff: Handoff) -> list[str]:
+        """Send it, and give the command that opens its agent. Run that in the checkout's root."""
+        handoff = self._ready(handoff)
+        if handoff.to is None:
+            raise InvalidInput("Name the agent to launch, as in --to codex.")
+        vendor = vendor_named(handoff.to)
+        program = shutil.which(vendor.program)
+        if program is None:
+            raise Refused(
+                f"Cannot launch {vendor.title}: {vendor.program} is not on the PATH. "
+                "Install it, or send the handoff without launching."
+            )
+        prompt, taken_by = TAKE_OVER, None
+        if vendor.takes_prompt and not gets_brief(vendor.name):
+            text = self.preview(handoff).text
+            # Windows runs such a script through its shell, which would obey parts of the text.
+            if len(text) > _LONGEST_PROMPT or program.lower().endswith((".cmd", ".bat")):
+                prompt += f" To read it, run: aimem-tui --print --agent {vendor.name}"
+            else:
+                prompt, taken_by = f"{prompt}\n\n{text}", f"{vendor.name} at launch"
+        _send(self._to_write(), handoff, taken_by)
+        return [program, *vendor.launch_argv(prompt)[1:]]
+
+    def waiting(self) -> list[Memory]:
+        """The handoffs that no session has taken yet."""
+        return waiting_handoffs(self._ctx)
+
+    def _ready(self, handoff: Handoff) -> Handoff:
+        """As it will be stored, so that what is previewed is what is delivered."""
+        to = (handoff.to or "").strip()
+        lines = [line for line in handoff.lines if line.text.strip()]
+        return handoff._replace(
+            to=None if to.lower() in _ANYONE else vendor_named(to).name,
+            note=clean_text(handoff.note) if handoff.note.strip() else "",
+            lines=tuple(line._replace(text=clean_text(line.text)) for line in lines),
+            by=self._ctx.actor.name,
+            time=self._ctx.now(),
+        )
+
+
+def _send(ctx: Context, handoff: Handoff, taken_by: str | None = None) -> Memory:
+    task, until = ctx.current_task(), ctx.now() + LIFETIME
+    details = to_details(handoff, task) | {"taken_by": taken_by}
+    ids = [line.memory.id for line in handoff.lines if line.included and line.memory]
+    with open_batch(ctx, "handoff") as batch:
+        enforce_rate_limit(ctx)
+        held = writes_are_held(ctx)
+        quoted = [memory for memory in ctx.memories_with("id", ids) if memory.tier == "ephemera"]
+        replaced = [
+            old
+            for old in waiting_handoffs(ctx)
+            if old.details.get("task") == task
+            and (recipient_of(old) == handoff.to or None in (recipient_of(old), handoff.to))
+            and not old.pinned
+        ]
+        links = [Link("derived-from", memory.id) for memory in quoted]
+        links += [Link("supersedes", old.id) for old in replaced]
+        draft = Draft(
+            handoff.note or NO_NOTE,
+            tier="ephemera",
+            kind="handoff",
+            details=details,
+            links=links,
+            anchors=(),
+            expires_at=until,
+        )
+        change = creation(ctx, draft, held=held)
+        batch.record([change._replace(fields={**change.fields, "task": None})])
+        if not held:
+            batch.record([*map(supersession, replaced), *_kept_until(quoted, until)])
+        return find_memory(ctx, change.id)
+
+
+def _kept_until(captures: list[Memory], until: int) -> list[Change]:
+    """Captures last a day, and must last as long as the handoff that quotes them."""
+    return [
+        Change.to(memory, "keep", {"expires_at": until})._replace(
+            stamp={"updated_by": memory.updated_by, "updated_at": memory.updated_at}
+        )
+        for memory in captures
+        if memory.expires_at is not None and memory.expires_at < until
+    ]

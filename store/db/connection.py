@@ -1,12 +1,13 @@
-"""One SQLite file, shared safely between threads and processes."""
+"""The SQLite files: the store, shared safely between threads and processes, and its cache."""
 
 from __future__ import annotations
 
+import json
 import math
 import os
 import sqlite3
 import time
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import closing, contextmanager, suppress
 from copy import copy
 from pathlib import Path
@@ -14,9 +15,8 @@ from typing import Any
 
 import peewee
 
-from aimem.store.base.errors import StoreBusy
+from aimem.store.base.errors import StoreBusy, StoreDamaged, StoreError, StoreReadOnly
 from aimem.store.base.files import stamp
-from aimem.store.db import failures
 
 # A lock counts as stuck once nobody has committed for this long. A queue that moves is waited out.
 _STUCK_AFTER = 20.0
@@ -40,6 +40,72 @@ STORE_PRAGMAS = {
 }
 
 Query = str | peewee.Node
+_WAIT = 0.05
+_PRAGMAS = {"synchronous": "OFF", "secure_delete": "ON"}
+_CREATE = (
+    "CREATE TABLE IF NOT EXISTS entry "
+    "(space TEXT NOT NULL, key TEXT NOT NULL, value TEXT NOT NULL, PRIMARY KEY (space, key))"
+)
+_SELECT = "SELECT key, value FROM entry WHERE space = ?"
+
+
+def sqlite_code(error: BaseException | None) -> int | None:
+    """The primary result code behind an error, however Peewee wrapped it."""
+    code = _extended_code(error)
+    return code and code & 0xFF
+
+
+def _extended_code(error: BaseException | None) -> int | None:
+    while error is not None:
+        if isinstance(error, sqlite3.Error) and hasattr(error, "sqlite_errorcode"):
+            return error.sqlite_errorcode
+        error = error.__cause__ or error.__context__
+    return None
+
+
+def read_only_error(folder: Path) -> StoreReadOnly:
+    return StoreReadOnly(
+        f"Cannot write in {folder}: it is read-only here, as in an agent's sandbox. "
+        "Use the MCP tools, allow writing there, or choose another folder with --home."
+    )
+
+
+def busy_error(path: Path) -> StoreBusy:
+    return StoreBusy(
+        f"The store {path} is locked by another process. Try again when it has finished."
+    )
+
+
+def damaged_error(path: Path, cause: object) -> StoreDamaged:
+    return StoreDamaged(
+        f"The store {path} is damaged ({cause}). Run `aimem doctor --repair` to salvage it."
+    )
+
+
+def store_error(error: Exception, path: Path) -> StoreError:
+    if _extended_code(error) == sqlite3.SQLITE_READONLY_DBMOVED:
+        return StoreError(
+            f"The store {path} was moved, repaired or restored while open. Restart this program."
+        )
+    match sqlite_code(error):
+        case sqlite3.SQLITE_BUSY | sqlite3.SQLITE_LOCKED:
+            return busy_error(path)
+        case sqlite3.SQLITE_READONLY | sqlite3.SQLITE_PERM:
+            return read_only_error(path.parent)
+        case sqlite3.SQLITE_CANTOPEN if os.access(path, os.R_OK) and path.is_file():
+            return read_only_error(path.parent)  # It is the journal that cannot be made.
+        case sqlite3.SQLITE_CANTOPEN:
+            return StoreError(f"Cannot open {path}. Check that it is a file that you may read.")
+        case sqlite3.SQLITE_CORRUPT | sqlite3.SQLITE_NOTADB:
+            return damaged_error(path, error)
+        case sqlite3.SQLITE_FULL:
+            return StoreError(f"The disk that holds {path} is full. Free some space and try again.")
+        case sqlite3.SQLITE_IOERR:
+            return StoreError(
+                f"The disk failed to read or write {path}. Check its free space, quota and health."
+            )
+        case _:
+            return damaged_error(path, error)
 
 
 class _Sqlite(peewee.SqliteDatabase):
@@ -93,7 +159,7 @@ class Database:
         try:
             rows: list[Any] = self._execute(query, params).fetchall()
         except _DRIVER_ERRORS as error:
-            raise failures.explain(error, self.path) from error
+            raise store_error(error, self.path) from error
         return rows
 
     def rows_in(self, sql: str, params: Sequence[Any], values: Iterable[Any]) -> list[Any]:
@@ -131,7 +197,7 @@ class Database:
         try:
             yield
         except _DRIVER_ERRORS as error:
-            raise failures.explain(error, self.path) from error
+            raise store_error(error, self.path) from error
 
     @contextmanager
     def reading(self) -> Iterator[None]:
@@ -154,9 +220,7 @@ class Database:
             self.work_on_copy()
         if self.is_copy and not derived:
             raise (
-                failures.busy(self.path)
-                if self.is_writable()
-                else failures.read_only(self.path.parent)
+                busy_error(self.path) if self.is_writable() else read_only_error(self.path.parent)
             )
         with self.explaining():
             transaction = self._begin(min(self._limit, patience) if derived else self._limit)
@@ -183,7 +247,7 @@ class Database:
                     now, found = time.monotonic(), stamp(self.path)
                     if found != seen:
                         seen, moved = found, now
-                    busy = failures.sqlite_code(error) == sqlite3.SQLITE_BUSY
+                    busy = sqlite_code(error) == sqlite3.SQLITE_BUSY
                     if not busy or now - started >= limit or now - moved > self._wait:
                         raise
                 time.sleep(min(_QUICKEST_POLL + (now - moved) / 20, _SLOWEST_POLL))
@@ -235,3 +299,75 @@ class Database:
                 with closing(sqlite3.connect(uri, uri=True, timeout=self._wait)) as original:
                     original.backup(target)
         self.peewee, self._copied_at = in_memory, copied_at
+
+
+# A second, disposable file for what can be worked out again: verdicts and usage counts. Nothing
+# here makes a caller fail or wait: what cannot be read is absent, and what cannot be written is
+# dropped.
+
+
+class Cache:
+    """JSON values by key, in named spaces."""
+
+    def __init__(self, path: Path) -> None:
+        self._db = Database(path, wait=_WAIT, pragmas=_PRAGMAS)
+
+    def close(self) -> None:
+        self._db.close()
+
+    def get(self, space: str, key: str) -> Any:
+        return self.get_many(space, [key]).get(key)
+
+    def get_many(self, space: str, keys: Iterable[str] | None = None) -> dict[str, Any]:
+        """The values of those keys that have one; with no keys, the whole space."""
+        with suppress(StoreError, ValueError):
+            rows = (
+                self._db.rows(_SELECT, (space,))
+                if keys is None
+                else self._db.rows_in(f"{_SELECT} AND key IN (*)", (space,), keys)
+            )
+            return {key: json.loads(value) for key, value in rows}
+        return {}
+
+    def put(self, space: str, key: str, value: Any) -> None:
+        self.put_many(space, {key: value})
+
+    def put_many(self, space: str, values: Mapping[str, Any]) -> None:
+        rows = [(space, key, json.dumps(value)) for key, value in values.items()]
+        if rows:
+            self._write("INSERT OR REPLACE INTO entry VALUES (?, ?, ?)", rows)
+
+    def drop(self, space: str, keys: Iterable[str] | None = None) -> None:
+        if keys is None:
+            self._write("DELETE FROM entry WHERE space = ?", [(space,)])
+        else:
+            self._write("DELETE FROM entry WHERE space = ? AND key = ?", [(space, k) for k in keys])
+
+    def erase(self) -> None:
+        """Overwrite everything. Unlike the rest, this waits for its turn and fails aloud."""
+        patient = Database(self._db.path, pragmas=_PRAGMAS)
+        try:
+            if patient.path.exists():
+                with patient.writing():
+                    patient.run("DROP TABLE IF EXISTS entry")
+        except StoreDamaged:
+            self._discard()
+        finally:
+            patient.close()
+
+    def _write(self, sql: str, rows: Sequence[Sequence[str]]) -> None:
+        try:
+            self._db.create_file()
+            with self._db.writing():
+                self._db.run(_CREATE)
+                self._db.run_many(sql, rows)
+        except StoreDamaged:
+            with suppress(OSError):
+                self._discard()
+        except (StoreError, OSError, UnicodeError):
+            pass
+
+    def _discard(self) -> None:
+        self._db.close()
+        self._db.path.unlink(missing_ok=True)
+        self._db = Database(self._db.path, wait=_WAIT, pragmas=_PRAGMAS)

@@ -1,15 +1,28 @@
 """Opens the store at the current format, creating or migrating it first if need be."""
 
 import errno
+import os
 from collections.abc import Callable
 from pathlib import Path
 
 from aimem.store.base.errors import StoreError
-from aimem.store.db import failures
-from aimem.store.db.connection import Database
+from aimem.store.base.model import random_token
+from aimem.store.db.connection import Database, damaged_error
 
 FORMAT = 1
 _NO_PERMISSION = (errno.EACCES, errno.EPERM, errno.EROFS)
+
+
+def _create_format_1(db: Database) -> None:
+    for statement in Path(__file__).with_name("format1.sql").read_text("utf-8").splitlines():
+        if not statement.startswith("--"):
+            db.run(statement)
+    values = {"device": random_token(), "fingerprint_key": os.urandom(32).hex(), "revision": "0"}
+    db.run_many("INSERT INTO meta VALUES (?, ?)", values.items())
+
+
+# Step N takes a store from format N - 1 to N. A released step never changes.
+MIGRATIONS: tuple[Callable[[Database], None], ...] = (_create_format_1,)
 
 
 def open_database(
@@ -44,9 +57,8 @@ def ensure_format(
     db: Database, before_migration: Callable[[Database], object] | None = None
 ) -> None:
     found = format_of(db)
-    if found == FORMAT:  # The usual case takes no write lock and loads no models.
+    if found == FORMAT:  # The usual case takes no write lock.
         return
-    from aimem.store.db.migrations import MIGRATIONS
 
     if not db.is_copy and not db.is_writable():
         db.work_on_copy()
@@ -57,7 +69,7 @@ def ensure_format(
             if format_of(db) >= number:  # Read again under the lock: others may be here too.
                 continue
             if number == 1 and db.value("SELECT count(*) FROM sqlite_master"):
-                raise failures.damaged(db.path, "it holds tables but no format number")
+                raise damaged_error(db.path, "it holds tables but no format number")
             step(db)
             db.run(f"PRAGMA user_version = {number}")
 

@@ -3,23 +3,72 @@
 from __future__ import annotations
 
 import os
+import shutil
 import sqlite3
+import stat
 import time
-from contextlib import closing, suppress
+from collections.abc import Iterator
+from contextlib import closing, contextmanager, suppress
 from pathlib import Path
 
-from aimem.store.base.errors import AimemError, InvalidInput, StoreError
-from aimem.store.base.home import Home
-from aimem.store.context import Context
-from aimem.store.db import failures
-from aimem.store.db.connection import STORE_PRAGMAS, Database
+from aimem.store.base.errors import AimemError, InvalidInput, StoreBusy, StoreError
+from aimem.store.base.settings import Home
+from aimem.store.db.connection import (
+    STORE_PRAGMAS,
+    Database,
+    damaged_error,
+    read_only_error,
+    store_error,
+)
 from aimem.store.db.schema import format_of
-from aimem.store.recovery.folder import exclusively
+from aimem.store.db.scope import Context
 
 # Only files with these names are ever deleted: the folder may hold the user's own too.
 _DAILY = "daily-????-??-??.db"
 _BEFORE_MIGRATION = "format-*.db"
 _DRAFTS = ".aimem-*.draft*"
+
+
+def sync_copy(home: Home) -> Path:
+    return home.sync / "copy"
+
+
+def damaged_folder(home: Home) -> Path:
+    return home.data / "damaged"
+
+
+def damaged_originals(home: Home) -> list[Path]:
+    """The stores that repairs replaced, with their journals."""
+    return sorted(damaged_folder(home).glob("aimem-*.db*"))
+
+
+def remove_folder(folder: Path) -> None:
+    if not folder.exists():
+        return
+    if os.name == "nt":  # Windows does not delete read-only files, as git's objects are.
+        for path in folder.rglob("*"):
+            path.chmod(stat.S_IWRITE | stat.S_IREAD)
+    shutil.rmtree(folder)
+
+
+@contextmanager
+def exclusively(home: Home, wait: float | None = None) -> Iterator[None]:
+    """One sync, purge, automatic backup or repair at a time, so none copies what another erases.
+
+    The lock is an empty SQLite file: that works on every platform, and dies with its process.
+    """
+    if not os.access(home.data, os.W_OK):
+        raise read_only_error(home.data)
+    lock = Database(home.data / "folder.lock", wait=wait, pragmas={"journal_mode": "OFF"})
+    with closing(lock):  # Closing lets go. Nothing is committed, so a full disk is no obstacle.
+        lock.create_file()
+        try:
+            lock.run("BEGIN IMMEDIATE")
+        except StoreBusy:
+            raise StoreBusy(
+                "Another sync, purge, backup or repair is running. Try again when it has finished."
+            ) from None
+        yield
 
 
 def back_up_to(ctx: Context, path: str | os.PathLike[str]) -> Path:
@@ -78,7 +127,7 @@ def delete_automatic_backups(home: Home) -> None:
 def require_sound(db: Database, original: Path) -> None:
     """Check the structure of the store, or of a copy of it."""
     if (verdict := db.value("PRAGMA quick_check(1)")) != "ok":
-        raise failures.damaged(original, verdict.splitlines()[-1])
+        raise damaged_error(original, verdict.splitlines()[-1])
 
 
 def _todays(ctx: Context) -> Path:
@@ -125,4 +174,4 @@ def _copy_pages(db: Database, draft: Database) -> None:
     try:
         db.peewee.connection().backup(draft.peewee.connection())
     except sqlite3.OperationalError as error:  # No room, or a failing disk: the target's fault.
-        raise failures.explain(error, draft.path) from error
+        raise store_error(error, draft.path) from error

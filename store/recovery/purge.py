@@ -2,26 +2,206 @@
 
 from __future__ import annotations
 
+import json
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from typing import NamedTuple
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
+from contextlib import contextmanager, suppress
+from typing import Any, NamedTuple
 
-from aimem.store.base.errors import UnknownMemory
+from aimem.store.base.errors import StoreError, UnknownMemory
 from aimem.store.base.model import GLOBAL, Memory
 from aimem.store.base.text import plural
-from aimem.store.context import Context
-from aimem.store.db.connection import Database
-from aimem.store.history.lookup import find_recorded
-from aimem.store.ledger.batch import Batch, Change
-from aimem.store.ledger.chain import Chain, fold_fields
-from aimem.store.ledger.events import PURGE, load_chains
-from aimem.store.ledger.projection import stored_rows
-from aimem.store.memories.permissions import require_user
-from aimem.store.recovery.erasure import erase, erasing
-from aimem.store.recovery.folder import damaged_folder, damaged_originals, exclusively
-from aimem.store.recovery.quotes import Subject, find_quotes, wordings
+from aimem.store.db.connection import Database, damaged_error
+from aimem.store.db.scope import Context
+from aimem.store.history import find_recorded
+from aimem.store.memories.events import PURGE, Chain, broken_events, fold_fields, load_chains
+from aimem.store.memories.fields import remember_purged
+from aimem.store.memories.projection import load_statements, project, stored_rows
+from aimem.store.memories.writer import Batch, Change, require_user
+from aimem.store.recovery.backups import (
+    back_up_daily,
+    damaged_folder,
+    damaged_originals,
+    delete_automatic_backups,
+    exclusively,
+    remove_folder,
+    require_sound,
+    sync_copy,
+)
+from aimem.store.search import index
+from aimem.store.sources.write import erase_from_journal
 
+Subject = tuple[str, str]  # A workspace, and a memory's id in it.
+
+_SHORTEST_QUOTE = 8  # Anything shorter turns up in other texts by chance.
+_OPENING = 60  # Summaries and handoffs cut a long text short, but keep at least this much.
+_DIGESTS = ("summary", "lesson", "outcome", "handoff")
 _MENTIONS_NAMED = 10
+
+
+class Quotes(NamedTuple):
+    copies: list[Subject]  # The same text, or made from it by a program.
+    mentions: list[Subject]  # Somebody's own words around it, or in another workspace.
+
+
+class _Record:
+    """All that one memory has ever said."""
+
+    def __init__(self) -> None:
+        self.text, self.kind = "", "note"
+        self.strings: list[str] = []
+        self.origins: set[str] = set()
+
+    def add(self, fields: dict[str, Any]) -> None:
+        self.text = fields.get("text") or self.text
+        self.kind = fields.get("kind") or self.kind
+        self.strings += strings_in(fields)
+        self.origins |= {to for how, to in fields.get("links") or () if how == "derived-from"}
+
+
+def wordings(db: Database, workspace: str, ids: Collection[str]) -> dict[str, list[str]]:
+    """Every text that each memory has had, the present one last.
+
+    What only an untrusted device said is left out, or it could choose what else a purge takes.
+    """
+    chains, statements = load_chains(db, workspace, ids), load_statements(db, workspace, ids)
+    return {
+        id: [
+            fields["text"]
+            for fields in (
+                *(step.fields for step in Chain(chains.get(id, ())).steps),
+                *(statement.fields for statement in statements.get(id, ())),
+            )
+            if fields.get("text")
+        ]
+        for id in ids
+    }
+
+
+def find_quotes(db: Database, texts: dict[Subject, list[str]]) -> Quotes:
+    """The memories, besides those given with their wordings, that hold any of these."""
+    present = {plain(said[-1]) for said in texts.values() if said}
+    whole = quotable(text for said in texts.values() for text in said)
+    openings = {text[:_OPENING] for text in whole}
+    workspaces = {workspace for workspace, _ in texts}
+    records = _records(db)
+    quotes = Quotes([], [])
+    digests = {}
+    for subject, record in records.items():
+        if subject in texts:
+            continue
+        near = GLOBAL in workspaces or subject[0] in (*workspaces, GLOBAL)
+        said = plain(" ".join(record.strings))
+        twin = plain(record.text) in present
+        if twin or any(text in said for text in (openings if record.kind in _DIGESTS else whole)):
+            is_copy = near and (twin or record.kind != "note")
+            (quotes.copies if is_copy else quotes.mentions).append(subject)
+        elif near and record.kind in _DIGESTS:
+            digests[subject] = record.origins
+    doomed = {id for _, id in (*texts, *quotes.copies)}
+    while derived := [subject for subject, origins in digests.items() if origins & doomed]:
+        quotes.copies.extend(derived)
+        doomed = {id for _, id in derived}
+        digests = {s: origins for s, origins in digests.items() if s[1] not in doomed}
+    return quotes
+
+
+def plain(text: str) -> str:
+    return " ".join(text.split())
+
+
+def quotable(texts: Iterable[str]) -> set[str]:
+    return {text for text in map(plain, texts) if len(text) >= _SHORTEST_QUOTE}
+
+
+def strings_in(value: Any) -> Iterator[str]:
+    if isinstance(value, str):
+        yield value
+    elif isinstance(value, dict | list):
+        for item in value.values() if isinstance(value, dict) else value:
+            yield from strings_in(item)
+
+
+def _records(db: Database) -> dict[Subject, _Record]:
+    records: dict[Subject, _Record] = defaultdict(_Record)
+    for workspace, id, payload, trusted in db.rows(
+        "SELECT workspace, subject, payload, trusted FROM event "
+        "WHERE payload IS NOT NULL ORDER BY seq"
+    ):
+        record, fields = records[workspace, id], json.loads(payload).get("set", {})
+        if trusted or not record.text:
+            record.add(fields)
+    for workspace, id, fields in db.rows("SELECT workspace, id, fields FROM statement"):
+        records[workspace, id].add(json.loads(fields))
+    return records
+
+
+@contextmanager
+def erasing(ctx: Context, texts: Iterable[str]) -> Iterator[None]:
+    """The transaction in which these texts are erased. The caller holds the folder's lock.
+
+    The other files go first: whenever the process dies, either the memory is still there to be
+    purged again, or no copy of it is left.
+    """
+    _require_no_need_of_backups(ctx.db)
+    _clear_other_files(ctx, quotable(texts))
+    with ctx.db.writing():
+        yield
+        index.scrub(ctx.db)
+        # Any file of a peer may hold the text, so none counts as read once its branch moves.
+        ctx.db.run("UPDATE branch SET files = '{}'")
+    ctx.cache.erase()
+    try:
+        ctx.db.run("VACUUM")  # SQLite zeroes deleted rows, but not the old places of moved ones.
+    except StoreError as error:
+        raise StoreError(
+            f"The purge is done, but traces may remain until `aimem doctor --repair`. {error}"
+        ) from error
+    with suppress(StoreError):
+        back_up_daily(ctx)
+
+
+def erase(ctx: Context, workspace: str, ids: Collection[str]) -> None:
+    """Erase what purged memories said, inside `erasing`. Their hashes stay."""
+    db = ctx.db
+    remember_purged(db, [text for said in wordings(db, workspace, ids).values() for text in said])
+    erase_from_journal(ctx, list(ids))
+    subjects = [(workspace, id) for id in ids]
+    db.run_many(
+        "UPDATE event SET salt = NULL, payload = NULL "
+        f"WHERE workspace = ? AND subject = ? AND op != '{PURGE}'",
+        subjects,
+    )
+    db.run_many("DELETE FROM statement WHERE workspace = ? AND id = ?", subjects)
+    project(db, workspace, ids)
+
+
+def _require_no_need_of_backups(db: Database) -> None:
+    """They are about to go. Events are only ever added, so a whole store has all that they do."""
+    require_sound(db, db.path)
+    for broken in broken_events(db):
+        raise damaged_error(db.path, f"event {broken.event[:12]} {broken.cause}")
+
+
+def _clear_other_files(ctx: Context, texts: set[str]) -> None:
+    home = ctx.home
+    ctx.cache.erase()
+    delete_automatic_backups(home)
+    remove_folder(sync_copy(home))
+    for path in (home.hook_log, *damaged_originals(home)):
+        path.unlink(missing_ok=True)
+    for path in (home.app_state, *home.captures.glob("*")):
+        with suppress(FileNotFoundError):
+            said = _said_in(path.read_bytes())
+            if any(text in said for text in texts):
+                path.unlink()
+
+
+def _said_in(content: bytes) -> str:
+    try:
+        return plain(" ".join(strings_in(json.loads(content))))
+    except ValueError:
+        return plain(content.decode(errors="replace"))
 
 
 class PurgePlan(NamedTuple):

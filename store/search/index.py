@@ -1,17 +1,307 @@
-"""Keeps the search index in step with the `memory` table."""
+"""Splits memories into words and tags, and keeps the index in step with the `memory` table."""
 
+import json
+import re
+import unicodedata
 from collections import Counter
-from collections.abc import Collection, Iterable, Iterator, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from functools import cache, lru_cache
+from itertools import pairwise
+from typing import Literal, NamedTuple
 
 from aimem.store.base.model import Memory
 from aimem.store.base.text import count_memories
 from aimem.store.db.connection import Database
-from aimem.store.db.rows import COLUMNS, ROW_BITS, to_memory
-from aimem.store.search.entries import SIZE_BITS, Entry, entry_of, indexed_fields, words_of
-from aimem.store.search.stems import stem
-from aimem.store.search.tags import tags_of
-from aimem.store.search.words import Word, is_unspaced
+from aimem.store.db.scope import COLUMNS, ROW_BITS, Context, to_memory
 
+# English stems, by the algorithm that Martin Porter published in 1980. SQLite has the same stemmer
+# but keeps its answers to itself, and ranking and highlighting need them.
+_LONGEST_WORD = 64
+# In each table the first suffix that fits decides, so a longer one stands before its own ending.
+_DERIVED = {
+    **{"ational": "ate", "tional": "tion", "enci": "ence", "anci": "ance", "izer": "ize"},
+    **{"logi": "log", "bli": "ble", "alli": "al", "entli": "ent", "eli": "e", "ousli": "ous"},
+    **{"ization": "ize", "ation": "ate", "ator": "ate", "alism": "al", "iveness": "ive"},
+    **{"fulness": "ful", "ousness": "ous", "aliti": "al", "iviti": "ive", "biliti": "ble"},
+}
+_QUALITIES = {
+    **{"icate": "ic", "ative": "", "alize": "al", "iciti": "ic", "ical": "ic"},
+    **{"ful": "", "ness": ""},
+}
+_ENDINGS = dict.fromkeys(
+    (
+        *("al", "ance", "ence", "er", "ic", "able", "ible", "ant", "ement", "ment", "ent"),
+        *("ou", "ism", "ate", "iti", "ous", "ive", "ize"),
+    ),
+    "",
+) | {"sion": "s", "tion": "t"}
+# Each table, with how many syllables it must leave.
+_STEPS = [(tuple(table), table, n) for table, n in ((_DERIVED, 1), (_QUALITIES, 1), (_ENDINGS, 2))]
+
+
+@lru_cache(maxsize=1 << 16)
+def stem(word: str) -> str:
+    """What `cache`, `caches` and `caching` have in common. The word is in lower case."""
+    if not (2 < len(word) <= _LONGEST_WORD and word.isascii() and word.isalpha()):
+        return word
+    word = _without_tense(_singular(word))
+    if word.endswith("y") and "v" in _shape(word[:-1]):
+        word = word[:-1] + "i"
+    for suffixes, replacements, syllables in _STEPS:
+        if word.endswith(suffixes):
+            word = _replace(word, replacements, syllables)
+    if word.endswith("e") and _syllables(word[:-1]) > _is_short(word[:-1]):
+        word = word[:-1]
+    return word[:-1] if word.endswith("ll") and _syllables(word) > 1 else word
+
+
+def _singular(word: str) -> str:
+    if word.endswith(("sses", "ies")):
+        return word[:-2]
+    return word if word.endswith("ss") else word.removesuffix("s")
+
+
+def _without_tense(word: str) -> str:
+    if word.endswith("eed"):
+        return word[:-1] if _syllables(word[:-3]) else word
+    base = word[:-3] if word.endswith("ing") else word.removesuffix("ed")
+    if base == word or "v" not in _shape(base):
+        return word
+    if base.endswith(("at", "bl", "iz")) or _is_short(base):
+        return base + "e"
+    doubled = base[-2:] == base[-1] * 2 and base[-1] not in "aeioulsz"
+    return base[:-1] if doubled else base
+
+
+def _replace(word: str, suffixes: dict[str, str], syllables: int) -> str:
+    suffix = next(filter(word.endswith, suffixes))
+    base = word.removesuffix(suffix)
+    kept = base + suffixes[suffix]
+    return kept if _syllables(kept if suffixes is _ENDINGS else base) >= syllables else word
+
+
+def _shape(word: str) -> str:
+    """A `v` for each vowel and a `c` for each consonant."""
+    shape = ""
+    for letter in word:
+        shape += "v" if letter in "aeiou" or (letter == "y" and shape.endswith("c")) else "c"
+    return shape
+
+
+def _syllables(word: str) -> int:
+    return _shape(word).count("vc")
+
+
+def _is_short(word: str) -> bool:
+    """Whether it is one syllable like `hop`, which an `e` would turn into another word."""
+    shape = _shape(word)
+    return shape.count("vc") == 1 and shape.endswith("cvc") and word[-1] not in "wxy"
+
+
+# Splits text into words, the same way for the index and for a query.
+# Python's \w leaves out combining marks, which are the vowels of many scripts.
+_MARKS = "\u0300-\u036f\u0591-\u05bd\u064b-\u065f\u0900-\u0963\u0971-\u0dff\u3099\u309a"
+_OPTIONAL_MARKS = "[\u0300-\u036f\u0591-\u05bd\u064b-\u065f]"  # Accents, and vowel points.
+# Thai, Lao, Burmese, Khmer, Japanese, Chinese and Korean.
+_UNSPACED_RUN = (
+    "([\u0e01-\u0edf\u1000-\u1049\u1780-\u17d3\u3005\u3041-\u30fa\u30fc-\u30ff\u3400-\u9fff"
+    "\uac00-\ud7a3\U00020000-\U0003134f]+)"
+)
+_LANGUAGE = r"\b[A-Za-z](?:\+\+|#)(?![A-Za-z])"  # C++, C#, F#.
+_ASCII_WORD = rf"(?a){_LANGUAGE}|\w+(?:-\w+)*"
+_ANY_WORD = rf"{_LANGUAGE}|[\w{_MARKS}\u0e31-\u0e4e\u102b-\u103e\u17b4-\u17d3]+(?:-\w+)*"
+_HUMP = r"(?<=[a-z0-9])(?=[A-Z])|(?<=[A-Z])(?=[A-Z](?!s\b)[a-z])"  # aB and ABc, but not URLs.
+_MOST_DIGIT_PARTS = 3  # `argon2id` has parts; a hash has none.
+_LONGEST = 100
+_compiled = cache(re.compile)  # On first use: the large alphabets take milliseconds.
+
+STOP_WORDS = frozenset(
+    """a about after again all also am an and any are as at be because been before being both but
+    by can could d did didn do does doesn doing don during each for from had has have having he her
+    here hers him his how i if in into is isn it its just ll m me might more most must my no nor
+    not of on only or other our ours please re s shall she should so some such t than that the
+    their theirs them then there these they this those through to too until us ve very was we were
+    what when where which while who whom whose why will with would you your yours""".split()  # noqa: SIM905
+)
+
+
+class Word(NamedTuple):
+    """One word or identifier: `hashPassword` has two parts, and is whole as `hashpassword`."""
+
+    parts: tuple[str, ...]  # In lower case, without accents.
+    stems: tuple[str, ...]
+    whole: str | None = None
+    whole_stem: str | None = None
+
+
+def spellings(text: str) -> list[str]:
+    """The words as they stand in the text."""
+    return _compiled(_ASCII_WORD if text.isascii() else _ANY_WORD).findall(text)
+
+
+def words(text: str) -> list[Word]:
+    return list(map(analyse, spellings(text)))
+
+
+def stems(text: str) -> list[str]:
+    return [found for word in words(text) for found in word.stems]
+
+
+def with_names_apart(text: str) -> str:
+    """The text with identifiers as separate words: `hashPassword` becomes `hash Password`."""
+    return " ".join(_compiled(f"{_HUMP}|[`_]").sub(" ", text).split())
+
+
+def is_unspaced(part: str) -> bool:
+    """Whether it is in a script that puts no spaces between words, and so is indexed in pairs."""
+    return not part.isascii() and _compiled(_UNSPACED_RUN).match(part) is not None
+
+
+@lru_cache(maxsize=1 << 16)
+def analyse(spelling: str) -> Word:
+    if spelling.isascii() and spelling.isalpha() and spelling[1:].islower():  # Most words.
+        plain = spelling[:_LONGEST].lower()
+        return Word((plain,), (stem(plain),))
+    if spelling.isascii():
+        parts = _identifier_parts(spelling)
+        whole = "".join(parts) if len(parts) > 1 else None
+    else:
+        parts, whole = _foreign_parts(spelling)
+    whole = whole and whole[:_LONGEST]
+    return Word(tuple(parts), tuple(map(stem, parts)), whole, whole and stem(whole))
+
+
+def _identifier_parts(spelling: str) -> list[str]:
+    if not spelling[1:].islower():
+        spelling = _compiled(_HUMP).sub("_", spelling)
+    parts: list[str] = []
+    for part in spelling.casefold().replace("-", " ").replace("_", " ").split():
+        pieces = [part] if part.isalpha() else re.findall(r"\d+|\D+", part)
+        parts += pieces if len(pieces) <= _MOST_DIGIT_PARTS else [part]
+    return [part[:_LONGEST] for part in parts]
+
+
+def _foreign_parts(spelling: str) -> tuple[list[str], str | None]:
+    bare = _compiled(_OPTIONAL_MARKS).sub("", unicodedata.normalize("NFKD", spelling))
+    runs = _compiled(_UNSPACED_RUN).split(unicodedata.normalize("NFC", bare))
+    parts: list[str] = []
+    for position, run in enumerate(runs):
+        if position % 2:
+            parts += [run[start : start + 2] for start in range(max(len(run) - 1, 1))]
+        else:  # Normalising can bring punctuation out, as in the fraction ½.
+            parts += [part for found in spellings(run) for part in _identifier_parts(found)]
+    if len(runs) > 1:  # Every other character begins a pair, and is found as its prefix.
+        return parts, runs[-2][-1] if len(runs[-2]) > 1 else None
+    return parts, "".join(parts) if len(parts) > 1 else None
+
+
+# What a memory is about: its topics, and the files and names that it mentions.
+_MOST_TAGS = 64  # Of those in the text: captured output can name thousands of files.
+_LONGEST_PATH = 300
+_PATH_CHARACTERS = r"[\w.@~+/\\:-]+"
+_EXTENSION = r"(?:[\w@~+-][\w@~+.-]+|\.[\w.-]+)?\.[A-Za-z]\w*"
+_NAME = r"`([A-Za-z_][\w.:-]{2,80})(?:\(\))?`"
+
+
+class Tag(NamedTuple):
+    kind: Literal["topic", "file", "name"]
+    name: str
+
+
+def topic_key(topic: str) -> str:
+    return " ".join(topic.casefold().split())
+
+
+def path_key(path: str) -> str:
+    """A path as it is tagged: with forward slashes, and no symbol or line after it."""
+    return path.replace("\\", "/").partition(":")[0].removeprefix("./").rstrip("/.").casefold()
+
+
+def tags_of(memory: Memory) -> set[Tag]:
+    """Paths are read from the text too, as a mirrored or imported memory records no anchors."""
+    prose = f"{memory.text} {memory.rationale or ''}"
+    mentioned = [Tag("file", path_key(path)) for path in _paths(prose)]
+    if "`" in prose:
+        mentioned += [Tag("name", name) for name in re.findall(_NAME, prose) if not _is_path(name)]
+    tags = {Tag("topic", topic_key(topic)) for topic in memory.topics}
+    tags.update(mentioned[:_MOST_TAGS])
+    for anchor in memory.anchors or ():
+        if anchor.kind == "path" or anchor.given:
+            tags.add(Tag("file", path_key(anchor.subject)))
+        else:
+            tags.add(Tag("name", anchor.subject))
+        if isinstance(place := anchor.seen.get("path"), str):
+            tags.add(Tag("file", path_key(place)))
+    return {tag for tag in tags if tag.name}
+
+
+def mentioning(ctx: Context, paths: Sequence[str], limit: int) -> list[int]:
+    """Row numbers, latest first, of memories that name one of the files by any end of its path."""
+    split = [path_key(path).split("/") for path in paths]
+    names = sorted({"/".join(parts[start:]) for parts in split for start in range(len(parts))})
+    rows = ctx.db.rows(
+        "SELECT DISTINCT t.number FROM json_each(?) AS wanted "
+        "CROSS JOIN search_tag AS t ON t.kind = 'file' AND t.name = wanted.value "
+        f"CROSS JOIN memory AS m USING (number) WHERE {ctx.visible} ORDER BY 1 DESC LIMIT ?",
+        (json.dumps(names), limit),
+    )
+    return [number for (number,) in rows]
+
+
+def _paths(text: str) -> list[str]:
+    likely = " ".join([word for word in text.split() if "/" in word or "." in word])
+    return list(filter(_is_path, re.findall(_PATH_CHARACTERS, likely))) if likely else []
+
+
+def _is_path(word: str) -> bool:
+    if ("/" not in word and "." not in word) or "://" in word or len(word) > _LONGEST_PATH:
+        return False
+    path = word.partition(":")[0].rstrip(".")
+    return "/" in path or re.fullmatch(_EXTENSION, path) is not None
+
+
+# A memory as the index holds it.
+# A posting is the memory's row number with its size in the low bits, so that
+# matches can be put in a fair order before any of them is read.
+SIZE_BITS = 8
+LARGEST_SIZE = (1 << SIZE_BITS) - 1
+REPEATED = "_"  # Goes before a stem that an entry holds more than once. No stem has it.
+
+
+class Entry(NamedTuple):
+    """Stems, with a space between them."""
+
+    size: int
+    text: str
+    extra: str
+    repeated: str
+
+    def posting(self, number: int) -> int:
+        return number << SIZE_BITS | min(self.size, LARGEST_SIZE)
+
+
+def indexed_fields(memory: Memory) -> tuple[object, ...]:
+    return memory.text, memory.rationale, memory.topics, memory.anchors
+
+
+def words_of(memory: Memory) -> tuple[list[Word], list[Word]]:
+    """The words of the text, and those of what stands beside it."""
+    anchors = [a.subject for a in memory.anchors or () if a.subject not in memory.text]
+    return words(memory.text), words(" ".join([memory.rationale or "", *memory.topics, *anchors]))
+
+
+def entry_of(in_text: list[Word], beside: list[Word]) -> Entry:
+    text = [stem for word in in_text for stem in word.stems]
+    extra = [stem for word in beside for stem in word.stems]
+    size = len(text) + len(extra) // 2  # A rationale should not cost a memory its place.
+    extra += [word.whole_stem for word in (*in_text, *beside) if word.whole_stem]
+    in_order = sorted(text + extra)
+    twice = {stem for stem, following in pairwise(in_order) if stem == following}
+    repeated = [REPEATED + stem for stem in sorted(twice - STOP_WORDS)]
+    return Entry(size, " ".join(text), " ".join(extra), " ".join(repeated))
+
+
+# Keeps the search index in step with the `memory` table.
 _BY_NUMBER = ("search_entry", "search_tag", "search_vector")
 _WORD_LENGTHS = range(3, 33)  # What is worth completing and correcting.
 _CHUNK = 2000

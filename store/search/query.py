@@ -1,17 +1,26 @@
-"""The query language. Whatever is not a phrase, an exclusion or a filter is plain text."""
+"""The query language, and its filters as conditions on rows `m` of the `memory` table."""
 
+import json
+import os
 import re
+from collections.abc import Iterable, Sequence
 from contextlib import suppress
-from typing import NamedTuple
+from pathlib import Path
+from typing import Any, NamedTuple
 
-from aimem.store.base import limits
-from aimem.store.base.errors import InvalidInput
-from aimem.store.base.ids import PREFIX
-from aimem.store.base.model import STATES, parse_tier
-from aimem.store.base.times import parse_since
+from aimem.store.base.errors import QUERY_LIMIT, InvalidInput, byte_size
+from aimem.store.base.model import PREFIX, STATES, parse_tier
+from aimem.store.base.text import parse_since
+from aimem.store.db.scope import IS_ACTIVE, STATE, Context
+from aimem.store.search.index import path_key, stems, topic_key
+from aimem.store.verify.verdicts import checked, known_statuses
 
 _CONDITIONS = ("pinned", "stale", *STATES)
 _PIECE = r'(!?)(?:(\w{1,5}):)?(?:"([^"]+)"|(\S+))'
+_BY_TAG = "m.number IN (SELECT number FROM search_tag"
+_TAGGED = _BY_TAG + " WHERE {})"
+# A path matches at any depth, so `auth.py` and `src` both find `src/auth.py`.
+_HOLDS_PATH = "instr('/' || {} || '/', '/' || ? || '/')"
 
 
 class Filter(NamedTuple):
@@ -37,7 +46,7 @@ class Query(NamedTuple):
 
 
 def parse(text: str, now: float) -> Query:
-    limits.QUERY.enforce(limits.byte_size(text))
+    QUERY_LIMIT.enforce(byte_size(text))
     text = text.encode(errors="replace").decode().replace("\0", " ")
     if not any(mark in text for mark in ('"', "!", ":", PREFIX)):
         return Query(text.strip())
@@ -76,3 +85,120 @@ def _filter_value(key: str, value: str, now: float) -> str | None:
             case "since" if not value.isdigit() or len(value) >= 9:  # `2` is half of `2h`.
                 return str(parse_since(value, now))
     return None
+
+
+class Condition(NamedTuple):
+    sql: str
+    params: tuple[Any, ...] = ()
+
+
+def all_of(conditions: Iterable[Condition], joint: str = "AND") -> Condition:
+    listed = list(conditions)
+    sql = f" {joint} ".join(f"({condition.sql})" for condition in listed)
+    return Condition(sql, tuple(param for condition in listed for param in condition.params))
+
+
+def visible_and(ctx: Context, conditions: Sequence[Condition]) -> Condition:
+    """What the checkout sees of the rows that meet all the conditions."""
+    visible = ctx.visible
+    if any(_BY_TAG in condition.sql for condition in conditions):
+        # Left alone, SQLite would walk the whole workspace and not the few rows with the tag.
+        visible = visible.replace("m.workspace IN", "+m.workspace IN")
+    return all_of([Condition(visible), *conditions])
+
+
+def negation(condition: Condition) -> Condition:
+    return Condition(f"NOT coalesce({condition.sql}, 0)", condition.params)
+
+
+def only_active(now: int) -> Condition:
+    return Condition(IS_ACTIVE, (now,))
+
+
+def with_ids(ids: Iterable[str]) -> Condition:
+    return Condition("m.id IN (SELECT value FROM json_each(?))", (json.dumps(sorted(ids)),))
+
+
+def with_topic(topic: str) -> Condition:
+    return Condition(_TAGGED.format("kind = 'topic' AND name = ?"), (topic_key(topic),))
+
+
+def conditions_of(ctx: Context, query: Query, now: int) -> list[Condition]:
+    """Filters of one kind are alternatives. `is:stale` is left to whoever has the verdicts."""
+    alternatives: dict[str, list[Condition]] = {}
+    conditions = []
+    for key, value, negated in query.filters:
+        if (key, value) == ("is", "stale"):
+            continue
+        condition = condition_of(ctx, Filter(key, value), now)
+        if negated:
+            conditions.append(negation(condition))
+        elif (key, value) == ("is", "pinned"):
+            conditions.append(condition)
+        else:
+            alternatives.setdefault(key, []).append(condition)
+    conditions += [all_of(listed, "OR") for listed in alternatives.values()]
+    # Signs such as `=>` are not in the index, so they are sought as they stand.
+    signs = [text for text in (query.text, *query.phrases) if text and not stems(text)]
+    return conditions + [Condition("instr(m.text, ?)", (text,)) for text in signs]
+
+
+def condition_of(ctx: Context, wanted: Filter, now: int) -> Condition:
+    value = wanted.value.encode(errors="replace").decode()
+    match wanted.key, value:
+        case "tier", _:
+            return Condition("m.tier = ?", (value,))
+        case "topic", _:
+            return _topic_or_task(value)
+        case "task", _:
+            return Condition("m.task = ? COLLATE NOCASE", (value,))
+        case "by", _:  # `by:claude` also finds `claude-code`.
+            writers = "instr('-' || lower(m.created_by || '-' || m.updated_by) || '-', ?)"
+            return Condition(writers, (f"-{value.lower()}-",))
+        case "file", _:
+            return _about_file(ctx, value)
+        case "since", _:
+            return Condition("m.updated_at >= ?", (int(value),))
+        case "id", _:
+            return Condition("m.id >= ? AND m.id < ?", (value.lower(), value.lower() + "~"))
+        case "is", "pinned":
+            return Condition("m.pinned")
+        case "is", "held":
+            return Condition("m.state = 'held' OR m.pending IS NOT NULL")
+        case _:
+            return Condition(f"{STATE} = ?", (now, value))
+
+
+def _topic_or_task(name: str) -> Condition:
+    in_task = "SELECT number FROM memory WHERE task IS NOT NULL AND task = ? COLLATE NOCASE"
+    sql = _TAGGED.format(f"kind = 'topic' AND name = ? UNION ALL {in_task}")
+    return Condition(sql, (topic_key(name), name))
+
+
+def _about_file(ctx: Context, given: str) -> Condition:
+    """Memories that name the file, stand in it, or name where it was before it moved."""
+    path = path_key(_within_checkout(ctx, given))
+    # A memory may know `src/auth.py` as just `auth.py`.
+    named = f"kind = 'file' AND ({_HOLDS_PATH.format('name')} OR name = ?)"
+    inside = f"source_path IS NOT NULL AND {_HOLDS_PATH.format('lower(source_path)')}"
+    moved = "id IN (SELECT value FROM json_each(?))"
+    rows = " UNION ALL SELECT number FROM memory WHERE ".join([named, inside, moved])
+    params = (path, path.rpartition("/")[2], path, json.dumps(_moved_to(ctx, path)))
+    return Condition(_TAGGED.format(rows), params)
+
+
+def _within_checkout(ctx: Context, given: str) -> str:
+    if os.path.isabs(given) or given.partition("/")[0] in (".", ".."):
+        with suppress(ValueError, OSError):
+            return Path(os.path.realpath(ctx.directory / given)).relative_to(ctx.root).as_posix()
+    return given
+
+
+def _moved_to(ctx: Context, path: str) -> list[str]:
+    moved = [id for id, status in known_statuses(ctx).items() if status == "moved"]
+    return [
+        memory.id
+        for memory in checked(ctx, ctx.memories_with("id", moved))
+        for finding in memory.check.problems
+        if any(f"/{path}/" in f"/{path_key(place or '')}/" for place in (finding.now, finding.path))
+    ]

@@ -3,19 +3,33 @@
 import heapq
 import json
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from itertools import pairwise
 from typing import NamedTuple
 
-from aimem.store.base.model import Memory, Status
-from aimem.store.base.times import DAY, short_span
-from aimem.store.context import Context
-from aimem.store.search import scoring
-from aimem.store.search.corpus import corpus_of
-from aimem.store.search.excerpts import Highlighter
-from aimem.store.search.filters import Condition
-from aimem.store.search.query import Query
-from aimem.store.search.terms import literal_terms, phrase_term, read_terms
-from aimem.store.search.words import stems
+from aimem.store.base.model import Match, Memory, Status
+from aimem.store.base.text import DAY, short_span
+from aimem.store.db.scope import Context
+from aimem.store.search.index import analyse, is_unspaced, spellings, stems
+from aimem.store.search.query import Condition, Query
+from aimem.store.search.terms import (
+    PASSAGE,
+    Corpus,
+    Holders,
+    Term,
+    corpus_of,
+    literal_terms,
+    passage_damping,
+    phrase_term,
+    read_terms,
+    size_damping,
+    word_strength,
+)
 
+_WHOLE_SHARE = 0.3  # Of a long memory's score; the rest is its best passage's.
+_PAIR = 0.3  # What two words add, beside the commoner one's weight, by standing together.
+_LONG = 600  # Characters from which a memory is given by an excerpt.
+_EXCERPT = 320
+_LEAD = 80  # How far back to look for the start of the sentence.
 POOL = 24  # How many of the best estimates are scored in full, at the least.
 VERDICTS: Mapping[Status, float] = {"elsewhere": 0.9, "moved": 0.9, "changed": 0.8, "gone": 0.7}
 _PINNED = 1.3
@@ -28,6 +42,157 @@ _CANDIDATES = (
     "FROM json_each(?) AS wanted CROSS JOIN memory AS m ON m.number = wanted.value "
     "CROSS JOIN search_entry AS e ON e.number = m.number WHERE "
 )
+
+
+def estimates(terms: Sequence[Term]) -> dict[int, float]:
+    """A rough score for every memory that matches, by row number."""
+    totals: dict[int, float] = {}
+    shares = [share for term in terms for share in _shares_by_form(term)]
+    # The largest comes first, as filling a dictionary is quicker than adding to one.
+    for weight, holders in sorted(shares, key=lambda share: -len(share[1])):
+        if not totals:
+            totals = {number: weight * held for number, held in holders.items()}
+            continue
+        for number, held in holders.items():
+            totals[number] = totals[number] + weight * held if number in totals else weight * held
+    for term in terms:
+        if term.required:
+            totals = {n: totals[n] for form in term.forms for n in form.holders.keys() & totals}
+    return totals
+
+
+def _shares_by_form(term: Term) -> Iterator[tuple[float, Holders]]:
+    """Each form's weight, with the memories that hold it and no worthier one."""
+    for place, form in enumerate(term.forms):
+        holders = form.holders
+        for worthier in term.forms[:place]:
+            holders = {number: holders[number] for number in holders.keys() - worthier.holders}
+        yield form.weight, holders
+
+
+class Scorer:
+    """Scores entries for one query."""
+
+    def __init__(self, corpus: Corpus, terms: Sequence[Term]) -> None:
+        self._average = corpus.average_size
+        matched = [term for term in terms if term.forms]
+        self.labels = [_label(term) for term in matched]
+        self._needles = [[(form.needle, form.weight) for form in term.forms] for term in matched]
+        for (first, *_), (second, *_) in pairwise(term.forms for term in matched):
+            self.labels.append(f"“{first.shown} {second.shown}” together")
+            weight = _PAIR * min(first.weight, second.weight)
+            self._needles.append([(f" {first.stems}{second.needle}", weight)])
+
+    def shares(self, size: int, text: str, extra: str) -> list[float]:
+        """What each of `labels` adds to an entry's score."""
+        whole = self._shares_in(f" {text}  {extra} ", size_damping(size, self._average))
+        stems = text.split() if size > PASSAGE else ()
+        if len(stems) <= PASSAGE:
+            return whole
+        damping = passage_damping(size, self._average)
+        passages = (
+            f" {' '.join(stems[start : start + PASSAGE])} "
+            for start in range(0, len(stems) - PASSAGE // 2, PASSAGE // 2)
+        )
+        best = max((self._shares_in(passage, damping) for passage in passages), key=sum)
+        return [_WHOLE_SHARE * w + (1 - _WHOLE_SHARE) * b for w, b in zip(whole, best, strict=True)]
+
+    def _shares_in(self, text: str, damping: float) -> list[float]:
+        shares = []
+        for forms in self._needles:
+            for needle, weight in forms:
+                if count := text.count(needle):
+                    shares.append(weight * word_strength(count, damping))
+                    break
+            else:
+                shares.append(0.0)
+        return shares
+
+
+def _label(term: Term) -> str:
+    return f"{term.typed} (as {term.forms[0].shown})" if term.corrected else term.typed
+
+
+class Highlighter:
+    def __init__(self, terms: Sequence[Term]) -> None:
+        forms = [(term, form) for term in terms for form in term.forms]
+        self._exact = {stem: term for term, form in forms for stem in form.stems.split()}
+        self._prefixes = {form.stems: term for term, form in forms if form.prefix}
+        self._starts = tuple(self._prefixes)
+        # Stemming may have changed a stem's last letter, but never its first three besides.
+        self._beginnings = {stem[:-1][:3] or stem for stem in self._exact}
+
+    def mark(self, memory: Memory, score: float = 0.0, reasons: tuple[str, ...] = ()) -> Memory:
+        """Give its match to a memory that was just read, and that nobody else has yet."""
+        text = " ".join([memory.text, memory.rationale or "", *memory.topics])
+        found = self._hits(text) if self._exact else {}
+        excerpt = self._excerpt(memory.text, found) if len(memory.text) > _LONG else None
+        # Copying each result would be a tenth of a search's time.
+        object.__setattr__(memory, "match", Match(score, tuple(found), excerpt, reasons))
+        return memory
+
+    @staticmethod
+    def _excerpt(text: str, found: dict[str, Term]) -> str | None:
+        """The stretch of a long text that holds the most of the query."""
+        hits = sorted(
+            (place, term.typed, term.forms[0].weight)
+            for word, term in found.items()
+            for place in _places(text, word)
+        )
+        if not hits:
+            return None
+        best, start, end = 0.0, 0, 0
+        for first, (place, _, _) in enumerate(hits):
+            while end < len(hits) and hits[end][0] < place + _EXCERPT - _LEAD:
+                end += 1
+            weight = sum({typed: weight for _, typed, weight in hits[first:end]}.values())
+            if weight > best + 1e-9:
+                best, start = weight, place
+        return _passage_at(text, start)
+
+    def _hits(self, text: str) -> dict[str, Term]:
+        hits, exact, starts = {}, self._exact, self._starts
+        for spelling in spellings(self._likely_part(text)):
+            _, stems, _, whole = analyse(spelling)
+            for stem in (*stems, whole) if whole else stems:
+                if stem in exact:
+                    term, matched = exact[stem], stem
+                elif stem.startswith(starts):
+                    matched = next(prefix for prefix in starts if stem.startswith(prefix))
+                    term = self._prefixes[matched]
+                else:
+                    continue
+                hits[matched if is_unspaced(matched) and matched in spelling else spelling] = term
+        return hits
+
+    def _likely_part(self, text: str) -> str:
+        """The text less most of the words that cannot match, which spares stemming them."""
+        if not text.isascii():
+            return text
+        bare = text.lower().replace("_", "").replace("-", "").split(" ")
+        likely = {n for start in self._beginnings for n, word in enumerate(bare) if start in word}
+        written = text.split(" ")
+        return " ".join([written[n] for n in sorted(likely)])
+
+
+def _places(text: str, word: str) -> list[int]:
+    places: list[int] = []
+    place = text.find(word)
+    while place >= 0:
+        places.append(place)
+        place = text.find(word, place + _LEAD)
+    return places
+
+
+def _passage_at(text: str, place: int) -> str:
+    earliest = max(place - _LEAD, 0)
+    start = max(text.rfind("\n", earliest, place), text.rfind(". ", earliest, place)) + 1
+    if not start and earliest:
+        start = text.find(" ", earliest, place) + 1 or earliest
+    end = start + _EXCERPT
+    if end < len(text) and (space := text.rfind(" ", end - _LEAD // 2, end)) > 0:
+        end = space
+    return f"{'… ' * (start > 0)}{text[start:end].strip()}{' …' * (end < len(text))}"
 
 
 class Hit(NamedTuple):
@@ -58,9 +223,9 @@ class Ranking:
             unwanted = [form for text in query.excluded for form in phrase_term(corpus, text).forms]
         self.has_words = bool(self.terms or stems(query.text))
         self.excluded = {number for form in unwanted for number in form.holders}
-        self._scorer = scoring.Scorer(corpus, self.terms)
+        self._scorer = Scorer(corpus, self.terms)
         self.highlighter = Highlighter(self.terms)
-        self.estimates = scoring.estimates(self.terms)
+        self.estimates = estimates(self.terms)
         self._task = ctx.current_task() if corpus.tasks else None
         self._meanings: dict[int, float] = {}
         if semantic and self.has_words:
@@ -140,7 +305,7 @@ class Ranking:
 
     def _add_meanings(self, query: Query) -> None:
         """Fuse by a weighted sum, which keeps what ranks lose: how far ahead the best match is."""
-        from aimem.store.search.meaning import likenesses
+        from aimem.store.search.find import likenesses
 
         best = self.hits(next(self._ever_larger_steps(POOL)), Condition("1"))
         worth = _MEANING * max((sum(hit.shares) for hit in best), default=1.0)

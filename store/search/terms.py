@@ -1,12 +1,42 @@
-"""Turns a query's words into terms: each with the forms that count as a match for it."""
+"""Looks a query's words up in the index, completing and correcting them on the way."""
 
-from collections.abc import Iterable
-from typing import NamedTuple
+import json
+import math
+from collections.abc import Iterable, Sequence
+from functools import cached_property
+from typing import Any, NamedTuple
 
-from aimem.store.search.corpus import Corpus, Holders
-from aimem.store.search.stems import stem
-from aimem.store.search.words import STOP_WORDS, Word, is_unspaced, stems, words
+from aimem.store.db.connection import Database
+from aimem.store.db.scope import ROW_BITS, Context, revision
+from aimem.store.search.index import (
+    LARGEST_SIZE,
+    REPEATED,
+    SIZE_BITS,
+    STOP_WORDS,
+    Word,
+    is_unspaced,
+    stem,
+    stems,
+    words,
+)
 
+PASSAGE = 50  # Words. A longer memory is judged mostly by its best stretch of this many.
+_SATURATION = 0.9  # k1.
+_SIZE_EFFECT = 0.75  # b.
+Holders = dict[int, float]  # By row number, how strongly a memory holds something. Never changed.
+
+_LAST_CHARACTER = "\U0010ffff"
+_STEM_ENDINGS = ("", "e", "i", "l")  # What stemming puts in place of a suffix.
+_FEW = 24  # Holders. So few will all be scored in full, repeats and all.
+_MOST_REMEMBERED = 100_000  # Postings: about 10 MB.
+_POSTINGS = (
+    "SELECT json_group_array(rowid) FROM search_text "
+    "WHERE search_text MATCH ? AND rowid >= ? AND rowid < ?"
+)
+_TWO_SLIPS_FROM = 8  # Letters. A shorter word is two slips away from too many others.
+_ALPHABET = "abcdefghijklmnopqrstuvwxyz"
+_VOWELS = frozenset("aeiou")
+_LONGEST_WORD = 64
 # What a form is worth beside the word as it was typed.
 _COMPLETED = 0.5
 _CORRECTED = 0.8
@@ -15,6 +45,186 @@ _MOST_GUESSES = 5
 _MOST_CORRECTED_WORDS = 8
 _MOST_TERMS = 48  # Of a long prompt, the rarest.
 _SHORTEST_CORRECTED = 3
+
+
+def size_damping(size: int, average: float) -> float:
+    return _SATURATION * (1 - _SIZE_EFFECT + _SIZE_EFFECT * size / average)
+
+
+def word_strength(count: int, damping: float) -> float:
+    return count * (_SATURATION + 1) / (count + damping)
+
+
+def passage_damping(size: int, average: float) -> float:
+    return size_damping(min(size, PASSAGE), min(average, PASSAGE))
+
+
+def strengths_by_size(count: int, average: float, largest: int) -> list[float]:
+    """For each size up to the largest, supposing that one passage holds the word `count` times."""
+    listed = [word_strength(count, passage_damping(size, average)) for size in range(PASSAGE + 1)]
+    return listed + listed[-1:] * (largest - PASSAGE)
+
+
+def corpus_of(ctx: Context, *, everywhere: bool = False) -> "Corpus":
+    """What this workspace and the global memories hold, or what every workspace does."""
+    scope = None if everywhere else ctx.checkout.workspace.number
+    state, latest = (revision(ctx.db), scope), ctx.keep(_latest)
+    if (corpus := latest.get(state)) is None:
+        latest.clear()
+        corpus = latest[state] = Corpus(ctx.db, scope)
+    return corpus
+
+
+def _latest(ctx: Context) -> dict[Any, "Corpus"]:
+    return {}
+
+
+class Corpus:
+    """One revision of the index. It remembers what it read, as the costly words recur."""
+
+    def __init__(self, db: Database, workspace: int | None) -> None:
+        self._db, self._everywhere = db, workspace is None
+        totals = [
+            row
+            for row in db.rows("SELECT workspace, entries, size FROM search_total")
+            if row[1] and (self._everywhere or row[0] in (0, workspace))
+        ]
+        self.workspaces: list[int] = [number for number, _, _ in totals]
+        self.entries: int = sum(entries for _, entries, _ in totals)
+        self.average_size: float = max(sum(size for _, _, size in totals) / (self.entries or 1), 1)
+        self._once = strengths_by_size(1, self.average_size, LARGEST_SIZE)
+        self._twice = strengths_by_size(2, self.average_size, LARGEST_SIZE)
+        self._remembered: dict[str, Holders] = {}
+        self._room = _MOST_REMEMBERED
+
+    def holders(self, stems: str, *, prefix: bool = False) -> Holders:
+        """The memories that hold these stems in a row. Stems have no quotes to escape."""
+        expression = f'"{stems}"{"*" * prefix}'
+        if (found := self._remembered.get(expression)) is None:
+            found = self._read(expression, self._once)
+            if len(found) > _FEW and not prefix and " " not in stems:
+                found |= self._read(f'"{REPEATED}{stems}"', self._twice)
+            if len(found) >= self._room:
+                self._remembered, self._room = {}, _MOST_REMEMBERED
+            self._remembered[expression] = found
+            self._room -= len(found) + 1
+        return found
+
+    def rarity(self, holders: int) -> float:
+        """BM25's inverse document frequency, in the form that is never negative."""
+        return math.log(1 + (max(self.entries - holders, 0) + 0.5) / (holders + 0.5))
+
+    @cached_property
+    def pinned(self) -> frozenset[int]:
+        return frozenset(n for (n,) in self._db.rows("SELECT number FROM memory WHERE pinned"))
+
+    @cached_property
+    def tasks(self) -> dict[str, list[int]]:
+        """The row numbers of each task's memories."""
+        sql = "SELECT task, json_group_array(number) FROM memory WHERE task IS NOT NULL GROUP BY 1"
+        return {task: json.loads(numbers) for task, numbers in self._db.rows(sql)}
+
+    def words_from(self, prefix: str, shortest: int, longest: int) -> list[str]:
+        joined = self._db.value(
+            "SELECT group_concat(word, ' ') FROM search_word "
+            "WHERE word >= ? AND word < ? AND length(word) BETWEEN ? AND ?",
+            (prefix, prefix + _LAST_CHARACTER, shortest, longest),
+        )
+        return joined.split() if joined else []
+
+    def words_beginning(self, prefixes: Sequence[str]) -> list[str]:
+        rows = self._db.rows(
+            "SELECT word FROM json_each(?) CROSS JOIN search_word "
+            "ON word >= value AND word < value || ?",
+            (json.dumps(prefixes, ensure_ascii=False), _LAST_CHARACTER),
+        )
+        return [word for (word,) in rows]
+
+    def listed(self, words: Sequence[str]) -> list[str]:
+        """Those of the words that some memory has."""
+        sql = "SELECT word FROM json_each(?) CROSS JOIN search_word ON word = value"
+        return [word for (word,) in self._db.rows(sql, (json.dumps(words),))]
+
+    def stems_shorter_than(self, prefix: str) -> list[str]:
+        """The stems of words with this prefix that lack it themselves: `run`, for `runn`."""
+        cuts = range(max(len(prefix) - 8, 2), len(prefix))
+        possible = [prefix[:cut] + ending for cut in cuts for ending in _STEM_ENDINGS]
+        rows = self._db.rows(
+            "SELECT DISTINCT stem FROM json_each(?) CROSS JOIN search_word ON stem = value "
+            "WHERE +word > ? AND +word < ?",
+            (json.dumps(possible), prefix, prefix + _LAST_CHARACTER),
+        )
+        return [stem for (stem,) in rows if not stem.startswith(prefix)]
+
+    def _read(self, expression: str, strengths: Sequence[float]) -> Holders:
+        shift = ROW_BITS + SIZE_BITS
+        spans = [(number << shift, (number + 1) << shift) for number in self.workspaces]
+        return {
+            posting >> SIZE_BITS: strengths[posting & LARGEST_SIZE]
+            for span in ([(0, 1 << 62)] if self._everywhere else spans)
+            # One JSON value costs a third of what a row for each posting would.
+            for posting in json.loads(self._db.value(_POSTINGS, (expression, *span)))
+        }
+
+
+def corrected_words(corpus: Corpus, word: str) -> list[str]:
+    """The listed words that are the fewest slips away, if that is few enough."""
+    slips = 2 if len(word) >= _TWO_SLIPS_FROM else 1
+    known = corpus.words_from(word[0], len(word) - slips, len(word) + slips)
+    known += corpus.listed(_with_another_start(word))
+    return _closest(word, set(known) - {word}, slips)  # Another workspace may have listed it.
+
+
+def splits(corpus: Corpus, word: str) -> list[tuple[str, str]]:
+    """The pairs of words that it could be, run together. One may be too short to be listed."""
+    pairs = [(word[:place], word[place:]) for place in range(2, len(word) - 1)]
+    listed = set(corpus.listed([half for pair in pairs for half in pair]))
+    return [
+        pair
+        for pair in pairs
+        if listed.intersection(pair) and all(half in listed or len(half) == 2 for half in pair)
+    ]
+
+
+def expansions(corpus: Corpus, typed: str) -> list[str]:
+    """The listed words that it could be short for, as `cfg` is for `config`; shortest first."""
+    if not (typed.isascii() and _VOWELS.isdisjoint(typed[1:])):
+        return []
+    from rapidfuzz import distance, process
+
+    known = corpus.words_from(typed[0], len(typed) + 1, 4 * len(typed))
+    found = process.extract(
+        typed, known, scorer=distance.LCSseq.similarity, score_cutoff=len(typed), limit=None
+    )
+    return sorted((word for word, _, _ in found), key=len)
+
+
+def corrected_prefixes(corpus: Corpus, typed: str) -> list[str]:
+    """The beginnings of listed words that are one slip away."""
+    size = len(typed)
+    known = corpus.words_from(typed[0], size, _LONGEST_WORD)
+    known += corpus.words_beginning(_with_another_start(typed))
+    sizes = (size - 1, size, size + 1) if size > 4 else (size, size + 1)
+    close = set(_closest(typed, {word[:end] for word in known for end in sizes} - {typed}, 1))
+    return sorted(prefix for prefix in close if prefix[:-1] not in close)
+
+
+def is_near_a_stop_word(word: str) -> bool:
+    return bool(_closest(word, STOP_WORDS, 1))
+
+
+def _with_another_start(word: str) -> list[str]:
+    """Every way to undo a slip in the first letter, which spares comparing the whole list."""
+    replaced = [letter + rest for letter in _ALPHABET for rest in (word, word[1:])]
+    return [*replaced, word[1:], word[1] + word[0] + word[2:]]
+
+
+def _closest(word: str, known: Iterable[str], slips: int) -> list[str]:
+    from rapidfuzz import process  # It is slow to import, and seldom needed.
+    from rapidfuzz.distance import OSA
+
+    found = process.extract(word, list(known), scorer=OSA.distance, score_cutoff=slips, limit=None)
+    return sorted({other for other, distance, _ in found if distance == found[0][1]})
 
 
 class Form(NamedTuple):
@@ -124,22 +334,21 @@ def _begun_as_a_stop_word(corpus: Corpus, prefix: str) -> Term:
 def _corrected(corpus: Corpus, word: str, *, complete: bool, alone: bool) -> Term:
     if len(word) < _SHORTEST_CORRECTED or not word[0].isalpha():
         return Term(word, [])
-    from aimem.store.search import typos  # RapidFuzz is slow to import, and seldom needed.
 
-    meant = typos.corrections(corpus, word)
+    meant = corrected_words(corpus, word)
     worth = _CORRECTED
-    if not alone and typos.is_near_a_stop_word(word):  # Is `shel` for `shell`, or for `she`?
+    if not alone and is_near_a_stop_word(word):  # Is `shel` for `shell`, or for `she`?
         meant, worth = [other for other in meant if other not in STOP_WORDS], _DOUBTFUL
     guesses = _likeliest(corpus, meant)
-    for pair in [] if guesses else typos.splits(corpus, word)[:_MOST_GUESSES]:
+    for pair in [] if guesses else splits(corpus, word)[:_MOST_GUESSES]:
         guesses.append(_form(corpus, " ".join(map(stem, pair)), " ".join(pair)))
     forms = _weighed(corpus, guesses, worth)
     if complete and len(word) > _SHORTEST_CORRECTED:
-        prefixes = typos.corrected_prefixes(corpus, word)[:_MOST_GUESSES]
+        prefixes = corrected_prefixes(corpus, word)[:_MOST_GUESSES]
         begun = [form for prefix in prefixes for form in _completions(corpus, prefix)]
         forms += _weighed(corpus, begun, worth * _COMPLETED, beside=forms)
     if alone and not forms:  # Among other words, an unknown one is more likely an acronym.
-        forms = _weighed(corpus, _likeliest(corpus, typos.expansions(corpus, word)), worth)
+        forms = _weighed(corpus, _likeliest(corpus, expansions(corpus, word)), worth)
     return Term(word, forms, corrected=True)
 
 

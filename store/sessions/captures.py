@@ -1,22 +1,28 @@
-"""A session's goal, edited files and last message: one memory of each, kept up to date."""
+"""Writes queued events into the store, as a session's goal, edits, failures and last message."""
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+import time
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import ExitStack, closing, contextmanager
+from pathlib import Path
 from typing import Any
 
+from aimem.store.agents.vendor import SessionEvent, log_error
+from aimem.store.base.errors import StoreBusy, StoreError
 from aimem.store.base.model import Kind, Memory
 from aimem.store.base.text import plural
-from aimem.store.context import Context
-from aimem.store.db.rows import STATE
-from aimem.store.ledger.batch import Change, open_batch
-from aimem.store.ledger.fields import differences
-from aimem.store.memories import lifetime, permissions
-from aimem.store.memories.adding import Draft, creation
+from aimem.store.db.connection import Database
+from aimem.store.db.scope import STATE, Context
+from aimem.store.memories.curate import Draft, creation
+from aimem.store.memories.fields import differences
+from aimem.store.memories.writer import Change, default_expiry, open_batch, writes_are_held
+from aimem.store.sessions.queue import queued_events, read_queued
 
 _LONGEST_CHAIN = 20  # Then a new memory takes over, and upkeep deletes the old with its history.
 _FILES_KEPT = 200
 _FILES_NAMED = 20
+_TURN_WAIT = 1.0
 
 
 def record_goal(ctx: Context, prompt: str) -> None:
@@ -63,13 +69,13 @@ def _keep(
     changed = differences(old, {"text": text, "details": details}) if old else {}
     if old and not changed:
         return
-    held = permissions.writes_are_held(ctx)
+    held = writes_are_held(ctx)
     with open_batch(ctx, kind, "capture") as batch:
         old = next(iter(ctx.memories_with("id", [old.id])), None) if old else None
         # What the user approved stays as approved: the next version waits in its turn.
         if old and (old.state == "held") == held:
             if _chain_length(ctx, old) < _LONGEST_CHAIN:
-                expiry = max(lifetime.default_expiry(ctx, "ephemera") or 0, old.expires_at or 0)
+                expiry = max(default_expiry(ctx, "ephemera") or 0, old.expires_at or 0)
                 batch.record([Change.to(old, "capture", changed | {"expires_at": expiry})])
                 return
             batch.record([Change.to(old, "capture", {"state": "expired"})])
@@ -80,3 +86,71 @@ def _keep(
 def _chain_length(ctx: Context, memory: Memory) -> int:
     sql = "SELECT count(*) FROM event WHERE workspace = ? AND subject = ?"
     return int(ctx.db.value(sql, (memory.workspace, memory.id)))
+
+
+def flush(ctx: Context, deadline: float | None) -> None:
+    if ctx.db.is_copy or not ctx.db.is_writable():
+        return
+    wait = _TURN_WAIT if deadline is None else max(deadline - time.monotonic(), 0)
+    try:
+        with _turn(ctx, wait) as ours:
+            while ours and (paths := queued_events(ctx.home, ctx.root)):
+                with ctx.db.writing(derived=True):
+                    pass  # A read may be waiting on us: give up soon if the store is locked.
+                for path in paths:
+                    _write(ctx, path)
+                    if deadline is not None and time.monotonic() > deadline:
+                        return
+    except (StoreError, OSError) as error:
+        log_error(ctx.home, ctx.actor.name, "capture", error)
+
+
+@contextmanager
+def _turn(ctx: Context, wait: float) -> Iterator[bool]:
+    """Whether our turn came. If not, whoever has it will write ours too.
+
+    SQLite's is the one lock that works on every platform and dies with its process.
+    """
+    path = ctx.home.captures.with_suffix(".lock")
+    with (
+        closing(Database(path, wait=wait, pragmas={"journal_mode": "OFF"})) as lock,
+        ExitStack() as held,
+    ):
+        lock.create_file()
+        try:
+            held.enter_context(lock.writing())
+        except StoreBusy:
+            yield False
+        else:
+            yield True
+
+
+def _write(ctx: Context, path: Path) -> None:
+    try:
+        actor, event = read_queued(path)
+        _record(ctx.acting_as(actor), event)
+    except StoreError:
+        raise
+    except Exception as error:  # An event that can never be written must not block the rest.
+        log_error(ctx.home, ctx.actor.name, "capture", error)
+    path.unlink(missing_ok=True)
+
+
+def _record(ctx: Context, event: SessionEvent) -> None:
+    if event.kind == "prompt":
+        return record_goal(ctx, event.text)
+    if event.kind == "message":
+        return record_message(ctx, event.text)
+    if event.kind == "end":
+        from aimem.store.upkeep.tasks import close_session
+
+        return close_session(ctx)
+    from aimem.store.upkeep.failures import note_edits, record_failure, record_success
+
+    if event.kind == "edit":
+        record_edits(ctx, event.files)
+        note_edits(ctx, event.files)
+    elif event.kind == "failure":
+        record_failure(ctx, event.command, event.text, event.exit_code)
+    else:
+        record_success(ctx, event.command)

@@ -1,17 +1,43 @@
-"""The source files of a checkout: what each holds, what it costs, and what is wrong with it."""
+"""The source files as users see them: what each holds and costs, and what could be added."""
 
 import json
+import re
+import tomllib
 from collections import defaultdict
-from collections.abc import Iterator, Mapping, Sequence
-from typing import NamedTuple
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import suppress
+from pathlib import Path
+from typing import Any, NamedTuple
 
-from aimem.store.base.encoding import split_lines
-from aimem.store.base.limits import count_tokens
-from aimem.store.context import Context
-from aimem.store.sources.loading import loads_here
-from aimem.store.sources.look import Problem
-from aimem.store.sources.mirror import Mirror
+from aimem.store.agents.places import Problem
+from aimem.store.base.errors import InvalidInput, count_tokens
+from aimem.store.base.files import read_source
+from aimem.store.base.model import Memory, parse_tier, text_key
+from aimem.store.base.redaction import redacted_lines
+from aimem.store.base.text import decode, split_lines
+from aimem.store.db.scope import Context, Part, find_memories, find_memory
+from aimem.store.memories.curate import Draft, add_to
+from aimem.store.memories.writer import enforce_rate_limit, open_batch
+from aimem.store.sources.mirror import Mirror, loads_here
+from aimem.store.sources.plans import Plan, apply_plan, plan_edit, plan_removal, source_of
 from aimem.store.sources.scan import WHOLE, File
+from aimem.store.verify.verdicts import checked, record_anchors
+
+_JOBS = {"test": "Run the tests", "lint": "Lint", "build": "Build"}
+_NODE_LOCKS = {
+    "pnpm-lock.yaml": "pnpm",
+    "yarn.lock": "yarn",
+    "bun.lock": "bun",
+    "bun.lockb": "bun",
+    "package-lock.json": "npm",
+}
+_PYTHON_LOCKS = {
+    "uv.lock": "uv",
+    "poetry.lock": "poetry",
+    "pdm.lock": "pdm",
+    "Pipfile.lock": "pipenv",
+}
+_VERSION = r"[\w<>=~^!*][\w.<>=~^!*,| -]{0,39}"
 
 
 class Load(NamedTuple):
@@ -79,3 +105,225 @@ def _described(
     problems.sort(key=lambda problem: problem.line or 0)
     traits = (file.place.is_global, file.place.read_only)
     return SourceFile(file.name, len(last_lines), tokens, *traits, tuple(costs), tuple(problems))
+
+
+class Suggestion(NamedTuple):
+    """A fact that could be added, with the file that shows it."""
+
+    text: str
+    anchors: tuple[str, ...]
+    topics: tuple[str, ...]
+
+
+class _Project:
+    def __init__(self, root: Path) -> None:
+        self._root = root
+
+    def has(self, name: str) -> bool:
+        return (self._root / name).is_file()
+
+    def text(self, name: str) -> str:
+        with suppress(InvalidInput):
+            if (self._root / name).resolve().is_relative_to(self._root):
+                return decode(read_source(str(self._root / name))).text
+        return ""
+
+    def value(self, name: str, *keys: str) -> Any:
+        """None where the manifest is missing, broken or silent."""
+        with suppress(ValueError, LookupError, TypeError, RecursionError):
+            value = (json.loads if name.endswith(".json") else tomllib.loads)(self.text(name))
+            for key in keys:
+                value = value[key]
+            return value
+        return None
+
+    def match(self, name: str, pattern: str) -> str | None:
+        found = re.search(pattern, self.text(name), re.MULTILINE)
+        return found[1] if found else None
+
+    def manager(self, locks: dict[str, str]) -> tuple[str, str] | None:
+        return next(((tool, lock) for lock, tool in locks.items() if self.has(lock)), None)
+
+
+def _command(job: str, command: str, manifest: str) -> Suggestion:
+    return Suggestion(f"{_JOBS[job]} with `{command}`.", (manifest,), ("commands",))
+
+
+def _manager(language: str, tool: str, manifest: str) -> Suggestion:
+    return Suggestion(f"The {language} package manager is {tool}.", (manifest,), ("tooling",))
+
+
+def _version(language: str, version: object, manifest: str) -> Iterator[Suggestion]:
+    if isinstance(version, str) and re.fullmatch(_VERSION, version := version.strip()):
+        yield Suggestion(f"The project needs {language} {version}.", (manifest,), ("tooling",))
+
+
+def _task_runners(project: _Project) -> Iterator[Suggestion]:
+    for runner, manifest in (("make", "Makefile"), ("just", "justfile"), ("just", "Justfile")):
+        for job in _JOBS:
+            if project.match(manifest, rf"^({job})\b(?![-./])[^:=\n]*:(?!=)"):
+                yield _command(job, f"{runner} {job}", manifest)
+
+
+def _node(project: _Project) -> Iterator[Suggestion]:
+    if not project.has(manifest := "package.json"):
+        return
+    named = str(project.value(manifest, "packageManager")).partition("@")[0]
+    found = (named, manifest) if named in _NODE_LOCKS.values() else project.manager(_NODE_LOCKS)
+    if found:
+        yield _manager("JavaScript", *found)
+    for job in _JOBS:
+        script = project.value(manifest, "scripts", job)
+        if isinstance(script, str) and "no test specified" not in script:
+            yield _command(job, f"{found[0] if found else 'npm'} run {job}", manifest)
+    yield from _version("Node", project.value(manifest, "engines", "node"), manifest)
+    yield from _version("Node", project.text(".nvmrc").removeprefix("v"), ".nvmrc")
+
+
+def _python(project: _Project) -> Iterator[Suggestion]:
+    manifest, found = "pyproject.toml", project.manager(_PYTHON_LOCKS)
+    if found:
+        yield _manager("Python", *found)
+    for name in (manifest, "pytest.ini", "tox.ini", "setup.cfg", "requirements-dev.txt"):
+        if project.match(name, r"\b(pytest)\b"):
+            yield _command("test", f"{found[0]} run pytest" if found else "pytest", name)
+    yield from _version("Python", project.value(manifest, "project", "requires-python"), manifest)
+    yield from _version("Python", project.text(".python-version"), ".python-version")
+
+
+def _rust(project: _Project) -> Iterator[Suggestion]:
+    if project.has(manifest := "Cargo.toml"):
+        yield _command("test", "cargo test", manifest)
+        for table in (("package",), ("workspace", "package")):
+            yield from _version("Rust", project.value(manifest, *table, "rust-version"), manifest)
+
+
+def _go(project: _Project) -> Iterator[Suggestion]:
+    if project.has(manifest := "go.mod"):
+        yield _command("test", "go test ./...", manifest)
+        yield from _version("Go", project.match(manifest, r"^go +([\d.]+)"), manifest)
+
+
+def _ruby(project: _Project) -> Iterator[Suggestion]:
+    if project.has(manifest := "Gemfile"):
+        yield _manager("Ruby", "Bundler", manifest)
+        if project.match(manifest, r"\b(rspec)\b"):
+            yield _command("test", "bundle exec rspec", manifest)
+        yield from _version("Ruby", project.text(".ruby-version"), ".ruby-version")
+
+
+def _java(project: _Project) -> Iterator[Suggestion]:
+    if project.has(manifest := "pom.xml"):
+        yield _command("test", "./mvnw test" if project.has("mvnw") else "mvn test", manifest)
+        release = r"<(?:java\.version|maven\.compiler\.(?:release|source))>([\d.]+)<"
+        yield from _version("Java", project.match(manifest, release), manifest)
+    for manifest in filter(project.has, ("build.gradle", "build.gradle.kts")):
+        yield _command(
+            "test", "./gradlew test" if project.has("gradlew") else "gradle test", manifest
+        )
+
+
+_READERS: tuple[Callable[[_Project], Iterator[Suggestion]], ...] = (
+    *(_task_runners, _node, _python, _rust, _go, _ruby, _java),
+)
+
+
+def read_manifests(root: Path) -> list[Suggestion]:
+    """One fact on each subject. A task runner's command is preferred to a language's own."""
+    by_subject: dict[str, Suggestion] = {}
+    for read in _READERS:
+        for suggestion in read(_Project(root)):
+            by_subject.setdefault(
+                " ".join(suggestion.text.partition("`")[0].split()[:4]), suggestion
+            )
+    return list(by_subject.values())
+
+
+def suggest(ctx: Context) -> list[Suggestion]:
+    """Those that the store does not hold, in any state: one that was expired stays away."""
+    found = read_manifests(ctx.root)
+    known = {
+        memory.text for memory in ctx.memories_with("text_key", [text_key(s.text) for s in found])
+    }
+    return [suggestion for suggestion in found if suggestion.text not in known]
+
+
+def accept_suggestions(ctx: Context, suggestions: Iterable[Suggestion]) -> list[Memory]:
+    drafts = [
+        Draft(text, topics=topics, anchors=record_anchors(ctx, text, anchors))
+        for text, anchors, topics in suggestions
+    ]
+    with open_batch(ctx, "add") as batch:
+        enforce_rate_limit(ctx)
+        added = find_memories(ctx, [add_to(batch, draft) for draft in drafts])
+    return checked(ctx, added)
+
+
+class Location(NamedTuple):
+    """Where to open a statement in an editor, and its lines as written but for any secret."""
+
+    path: Path
+    line: int
+    end_line: int
+    text: str
+
+
+class Sources(Part):
+    """`store.sources`"""
+
+    def files(self) -> list[SourceFile]:
+        """Every source, after a search of the whole checkout."""
+        return source_files(self._ctx)
+
+    def problems(self) -> list[Problem]:
+        """What could not be read, was ambiguous, or lies past an agent's limit."""
+        return [problem for file in self.files() for problem in file.problems]
+
+    def is_past_limit(self, memory: Memory) -> tuple[str, ...]:
+        """The agents that load a memory's file, but stop before the end of its lines."""
+        source = memory.source
+        return tuple(
+            agent
+            for agent, last in loads_here(self._ctx).items()
+            if source and source.end_line > last.get(source.path, source.end_line)
+        )
+
+    def locate(self, id: str) -> Location:
+        """Where a mirrored statement stands."""
+        name, line, end_line = source_of(find_memory(self._ctx, id))
+        path = self._ctx.root / name
+        try:
+            lines = redacted_lines(decode(read_source(str(path))).text)
+        except InvalidInput as error:
+            raise InvalidInput(f"{name}: {error}") from None
+        return Location(path, line, end_line, "\n".join(lines[line - 1 : end_line]))
+
+    def plan_edit(
+        self,
+        id: str,
+        text: str | None = None,
+        *,
+        rationale: str | None = None,
+        tier: str | None = None,
+        topics: Sequence[str] | None = None,
+        task: str | None = None,
+    ) -> Plan:
+        """Plan an edit that also rewords the statement in its file."""
+        others = {"rationale": rationale, "topics": topics, "task": task}
+        return plan_edit(self._ctx, id, text, tier=tier and parse_tier(tier), **others)
+
+    def plan_removal(self, ids: Iterable[str], *, reason: str | None = None) -> Plan:
+        """Plan to expire memories and take their lines out of their files."""
+        return plan_removal(self._ctx, [ids] if isinstance(ids, str) else ids, reason)
+
+    def apply(self, plan: Plan) -> list[Memory]:
+        """Carry out a plan as one undoable change, unless a file has changed since it was made."""
+        return apply_plan(self._to_write(), plan)
+
+    def suggestions(self) -> list[Suggestion]:
+        """Facts that the manifests state and the store does not hold yet."""
+        return suggest(self._ctx)
+
+    def accept(self, chosen: Iterable[Suggestion]) -> list[Memory]:
+        """Add suggestions as anchored facts, in one undoable change."""
+        return accept_suggestions(self._to_write(), chosen)

@@ -1,24 +1,132 @@
-"""Keeps the mirrored statements equal to the source files."""
+"""Keeps the mirrored statements equal to the source files, and knows who loads which."""
 
 from __future__ import annotations
 
 import os
 import threading
-from typing import TYPE_CHECKING
+import time
+from collections import deque
+from collections.abc import Iterable, Mapping, Sequence
+from typing import TYPE_CHECKING, Any, NamedTuple
 
-from aimem.store.agents.identity import AGENTS, agent_folder
 from aimem.store.base.errors import StoreDamaged, StoreError
-from aimem.store.context import Context
+from aimem.store.base.files import Stamps, stamp
+from aimem.store.base.git import Checkout, GitError, git_bytes
+from aimem.store.base.model import Memory
+from aimem.store.base.settings import AGENTS, agent_folder
 from aimem.store.db.connection import DERIVED_WAIT
-from aimem.store.sources.watch import Stamps, Tree, Watch
+from aimem.store.db.scope import Context, mirrored_digests
+from aimem.store.documents import READER
 
 if TYPE_CHECKING:
     from aimem.store.sources.scan import Scan
 
-# Raise this when the same file would be read differently, and every store mirrors afresh.
-READER = 1
+_NAMES = ("CLAUDE.md", "CLAUDE.local.md", "AGENTS.md", "AGENTS.override.md", "GEMINI.md")
+_FOLDED_NAMES = {name.casefold() for name in _NAMES}
+_RULE_FOLDERS = (".claude", ".cursor")
+# Notes in these are somebody else's, or are there for a test to read.
+_FOREIGN = {
+    *("node_modules", "vendor", "third_party", "site-packages", "venv", ".venv", "__pycache__"),
+    *("fixtures", "__fixtures__", "testdata"),
+}
+_WATCHED = 24  # The topmost folders, where a new file is seen at once.
+_WALKED = 2000  # Folders searched where there is no git to ask.
+_LISTING_LASTS = 60
+_GIT_TIMEOUT = 5
 _SPACE = f"sources-{READER}"
 _ATTEMPTS = 3
+
+
+class Tree(NamedTuple):
+    """Which folders of the checkout hold notes."""
+
+    stamps: Stamps
+    folders: list[str]  # Relative to the root, which is left out.
+    clues: list[Any]  # While these stay the same, listing the whole tree again can wait.
+    listed_at: float
+
+
+class Watch(NamedTuple):
+    """One look at a checkout's sources. It is kept in the cache, and so holds no note's text."""
+
+    tree: Tree
+    stamps: Stamps
+    agent_folders: dict[str, list[str]]
+    digests: dict[str, str]  # By path, as the store's own record must have them too.
+    # For an agent that starts in a folder: the last line that it loads of each file.
+    loads: dict[str, dict[str, dict[str, int]]]
+    warnings: Sequence[str] = ()  # Problems with a whole file or folder.
+
+    def holds(self) -> bool:
+        return self.stamps.hold() and self.tree.stamps.hold()
+
+    @classmethod
+    def from_json(cls, stored: list[Any]) -> Watch:
+        (tree_stamps, *tree), stamps, *rest = stored
+        return cls(Tree(Stamps.from_json(tree_stamps), *tree), Stamps.from_json(stamps), *rest)
+
+
+def survey(checkout: Checkout, before: Tree) -> Tree:
+    """Looks at the topmost folders, and at the whole tree only when there is reason to."""
+    root, stamps = str(checkout.root), Stamps()
+    clues = _walk(root, _WATCHED, stamps)
+    if checkout.repository:
+        index = str(checkout.repository.git_dir / "index")
+        stamps.note(index)
+        clues.append(stamp(index))
+    if clues == before.clues and 0 <= time.time() - before.listed_at < _LISTING_LASTS:
+        return before._replace(stamps=stamps)
+    paths = _ask_git(checkout) if checkout.repository else None
+    folders = _folders_of(_walk(root, _WALKED, Stamps()) if paths is None else paths)
+    return Tree(stamps, folders, clues, time.time())
+
+
+def _walk(root: str, limit: int, stamps: Stamps) -> list[str]:
+    """The paths of notes in the topmost folders, leaving out other repositories."""
+    found: list[str] = []
+    waiting = deque([""])
+    while waiting and len(stamps) < limit:
+        folder = waiting.popleft()
+        stamps.note(path := os.path.normpath(os.path.join(root, folder)))
+        try:
+            with os.scandir(path) as listing:
+                entries = {entry.name: entry.is_dir(follow_symlinks=False) for entry in listing}
+        except OSError:
+            continue
+        if folder and ".git" in entries:
+            continue
+        for name, is_folder in sorted(entries.items()):
+            if name in _RULE_FOLDERS or name.casefold() in _FOLDED_NAMES:
+                found.append(folder + name)
+            elif is_folder and not name.startswith(".") and name not in _FOREIGN:
+                waiting.append(f"{folder}{name}/")
+    return found
+
+
+def _ask_git(checkout: Checkout) -> list[str] | None:
+    patterns = [*_NAMES, *(f"{folder}/rules/**" for folder in _RULE_FOLDERS)]
+    try:
+        listing = git_bytes(
+            checkout.root,
+            *("ls-files", "-z", "--cached", "--others", "--exclude-standard"),
+            # People have git ignore the notes that they keep to themselves.
+            *(f"--exclude=!{name}" for name in _NAMES),
+            "--",
+            *(f":(glob,icase)**/{pattern}" for pattern in patterns),
+            timeout=_GIT_TIMEOUT,
+        )
+    except GitError:
+        return None
+    return os.fsdecode(listing).split("\0")
+
+
+def _folders_of(paths: Iterable[str]) -> list[str]:
+    folders = set()
+    for parts in (path.split("/") for path in paths):
+        end = next((n for n, part in enumerate(parts) if part in _RULE_FOLDERS), -1)
+        if _FOREIGN.isdisjoint(parts):
+            folders.add("/".join(parts[:end]))
+    return sorted(folders - {""})
 
 
 def refresh(ctx: Context) -> None:
@@ -30,11 +138,6 @@ def warnings(ctx: Context) -> list[str]:
     return list(ctx.keep(Mirror).watch.warnings)
 
 
-def unfinished_writes(ctx: Context) -> str:
-    """The folder that exists while a change to a file may have been cut short."""
-    return os.path.join(ctx.home.data, "writing")
-
-
 def _key(ctx: Context) -> str:
     return f"{ctx.workspace}:{ctx.checkout.number}:{ctx.root.as_uri()}"
 
@@ -44,14 +147,14 @@ class Mirror:
 
     def __init__(self, ctx: Context) -> None:
         self._lock = threading.Lock()
-        self._unfinished = unfinished_writes(ctx)
+        self._unfinished = ctx.home.unfinished_writes
         self._checkout = ctx.checkout
         self._found_busy = False
         self.watch = self._recall(ctx)
 
     def refresh(self, ctx: Context) -> None:
         if os.access(self._unfinished, os.F_OK):
-            from aimem.store.sources.writing import settle_writes
+            from aimem.store.sources.write import settle_writes
 
             settle_writes(ctx)
         if ctx.checkout is self._checkout and self.watch.holds():
@@ -75,7 +178,6 @@ class Mirror:
         tree = self.watch.tree
         if tree.stamps.hold() and not thorough:
             return tree
-        from aimem.store.sources.nested import survey
 
         return survey(ctx.checkout, tree._replace(listed_at=0) if thorough else tree)
 
@@ -99,7 +201,7 @@ class Mirror:
         return scan
 
     def _store(self, ctx: Context, scan: Scan) -> bool:
-        from aimem.store.sources.updating import Update
+        from aimem.store.sources.update import Update
 
         update = Update(ctx, scan)
         try:
@@ -130,11 +232,6 @@ class Mirror:
         return watch._replace(stamps=Stamps(), agent_folders=folders)
 
 
-def mirrored_digests(ctx: Context) -> dict[str, str]:
-    sql = "SELECT path, digest FROM source_file WHERE checkout = ?"
-    return dict(ctx.db.rows(sql, (ctx.checkout.number,)))
-
-
 def _agent_folders(known: dict[str, list[str]]) -> dict[str, list[str]]:
     """Each agent's folder, and any that a variable moved it to for another of our processes.
 
@@ -147,3 +244,29 @@ def _agent_folders(known: dict[str, list[str]]) -> dict[str, list[str]]:
         agent: sorted({*known.get(agent, ()), os.path.abspath(agent_folder(agent))})
         for agent in AGENTS
     }
+
+
+def loads_here(ctx: Context) -> Mapping[str, Mapping[str, int]]:
+    """For each agent that starts in the caller's folder, the last line it loads of each file."""
+    loads = ctx.keep(Mirror).watch.loads
+    parts = ctx.directory.relative_to(ctx.root).parts
+    folders = ("/".join(parts[:length]) for length in range(len(parts), -1, -1))
+    return next((loads[folder] for folder in folders if folder in loads), {})
+
+
+def loaded_lines(ctx: Context, agent: str) -> Mapping[str, int]:
+    """The last line that the agent loads of each file. `claude-code` counts as `claude`."""
+    return loads_here(ctx).get(agent.casefold().partition("-")[0], {})
+
+
+def loaded_by(ctx: Context, agent: str) -> list[Memory]:
+    """The statements, in any state, that the agent loads by itself; in the order of its files."""
+    return [
+        memory
+        for path, last in loaded_lines(ctx, agent).items()
+        for memory in ctx.memories(
+            "m.source_path IS NOT NULL AND m.source_path = ? AND m.source_end_line <= ?",
+            (path, last),
+            "ORDER BY m.source_line",
+        )
+    ]

@@ -2,27 +2,48 @@
 
 import hashlib
 import os
+import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from functools import cache
 from typing import NamedTuple
 
-from aimem.store.base.encoding import Decoded, split_lines
-from aimem.store.base.limits import byte_size
+from aimem.store.agents.places import LEADS_OUTSIDE, DiskScan, NoteFile, Problem
+from aimem.store.agents.registry import SEARCHES
+from aimem.store.base.errors import byte_size
+from aimem.store.base.files import Stamps, is_within
+from aimem.store.base.git import Checkout
 from aimem.store.base.model import GLOBAL
-from aimem.store.context import Checkout
-from aimem.store.sources.imports import find_imports
-from aimem.store.sources.look import LEADS_OUTSIDE, Look, Place, Problem, is_within
-from aimem.store.sources.mirror import READER
-from aimem.store.sources.places import SEARCHES
-from aimem.store.sources.watch import Stamps
+from aimem.store.base.text import Decoded, split_lines
+from aimem.store.documents import READER
+from aimem.store.documents.splitter import prose_lines
 
+_IMPORT = r"(?<![^\s(*])@((?:\\ |[^\s`*()\[\]<>\"',;]){1,500})"
 WHOLE = 2**31 - 1  # The last line loaded of a file that is not cut short.
 _PROSE = (".md", ".mdc", ".mdx", ".markdown", ".txt", "rules")
 
 
+class Import(NamedTuple):
+    line: int
+    target: str
+    alone: bool  # Its line holds nothing else.
+
+
+def find_imports(text: str) -> list[Import]:
+    """Those outside code and comments. One that names no file is a mention or a package."""
+    if "@" not in text or not re.search(_IMPORT, text):
+        return []
+    return [
+        Import(number, target, line.strip(" \t-*") == found[0])
+        for number, line in prose_lines(split_lines(text))
+        if "@" in line
+        for found in re.finditer(_IMPORT, re.sub(r"`[^`]*`", "``", line))
+        if (target := found[1].replace("\\ ", " ").partition("#")[0].rstrip(".:!?"))
+    ]
+
+
 class File(NamedTuple):
     name: str  # As a memory's source gives it.
-    place: Place  # With the real path, past any link.
+    place: NoteFile  # With the real path, past any link.
     workspace: str
     text: str
     import_lines: frozenset[int] = frozenset()  # They hold nothing but an import that was followed.
@@ -46,7 +67,7 @@ class Scan(NamedTuple):
 def scan_sources(
     checkout: Checkout, nested: Sequence[str], agent_folders: Mapping[str, Sequence[str]]
 ) -> Scan:
-    look = Look(checkout, agent_folders)
+    look = DiskScan(checkout, agent_folders)
     gatherer = _Gatherer(look)
     known = {"", *nested}
     loads = {}
@@ -63,7 +84,7 @@ def scan_sources(
 
 
 class _Gatherer:
-    def __init__(self, look: Look) -> None:
+    def __init__(self, look: DiskScan) -> None:
         self._look = look
         self.files: dict[str, File] = {}
         self._names: dict[object, str] = {}  # By identity.
@@ -71,7 +92,7 @@ class _Gatherer:
         self._imported = cache(self._imports_of)
         self._last_line = cache(self._last_line_within)
 
-    def gather(self, places: Iterable[Place]) -> dict[str, int]:
+    def gather(self, places: Iterable[NoteFile]) -> dict[str, int]:
         """Take in the places and their imports, and give the last line loaded of each file."""
         loaded: dict[str, int] = {}
         waiting, seen = list(places), set()
@@ -86,7 +107,7 @@ class _Gatherer:
                 waiting += self._imported(name, place)
         return loaded
 
-    def _admitted(self, place: Place) -> str | None:
+    def _admitted(self, place: NoteFile) -> str | None:
         look = self._look
         look.stamps.note(place.path)
         real = os.path.realpath(place.path)
@@ -108,7 +129,7 @@ class _Gatherer:
         self.files[name] = File(name, place._replace(path=real, form=form), workspace, decoded.text)
         return name
 
-    def _imports_of(self, name: str, place: Place) -> list[Place]:
+    def _imports_of(self, name: str, place: NoteFile) -> list[NoteFile]:
         if self.files[name].place.form == "unread":
             return []
         found = list(self._follow(self.files[name], place))
@@ -117,7 +138,7 @@ class _Gatherer:
         )
         return [imported for _, imported in found]
 
-    def _follow(self, file: File, place: Place) -> Iterator[tuple[int | None, Place]]:
+    def _follow(self, file: File, place: NoteFile) -> Iterator[tuple[int | None, NoteFile]]:
         """Each file that is imported, with the line if that holds nothing else."""
         look = self._look
         # Cursor resolves an import from the root, and the others from the importing file.

@@ -1,24 +1,79 @@
-"""The devices that this store knows, itself among them."""
+"""The devices that this store knows, itself among them, and the keys that they sign with."""
 
 from __future__ import annotations
 
+import base64
+import hashlib
+import os
 import platform
+import re
+import subprocess
+from pathlib import Path
 from typing import Literal, NamedTuple
 
-from aimem.store.base.errors import InvalidInput
-from aimem.store.base.ids import random_token
-from aimem.store.context import Context
+from aimem.store.base.errors import AimemError, InvalidInput
+from aimem.store.base.git import git_bytes
+from aimem.store.base.model import random_token
+from aimem.store.base.settings import Home
+from aimem.store.db import tables
 from aimem.store.db.connection import Database
-from aimem.store.db.meta import meta
-from aimem.store.db.tables import core
-from aimem.store.db.tables import sync as tables
-from aimem.store.ledger.fields import clean_label
-from aimem.store.sync import keys
+from aimem.store.db.scope import Context, meta
+from aimem.store.memories.fields import clean_label
 
+_FIRST_GIT_TO_SIGN = (2, 34)
 Standing = Literal["this", "trusted", "untrusted", "revoked"]
 
 # The events that this store made, as against those that came under another's signature.
 MADE_HERE = "trusted AND NOT EXISTS (SELECT 1 FROM receipt WHERE receipt.event = event.id)"
+
+
+def require_signing(home: Home) -> None:
+    """An older git would take every signature for a bad one."""
+    version = git_bytes(home.data, "version").decode(errors="replace").strip()
+    if tuple(map(int, re.findall(r"\d+", version)[:2])) < _FIRST_GIT_TO_SIGN:
+        raise AimemError(f"Sync needs git 2.34 or later, not {version}. Upgrade git.")
+
+
+def key_file(home: Home, device: str) -> Path:
+    return home.sync / "keys" / device
+
+
+def make_key(path: Path) -> None:
+    path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+    draft, public = path.with_name("draft"), path.with_name("draft.pub")
+    draft.unlink(missing_ok=True)
+    _ssh_keygen(draft, "-q", "-t", "ed25519", "-N", "", "-C", f"aimem-{path.name}")
+    os.replace(public, path.with_suffix(".pub"))
+    os.replace(draft, path)
+
+
+def public_key(path: Path) -> str | None:
+    if not path.exists():
+        return None
+    path.chmod(0o600)  # Copying the folder may have loosened it, and ssh-keygen then refuses it.
+    return " ".join(_ssh_keygen(path, "-y", "-P", "").split()[:2])
+
+
+def fingerprint(key: str) -> str:
+    """As `ssh-keygen -l` prints it."""
+    digest = hashlib.sha256(base64.b64decode(key.split()[1])).digest()
+    return "SHA256:" + base64.b64encode(digest).decode().rstrip("=")
+
+
+def _ssh_keygen(path: Path, *args: str) -> str:
+    command = ["ssh-keygen", *args, "-f", str(path)]
+    try:
+        done = subprocess.run(command, input="", capture_output=True, text=True, errors="replace")
+    except OSError as error:
+        raise AimemError(
+            f"Cannot run ssh-keygen ({error.strerror}). Install OpenSSH's client and sync again."
+        ) from error
+    if done.returncode:
+        raise AimemError(
+            f"ssh-keygen cannot use {path} ({done.stderr.strip()}). "
+            "Delete that file to sync as a new device."
+        )
+    return done.stdout
 
 
 class Device(NamedTuple):
@@ -76,7 +131,7 @@ def list_devices(db: Database) -> list[Device]:
     table = tables.Device
     query = table.select(table.id, table.name, table.key, table.standing, table.last_seen)
     return [
-        Device(id, name, keys.fingerprint(key), standing, last_seen, held.get(id, 0))
+        Device(id, name, fingerprint(key), standing, last_seen, held.get(id, 0))
         for id, name, key, standing, last_seen in db.rows(
             query.order_by(table.standing != "this", table.name, table.id)
         )
@@ -108,21 +163,21 @@ def this_device(ctx: Context, ids_in_use: set[str]) -> Signer:
     """
     db, id = ctx.db, meta(ctx.db, "device")
     name = clean_label(platform.node()[:64]) or "unnamed"
-    known, key = known_signers(db).get(id), keys.public_key(keys.key_file(ctx.home, id))
+    known, key = known_signers(db).get(id), public_key(key_file(ctx.home, id))
     if known and known.key == key:
         return known._replace(name=name)
     former = {id}
     if known or (key is None and id in ids_in_use):
         id, key = random_token(), None
     if key is None:
-        keys.make_key(keys.key_file(ctx.home, id))
-        key = str(keys.public_key(keys.key_file(ctx.home, id)))
+        make_key(key_file(ctx.home, id))
+        key = str(public_key(key_file(ctx.home, id)))
     with db.writing():
         former |= {
             row[0] for row in db.rows(f"SELECT DISTINCT device FROM event WHERE {MADE_HERE}")
         }
         signer = Signer(id, name, key, tuple(sorted(former - {id})), "this")
         db.run(tables.Device.update(standing="trusted").where(tables.Device.standing == "this"))
-        db.run(core.Meta.update(value=id).where(core.Meta.key == "device"))
+        db.run(tables.Meta.update(value=id).where(tables.Meta.key == "device"))
         note_seen(ctx, signer)
     return signer

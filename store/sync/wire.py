@@ -8,13 +8,12 @@ import re
 from collections.abc import Iterable, Mapping
 from typing import Any, NamedTuple
 
-from aimem.store.base import limits
-from aimem.store.base.errors import InvalidInput
-from aimem.store.base.ids import is_id
-from aimem.store.db.rows import encode
-from aimem.store.ledger.events import PURGE, Event
-from aimem.store.ledger.fields import clean_fields, clean_label, clean_stamp, clean_time
-from aimem.store.sync.keys import PUBLIC_KEY
+from aimem.store.base.errors import MB, InvalidInput, Limit
+from aimem.store.base.model import GLOBAL, is_id
+from aimem.store.db.scope import Context, encode
+from aimem.store.memories.events import PURGE, Event
+from aimem.store.memories.fields import clean_fields, clean_label, clean_stamp, clean_time
+from aimem.store.memories.workspaces import Lineage
 
 FORMAT = 1
 MANIFEST = "device.json"
@@ -23,8 +22,8 @@ FILE_NAME = r"device\.json|statements\.jsonl|events-[0-9a-f]{2}\.jsonl"
 DEVICE = r"[0-9a-z]{12}"
 BRANCH = rf"aimem/(global|ws_[0-9a-z]{{12}})/({DEVICE})"
 
-SNAPSHOT = limits.Limit("A snapshot", 500 * limits.MB, "")
-RECORD = limits.Limit("An event or a manifest", 4 * limits.MB, "")
+SNAPSHOT = Limit("A snapshot", 500 * MB, "")
+RECORD = Limit("An event or a manifest", 4 * MB, "")
 
 _TRAVELLING = Event._fields[: Event._fields.index("workspace")]
 _HASH = re.compile(r"[0-9a-f]{64}")
@@ -43,6 +42,7 @@ _OPTIONAL = ("parent", "git_commit", "diff_hash", "salt")
 _LONGEST_PATH = 4096
 # Whatever the standard library makes of JSON that has the wrong shape.
 _MALFORMED = (ValueError, TypeError, KeyError, AttributeError, RecursionError)
+PUBLIC_KEY = r"ssh-ed25519 [A-Za-z0-9+/]{68}"
 
 
 class Manifest(NamedTuple):
@@ -194,3 +194,46 @@ def _parse(content: bytes) -> Any:
 
 def _lines(records: Iterable[Mapping[str, Any]]) -> bytes:
     return "".join([encode(record) + "\n" for record in records]).encode()
+
+
+class Project(NamedTuple):
+    """A workspace, or the global memories, as other devices can recognise it."""
+
+    workspace: str
+    name: str
+    lineages: list[Lineage]
+
+    @classmethod
+    def here(cls, ctx: Context, workspace: str) -> Project:
+        rows = ctx.db.rows(
+            "SELECT DISTINCT root_commit, origin FROM checkout WHERE workspace = ? ORDER BY 1, 2",
+            (workspace,),
+        )
+        name = GLOBAL if workspace == GLOBAL else clean_label(ctx.checkout.workspace.name)
+        return cls(workspace, name, [Lineage(None, *row) for row in rows if any(row)])
+
+    @classmethod
+    def of(cls, manifest: Manifest) -> Project:
+        lineages = [Lineage(None, *pair) for pair in manifest.lineages]
+        return cls(manifest.workspace, manifest.project, lineages)
+
+    @property
+    def roots(self) -> set[str]:
+        return {lineage.root_commit for lineage in self.lineages if lineage.root_commit}
+
+    @property
+    def origins(self) -> set[str]:
+        return {lineage.origin for lineage in self.lineages if lineage.origin}
+
+    def is_same(self, other: Project) -> bool:
+        if self.workspace == other.workspace:
+            return True
+        if not self.lineages and not other.lineages:  # Outside git, only the name is left.
+            return self.name == other.name
+        if self.origins and other.origins and not self.origins & other.origins:
+            return False  # A local clone, which has no origin, must not join two forks.
+        return any(ours.matches(theirs) for ours in self.lineages for theirs in other.lineages)
+
+    def is_unrelated(self, other: Project) -> bool:
+        """Whether no commit or change of origin could make them the same."""
+        return bool(self.roots and other.roots and not self.roots & other.roots)

@@ -1,23 +1,200 @@
-"""Records failed commands, what was done next, and their later success."""
+"""Records failed commands and what fixed them, and turns those that recur into lessons."""
 
-from collections.abc import Sequence
-from typing import NamedTuple
+from collections.abc import Mapping, Sequence
+from typing import Any, NamedTuple
 
-from aimem.store.base.errors import InvalidInput
-from aimem.store.base.limits import KB
-from aimem.store.base.model import Memory
+from aimem.store.base.errors import KB, InvalidInput
+from aimem.store.base.model import Link, Memory
 from aimem.store.base.redaction import redact, redacted_excerpt
-from aimem.store.base.text import head_and_tail, one_line
-from aimem.store.context import Context
-from aimem.store.ledger.batch import Change, open_batch
-from aimem.store.memories import permissions
-from aimem.store.memories.adding import Draft, add_to
-from aimem.store.memories.lookup import find_memory
-from aimem.store.upkeep import bounds, causes, episodes, lessons, shell, trail
+from aimem.store.base.text import head_and_tail, one_line, plural
+from aimem.store.db.scope import Context, find_memory
+from aimem.store.memories.curate import Draft, add_to
+from aimem.store.memories.events import load_chains
+from aimem.store.memories.writer import Change, enforce_rate_limit, open_batch, writes_are_held
+from aimem.store.upkeep.causes import find_cause, is_no_failure, job_of, only_looks, redoes
+from aimem.store.upkeep.ephemera import derived_fields, evictions
+from aimem.store.upkeep.standing import (
+    FADED,
+    awaiting_success,
+    failures_with_cause,
+    is_derived,
+    lesson_id,
+    lessons_by_signature,
+    strength,
+)
 
+_STEPS_KEPT = 3
+TOPIC = "lesson"
+_SESSIONS_TO_LEARN = 2
+_TIMES_TO_LEARN_IF_FIXED = 3
+# With the words around them, these keep a lesson under 400 characters.
+_COMMAND_WIDTH, _CAUSE_WIDTH, _FIX_WIDTH = 70, 140, 120
+_SOURCES_LINKED = 5
 _OUTPUT_READ = 32 * KB
 _OUTPUT_KEPT = 4 * KB
 _COMMAND_KEPT = 1 * KB
+
+
+# What a session did after each open failure. Kept in the cache: losing it loses only a hint.
+
+
+def _space(ctx: Context) -> str:
+    return f"trail:{ctx.workspace}"
+
+
+def _key(ctx: Context) -> str:
+    return ctx.actor.session or ctx.actor.name
+
+
+def _steps(ctx: Context) -> dict[str, list[str]]:
+    return ctx.cache.get(_space(ctx), _key(ctx)) or {}
+
+
+def _extend_trail(ctx: Context, waiting: Sequence[Memory], steps: Sequence[str]) -> None:
+    before = _steps(ctx)
+    after = {
+        episode.id: list(dict.fromkeys([*before.get(episode.id, ()), *steps]))[-_STEPS_KEPT:]
+        for episode in waiting
+    }
+    if after != before:
+        ctx.cache.put(_space(ctx), _key(ctx), after)
+
+
+def _fixes_on_trail(ctx: Context, fixed: Sequence[Memory], success: str) -> dict[str, str]:
+    """For each episode, oldest first, what was done between it and the success; may be empty."""
+    steps, found = _steps(ctx), {}
+    for episode, following in zip(fixed, [*fixed[1:], None], strict=True):
+        done = steps.get(episode.id, [])
+        if following:  # What came after the next failure belongs to that one.
+            done = [step for step in done if step not in steps.get(following.id, ())]
+            if following.details.get("signature") == episode.details.get("signature"):
+                done = []  # It failed the same way again, so that was no fix.
+        elif not done and _differs(success, str(episode.details.get("command"))):
+            done = [f"running it as `{one_line(success, 100)}`"]
+        found[episode.id] = ", ".join(done)
+    return found
+
+
+def _differs(success: str, failure: str) -> bool:
+    """Whether the same job was run another way, as against a wider job that includes it."""
+    return success != failure and len(job_of(success)[-1]) == len(job_of(failure)[-1])
+
+
+def forget_abandoned_trails(ctx: Context, waiting: Sequence[Memory]) -> None:
+    ids = {episode.id for episode in waiting}
+    trails = ctx.cache.get_many(_space(ctx))
+    if abandoned := [key for key, steps in trails.items() if ids.isdisjoint(steps)]:
+        ctx.cache.drop(_space(ctx), abandoned)
+
+
+def has_faded(lesson: Memory) -> bool:
+    """Whether age expired it. One that somebody expired has been updated since it faded."""
+    return lesson.state == "expired" and lesson.details.get("faded") == lesson.updated_at
+
+
+def known_lesson(ctx: Context, signature: str) -> Memory | None:
+    """The lesson for a cause, unless somebody has put it away."""
+    for lesson in lessons_by_signature(ctx, [signature]):
+        if lesson.state == "active" or has_faded(lesson):
+            return lesson
+    return None
+
+
+def learn_lesson(ctx: Context, signature: str) -> bool:
+    """Fold a cause's episodes into its lesson and drop them. False if it has not earned one."""
+    if not _changes(ctx, signature):  # Most failures teach nothing, and need no lock.
+        return False
+    with open_batch(ctx, "learn", "upkeep") as batch:
+        batch.record(_changes(ctx, signature))
+    return True
+
+
+def _changes(ctx: Context, signature: str) -> list[Change]:
+    seen = [episode for episode in failures_with_cause(ctx, signature) if not episode.pinned]
+    fresh = [episode for episode in seen if not episode.details.get("learned")]
+    lesson, id = known_lesson(ctx, signature), lesson_id(signature)
+    if lesson is None and (not _is_earned(fresh) or load_chains(ctx.db, ctx.workspace, [id])):
+        return []  # A chain with no lesson to show was expired or purged, and must stay so.
+    changes = [_dropped(episode) for episode in fresh]
+    if lesson is None:
+        fields = {"tier": "fact", "kind": "lesson", "topics": [TOPIC], "anchors": []}
+        changes.append(Change(ctx.workspace, id, "learn", fields | _taught({}, seen, fresh)))
+    elif is_derived(lesson) and seen:
+        fields = _taught(lesson.details, seen, fresh)
+        if fresh or fields["text"] != lesson.text:
+            changes.append(Change.to(lesson, "recur", fields | {"state": "active"}))
+    return changes
+
+
+def _occasion(episode: Memory) -> str | None:
+    return episode.id if episode.details.get("reported") else episode.session
+
+
+def _is_earned(fresh: Sequence[Memory]) -> bool:
+    return len(set(map(_occasion, fresh))) >= _SESSIONS_TO_LEARN or (
+        len(fresh) >= _TIMES_TO_LEARN_IF_FIXED and "fix" in fresh[-1].details
+    )
+
+
+def _dropped(episode: Memory) -> Change:
+    fields: dict[str, Any] = {"details": {**episode.details, "learned": True}}
+    # Somebody who made a failure a fact wants it kept.
+    dropped = {"state": "expired"} if episode.tier == "ephemera" else {}
+    return Change.to(episode, "learn", fields | dropped)
+
+
+def _taught(
+    before: Mapping[str, Any], seen: Sequence[Memory], fresh: Sequence[Memory]
+) -> dict[str, Any]:
+    counted = {_occasion(episode) for episode in seen if episode.details.get("learned")}
+    fixed = [episode for episode in seen if episode.details.get("fix")]
+    example = (fixed or seen)[-1]
+    # A fix belongs with the command that it fixed.
+    told = before if before.get("fix") and not fixed else example.details
+    details = {
+        **{name: told.get(name) for name in ("command", "cause", "fix")},
+        "count": before.get("count", 0) + len(fresh),
+        "sessions": before.get("sessions", 0) + len(set(map(_occasion, fresh)) - counted),
+    }
+    sources = {episode.id: None for episode in [*seen[-_SOURCES_LINKED:], example]}
+    links = [Link("derived-from", id) for id in sources]
+    return derived_fields(_wording(details), details) | {"links": links}
+
+
+def _wording(details: Mapping[str, Any]) -> str:
+    command = one_line(str(details["command"]), _COMMAND_WIDTH)
+    cause = one_line(str(details["cause"]), _CAUSE_WIDTH)
+    often = f"{plural(details['count'], 'time')} in {plural(details['sessions'], 'session')}"
+    text = f"`{command}` failed with “{cause}” ({often})."
+    if details["fix"]:
+        text += f" It next succeeded after: {one_line(str(details['fix']), _FIX_WIDTH)}"
+    return text
+
+
+def unlearned_signatures(ctx: Context) -> list[str]:
+    """The causes that have episodes which no lesson has counted, and may have something to add."""
+    rows = ctx.db.rows(
+        "SELECT json_extract(details, '$.signature') AS signature, "
+        "count(*), min(json_extract(details, '$.learned') IS NOT NULL) "
+        "FROM memory INDEXED BY memory_signature "
+        "WHERE kind = 'failure' AND workspace = ? AND signature IS NOT NULL GROUP BY signature",
+        (ctx.workspace,),
+    )
+    return [signature for signature, count, all_learned in rows if count > 1 and not all_learned]
+
+
+def fading_lessons(ctx: Context) -> list[Change]:
+    """Expire the lessons that have faded, and bring back any that only a wrong clock aged."""
+    changes = []
+    for lesson in filter(is_derived, ctx.memories("m.kind != 'note' AND m.kind = 'lesson'")):
+        weak = strength(ctx, lesson) < FADED
+        if weak and lesson.state == "active":
+            details = {**lesson.details, "faded": lesson.updated_at}
+            changes.append(Change.to(lesson, "fade", {"state": "expired", "details": details}))
+        elif not weak and has_faded(lesson):
+            details = {**lesson.details, "faded": None}
+            changes.append(Change.to(lesson, "revive", {"state": "active", "details": details}))
+    return changes
 
 
 class Failure(NamedTuple):
@@ -35,15 +212,15 @@ def lesson_for(
         redacted_excerpt(command, _COMMAND_KEPT),
         redacted_excerpt(output, _OUTPUT_READ),
     )
-    signature = causes.find_cause(command, output, exit_code).signature
-    return lessons.known_lesson(ctx, signature) if signature else None
+    signature = find_cause(command, output, exit_code).signature
+    return known_lesson(ctx, signature) if signature else None
 
 
 def record_failure(
     ctx: Context, command: str, output: str, exit_code: int | None = None
 ) -> Failure | None:
     """Capture a failure that a hook saw. None if it is no failure, as grep's exit 1 is not."""
-    if not command.strip() or causes.is_no_failure(command, output, exit_code):
+    if not command.strip() or is_no_failure(command, output, exit_code):
         return None
     draft = _episode(command, output, exit_code)
     with open_batch(ctx, "failure", "capture") as batch:
@@ -67,7 +244,7 @@ def add_failure(
         raise InvalidInput('A failure needs its command, as in --failed "make test".')
     draft = _episode(command, output, None, reported=True)
     with open_batch(ctx, "add") as batch:
-        permissions.enforce_rate_limit(ctx)
+        enforce_rate_limit(ctx)
         id = add_to(batch, draft._replace(topics=topics, task=task, expires_at=expires_at))
         return _digest(ctx, id, learn=True)
 
@@ -77,7 +254,7 @@ def _episode(command: str, output: str, exit_code: int | None, **marks: bool) ->
         redacted_excerpt(command, _COMMAND_KEPT),
         redacted_excerpt(output, _OUTPUT_READ),
     )
-    cause = causes.find_cause(command, output, exit_code)
+    cause = find_cause(command, output, exit_code)
     details = {
         "command": command,
         "exit_code": exit_code,
@@ -95,18 +272,18 @@ def _repeats_a_lesson(ctx: Context, draft: Draft) -> bool:
         episode.details.get("learned")
         and episode.details.get("signature") == signature
         and episode.session == ctx.actor.session
-        for episode in episodes.awaiting_success(ctx)
+        for episode in awaiting_success(ctx)
     )
 
 
 def _digest(ctx: Context, id: str, *, learn: bool) -> Failure:
     signature = find_memory(ctx, id).details["signature"]
     if signature and learn:
-        lessons.learn(ctx, signature)
-    if excess := bounds.evictions(ctx):
+        learn_lesson(ctx, signature)
+    if excess := evictions(ctx):
         with open_batch(ctx, "evict", "upkeep") as batch:
             batch.record(excess)
-    return Failure(find_memory(ctx, id), signature and lessons.known_lesson(ctx, signature))
+    return Failure(find_memory(ctx, id), signature and known_lesson(ctx, signature))
 
 
 def record_success(ctx: Context, command: str) -> None:
@@ -115,30 +292,30 @@ def record_success(ctx: Context, command: str) -> None:
     if not waiting:
         return
     command = redacted_excerpt(command, _COMMAND_KEPT)
-    fixed = [e for e in waiting if shell.redoes(command, str(e.details.get("command")))]
+    fixed = [e for e in waiting if redoes(command, str(e.details.get("command")))]
     if fixed:
         _close(ctx, fixed, command)
-    if not shell.only_looks(command):
-        trail.extend(ctx, [e for e in waiting if e not in fixed], [f"`{one_line(command, 80)}`"])
+    if not only_looks(command):
+        _extend_trail(ctx, [e for e in waiting if e not in fixed], [f"`{one_line(command, 80)}`"])
 
 
-def record_edits(ctx: Context, files: Sequence[str]) -> None:
+def note_edits(ctx: Context, files: Sequence[str]) -> None:
     """Note edits, by paths relative to the checkout, as steps that may be fixing a failure."""
     if waiting := _waiting_here(ctx):
-        trail.extend(ctx, waiting, [f"editing {one_line(redact(file), 80)}" for file in files])
+        _extend_trail(ctx, waiting, [f"editing {one_line(redact(file), 80)}" for file in files])
 
 
 def _waiting_here(ctx: Context) -> list[Memory]:
     """A success on one branch says nothing of another session's failure on another."""
-    waiting = [episode for episode in episodes.awaiting_success(ctx) if not episode.pinned]
-    if not waiting or permissions.writes_are_held(ctx):
+    waiting = [episode for episode in awaiting_success(ctx) if not episode.pinned]
+    if not waiting or writes_are_held(ctx):
         return []
     task, session = ctx.current_task(), ctx.actor.session
     return [e for e in waiting if e.task == task or (session and e.session == session)]
 
 
 def _close(ctx: Context, fixed: list[Memory], command: str) -> None:
-    fixes = trail.fixes(ctx, fixed, command)
+    fixes = _fixes_on_trail(ctx, fixed, command)
     with open_batch(ctx, "success", "upkeep") as batch:
         changes = []
         for episode in ctx.memories_with("id", fixes):  # As they stand, now under the lock.
@@ -148,4 +325,4 @@ def _close(ctx: Context, fixed: list[Memory], command: str) -> None:
         batch.record(changes)
         for signature in {episode.details.get("signature") for episode in fixed}:
             if signature:
-                lessons.learn(ctx, signature)
+                learn_lesson(ctx, signature)

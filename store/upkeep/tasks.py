@@ -1,36 +1,165 @@
-"""Starting, finishing and listing tasks. A task's state is read from its memories."""
+"""Automatic upkeep, and starting, finishing and listing tasks."""
 
 from __future__ import annotations
 
 import builtins
 import time
-from collections import defaultdict
-from collections.abc import Sequence
-from typing import Literal, NamedTuple
+from collections import Counter, defaultdict
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any, Literal, NamedTuple
 
-from aimem.store.base.errors import InvalidInput, Refused
-from aimem.store.base.model import Memory
+from aimem.store.base.errors import InvalidInput, Refused, StoreBusy
+from aimem.store.base.model import UPKEEP, Memory
 from aimem.store.base.text import one_line
-from aimem.store.context import Context, Part
-from aimem.store.db.rows import IS_ACTIVE
-from aimem.store.ledger.batch import Change, open_batch
-from aimem.store.ledger.fields import clean_label, clean_text
-from aimem.store.memories import permissions
-from aimem.store.memories.adding import Draft, add_to
-from aimem.store.memories.lookup import find_memory
-from aimem.store.upkeep import hibernation
-from aimem.store.upkeep.bounds import LOOSE_EPHEMERA
-from aimem.store.upkeep.digest import Digest
-from aimem.store.upkeep.run import run_upkeep
-from aimem.store.upkeep.summaries import OLDEST_FIRST
-from aimem.store.verify.anchoring import record_anchors
-from aimem.store.verify.verdicts import checked
+from aimem.store.db.scope import IS_ACTIVE, Context, Part, find_memory
+from aimem.store.memories.curate import Draft, add_to
+from aimem.store.memories.events import Step, chain_of
+from aimem.store.memories.fields import clean_label, clean_text
+from aimem.store.memories.writer import Change, enforce_rate_limit, open_batch, writes_are_held
+from aimem.store.upkeep.ephemera import (
+    LOOSE_EPHEMERA,
+    OLDEST_FIRST,
+    Digest,
+    compactions,
+    dead_closings,
+    evictions,
+    hibernations,
+    own_closing,
+    resume_task,
+    sweep,
+    wake_current,
+)
+from aimem.store.upkeep.failures import (
+    fading_lessons,
+    forget_abandoned_trails,
+    learn_lesson,
+    unlearned_signatures,
+)
+from aimem.store.upkeep.standing import awaiting_success
+from aimem.store.verify.verdicts import checked, record_anchors
 
+_EVICTED_AT_ONCE = 500
 TaskState = Literal["active", "compacted", "hibernated", "done"]
 
 _UPKEEP_SLICE = 0.2
 _UNFINISHED = "(finished_by IS NULL OR (SELECT undone FROM batch WHERE id = finished_by))"
 _LIVE = f"({IS_ACTIVE} OR m.state = 'hibernated')"
+
+
+# Settles what two devices' upkeep did to one memory. No person need be asked about that.
+
+
+def settlements(ctx: Context) -> list[Change]:
+    conflicted = ctx.memories("m.conflicted AND NOT m.pinned")
+    return [change for memory in conflicted for change in _settlement(ctx, memory)]
+
+
+def _settlement(ctx: Context, memory: Memory) -> list[Change]:
+    conflicts = chain_of(ctx.db, memory).conflicts()
+    if not conflicts or any(
+        s.event.author != UPKEEP for steps in conflicts.values() for s in steps
+    ):
+        return []
+    fields = {name: max(steps, key=_worth).fields[name] for name, steps in conflicts.items()}
+    return [Change.to(memory, "settle", fields)]
+
+
+def _worth(step: Step) -> tuple[Any, ...]:
+    """The side that keeps more wins. Both devices reach the same answer, so it stays settled."""
+    details = step.fields.get("details") or {}
+    count = details.get("count")
+    return (
+        step.fields.get("state") != "expired",
+        bool(details.get("fix")),
+        count if isinstance(count, int) else 0,
+        step.event.id,
+    )
+
+
+# Automatic upkeep, in slices. Each step is whole in itself, and finds its own work again.
+
+
+class Report(NamedTuple):
+    """What one run did, in memories."""
+
+    woken: int = 0
+    learned: int = 0  # Lessons made or brought up to date.
+    summarised: int = 0  # Sessions that died without ending.
+    hibernated: int = 0
+    compacted: int = 0
+    faded: int = 0
+    evicted: int = 0
+    deleted: int = 0
+    finished: bool = True  # False if time ran out or the store was busy; the next run goes on.
+
+
+def run_upkeep(ctx: Context, deadline: float | None = None) -> Report:
+    """Work until done. Past a `time.monotonic()` deadline, each job left gets one step only.
+
+    So no job starves, however short the slices. Where the store cannot be written, as in an
+    agent's sandbox, it does nothing.
+    """
+    if ctx.db.is_copy or not ctx.db.is_writable():
+        return Report(finished=False)
+    done: Counter[str] = Counter()
+    finished = True
+    try:
+        done.update(_single_steps(ctx))
+        for name, steps in _long_jobs(ctx).items():
+            for count in steps:
+                done[name] += count
+                if deadline is not None and time.monotonic() >= deadline:
+                    finished = False
+                    break
+        forget_abandoned_trails(ctx, awaiting_success(ctx))
+    except StoreBusy:
+        finished = False
+    return Report(**done, finished=finished)
+
+
+def close_session(ctx: Context) -> None:
+    """The actor's session has ended: summarise it, and count its failures."""
+    _apply(ctx, own_closing)
+    for signature in unlearned_signatures(ctx):
+        learn_lesson(ctx, signature)
+
+
+def _single_steps(ctx: Context) -> dict[str, int]:
+    """These come first: an idle task's lapsed ephemera must be asleep before any are deleted."""
+    _apply(ctx, settlements)
+    return {
+        "woken": wake_current(ctx),
+        "summarised": _apply(ctx, dead_closings)["summarise"],
+        "hibernated": _apply(ctx, hibernations)["hibernate"],
+        "compacted": _apply(ctx, compactions)["compact"],
+        "faded": _apply(ctx, fading_lessons)["fade"],
+    }
+
+
+def _long_jobs(ctx: Context) -> dict[str, Iterator[int]]:
+    """Each does a step when it is asked for its next count."""
+
+    def evict() -> int:
+        return _apply(ctx, lambda ctx: evictions(ctx)[-_EVICTED_AT_ONCE:])["evict"]
+
+    return {
+        "evicted": iter(evict, 0),
+        "learned": (1 for cause in unlearned_signatures(ctx) if learn_lesson(ctx, cause)),
+        "deleted": iter(lambda: sweep(ctx), None),
+    }
+
+
+def _apply(ctx: Context, plan: Callable[[Context], list[Change]]) -> Counter[str]:
+    """Record a plan's changes, and count them by operation. No work takes no lock."""
+    if not plan(ctx):
+        return Counter()
+    with open_batch(ctx, "upkeep", "upkeep") as batch:
+        changes = plan(ctx)  # Again: somebody may have pinned one meanwhile.
+        batch.record(changes)
+    return Counter(change.op for change in changes)
+
+
+# Starting, finishing and listing tasks. A task's state is read from its memories.
 
 
 class Task(NamedTuple):
@@ -67,7 +196,7 @@ class Tasks(Part):
                 "UPDATE checkout SET task = ?, finished_by = NULL WHERE number = ?",
                 (name, ctx.checkout.number),
             )
-            hibernation.resume(ctx, name)
+            resume_task(ctx, name)
         return next(task for task in self.list() if task.name == name)
 
     def done(self, outcome: str | None = None, *, name: str | None = None) -> Finished:
@@ -148,14 +277,14 @@ def _finish(ctx: Context, task: str | None, text: str | None) -> Finished:
     own = "m.task = ?" if task else "m.task IS NULL AND m.session = ?"
     params = (task or ctx.actor.session, ctx.now())
     with open_batch(ctx, "task done") as batch:
-        permissions.enforce_rate_limit(ctx)
+        enforce_rate_limit(ctx)
         # Lapsed ones too: they would otherwise wake if the task were taken up again.
         loose = f"{own} AND {LOOSE_EPHEMERA} AND m.state IN ('active', 'hibernated')"
         ephemera = ctx.memories(loose, params[:1], OLDEST_FIRST)
         decisions = ctx.memories(f"{own} AND m.tier = 'decision' AND {IS_ACTIVE}", params)
         said = text or _default_outcome(str(task), Digest.of(ephemera))
         id = add_to(batch, Draft(said, tier="fact", task=task, kind="outcome", anchors=anchors))
-        if permissions.writes_are_held(ctx):  # Until the user agrees, nothing is thrown away.
+        if writes_are_held(ctx):  # Until the user agrees, nothing is thrown away.
             return Finished(task, find_memory(ctx, id), tuple(decisions), 0)
         batch.record(Change.to(memory, "discard", {"state": "expired"}) for memory in ephemera)
         ctx.db.run(

@@ -1,23 +1,191 @@
-"""Works out what the references of a memory meant when it was written."""
+"""Finds the references in a memory, and works out what they meant when it was written."""
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping, Sequence
+import os
+import posixpath
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
 from functools import cached_property
 from typing import NamedTuple
 
-from aimem.store.base.ids import text_key
-from aimem.store.base.model import Memory
-from aimem.store.context import Context
-from aimem.store.verify.disk.trees import Tree
+from aimem.store.base.errors import SOURCE_LIMIT, InvalidInput
+from aimem.store.base.model import Memory, text_key
+from aimem.store.base.text import decode, split_lines
+from aimem.store.db.scope import Context
+from aimem.store.verify.claims import Line, is_said_absent, read_lines
+from aimem.store.verify.commits import Authorship, History, Past, Revisions
 from aimem.store.verify.kinds import RESOLVERS
-from aimem.store.verify.referring import Reading
-from aimem.store.verify.remembered import Remembered
-from aimem.store.verify.resolver import Reference, Sighting
-from aimem.store.verify.scene import Scene
-from aimem.store.verify.survey import Survey
-from aimem.store.verify.tracing import Tracer, Unsettled, locate
-from aimem.store.verify.verdicts import is_inferred
+from aimem.store.verify.resolver import Reference, Resolver, Scene, Sighting, Survey, is_commit_id
+from aimem.store.verify.trees import Tree, WorkTree, is_inside
+from aimem.store.verify.verdicts import Remembered, is_inferred
+
+_MOST_REFERENCES = 900
+_GITS_AT_ONCE = min(max((os.cpu_count() or 1) - 1, 1), 4)  # One core is left to us.
+
+
+# The references in a memory. A mirrored one is read in its file, where its context is.
+
+
+class Reading:
+    """Reads each source file once."""
+
+    def __init__(self, ctx: Context) -> None:
+        self._root = ctx.root
+        self._files: dict[str, list[Line]] = {}
+
+    def lines(self, memory: Memory) -> list[Line]:
+        if memory.source is None:
+            return read_lines(split_lines(memory.text))
+        path, first, last = memory.source
+        if path not in self._files:
+            self._files[path] = read_lines(self._read(path), posixpath.dirname(path))
+        return self._files[path][first - 1 : last]
+
+    def references(self, memory: Memory) -> list[Reference]:
+        found = references_in(self.lines(memory))
+        if memory.is_global:  # It speaks of no one checkout, but its links lead somewhere.
+            return [reference for reference in found if reference.kind == "link"]
+        return found
+
+    def _read(self, path: str) -> list[str]:
+        try:
+            if not os.path.isfile(self._root / path):
+                return []
+            with open(self._root / path, "rb") as file:
+                return split_lines(decode(file.read(SOURCE_LIMIT.size)).text)
+        except (OSError, ValueError, InvalidInput):
+            return []
+
+
+def references_in_text(text: str) -> list[Reference]:
+    return references_in(read_lines(split_lines(text)))
+
+
+def references_in(lines: Iterable[Line]) -> list[Reference]:
+    found: list[Reference] = []
+    for line in lines:
+        for resolver in RESOLVERS.values() if line.text and not line.ignored else ():
+            for reference in resolver.references(line):
+                if len(found) == _MOST_REFERENCES:
+                    return found
+                if not _is_denied(reference, line):
+                    found.append(reference)
+    return found
+
+
+def _is_denied(reference: Reference, line: Line) -> bool:
+    if line.mode != "prose" and reference.start < line.comment_start:
+        return False
+    # The whole of `a::b()` or `make test` is denied, not only its first word.
+    around = [(s.start, s.end) for s in line.spans if s.start <= reference.start < s.end]
+    start, end = around[0] if around else (reference.start, reference.end)
+    before = f"{line.lead[-100:]} {line.text[max(start - 100, 0) : start]}".lstrip()
+    return is_said_absent(before, line.text[end : end + 100])
+
+
+def locate(reference: Reference, tree: Tree, commit: str, checkout: str = "") -> Sighting | None:
+    seen = RESOLVERS[reference.kind].locate(reference, tree)
+    return seen and seen._replace(said=reference.said, commit=commit, checkout=checkout)
+
+
+class Unsettled(NamedTuple):
+    memory: Memory
+    reference: Reference
+    present: Tree
+    is_on_disk: bool  # It has a match today, but that may be a namesake.
+
+    @property
+    def resolver(self) -> Resolver:
+        return RESOLVERS[self.reference.kind]
+
+
+_Dated = list[tuple[Unsettled, list[str]]]  # Each with the commits to try, in order.
+
+
+class Tracer:
+    """It keeps git at work in the background while the caller reads the present."""
+
+    def __init__(self, history: History, now: WorkTree, reading: Reading) -> None:
+        self._history, self._now, self._reading = history, now, reading
+        self._pool = ThreadPoolExecutor(_GITS_AT_ONCE)
+        self._authorships: dict[str, Future[Authorship]] = {}
+        self._revisions: dict[str, Future[Revisions]] = {}  # Several files share one.
+
+    def close(self) -> None:
+        self._pool.shutdown(cancel_futures=True)
+
+    def expect(self, memories: Iterable[Memory]) -> None:
+        """Start finding out when their lines were written."""
+        history, pool = self._history, self._pool
+        sources = {memory.source.path for memory in memories if memory.source}
+        if paths := sorted(filter(is_inside, sources - self._authorships.keys())):
+            self._revisions |= dict.fromkeys(paths, pool.submit(Revisions, history, paths))
+            self._authorships |= {path: pool.submit(Authorship, history, path) for path in paths}
+
+    def trace(self, unsettled: Sequence[Unsettled]) -> Iterator[tuple[Unsettled, Sighting]]:
+        """Those that resolved when their line last changed or, failing that, was first written."""
+        # The code of the past is dear to read, so it is read for as few commits as may be.
+        dear = [each for each in unsettled if each.resolver.searches_code]
+        cheap = [each for each in unsettled if not each.resolver.searches_code]
+        groups = [(dated, self._past(dated)) for dated in map(self._dated, (dear, cheap)) if dated]
+        for dated, past in groups:
+            yield from self._sightings(dated, past.result())
+
+    def _dated(self, unsettled: Iterable[Unsettled]) -> _Dated:
+        dated = []
+        for each in unsettled:
+            self._history.git.time_left()
+            dates = list(dict.fromkeys(self._dates(each.memory, each.reference)))
+            # With nothing uncommitted, the last commit has no more to say than the disk had.
+            if not (each.is_on_disk or self._now.uncommitted):
+                dates = [commit for commit in dates if commit != self._history.head]
+            if dates and not each.resolver.would_hold(each.reference, each.present):
+                dated.append((each, dates))
+        return dated
+
+    def _dates(self, memory: Memory, reference: Reference) -> list[str]:
+        history = self._history
+        if memory.source and (authorship := self._authorship(memory)):
+            line = next(n for n in self._reading.lines(memory) if n.number == reference.line)
+            revisions = self._revisions[memory.source.path].result()
+            return authorship.dates(revisions, line, reference.start, reference.end)
+        noted = None if memory.source else memory.commit
+        is_known = noted and is_commit_id(noted) and history.fork_point(noted)
+        last = noted if is_known else history.commit_at(memory.updated_at)
+        return [commit for commit in (last, history.commit_at(memory.created_at)) if commit]
+
+    def _past(self, dated: _Dated) -> Future[Past]:
+        commits = {commit for _, dates in dated for commit in dates}
+        return self._pool.submit(Past, self._history, commits, self._now)
+
+    def _sightings(self, dated: _Dated, past: Past) -> Iterator[tuple[Unsettled, Sighting]]:
+        left = [(each, dates) for each, dates in dated if self._is_worth_tracing(each, past)]
+        while left:
+            left.sort(key=lambda dated: dated[1][0])  # So that each commit is opened once.
+            asked, left = left, []
+            for each, (commit, *others) in asked:
+                self._history.git.time_left()
+                if seen := locate(each.reference, past.tree(commit), commit):
+                    if not self._speaks_of_the_disk(each, commit):
+                        yield each, seen
+                elif others:
+                    left.append((each, others))
+
+    def _is_worth_tracing(self, each: Unsettled, past: Past) -> bool:
+        self._history.git.time_left()
+        return each.resolver.is_worth_tracing(each.reference, each.present, past)
+
+    def _speaks_of_the_disk(self, each: Unsettled, commit: str) -> bool:
+        """A line that is not committed yet does, where the disk has a match."""
+        authorship = self._authorship(each.memory)
+        is_new = authorship and not authorship.is_committed(each.reference.line)
+        return each.is_on_disk and bool(is_new) and commit == self._history.head
+
+    def _authorship(self, memory: Memory) -> Authorship | None:
+        """None unless git tracks the memory's file."""
+        asked = self._authorships.get(memory.source.path) if memory.source else None
+        return asked.result() if asked and asked.result().is_tracked else None
 
 
 class Tie(NamedTuple):

@@ -1,19 +1,31 @@
-"""The interface that each kind of anchor implements."""
+"""The interface that each kind of anchor implements, and the repository that it judges by."""
 
 from __future__ import annotations
 
+import hashlib
 import re
+import threading
+import time
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import contextmanager, suppress
+from itertools import chain
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from aimem.store.base.model import Finding
+from aimem.store.db.scope import Context
+from aimem.store.verify.commits import History, Turn
+from aimem.store.verify.formats import Unreadable
+from aimem.store.verify.moves import Fate, follow_path
+from aimem.store.verify.trees import Git, OutOfTime, Tree, WordFinder, WorkTree
+from aimem.store.verify.verdicts import PRESENT
 
 if TYPE_CHECKING:
-    from aimem.store.verify.disk.past import Past
-    from aimem.store.verify.disk.trees import Tree
-    from aimem.store.verify.prose.lines import Line
-    from aimem.store.verify.scene import Scene
+    from aimem.store.verify.claims import Line
+    from aimem.store.verify.commits import Past
+
+Holds = Callable[[Tree], object]
+_LATELY = 2.0  # Seconds.
 
 
 class Reference(NamedTuple):
@@ -107,3 +119,123 @@ class Resolver(ABC):
 
     def _holds(self, subject: str, path: str, line: int = 0) -> Finding:
         return Finding(self.kind, subject, "ok", path=path, path_line=line or None)
+
+
+class NeverHere(Exception):
+    """Neither this checkout nor its history ever held the thing."""
+
+
+class Scene:
+    def __init__(self, now: WorkTree, history: History | None, checkout: str) -> None:
+        self.now = now
+        self.history = history
+        self.checkout = checkout
+        self.witnesses: dict[str, str] = {}  # The files that the current verdict rests on.
+
+    def rest_on(self, path: str) -> None:
+        self.witnesses[path] = self.now.stamp(path)
+
+    def rest_on_presence(self, path: str) -> None:
+        self.witnesses.setdefault(path, PRESENT)
+
+    def held_since(self, seen: Sighting, holds: Holds) -> str | None:
+        """A commit of this history that had the thing; None if it was only ever on this disk."""
+        if history := self.history:
+            fork = seen.commit and history.fork_point(seen.commit)
+            # A rebase or a squash gives the same work other commits.
+            rewritten = (c for p in [seen.path] for c in history.versions(p))
+            for commit in chain([fork] if fork else [], [history.head], rewritten):
+                if _leniently(holds)(history.tree(commit)):
+                    return commit
+            # What was not committed when it was written may have been taken to a new branch.
+            taken = (_leniently(holds)(history.tree(tip)) for tip in history.offshoots(seen.commit))
+            if seen.checkout != self.checkout or any(taken):
+                raise NeverHere
+        return None
+
+    def turn(self, seen: Sighting, holds: Holds) -> Turn | None:
+        """The change that ended it, if git knows of one."""
+        since = self.held_since(seen, holds)
+        if self.history is None or since is None:
+            return None
+        return self.history.turn(since, self.now, _leniently(holds))
+
+    def fate(self, seen: Sighting, path: str | None = None) -> Fate:
+        """What became of a path that is not there."""
+        lost = path or seen.path
+        since = self.held_since(seen._replace(path=lost), lambda tree: tree.kind_of(lost))
+        if self.history is None or since is None:
+            return Fate()
+        return follow_path(self.history, self.now, lost, since)
+
+    def then(self, seen: Sighting) -> Tree | None:
+        """The tree in which it was seen, if this clone has it."""
+        known = self.history and seen.commit and self.history.fork_point(seen.commit)
+        return self.history.tree(seen.commit) if self.history and known else None
+
+
+def when(turn: Turn | None) -> str:
+    return turn.when if turn else "since it was written"
+
+
+def _leniently(holds: Holds) -> Holds:
+    def lenient(tree: Tree) -> object:
+        with suppress(Unreadable):
+            return holds(tree)
+        return False
+
+    return lenient
+
+
+def digest(*parts: object) -> str:
+    return hashlib.sha256(repr(parts).encode(errors="replace")).hexdigest()[:16]
+
+
+class Survey:
+    """One for each open store. It serves one thread at a time."""
+
+    def __init__(self, ctx: Context) -> None:
+        self._checkout = ctx.checkout
+        self._git = Git(ctx.root)
+        self.words = WordFinder()
+        self._lock = threading.Lock()
+        self._history: History | None = None
+        self._lately: tuple[float, WorkTree] | None = None
+
+    @contextmanager
+    def scene(self, deadline: float | None = None) -> Iterator[Scene]:
+        wait = -1 if deadline is None else max(deadline - time.monotonic(), 0)
+        if not self._lock.acquire(timeout=wait):
+            raise OutOfTime
+        try:
+            self._git.deadline = deadline
+            head = self._checkout.head
+            if not (self._history and self._history.head == head):
+                self._history = History(self._git, self.words, head) if head else None
+                self._lately = None
+            place = digest(str(self._checkout.root), self._checkout.branch)
+            now = WorkTree(self._git, self.words, in_git=self._checkout.repository is not None)
+            yield Scene(now, self._history, place)
+        finally:
+            self._git.close()
+            self._lock.release()
+
+    def check_time(self) -> None:
+        self._git.time_left()
+
+    def lately(self, now: WorkTree) -> WorkTree:
+        """The working tree of a moment ago, so that a run of searches does not read it for each.
+
+        It is only asked what a note could mean, never whether that still holds.
+        """
+        if not self._lately or time.monotonic() - self._lately[0] > _LATELY:
+            kept = self._lately[1] if self._lately else now
+            is_current = kept.derive(fingerprint) == now.derive(fingerprint)
+            self._lately = time.monotonic(), kept if is_current else now
+        return self._lately[1]
+
+
+def fingerprint(now: WorkTree) -> str:
+    """Changes with any file that is not ignored, given the same HEAD and index."""
+    paths = now.files if now.uncommitted is None else now.uncommitted
+    return digest(*sorted((path, now.stamp(path)) for path in paths))

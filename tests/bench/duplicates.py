@@ -3,7 +3,7 @@
 import time
 from dataclasses import replace
 
-from aimem.store.upkeep.proposals import pairs
+from aimem.store.upkeep.prune import pairs
 from tests.bench.frame import Result, at_most, target
 
 _PLANTED = 200

@@ -12,7 +12,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from aimem.store import Store
-from aimem.store.base.home import Home
+from aimem.store.base.settings import Home
 from tests.bench import notes
 from tests.support import NETWORK_VARIABLES, SCRIPTS, Repo, clean_environment
 

@@ -5,8 +5,8 @@ import shutil
 import time
 from statistics import median
 
-from aimem.store.agents.wiring import Launcher
-from aimem.store.base.home import Home
+from aimem.store.agents.vendor import Launcher
+from aimem.store.base.settings import Home
 from tests.bench.frame import Place, at_most, p95, timed
 from tests.bench.recall import serving
 from tests.support import SCRIPTS

@@ -7,12 +7,11 @@ not what any real team will see.
 from collections import Counter, defaultdict
 from typing import NamedTuple
 
-from aimem.store.agents.events import SessionEvent
+from aimem.store.agents.vendor import SessionEvent
 from aimem.store.base.model import UPKEEP
-from aimem.store.base.times import DAY, HOUR
-from aimem.store.brief.entries import entry
-from aimem.store.brief.page import Page
-from aimem.store.db.rows import IS_ACTIVE
+from aimem.store.base.text import DAY, HOUR
+from aimem.store.brief.page import BriefText, entry
+from aimem.store.db.scope import IS_ACTIVE
 from tests.bench.frame import Result
 from tests.bench.workload import FILES, Team
 from tests.support import Clock
@@ -68,7 +67,7 @@ def simulate(open_store, repo, days, weekdays=5):
 
 def _newest_first(store, only):
     """The same budget and layout, filled with the newest active memories."""
-    page = Page(store.settings.budget)
+    page = BriefText(store.settings.budget)
     tail = "ORDER BY m.updated_at DESC, m.number DESC LIMIT 300"
     for memory in store._ctx.memories(f"{IS_ACTIVE} AND {only}", (store.now(),), tail):
         page.add("", entry(memory, page.width), memory)

@@ -6,7 +6,7 @@ It keeps its own record of what was said, which is what the brief is judged agai
 import random
 from dataclasses import dataclass, field
 
-from aimem.store.agents.events import SessionEvent
+from aimem.store.agents.vendor import SessionEvent
 
 AGENTS = ("claude", "codex", "gemini")
 AREAS = ("auth", "billing", "cart", "search", "mail", "admin", "stock", "tax", "users", "api")

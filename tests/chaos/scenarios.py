@@ -11,8 +11,10 @@ from contextlib import contextmanager
 from unittest.mock import patch
 
 from aimem.store import Store
-from aimem.store.db import migrations, schema
-from aimem.store.exchange import api as exchange
+from aimem.store.db import schema
+from aimem.store.db import schema as migrations
+from aimem.store.db.schema import FORMAT, MIGRATIONS
+from aimem.store.exchange import transfer as exchange
 from tests.chaos.world import assert_sound, data_folder, everything
 
 
@@ -95,8 +97,8 @@ class Migration(Scenario):
     @contextmanager
     def next_release(self):
         with (
-            patch.object(schema, "FORMAT", schema.FORMAT + 1),
-            patch.object(migrations, "MIGRATIONS", (*migrations.MIGRATIONS, self.step)),
+            patch.object(schema, "FORMAT", FORMAT + 1),
+            patch.object(migrations, "MIGRATIONS", (*MIGRATIONS, self.step)),
         ):
             yield
 

@@ -5,8 +5,8 @@ import tempfile
 from contextlib import contextmanager
 from pathlib import Path
 
-from aimem.store.ledger import projection
-from aimem.store.ledger.events import select_events
+from aimem.store.memories.events import select_events
+from aimem.store.memories.projection import outdated_ids
 from aimem.store.search import index
 from tests.support import Repo, clean_environment
 
@@ -36,7 +36,7 @@ def assert_sound(store):
     events = select_events(db, "1")
     ids = {event.id for event in events}
     assert all(event.is_intact() and (not event.parent or event.parent in ids) for event in events)
-    assert projection.outdated_ids(db) == []
+    assert outdated_ids(db) == []
     assert index.problems(db) == []
 
 

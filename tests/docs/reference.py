@@ -8,14 +8,15 @@ from importlib import import_module
 from pathlib import Path
 
 import aimem.store
-from aimem.headless import commands
-from aimem.headless.commands.app import app
+from aimem.headless.commands import NAMES, load
+from aimem.headless.commands.read import app
 from aimem.headless.parsers import COMMON
 from aimem.store import Store
-from aimem.store.base import limits
+from aimem.store.base import errors as limits
+from aimem.store.base.errors import Limit
 from aimem.store.base.settings import KEYS, Settings
-from aimem.store.base.times import short_span
-from aimem.store.context import Part
+from aimem.store.base.text import short_span
+from aimem.store.db.scope import Part
 
 PATH = Path(__file__).parents[2] / "docs" / "reference.md"
 
@@ -132,7 +133,7 @@ def part_of(name, cls=Store):
 
 
 def render():
-    sizes = [limit for limit in vars(limits).values() if isinstance(limit, limits.Limit)]
+    sizes = [limit for limit in vars(limits).values() if isinstance(limit, Limit)]
     exported = ", ".join(f"`{name}`" for name in aimem.store.__all__)
     return "\n".join(
         [
@@ -140,7 +141,7 @@ def render():
             "## Commands\n\nEvery command takes these, before or after its name:\n",
             options(COMMON),
             command_section("aimem-tui", app),
-            *(command_section(f"aimem {name}", commands.load(name)) for name in commands.NAMES),
+            *(command_section(f"aimem {name}", load(name)) for name in NAMES),
             "## Settings\n\nThey go in the TOML file that `aimem locate settings` names.\n",
             table(
                 ["Key", "Default", "Meaning"],

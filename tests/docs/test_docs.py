@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 
-from aimem.headless import commands
+from aimem.headless.commands import NAMES
 from aimem.store.demo import build_demo
 from tests.docs import reference
 
@@ -28,7 +28,7 @@ def test_the_reference_is_current():
     assert reference.PATH.read_text(encoding="utf-8") == reference.render(), "Run `make reference`."
 
 
-@pytest.mark.parametrize("name", commands.NAMES)
+@pytest.mark.parametrize("name", NAMES)
 def test_every_command_is_explained_outside_the_reference(name):
     guides = (page.read_text(encoding="utf-8") for page in PAGES if page != reference.PATH)
     assert any(re.search(rf"aimem {name}\b", text) for text in guides)

@@ -6,7 +6,7 @@ import sys
 
 import pytest
 
-from aimem.headless import commands
+from aimem.headless.commands import NAMES
 from tests.support import SCRIPTS, run_script
 
 
@@ -23,7 +23,7 @@ def test_text_after_two_dashes_is_text(aimem):
     assert aimem("add", "--format", "json", "--", "--help").json()[0]["text"] == "--help"
 
 
-@pytest.mark.parametrize("name", commands.NAMES)
+@pytest.mark.parametrize("name", NAMES)
 def test_every_command_has_help_with_an_example(aimem, name):
     shown = aimem(name, "--help")
     assert shown.code == 0
@@ -97,7 +97,7 @@ def test_locate_names_the_folders(aimem, tmp_path):
 @pytest.mark.parametrize("shell", ["bash", "zsh", "fish"])
 def test_completions_name_the_commands_and_parse_in_their_shell(aimem, shell):
     script = aimem("completions", shell).out
-    assert all(name in script for name in commands.NAMES)
+    assert all(name in script for name in NAMES)
     if shutil.which(shell):
         subprocess.run([shell, "-n"], input=script, text=True, check=True)
 

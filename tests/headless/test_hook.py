@@ -11,12 +11,12 @@ from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
 from aimem.headless.commands import hook as hook_command
-from aimem.headless.hook_tool import HookTool
-from aimem.headless.mcp.service import Service
+from aimem.headless.commands.hook import HookTool
+from aimem.headless.mcp_server import Service
 from aimem.store import Store
-from aimem.store.agents.hook_log import clear_errors, log_error, recent_errors
-from aimem.store.base.home import Home
-from aimem.store.base.times import WEEK
+from aimem.store.agents.vendor import clear_errors, log_error, recent_errors
+from aimem.store.base.settings import Home
+from aimem.store.base.text import WEEK
 from aimem.store.sources import mirror
 from tests.support import SCRIPTS, Repo, write_lock
 

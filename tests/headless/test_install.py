@@ -6,11 +6,10 @@ import tomllib
 
 import pytest
 
-from aimem.store.agents.documents import parse
-from aimem.store.agents.health import gets_brief, wiring_reports
-from aimem.store.agents.identity import AGENTS
-from aimem.store.agents.wiring import Launcher, is_our_command
-from aimem.store.base.home import Home
+from aimem.store.agents.config_edit import parse_config
+from aimem.store.agents.install import gets_brief, wiring_reports
+from aimem.store.agents.vendor import Launcher, is_our_command
+from aimem.store.base.settings import AGENTS, Home
 from tests.support import SCRIPTS
 
 THEIR_HOOK = '{"hooks": [{"type": "command", "command": "notify"}]}'
@@ -232,7 +231,7 @@ def test_a_server_that_sees_few_variables_is_told_where_the_store_is(aimem, home
 
     codex = tomllib.loads((home / ".codex" / "config.toml").read_text())["mcp_servers"]["aimem"]
     path = home / ".hermes" / "config.yaml"
-    hermes = parse(path, path.read_text())["mcp_servers"]["aimem"]
+    hermes = parse_config(path, path.read_text())["mcp_servers"]["aimem"]
     assert "XDG_DATA_HOME" in codex["env_vars"]
     assert hermes["env"] == {"XDG_DATA_HOME": str(home / "data")}
 

@@ -1,6 +1,6 @@
 import pytest
 
-from aimem.store.agents.claude_projects import slug
+from aimem.store.agents.claude import slug
 from tests.support import Repo
 
 

@@ -1,6 +1,6 @@
 import time
 
-from aimem.store.agents.hook_log import recent_errors
+from aimem.store.agents.vendor import recent_errors
 from tests.live.model import LAST_WORDS
 
 GOAL = "Fix the release build of the shop"

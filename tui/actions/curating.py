@@ -6,8 +6,7 @@ from textual.binding import Binding
 
 from aimem.store import Memory, Refused
 from aimem.store.base.model import RELATIONS
-from aimem.store.base.text import count_memories, one_line
-from aimem.store.base.times import short_span
+from aimem.store.base.text import count_memories, one_line, short_span
 from aimem.tui import programs
 from aimem.tui.browse import keys
 from aimem.tui.browse.browser import Browser

@@ -25,7 +25,7 @@ async def open_source(browser: Browser) -> None:
 
 
 async def remove_from_file(browser: Browser) -> None:
-    from aimem.store.sources.api import NeedsEditor
+    from aimem.store.sources.plans import NeedsEditor
 
     ids = [memory.id for memory in browser.just_expired] or await browser.selection()
     browser.just_expired = []

@@ -1,7 +1,7 @@
 """Searching, marking, and going from place to place."""
 
 from aimem.store import Refused
-from aimem.store.search.browser import SORTS, View
+from aimem.store.search.browse import SORTS, View
 from aimem.tui.browse import keys
 from aimem.tui.browse.browser import Browser
 from aimem.tui.browse.view_tree import FIXED_VIEWS, view_name

@@ -9,7 +9,7 @@ from textual.content import Content
 from textual.widgets import Input
 
 from aimem.store import Memory, Refused, Store
-from aimem.store.search.browser import SORTS, View
+from aimem.store.search.browse import SORTS, View
 from aimem.tui.browse.empty import advice
 from aimem.tui.browse.memory_list import MemoryList
 from aimem.tui.browse.pages import Pages

@@ -6,8 +6,8 @@ from typing import NamedTuple
 from textual.content import Content
 
 from aimem.store import Finding, Memory, Store
-from aimem.store.history.timeline import Entry
-from aimem.store.search.browser import Related
+from aimem.store.history import Entry
+from aimem.store.search.browse import Related
 from aimem.tui.look.code import highlight, markdown, numbered
 from aimem.tui.look.diffs import unified
 from aimem.tui.look.text import MUTED, line

@@ -3,7 +3,7 @@
 from textual.binding import Binding
 from textual.content import Content
 
-from aimem.store.search.browser import View
+from aimem.store.search.browse import View
 from aimem.tui.browse import keys, view_tree
 from aimem.tui.host import Host
 from aimem.tui.look.text import lines, paragraphs, prose

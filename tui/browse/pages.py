@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from aimem.store import Memory
-from aimem.store.search.browser import Listing
+from aimem.store.search.browse import Listing
 
 _PAGE = 40
 _PAGES_KEPT = 16

@@ -10,9 +10,9 @@ from textual.content import Content
 from textual.style import Style
 
 from aimem.store import Memory
-from aimem.store.base.times import short_span
-from aimem.store.base.wording import describe_pending
-from aimem.store.search.browser import Related
+from aimem.store.base.model import describe_pending
+from aimem.store.base.text import short_span
+from aimem.store.search.browse import Related
 from aimem.tui.look import badges
 from aimem.tui.look.text import (
     MUTED,
@@ -31,7 +31,7 @@ from aimem.tui.look.text import (
 )
 
 if TYPE_CHECKING:
-    from aimem.store.history.timeline import Entry
+    from aimem.store.history import Entry
     from aimem.tui.browse.details import Details
 
 _AT_A_GLANCE = 3_000  # Characters drawn at once; the rest follows when the cursor rests.

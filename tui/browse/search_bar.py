@@ -7,7 +7,7 @@ from textual.message import Message
 from textual.reactive import Reactive
 from textual.widgets import Input, Label
 
-from aimem.store.base.limits import QUERY
+from aimem.store.base.errors import QUERY_LIMIT
 from aimem.tui.look.text import MUTED, line
 from aimem.tui.widgets.keys import NEXT_MATCH, PREVIOUS_MATCH
 
@@ -30,7 +30,7 @@ class SearchBar(Horizontal):
         self.input = _QueryInput(
             placeholder="Search: words, !not, tier:, topic:, file:, is:stale",
             compact=True,
-            max_length=QUERY.size,
+            max_length=QUERY_LIMIT.size,
         )
         self._note = Label(id="corrections")
 

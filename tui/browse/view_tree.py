@@ -8,7 +8,7 @@ from textual.content import Content
 from textual.message import Message
 
 from aimem.store.base.model import TIERS
-from aimem.store.search.browser import View
+from aimem.store.search.browse import View
 from aimem.tui.look.text import MUTED, line, plain, spread, tail
 from aimem.tui.widgets.rows import Rows
 

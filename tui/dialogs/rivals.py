@@ -6,10 +6,9 @@ from textual.app import ComposeResult
 from textual.binding import Binding
 from textual.content import Content
 
-from aimem.store.history.timeline import FieldChange
-from aimem.store.history.wording import describe_change
-from aimem.store.sync.api import Rival
+from aimem.store.history import FieldChange, describe_change
 from aimem.store.sync.devices import Device
+from aimem.store.sync.merge import Rival
 from aimem.tui.dialogs.dialog import ACCEPT, CANCEL, Dialog
 from aimem.tui.look.diffs import contrasted
 from aimem.tui.look.text import ago, line, lines, muted, spread

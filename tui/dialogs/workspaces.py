@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from aimem.store.base.text import count_memories
-from aimem.store.workspaces.api import WorkspaceSummary
+from aimem.store.memories.workspaces import WorkspaceSummary
 from aimem.tui.dialogs.picker import Choice, Picker
 from aimem.tui.refresher import Refresher
 

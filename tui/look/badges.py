@@ -5,8 +5,7 @@ from typing import NamedTuple
 from textual.content import Content
 
 from aimem.store import Finding, Memory
-from aimem.store.base.model import Status, Tier
-from aimem.store.base.wording import describe_finding
+from aimem.store.base.model import Status, Tier, describe_finding
 from aimem.tui.look.text import MUTED, hanging, plain, prose
 
 

@@ -6,7 +6,7 @@ from itertools import groupby
 
 from textual.content import Content
 
-from aimem.store.history import timeline
+from aimem.store.history import diff_words
 from aimem.tui.look.text import MUTED, plain
 
 _LINE_STYLES = {"+": "$success", "-": "$error", "@": MUTED, "\\": MUTED}
@@ -16,7 +16,7 @@ def word_diff(before: str, after: str) -> Content:
     """One text, with what went struck out and what came underlined."""
     drawn: list[Content] = []
     old = new = ""
-    for kind, piece in [*timeline.word_diff(before, after), ("same", "")]:
+    for kind, piece in [*diff_words(before, after), ("same", "")]:
         # A space between two changes joins them, so that a phrase is replaced as one.
         if kind != "same" or (piece == " " and old and new):
             old, new = old + piece * (kind != "added"), new + piece * (kind != "removed")
@@ -29,7 +29,7 @@ def word_diff(before: str, after: str) -> Content:
 
 def contrasted(before: str, after: str, stress: str) -> tuple[Content, Content]:
     """Both texts, with the words in which they differ stressed."""
-    pieces = timeline.word_diff(before, after)
+    pieces = diff_words(before, after)
 
     def without(other: str) -> Content:
         own = ((kind, piece) for kind, piece in pieces if kind != other)

@@ -5,11 +5,8 @@ from hashlib import sha256
 
 from textual.content import Content
 
-from aimem.store.base.text import count_memories
-from aimem.store.base.times import iso
-from aimem.store.history.reverting import Reversal
-from aimem.store.history.timeline import Entry
-from aimem.store.history.wording import describe_change
+from aimem.store.base.text import count_memories, iso
+from aimem.store.history import Entry, Reversal, describe_change
 from aimem.tui.look.diffs import word_diff
 from aimem.tui.look.text import (
     MUTED,

@@ -4,7 +4,7 @@ from textual.content import Content
 
 from aimem.store import Memory
 from aimem.store.base.text import plural
-from aimem.store.upkeep.proposals import Proposal
+from aimem.store.upkeep.prune import Proposal
 from aimem.tui.look.diffs import contrasted
 from aimem.tui.look.text import (
     ago,

@@ -7,8 +7,7 @@ from itertools import zip_longest
 
 from textual.content import Content, Span
 
-from aimem.store.base.text import one_line, printable
-from aimem.store.base.times import MINUTE, short_span
+from aimem.store.base.text import MINUTE, one_line, printable, short_span
 
 MUTED = "$muted"
 MATCH = "bold underline $warning"

@@ -6,10 +6,10 @@ from textual.containers import Container, Vertical
 from textual.content import Content
 
 from aimem.store import Memory, Refused
-from aimem.store.agents.identity import AGENTS
+from aimem.store.base.settings import AGENTS
 from aimem.store.base.text import plural
-from aimem.store.brief.api import Brief
-from aimem.store.brief.handoffs import Handoff, Line
+from aimem.store.brief.handoff import Handoff, Line
+from aimem.store.brief.page import Brief
 from aimem.tui import programs
 from aimem.tui.dialogs.picker import Choice, Picker
 from aimem.tui.dialogs.text_form import TextForm

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 from textual.app import ComposeResult
 from textual.binding import Binding
 
-from aimem.store.search.browser import SORTS
+from aimem.store.search.browse import SORTS
 from aimem.tui.browse import keys, view_tree
 from aimem.tui.browse.browser import Browser, Place
 from aimem.tui.browse.offers import offered_keys

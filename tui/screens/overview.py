@@ -9,20 +9,11 @@ from textual.content import Content
 
 from aimem.store.base.model import STATUSES, TIERS
 from aimem.store.base.text import count_memories, plural
-from aimem.store.sources.api import SourceFile
-from aimem.store.upkeep.overview import Overview
+from aimem.store.sources.inventory import SourceFile
+from aimem.store.upkeep.prune import Overview
 from aimem.tui.look.badges import CHECKS, TIER_STYLES, UNLOADED
 from aimem.tui.look.charts import Bar, bar_chart, sparkline
-from aimem.tui.look.text import (
-    hanging,
-    heading,
-    in_columns,
-    line,
-    lines,
-    muted,
-    paragraphs,
-    plain,
-)
+from aimem.tui.look.text import hanging, heading, in_columns, line, lines, muted, paragraphs, plain
 from aimem.tui.refresher import Refresher
 from aimem.tui.widgets.bars import TitleBar
 from aimem.tui.widgets.keys import BACK, MOVES, relabelled

@@ -9,7 +9,7 @@ from textual.content import Content
 
 from aimem.store import Memory, Refused
 from aimem.store.base.text import count_memories, plural
-from aimem.store.upkeep.proposals import Proposal
+from aimem.store.upkeep.prune import Proposal
 from aimem.tui.dialogs.text_form import TextForm
 from aimem.tui.look.badges import MARKED
 from aimem.tui.look.proposals import draw_proposal, proposal_row

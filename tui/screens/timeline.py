@@ -8,9 +8,8 @@ from textual.containers import Container
 from textual.content import Content
 
 from aimem.store import Refused
-from aimem.store.base.text import plural
-from aimem.store.base.times import parse_since
-from aimem.store.history.timeline import Entry
+from aimem.store.base.text import parse_since, plural
+from aimem.store.history import Entry
 from aimem.tui.dialogs.confirm import Confirm
 from aimem.tui.dialogs.picker import Choice, Picker
 from aimem.tui.dialogs.prompt import Prompt

@@ -1,19 +1,20 @@
-"""Files and folders, from the root, from the statement's context, or by a bare name."""
+"""Files and folders, named by a path, a pattern, a link or a span of lines."""
 
+import os
 import posixpath
 import re
+import zlib
+from collections import Counter
 from collections.abc import Iterator
-from urllib.parse import unquote
+from fnmatch import fnmatchcase
+from urllib.parse import quote, unquote
 
 from aimem.store.base.model import Finding
-from aimem.store.verify.disk.moves import Fate
-from aimem.store.verify.disk.past import Past
-from aimem.store.verify.disk.trees import Tree, is_inside
-from aimem.store.verify.formats.file_types import is_ours, is_sample
-from aimem.store.verify.prose.lines import BRANCHES, Line
-from aimem.store.verify.prose.mentions import Mention, is_example
-from aimem.store.verify.resolver import Reference, Resolver, Sighting
-from aimem.store.verify.scene import Scene
+from aimem.store.verify.claims import BRANCHES, Line, Mention, is_example
+from aimem.store.verify.commits import Past
+from aimem.store.verify.moves import Fate
+from aimem.store.verify.resolver import Reference, Resolver, Scene, Sighting, when
+from aimem.store.verify.trees import Tree, is_inside, is_ours, is_sample
 
 _FILE = re.compile(r"(?:[\w\])]\.[A-Za-z][A-Za-z0-9]{0,11}|(?:^|/)\.[a-z][\w-]+|[a-z]file)$")
 _MODULE = re.compile(r"[a-z_]\w*(?:\.[a-z_]\w*)+")
@@ -29,6 +30,16 @@ _IMPLIED = (".ts", ".tsx", ".js", ".jsx", ".mjs", ".cjs", ".vue", ".svelte", ".p
 _MOST_NAMESAKES = 6
 _WORDS = "words"  # The form of "client/server" in a sentence, which counts only as it stands.
 _EXAMPLE = "example"  # The claim of a path that only illustrates.
+_CHOICE = re.compile(r"\{([^{},]*+,[^{}]*+)\}")
+_FIXED_PART = re.compile(r"(?:[^*{/]++/)*+")
+_LINKS = {
+    "inline": re.compile(r"\]\(<?(?:mdc:)?+([^\s()<>#?:]{1,300}+)(?!:)"),
+    "defined": re.compile(r"^ {0,3}\[[^\]^]{1,200}+\]: ++([^\s<>#?:]{1,300}+)(?!:)"),
+    "import": re.compile(r"(?<![^\s(*])@((?:[\w./-]){1,300}\.\w{1,8})\b(?!/)"),
+    "wiki": re.compile(r"\[\[([\w ./-]{1,200}+)(?:[|#][^\]]{0,200}+)?\]\]"),
+}
+SPAN = re.compile(r"([^:#]+)(?::L?|#L)(\d{1,7})(?:-L?(\d{1,7}))?(?::\d+)?")
+LONGEST_SPAN = 5000
 
 
 def working_folders(line: Line, start: int) -> tuple[str, ...]:
@@ -240,3 +251,207 @@ def _witness(path: str, scene: Scene) -> str | None:
     if scene.now.is_file(path) or path in scene.now.files:
         return path
     return min(scene.now.under(path)) if path in scene.now.folders else None
+
+
+# Patterns such as `src/**/*.test.ts` and `docs/{api,cli}.md`. One match is enough.
+
+
+def _fixed_part(pattern: str) -> str:
+    found = _FIXED_PART.match(pattern)
+    return found[0].rstrip("/") if found else ""
+
+
+def _first_match(pattern: str, tree: Tree) -> str | None:
+    choice = _CHOICE.search(pattern)
+    options = choice[1].split(",") if choice else [""]
+    # People write `*` loosely, so it may cross a slash.
+    patterns = [
+        _CHOICE.sub("*", pattern.replace(choice[0], option, 1) if choice else pattern)
+        .replace("**/", "*")
+        .replace("[", "[[]")
+        for option in options
+    ]
+    files = tree.under(_fixed_part(pattern))
+    matches = (f for p in patterns for f in files if fnmatchcase(f, p) or fnmatchcase(f, f"{p}/*"))
+    return min(matches, default=None)
+
+
+class Globs(Resolver):
+    kind = "glob"
+
+    def references(self, line: Line) -> Iterator[Reference]:
+        for mention in line.marked:
+            is_pattern = "*" in mention.text or _CHOICE.search(mention.text)
+            is_plain = " " not in mention.text and line.mode != "code"
+            # Without a folder, as in `*.md`, it speaks of a kind of file and not of any that exist.
+            if is_pattern and is_plain and _fixed_part(mention.text).strip("."):
+                bases = working_folders(line, mention.start)
+                yield self._reference(line, mention.start, mention.end, bases=bases)
+
+    def locate(self, reference: Reference, tree: Tree) -> Sighting | None:
+        for base, pattern in candidates(reference.subject, reference):
+            if _fixed_part(pattern) in tree.folders and (match := _first_match(pattern, tree)):
+                return Sighting(match, name=base, value=pattern)
+        return None
+
+    def is_worth_tracing(self, reference: Reference, now: Tree, past: Past) -> bool:
+        return past.has_come_or_gone(_fixed_part(reference.subject).rpartition("/")[2])
+
+    def judge(self, subject: str, seen: Sighting, scene: Scene) -> Finding:
+        still_there = seen.path if scene.now.is_file(seen.path) else None
+        if match := still_there or _first_match(seen.value, scene.now):
+            scene.rest_on_presence(match)
+            return self._holds(subject, match)
+        folder = _fixed_part(seen.value)
+        fate = scene.fate(seen, seen.path if scene.now.has(folder) else folder)
+        if fate.now and not scene.now.has(folder):
+            pattern = fate.now + seen.value.removeprefix(folder)
+            if match := _first_match(pattern, scene.now):
+                spelled = pattern.removeprefix(f"{seen.name}/") if fate.certain else None
+                moved = Finding(self.kind, subject, "moved", pattern, evidence=fate.evidence)
+                return moved._replace(commit=fate.commit, path=match, replacement=spelled)
+        evidence = f"nothing matches; {seen.path} went {when(fate.turn)}"
+        gone = Finding(self.kind, subject, "gone", evidence=evidence)
+        return gone._replace(commit=fate.commit, path=seen.path)
+
+
+def _target(reference: Reference) -> str:
+    target = unquote(reference.subject)
+    return f"{target}.md" if reference.form == "wiki" and not target.endswith(".md") else target
+
+
+class Links(Paths):
+    kind = "link"
+
+    def references(self, line: Line) -> Iterator[Reference]:
+        for form, pattern in _LINKS.items() if line.mode == "prose" else ():
+            for found in pattern.finditer(line.text):
+                if not any(span.start <= found.start() < span.end for span in line.spans):
+                    yield self._reference(line, *found.span(1), form=form)
+
+    def locate(self, reference: Reference, tree: Tree) -> Sighting | None:
+        target = _target(reference)
+        if os.path.isabs(reference.folder):  # An agent's own folder, which has no history.
+            path = os.path.normpath(os.path.join(reference.folder, target))
+            if os.path.exists(path):
+                return Sighting(path, form="outside")
+        for base, path in candidates(target, reference):
+            if tree.has(path):
+                return Sighting(path, name=base, form="link")
+        return None
+
+    def judge(self, subject: str, seen: Sighting, scene: Scene) -> Finding:
+        if seen.form == "outside":
+            scene.rest_on(seen.path)
+            if scene.now.is_on_disk(seen.path):
+                return Finding(self.kind, subject, "ok")
+            return Finding(self.kind, subject, "gone", evidence="no longer on disk")
+        finding = super().judge(subject, seen, scene)
+        if finding.replacement is None:
+            return finding
+        is_wiki = seen.path.endswith(".md") and not subject.endswith(".md")
+        spelled = finding.replacement.removesuffix(".md") if is_wiki else finding.replacement
+        return finding._replace(replacement=spelled if is_wiki else quote(spelled, safe="/@[]+"))
+
+    def never_seen(self, reference: Reference, scene: Scene) -> Finding | None:
+        target = _target(reference)
+        path = os.path.normpath(os.path.join(reference.folder, target))
+        if not target.endswith((".md", ".mdc")) or target.startswith("/"):
+            return None
+        scene.rest_on(path)
+        is_outside = os.path.isabs(path)
+        if scene.now.is_on_disk(path) or (not is_outside and scene.now.ignores(path)):
+            return None
+        # An agent's index lists only files that it wrote, whereas a wiki link may look ahead.
+        if is_outside and reference.form == "inline":
+            return Finding(self.kind, reference.subject, "gone", evidence="there is no such file")
+        return Finding(self.kind, reference.subject, "unfound", evidence="the link leads nowhere")
+
+
+# Spans of lines, such as `src/auth.py:40-52`. They follow the code as it shifts.
+
+
+def _marks(tree: Tree, path: str) -> list[str]:
+    """A short hash of each line, blind to white space, so that no code is stored or synced."""
+    lines = tree.text(path).removesuffix("\n").split("\n")
+    return [f"{zlib.crc32(''.join(line.split()).encode(errors='replace')):x}" for line in lines]
+
+
+def _position(tree: Tree, path: str, seen: Sighting) -> int | None:
+    """The line where the span now begins: of several that fit, the nearest."""
+    marks, span = tree.derive(_marks, path), seen.value.split()
+    starts = sorted(
+        (n + 1 for n, mark in enumerate(marks) if [mark] == span[:1]),
+        key=lambda start: abs(start - seen.line),
+    )
+    return next((n for n in starts[:200] if marks[n - 1 : n - 1 + len(span)] == span), None)
+
+
+def _is_ambiguous(scene: Scene, path: str, seen: Sighting) -> bool:
+    """Whether other lines look the same, or did when it was written."""
+    files = ((scene.now, path), (scene.then(seen), seen.path))
+    return any(t and " ".join(t.derive(_marks, p)).count(seen.value) > 1 for t, p in files)
+
+
+def nearest_lines(tree: Tree, path: str, seen: Sighting) -> tuple[int, int]:
+    """Where a span that was edited lies now, going by those of its lines that are unique."""
+    marks, span = tree.derive(_marks, path), seen.value.split()
+    counts = Counter(marks)
+    lines = {mark: n + 1 for n, mark in enumerate(marks) if counts[mark] == 1}
+    kept = [(index, lines[mark]) for index, mark in enumerate(span) if mark in lines]
+    first = kept[0][1] - kept[0][0] if kept else seen.line
+    last = kept[-1][1] + len(span) - 1 - kept[-1][0] if kept else first + len(span) - 1
+    first = min(max(first, 1), len(marks))
+    return first, min(max(last, first), len(marks))
+
+
+class Spans(Resolver):
+    kind = "span"
+
+    def references(self, line: Line) -> Iterator[Reference]:
+        for mention in line.marked if line.mode == "prose" else ():
+            if (found := SPAN.fullmatch(mention.text)) and "." in found[1]:
+                yield self._reference(line, mention.start, mention.end, bases=line.bases)
+
+    def locate(self, reference: Reference, tree: Tree) -> Sighting | None:
+        found = SPAN.fullmatch(reference.subject)
+        file = found and find_path(found[1], reference, tree)
+        if not found or not file or file.value or not tree.text(file.path):
+            return None
+        first, last = int(found[2]), int(found[3] or found[2])
+        marks = tree.derive(_marks, file.path)
+        if not 0 < first <= last <= min(len(marks), first + LONGEST_SPAN):
+            return None
+        span = " ".join(marks[first - 1 : last])
+        return Sighting(file.path, line=first, value=span, form=reference.form, loose=True)
+
+    def judge(self, subject: str, seen: Sighting, scene: Scene) -> Finding:
+        path, fate = seen.path, None
+        if scene.now.content(path) is None:
+            fate = scene.fate(seen)
+            if not fate.now or scene.now.content(fate.now) is None:
+                return lost(self.kind, subject, seen, fate)
+            path = fate.now
+        scene.rest_on(path)
+        start = _position(scene.now, path, seen)
+        if start is None:
+            turn = scene.turn(seen, lambda t: any(_position(t, p, seen) for p in {seen.path, path}))
+            changed = Finding(self.kind, subject, "changed", evidence=f"edited {when(turn)}")
+            first, _ = nearest_lines(scene.now, path, seen)
+            return changed._replace(commit=turn and turn.commit, path=path, path_line=first)
+        # The numbers of a given anchor are ours to follow; those in a text mislead its reader.
+        if not fate and (start == seen.line or seen.form == "exact"):
+            return self._holds(subject, path, start)
+        if start != seen.line and seen.form != "exact" and _is_ambiguous(scene, path, seen):
+            evidence = "the lines have shifted, and others look the same"
+            return Finding(self.kind, subject, "changed", evidence=evidence, path=path)
+        now = _respell(subject, path if fate else None, start - seen.line)
+        evidence = fate.evidence if fate else "the lines have shifted"
+        moved = Finding(self.kind, subject, "moved", now, evidence=evidence, path=path)
+        return moved._replace(commit=fate and fate.commit, path_line=start, replacement=now)
+
+
+def _respell(subject: str, path: str | None, shift: int) -> str:
+    written = re.split("[:#]", subject)[0]
+    lines = re.sub(r"(?<!\d:)(?<!\d)\d+", lambda n: str(int(n[0]) + shift), subject[len(written) :])
+    return (path or written) + lines

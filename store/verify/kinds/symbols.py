@@ -1,22 +1,12 @@
-"""Functions, types, constants, environment variables and configuration keys."""
+"""Functions, types, constants, variables and keys, and the files that they are said to be in."""
 
 import re
 from collections.abc import Iterator
 from functools import lru_cache
 
 from aimem.store.base.model import Finding
-from aimem.store.verify.disk.history import Turn
-from aimem.store.verify.disk.past import Past
-from aimem.store.verify.disk.renames import likely_new_name, new_name
-from aimem.store.verify.disk.trees import Tree
-from aimem.store.verify.formats.file_types import (
-    extension,
-    is_product,
-    is_sample,
-    is_settings,
-    is_test,
-)
-from aimem.store.verify.formats.names import (
+from aimem.store.verify.claims import Line, Mention
+from aimem.store.verify.code import (
     Place,
     declaration_in,
     is_widespread,
@@ -24,13 +14,21 @@ from aimem.store.verify.formats.names import (
     places_in,
     words_in,
 )
-from aimem.store.verify.kinds.homes import new_home
-from aimem.store.verify.kinds.paths import lost
-from aimem.store.verify.prose.lines import Line
-from aimem.store.verify.prose.mentions import Mention
-from aimem.store.verify.resolver import Reference, Resolver, Sighting
-from aimem.store.verify.scene import Scene, when
+from aimem.store.verify.commits import Past, Turn
+from aimem.store.verify.kinds.paths import find_path, lost
+from aimem.store.verify.moves import likely_new_name, new_name
+from aimem.store.verify.resolver import Reference, Resolver, Scene, Sighting, when
+from aimem.store.verify.trees import Tree, extension, is_product, is_sample, is_settings, is_test
 
+_HOMED_NAME = r"(?P<name>[A-Za-z_]\w{2,99}+)"
+_PATH = r"(?P<path>(?:[\w.-]{1,80}+/){0,12}+[\w-]{1,80}+(?:\.[a-z]{1,8}+){1,2}+)"
+_HOUSED = (
+    re.compile(
+        rf"(?<![\w/-]){_HOMED_NAME}(?:\(\))?`?(?: (?:function|method|class|struct|trait|helper))?"
+        rf"(?: (?:is |lives )?(?:defined )?(?:in|from) | \((?:in )?)`?{_PATH}"
+    ),
+    re.compile(rf"(?<![\w./-]){_PATH}::?{_HOMED_NAME}"),
+)
 _NAME = re.compile(r"(?<![^\W\d])(?<![\d/\\-])[A-Za-z_]\w{2,99}+(?![/\\-])", re.ASCII)
 _COMPOUND = re.compile(r"[A-Za-z0-9]_++[A-Za-z0-9]|[a-z\d][A-Z]|[A-Z]{2}[a-z]{2}")
 _VARIABLE = re.compile(r"[A-Z][A-Z\d]*+(?:_[A-Z\d]++)++")
@@ -49,6 +47,58 @@ _READS_ENVIRONMENT = re.compile(r"(?i)env|\$\{?$")
 _QUOTED, _BARE, _PLAIN, _EXACT = "quoted", "bare", "plain", "exact"
 # How well a place in the code vouches for it.
 _READ, _MEMBER, _DECLARED_IN_A_TEST, _DECLARED = 1, 2, 3, 4
+
+
+def new_home(name: str, turn: Turn, now: Tree) -> Place | None:
+    """Its definition, if just one file has gained one since the turn."""
+    homes = {
+        place.path: place
+        for place in places(now, name)
+        if place.is_declaration and place.role(now) == "code"
+        if not declaration_in(turn.before, place.path, name)
+    }
+    return homes.popitem()[1] if len(homes) == 1 else None
+
+
+class Homes(Resolver):
+    kind = "home"
+
+    def references(self, line: Line) -> Iterator[Reference]:
+        for pattern in _HOUSED if line.mode == "prose" and "." in line.text else ():
+            for found in pattern.finditer(line.text):
+                name = found["name"]
+                is_quoted = any(s.start <= found.start("name") < s.end for s in line.spans)
+                if is_quoted or "_" in name or not name[1:].islower():
+                    subject = f"{found['path']}:{name}"
+                    yield self._reference(
+                        line, *found.span(), subject=subject, claim=name, bases=line.bases
+                    )
+
+    def words(self, name: str) -> list[str]:
+        return [name]
+
+    def locate(self, reference: Reference, tree: Tree) -> Sighting | None:
+        file = find_path(reference.subject.partition(":")[0], reference, tree)
+        is_there = file and declaration_in(tree, file.path, reference.claim)
+        return Sighting(file.path, reference.claim) if file and is_there else None
+
+    def judge(self, subject: str, seen: Sighting, scene: Scene) -> Finding | None:
+        """If the file or the symbol is gone, its own anchor says so."""
+        now = scene.now
+        scene.rest_on(seen.path)
+        # A file that imports it may well be handing it on.
+        for place in places_in(now, seen.path, seen.name):
+            if place.role(now) != "comment":
+                return self._holds(subject, seen.path, place.line(now))
+        if now.content(seen.path) is None:
+            return None
+        turn = scene.turn(seen, lambda tree: declaration_in(tree, seen.path, seen.name))
+        if not (turn and (heir := new_home(seen.name, turn, now))):
+            return None
+        # There is no fix: the statement may say more of that file, which is still true.
+        spelled = f"{heir.path}:{seen.name}"
+        moved = Finding(self.kind, subject, "moved", spelled, evidence=f"moved {turn.when}")
+        return moved._replace(commit=turn.commit, path=heir.path, path_line=heir.line(now))
 
 
 @lru_cache(maxsize=4)

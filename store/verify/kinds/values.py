@@ -7,13 +7,11 @@ from typing import NamedTuple
 
 from aimem.store.base.model import Finding
 from aimem.store.base.redaction import redact
-from aimem.store.verify.disk.past import Past
-from aimem.store.verify.disk.trees import Tree
-from aimem.store.verify.formats.file_types import is_product, is_settings
-from aimem.store.verify.formats.names import Place, places, places_in, words_in
-from aimem.store.verify.prose.lines import Line
-from aimem.store.verify.resolver import Reference, Resolver, Sighting
-from aimem.store.verify.scene import Scene, when
+from aimem.store.verify.claims import Line
+from aimem.store.verify.code import Place, places, places_in, words_in
+from aimem.store.verify.commits import Past
+from aimem.store.verify.resolver import Reference, Resolver, Scene, Sighting, when
+from aimem.store.verify.trees import Tree, is_product, is_settings
 
 _NUMBER = r"-?\d{1,3}(?:,\d{3}){1,5}(?!\d)|-?\d[\d_]{0,20}+(?:\.\d{1,12}+)?"
 _TYPE = r"[LlUuFf]{0,3}+"  # As in `10L`.

@@ -13,10 +13,8 @@ from hypothesis import strategies as st
 from mcp import Client, StdioServerParameters
 from mcp.types import Implementation
 
-from aimem.headless.mcp.arguments import read_arguments
-from aimem.headless.mcp.server import build_server
-from aimem.headless.mcp.service import Service
-from aimem.headless.mcp.tools import TOOLS
+from aimem.headless.mcp_server import Service, build_server
+from aimem.headless.mcp_tools import TOOLS, read_arguments
 from aimem.store import InvalidInput, Store
 from tests.support import SCRIPTS
 

@@ -8,8 +8,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from aimem.store import InvalidInput
-from aimem.store.agents.diffs import unified
-from aimem.store.agents.documents import parse, rewrite
+from aimem.store.agents.config_edit import parse_config, rewrite_config
+from aimem.store.base.text import diff_of
 
 JSON, TOML, YAML = Path("s.json"), Path("s.toml"), Path("s.yaml")
 
@@ -26,28 +26,28 @@ settings = st.dictionaries(keys, values, max_size=4)
 def test_any_json_can_be_changed_into_any_other(old, new, indent):
     text = "// Mine\n" + json.dumps(old, indent=indent) + " /* too */"
 
-    changed = rewrite(JSON, text, new)
+    changed = rewrite_config(JSON, text, new)
 
-    assert parse(JSON, changed) == new
+    assert parse_config(JSON, changed) == new
     assert changed.startswith("// Mine\n") and changed.endswith(" /* too */")
 
 
 @given(settings, values, st.sampled_from([None, 2, 4]))
 def test_adding_to_json_and_removing_again_gives_the_same_bytes(old, value, indent):
     text = json.dumps(old, indent=indent)
-    assert rewrite(JSON, rewrite(JSON, text, old | {"new": value}), old) == text
+    assert rewrite_config(JSON, rewrite_config(JSON, text, old | {"new": value}), old) == text
 
 
 @given(st.sampled_from([JSON, TOML, YAML]), st.text('{}[]":,=-#/*&!|\n\t a1\\'))
 def test_any_text_is_either_parsed_or_refused_in_words(path, text):
     with suppress(InvalidInput):
-        assert isinstance(parse(path, text), dict)
+        assert isinstance(parse_config(path, text), dict)
 
 
 @pytest.mark.parametrize("unit", ['"', "/*", ", ", "[", '"\\', '{"a":'])
 def test_hostile_repetition_is_refused(unit):
     with pytest.raises(InvalidInput, match="Cannot parse"):
-        parse(JSON, "[" + unit * (2**16 // len(unit)))
+        parse_config(JSON, "[" + unit * (2**16 // len(unit)))
 
 
 @given(st.integers(0, 12), st.integers(0, 3), st.integers(0, 3))
@@ -56,4 +56,4 @@ def test_the_diff_of_a_stretch_is_the_diff_of_the_whole(at, removed, added):
     new = old[:at] + ["ours"] * added + old[at + removed :]
 
     whole = unified_diff(old, new, "a", "b", n=2, lineterm="")
-    assert unified("\n".join(old), "\n".join(new), "a", "b") == "\n".join(whole)
+    assert diff_of(old, new, "a", "b", 2) == "".join(f"{line}\n" for line in whole)

@@ -5,10 +5,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from aimem.store import InvalidInput
-from aimem.store.agents.events import TAKE_OVER, SessionEvent, states_a_goal
-from aimem.store.agents.identity import AGENTS, current_actor
-from aimem.store.agents.payload import Payload
 from aimem.store.agents.registry import VENDORS, agent_named, vendor_named
+from aimem.store.agents.vendor import TAKE_OVER, Payload, SessionEvent, states_a_goal
+from aimem.store.base.settings import AGENTS, current_actor
 
 MAKE = {"command": "make"}
 FAILED = SessionEvent("failure", text="no rule", command="make", exit_code=2)

@@ -5,7 +5,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from aimem.store import InvalidInput
-from aimem.store.base.encoding import decode, split_lines
+from aimem.store.base.text import decode, split_lines
 
 TEXT = "- Café notes – “quoted”\r\n"
 

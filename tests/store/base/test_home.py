@@ -2,7 +2,7 @@ import pytest
 from platformdirs.macos import MacOS
 from platformdirs.unix import Unix
 
-from aimem.store.base.home import Home
+from aimem.store.base.settings import Home
 
 
 @pytest.mark.parametrize(("platform", "dirs"), [("linux", Unix), ("darwin", MacOS)])

@@ -3,7 +3,7 @@ import time
 import pytest
 
 from aimem.store import InvalidInput
-from aimem.store.base.times import parse_duration, parse_instant, parse_since, short_span
+from aimem.store.base.text import parse_duration, parse_instant, parse_since, short_span
 
 
 @pytest.mark.parametrize(

@@ -1,5 +1,5 @@
-from aimem.store.ledger.batch import open_batch
-from aimem.store.memories.adding import Draft, add_to
+from aimem.store.memories.curate import Draft, add_to
+from aimem.store.memories.writer import open_batch
 
 
 def fill(store, count, label="Filler"):

@@ -6,9 +6,9 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from aimem.store import InvalidInput, Refused, Store
-from aimem.store.agents.events import TAKE_OVER, SessionEvent
-from aimem.store.brief.entries import DATA_LABEL
-from aimem.store.memories.adding import Draft, add
+from aimem.store.agents.vendor import TAKE_OVER, SessionEvent
+from aimem.store.brief.page import DATA_LABEL
+from aimem.store.memories.curate import Draft, add
 from tests.support import write_lock
 
 GOAL = "Move the logins over to argon2id"

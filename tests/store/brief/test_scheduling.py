@@ -1,6 +1,6 @@
 from collections import Counter
 
-from aimem.store.agents.events import SessionEvent
+from aimem.store.agents.vendor import SessionEvent
 from aimem.store.brief.page import cost
 from tests.store.brief.filling import fill
 

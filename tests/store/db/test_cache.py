@@ -1,7 +1,7 @@
 import sqlite3
 from contextlib import closing
 
-from aimem.store.db.cache import Cache
+from aimem.store.db.connection import Cache
 
 
 def test_values_come_back_by_space_and_key(tmp_path):

@@ -10,7 +10,7 @@ import pytest
 
 from aimem.store import AimemError, Refused, Store, StoreBusy, StoreError
 from aimem.store.db import connection
-from aimem.store.workspaces import identity
+from aimem.store.memories import workspaces as identity
 from tests.support import Repo, write_lock
 
 

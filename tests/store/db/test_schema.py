@@ -6,7 +6,8 @@ from contextlib import closing
 import pytest
 
 from aimem.store import Store, StoreDamaged, StoreError
-from aimem.store.db import migrations, schema
+from aimem.store.db import schema
+from aimem.store.db.schema import FORMAT, MIGRATIONS
 
 
 def test_the_store_is_durable_and_readable_from_a_read_only_folder(store):
@@ -22,7 +23,7 @@ def test_only_its_owner_can_read_the_store(store):
 
 
 def test_there_is_a_migration_for_every_format():
-    assert len(migrations.MIGRATIONS) == schema.FORMAT
+    assert len(MIGRATIONS) == FORMAT
 
 
 def test_a_store_from_the_future_is_refused_untouched(store, repo):
@@ -44,8 +45,8 @@ def test_a_garbage_file_is_refused_untouched(repo, tmp_path):
 
 
 def _add_a_format(monkeypatch, step):
-    monkeypatch.setattr(schema, "FORMAT", schema.FORMAT + 1)
-    monkeypatch.setattr(migrations, "MIGRATIONS", (*migrations.MIGRATIONS, step))
+    monkeypatch.setattr(schema, "FORMAT", FORMAT + 1)
+    monkeypatch.setattr(schema, "MIGRATIONS", (*MIGRATIONS, step))
 
 
 def test_a_migration_runs_once_after_a_backup(store, repo, monkeypatch):
@@ -56,7 +57,7 @@ def test_a_migration_runs_once_after_a_backup(store, repo, monkeypatch):
             assert migrated.get(memory.id).text == "Kept across formats"
     (backup,) = store.home.backups.glob("*.db")
     with closing(sqlite3.connect(backup)) as raw:
-        assert raw.execute("PRAGMA user_version").fetchone() == (schema.FORMAT - 1,)
+        assert raw.execute("PRAGMA user_version").fetchone() == (FORMAT - 1,)
 
 
 def test_a_failing_migration_changes_nothing(store, repo, monkeypatch):

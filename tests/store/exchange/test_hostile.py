@@ -6,10 +6,9 @@ import json
 import pytest
 
 from aimem.store import InvalidInput
-from aimem.store.base import limits
-from aimem.store.base.ids import text_key
-from aimem.store.base.model import KINDS
-from aimem.store.ledger.fields import clean_fields
+from aimem.store.base import errors as limits
+from aimem.store.base.model import KINDS, text_key
+from aimem.store.memories.fields import clean_fields
 from aimem.store.upkeep.causes import find_cause
 
 VALUES = [None, True, -1, 2**62, 1e999, "", "x", [], ["x"], [[]], {"a": 1}]

@@ -8,7 +8,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from aimem.store import InvalidInput
-from aimem.store.base import limits
+from aimem.store.base import errors as limits
+from aimem.store.base.errors import IMPORT_LIMIT, MB
 
 NOTES = [
     {
@@ -99,15 +100,15 @@ def test_a_missing_file_and_an_empty_folder_are_named(store, tmp_path):
 
 def test_an_import_past_the_limit_is_refused_unread(store, tmp_path):
     with open(tmp_path / "huge.json", "wb") as file:
-        file.truncate(limits.IMPORT.size + 1)
+        file.truncate(IMPORT_LIMIT.size + 1)
     with pytest.raises(InvalidInput, match="at most 200 MB"):
         store.exchange.import_files(tmp_path / "huge.json")
 
 
 def test_a_small_gzip_of_something_huge_is_refused(bring, monkeypatch):
-    monkeypatch.setattr(limits, "IMPORT", limits.IMPORT._replace(size=limits.MB))
+    monkeypatch.setattr(limits, "IMPORT", IMPORT_LIMIT._replace(size=MB))
     with pytest.raises(InvalidInput, match="at most 1 MB"):
-        bring(gzip.compress(b" " * 3 * limits.MB))
+        bring(gzip.compress(b" " * 3 * MB))
 
 
 def test_front_matter_cannot_multiply_itself(bring):

@@ -3,7 +3,7 @@ import hashlib
 from hypothesis import given
 from hypothesis import strategies as st
 
-from aimem.store.history.timeline import FieldChange, word_diff
+from aimem.store.history import FieldChange, diff_words
 
 
 def test_the_log_says_who_changed_what_and_at_which_commit(store, repo, clock):
@@ -35,7 +35,7 @@ def test_the_log_is_filtered_by_agent_session_and_time(store, clock):
 
 
 def test_a_word_diff_marks_whole_words():
-    assert word_diff("Use bcrypt here", "Use argon2id here") == [
+    assert diff_words("Use bcrypt here", "Use argon2id here") == [
         ("same", "Use "),
         ("removed", "bcrypt"),
         ("added", "argon2id"),
@@ -45,6 +45,6 @@ def test_a_word_diff_marks_whole_words():
 
 @given(st.text(), st.text())
 def test_a_word_diff_holds_both_texts(before, after):
-    pieces = word_diff(before, after)
+    pieces = diff_words(before, after)
     assert "".join(text for kind, text in pieces if kind != "added") == before
     assert "".join(text for kind, text in pieces if kind != "removed") == after

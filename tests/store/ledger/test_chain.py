@@ -3,9 +3,8 @@ from itertools import permutations
 import pytest
 
 from aimem.store import StoreDamaged
-from aimem.store.db.rows import encode
-from aimem.store.ledger.chain import Chain
-from aimem.store.ledger.events import Event
+from aimem.store.db.scope import encode
+from aimem.store.memories.events import Chain, Event
 
 
 def event(id, parent, fields, *, device="laptop", trusted=True, merges=()):

@@ -9,8 +9,8 @@ from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, invariant, precondition, rule
 
 from aimem.store import Store
-from aimem.store.ledger import projection
-from aimem.store.ledger.events import select_events
+from aimem.store.memories.events import select_events
+from aimem.store.memories.projection import outdated_ids, rebuild
 from aimem.store.search import index
 from tests.support import Clock
 
@@ -154,7 +154,7 @@ class Memories(RuleBasedStateMachine):
 
     @rule()
     def rebuild(self):
-        projection.rebuild(self.store._ctx.db)
+        rebuild(self.store._ctx.db)
 
     @invariant()
     def the_store_is_the_model(self):
@@ -175,7 +175,7 @@ class Memories(RuleBasedStateMachine):
     def projections_equal_a_rebuild_from_intact_events(self):
         db = self.store._ctx.db
         assert all(event.is_intact() for event in select_events(db, "1"))
-        assert projection.outdated_ids(db) == index.problems(db) == []
+        assert outdated_ids(db) == index.problems(db) == []
 
 
 TestMemories = Memories.TestCase

@@ -6,9 +6,11 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from aimem.store import InvalidInput, Store
-from aimem.store.db import migrations, schema
+from aimem.store.db import schema
+from aimem.store.db import schema as migrations
+from aimem.store.db.schema import MIGRATIONS
+from aimem.store.recovery.backups import exclusively
 from aimem.store.recovery.doctor import Doctor
-from aimem.store.recovery.folder import exclusively
 
 
 def restored(backup, repo, home):
@@ -67,7 +69,7 @@ def test_the_daily_backup_gives_way_to_a_sync_or_purge(store):
 def test_a_store_is_backed_up_before_it_is_migrated(store, repo, tmp_path, monkeypatch):
     store.add("Use argon2id")
     with monkeypatch.context() as future:
-        steps = (*migrations.MIGRATIONS, lambda db: db.run("CREATE TABLE later (x)"))
+        steps = (*MIGRATIONS, lambda db: db.run("CREATE TABLE later (x)"))
         future.setattr(migrations, "MIGRATIONS", steps)
         future.setattr(schema, "FORMAT", len(steps))
         Store.open(repo.root).close()

@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 
 from aimem.store import Store
 from aimem.store.recovery.doctor import Doctor
-from aimem.store.recovery.pages import rows_in_pages
+from aimem.store.recovery.salvage import rows_in_pages
 
 PAGE = 4096
 TEXTS = [f"Fact number {n}" for n in range(40)] + ["A long one " + "goes on " * 2000 + "and ends"]

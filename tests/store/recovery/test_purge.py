@@ -3,10 +3,10 @@ import json
 import pytest
 
 from aimem.store import AimemError, Link, Refused, Store, UnknownMemory
-from aimem.store.ledger.batch import open_batch
-from aimem.store.memories.adding import Draft, add_to
-from aimem.store.recovery import erasure
+from aimem.store.memories.curate import Draft, add_to
+from aimem.store.memories.writer import open_batch
 from aimem.store.recovery.doctor import Doctor
+from aimem.store.search import index
 from tests.store.sync.fleet import holders, served
 
 SECRET = "The vault opens with zebraquartz"
@@ -107,7 +107,7 @@ def test_a_kept_damaged_store_goes_and_the_users_own_backup_stays(store, repo):
 def test_an_interrupted_purge_leaves_the_memory_to_be_purged_again(store, monkeypatch):
     id = store.add(SECRET).id
     with monkeypatch.context() as dying, pytest.raises(ZeroDivisionError):
-        dying.setattr(erasure.index, "scrub", lambda db: 1 / 0)
+        dying.setattr(index, "scrub", lambda db: 1 / 0)
         store.purge(id)
 
     assert store.get(id).text == SECRET

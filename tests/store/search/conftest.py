@@ -1,7 +1,7 @@
 import pytest
 
-from aimem.store.ledger.batch import open_batch
-from aimem.store.memories.adding import Draft, add_to
+from aimem.store.memories.curate import Draft, add_to
+from aimem.store.memories.writer import open_batch
 
 
 @pytest.fixture

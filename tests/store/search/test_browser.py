@@ -1,7 +1,7 @@
 import pytest
 
 from aimem.store import InvalidInput, Store, UnknownMemory
-from aimem.store.search.browser import View
+from aimem.store.search.browse import View
 from tests.support import Repo
 
 

@@ -1,7 +1,7 @@
 import pytest
 
 from aimem.store import Store
-from aimem.store.search.finder import find
+from aimem.store.search.find import find
 from tests.support import Repo
 
 

@@ -1,8 +1,9 @@
 import pytest
 
-from aimem.store.ledger.projection import rebuild
-from aimem.store.search import index, words
-from aimem.store.search.tags import mentioning
+from aimem.store.memories.projection import rebuild
+from aimem.store.search import index
+from aimem.store.search import index as words
+from aimem.store.search.index import mentioning
 
 
 @pytest.fixture
@@ -36,7 +37,7 @@ def test_a_rebuild_gives_the_same_answers(store, db, fill, found):
 
 def test_entries_of_another_tokeniser_are_reported_and_can_be_deleted(store, db, monkeypatch):
     with monkeypatch.context() as patch:
-        patch.setattr(words, "analyse", lambda text: words.Word(("elder",), ("elder",)))
+        patch.setattr(words, "analyse", lambda text: index.Word(("elder",), ("elder",)))
         memory = store.add("Queue is Redis")
     assert index.problems(db) == ["The search index is wrong about 1 memory."]
     store.edit(memory.id, text="Queue is NATS")

@@ -10,7 +10,7 @@ from pathlib import Path
 import pytest
 
 from aimem.store import Store
-from aimem.store.ledger.projection import rebuild
+from aimem.store.memories.projection import rebuild
 from tests.bench.frame import Place
 from tests.bench.recall import serving
 from tests.support import NETWORK_VARIABLES, SCRIPTS, Repo, run_script

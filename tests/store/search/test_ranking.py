@@ -1,4 +1,4 @@
-from aimem.store.search.prompts import strong_matches
+from aimem.store.search.find import strong_matches
 
 
 def test_a_rare_word_counts_for_more_than_a_common_one(fill, found):

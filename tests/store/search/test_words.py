@@ -7,8 +7,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from aimem.store.search.stems import stem
-from aimem.store.search.words import stems, words
+from aimem.store.search.index import stem, stems, words
 
 
 @pytest.mark.parametrize(

@@ -5,9 +5,8 @@ from contextlib import closing
 import pytest
 
 from aimem.store import Store
-from aimem.store.agents.events import SessionEvent
-from aimem.store.agents.hook_log import recent_errors
-from aimem.store.sources.markers import BEGIN, END
+from aimem.store.agents.vendor import SessionEvent, recent_errors
+from aimem.store.base.text import BRIEF_BEGIN, BRIEF_END
 from tests.support import write_lock
 
 GOAL = "Move the checkout to the new tax service"
@@ -45,7 +44,7 @@ def test_another_session_or_task_has_its_own_goal(store, repo):
 
 
 def test_a_brief_pasted_into_a_prompt_is_not_captured(store):
-    hear(store, "prompt", text=f"{BEGIN}\nAn old goal, told again\n{END}\n{GOAL}")
+    hear(store, "prompt", text=f"{BRIEF_BEGIN}\nAn old goal, told again\n{BRIEF_END}\n{GOAL}")
     assert [goal.text for goal in of_kind(store, "goal")] == [GOAL]
 
 

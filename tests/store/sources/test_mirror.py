@@ -6,8 +6,8 @@ import time
 import pytest
 
 from aimem.store import Store
-from aimem.store.base import limits
-from aimem.store.sources.reading import read_file
+from aimem.store.base.errors import SOURCE_LIMIT
+from aimem.store.sources.update import read_file
 from tests.support import Repo, write_lock
 
 TWO = "- Deploy from the release branch\n- Prices are stored in cents\n"
@@ -162,7 +162,7 @@ def test_a_lost_cache_or_store_is_made_good(repo, store, notes):
 
 @pytest.mark.parametrize(
     ("content", "cause"),
-    [(b"\0\0\0\0binary", "not a text file"), (b"a" * (limits.SOURCE.size + 1), "at most 4 MB")],
+    [(b"\0\0\0\0binary", "not a text file"), (b"a" * (SOURCE_LIMIT.size + 1), "at most 4 MB")],
     ids=["binary", "huge"],
 )
 def test_one_bad_source_hides_no_other(repo, store, notes, content, cause):

@@ -3,8 +3,8 @@ import json
 import pytest
 
 from aimem.store import Store
-from aimem.store.agents.claude_projects import slug
-from aimem.store.sources.loading import loaded_by
+from aimem.store.agents.claude import slug
+from aimem.store.sources.mirror import loaded_by
 from tests.support import Repo
 
 NOTE = "Prices are in cents"

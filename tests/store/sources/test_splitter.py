@@ -2,10 +2,8 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from aimem.store.base.encoding import split_lines
-from aimem.store.sources.markdown import fences
-from aimem.store.sources.markdown.splitter import split
-from aimem.store.sources.markers import BEGIN, END
+from aimem.store.base.text import BRIEF_BEGIN, BRIEF_END, split_lines
+from aimem.store.documents.splitter import _Fence, split
 
 CLEAN = """\
 # Shop
@@ -118,7 +116,7 @@ def test_a_table_of_contents_holds_no_statement():
 
 
 def test_a_brief_is_skipped_and_lines_keep_their_numbers():
-    (statement,) = split(f"{BEGIN}\n- Served\n```\n{END}\n- Written here").statements
+    (statement,) = split(f"{BRIEF_BEGIN}\n- Served\n```\n{BRIEF_END}\n- Written here").statements
     assert (statement.text, statement.line) == ("Written here", 5)
 
 
@@ -135,7 +133,7 @@ def test_a_fence_may_show_another():
         ("---\nname: x\n\n- Last words", 1, "front matter is never closed"),
         ("---\nname: x\n\nFirst words\n\n---\n\nLast words", 1, "front matter is never closed"),
         ("Text\n<!-- to do\n\n- Last words", 2, "comment is never closed"),
-        (f"{BEGIN}\n- Last words", 1, "brief has no end"),
+        (f"{BRIEF_BEGIN}\n- Last words", 1, "brief has no end"),
     ],
 )
 def test_what_is_never_closed_is_reported_and_swallows_nothing(text, line, cause):
@@ -174,7 +172,10 @@ PIECES = [*"\n\n\n \t:|>#`*", "- ", "1. ", "word", "```", "---\n", "|-|-|\n", "<
 
 
 @settings(max_examples=300)
-@given(st.lists(st.sampled_from([*PIECES, "  ", "a: ", BEGIN, END])).map("".join) | st.text())
+@given(
+    st.lists(st.sampled_from([*PIECES, "  ", "a: ", BRIEF_BEGIN, BRIEF_END])).map("".join)
+    | st.text()
+)
 def test_any_text_gives_statements_in_order_and_within_the_file(text):
     last = 0
     for statement in split(text).statements:
@@ -184,7 +185,7 @@ def test_any_text_gives_statements_in_order_and_within_the_file(text):
 
 
 def test_unclosed_fences_are_not_each_sought_to_the_end_of_the_page(monkeypatch):
-    compared, answers = [], fences._Fence.answers
-    monkeypatch.setattr(fences._Fence, "answers", lambda *two: compared.append(1) or answers(*two))
+    compared, answers = [], _Fence.answers
+    monkeypatch.setattr(_Fence, "answers", lambda *two: compared.append(1) or answers(*two))
     split("````a\n\n```\n\n" * 1000)
     assert len(compared) < 100_000

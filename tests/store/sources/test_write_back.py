@@ -9,9 +9,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from aimem.store import InvalidInput, Refused, Store
-from aimem.store.sources.api import NeedsEditor
-from aimem.store.sources.plans import Replacement, plan_replacements
-from aimem.store.verify.referring import Reading
+from aimem.store.sources.plans import NeedsEditor, Replacement, plan_replacements
+from aimem.store.verify.discovery import Reading
 
 TWO = "- Use npm\n- Ship on Mondays\n"
 

@@ -5,10 +5,9 @@ import subprocess
 from itertools import product
 
 from aimem.store import Store
-from aimem.store.ledger.batch import open_batch
-from aimem.store.memories.adding import Draft, add_to
-from aimem.store.sync import keys
-from aimem.store.sync.devices import note_seen, this_device
+from aimem.store.memories.curate import Draft, add_to
+from aimem.store.memories.writer import open_batch
+from aimem.store.sync.devices import key_file, note_seen, this_device
 
 
 def git(directory, *args, stdin=b""):
@@ -75,7 +74,7 @@ def id_of(store):
 
 
 def key_of(store):
-    return keys.key_file(store.home, id_of(store))
+    return key_file(store.home, id_of(store))
 
 
 def branch_of(store):

@@ -7,7 +7,7 @@ from pathlib import Path
 from hypothesis import Phase, given, settings
 from hypothesis import strategies as st
 
-from aimem.store.ledger.events import select_events
+from aimem.store.memories.events import select_events
 from tests.store.sync.fleet import Fleet, holders
 
 ACTIONS = ("add", "edit", "edit", "edit", "pin", "expire", "purge", "sync", "sync")

@@ -12,8 +12,7 @@ from itertools import count
 import pytest
 
 from aimem.store import AimemError
-from aimem.store.recovery.checks import check_store
-from aimem.store.recovery.patient import Patient
+from aimem.store.recovery.doctor import DoctorTarget, check_store
 from tests.store.sync.fleet import branch_of, holders, id_of, served
 from tests.support import SCRIPTS
 
@@ -80,7 +79,7 @@ def test_after_a_kill_at_any_step_both_sides_work_and_the_next_sync_completes(fl
 
     for step, code in enumerate(exit_codes(laptop, start_over)):
         assert code == KILLED
-        found = check_store(Patient(laptop.home, laptop.root, laptop.now))
+        found = check_store(DoctorTarget(laptop.home, laptop.root, laptop.now))
         assert {diagnosis.status for diagnosis in found} == {"ok"}
         laptop, server = fleet.device("laptop", laptop.root), fleet.device("server", server.root)
         assert fleet.sync(laptop).problems == fleet.sync(server).problems == ()

@@ -11,7 +11,8 @@ from contextlib import suppress
 import pytest
 
 from aimem.store import AimemError
-from aimem.store.sync import keys, remote
+from aimem.store.sync import remote
+from aimem.store.sync.devices import make_key, public_key
 from tests.store.sync.fleet import served, trust_all
 from tests.support import Repo, run_script
 
@@ -31,8 +32,8 @@ def ssh(tmp_path, monkeypatch, request):
     assert SSHD, "CI must install sshd."
     folder, port = tmp_path / "ssh", free_port()
     for name in ("host", "user"):
-        keys.make_key(folder / name)
-    (folder / "known").write_text(f"[127.0.0.1]:{port} {keys.public_key(folder / 'host')}\n")
+        make_key(folder / name)
+    (folder / "known").write_text(f"[127.0.0.1]:{port} {public_key(folder / 'host')}\n")
     (folder / "server").write_text(
         f"ListenAddress 127.0.0.1:{port}\nHostKey {folder}/host\nPidFile none\n"
         f"AuthorizedKeysFile {folder}/user.pub\nStrictModes no\nUsePAM no\nPermitUserRC no\n"

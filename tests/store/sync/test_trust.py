@@ -6,9 +6,10 @@ import subprocess
 import pytest
 
 from aimem.store import InvalidInput, Refused
-from aimem.store.db.rows import encode
-from aimem.store.ledger.events import Event, hash_payload
-from aimem.store.sync import keys, wire
+from aimem.store.db.scope import encode
+from aimem.store.memories.events import Event, hash_payload
+from aimem.store.sync import wire
+from aimem.store.sync.devices import make_key, public_key
 from tests.store.sync.fleet import branch_of, events_in, id_of, key_of, served, trust_all
 
 
@@ -77,9 +78,9 @@ def test_revoking_stops_later_events_whatever_time_they_claim(fleet, pair):
 def test_a_commit_without_the_devices_signature_is_ignored(fleet, pair, tmp_path, signing):
     laptop, server = pair
     files, other = fleet.files(branch_of(laptop)), tmp_path / "keys" / "other"
-    keys.make_key(other)
+    make_key(other)
     if "manifest" in signing:
-        manifest = json.loads(files[wire.MANIFEST]) | {"key": keys.public_key(other)}
+        manifest = json.loads(files[wire.MANIFEST]) | {"key": public_key(other)}
         files[wire.MANIFEST] = encode(manifest).encode()
     fleet.rewrite(branch_of(laptop), files, None if signing == "unsigned" else other)
 

@@ -6,9 +6,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from aimem.store import InvalidInput
-from aimem.store.db.rows import encode
-from aimem.store.ledger.chain import Chain
-from aimem.store.ledger.events import Event, hash_payload
+from aimem.store.db.scope import encode
+from aimem.store.memories.events import Chain, Event, hash_payload
 from aimem.store.sync import wire
 
 ID = "ctx_" + "a" * 12

@@ -1,9 +1,9 @@
 from aimem.store import Store
 from aimem.store.base.model import Link
-from aimem.store.ledger.batch import Batch, open_batch
-from aimem.store.ledger.projection import outdated_ids
-from aimem.store.memories.adding import Draft, add_to
-from aimem.store.upkeep import usage
+from aimem.store.memories.curate import Draft, add_to
+from aimem.store.memories.projection import outdated_ids
+from aimem.store.memories.writer import Batch, open_batch
+from aimem.store.upkeep.standing import last_served, record_served
 from tests.support import write_lock
 
 
@@ -131,7 +131,7 @@ def test_upkeep_gives_way_to_another_writer(store, clock):
 
 def test_being_served_is_noted_to_the_hour(store, clock):
     first = clock.time
-    usage.record_served(store._ctx, ["a"])
+    record_served(store._ctx, ["a"])
     clock.advance("5m")
-    usage.record_served(store._ctx, ["a", "b"])
-    assert usage.last_served(store._ctx, ["a", "b", "c"]) == {"a": first, "b": clock.time}
+    record_served(store._ctx, ["a", "b"])
+    assert last_served(store._ctx, ["a", "b", "c"]) == {"a": first, "b": clock.time}

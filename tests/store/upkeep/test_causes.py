@@ -2,8 +2,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from aimem.store.upkeep import shell
-from aimem.store.upkeep.causes import find_cause, is_no_failure
+from aimem.store.upkeep.causes import find_cause, is_no_failure, redoes
 
 
 def signature(output, command="make build"):
@@ -142,7 +141,7 @@ def test_interrupts_and_answers_are_no_failures(command, output, code, expected)
     ],
 )
 def test_a_success_redoes_only_the_same_job(success, failure, expected):
-    assert shell.redoes(success, failure) is expected
+    assert redoes(success, failure) is expected
 
 
 @given(st.text(), st.text())

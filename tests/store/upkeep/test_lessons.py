@@ -1,9 +1,10 @@
 import pytest
 
 from aimem.store import InvalidInput, Refused, Store
-from aimem.store.ledger.events import insert_events, select_events
-from aimem.store.ledger.projection import project
-from aimem.store.upkeep import decay, episodes, failures
+from aimem.store.memories.events import insert_events, select_events
+from aimem.store.memories.projection import project
+from aimem.store.upkeep.failures import lesson_for, note_edits, record_failure, record_success
+from aimem.store.upkeep.standing import is_derived, open_failures, open_lessons, strength
 
 MISSING = "E   ModuleNotFoundError: No module named 'yaml'"
 
@@ -13,7 +14,7 @@ def session(store, name):
 
 
 def fail(store, name, output=MISSING, command="pytest"):
-    return failures.record_failure(session(store, name), command, output, 1)
+    return record_failure(session(store, name), command, output, 1)
 
 
 def lessons(store):
@@ -39,30 +40,30 @@ def test_two_sessions_make_one_lesson_and_drop_its_episodes(store):
 def test_one_session_needs_three_failures_and_a_fix(store, times, learned):
     for _ in range(times):
         assert fail(store, "one").lesson is None
-    failures.record_success(session(store, "one"), "pytest")
+    record_success(session(store, "one"), "pytest")
     assert bool(lessons(store)) is learned
-    assert episodes.open_failures(store._ctx) == []
+    assert open_failures(store._ctx) == []
 
 
 def test_the_lesson_names_what_was_done_before_the_success(store, lesson):
     ctx = session(store, "two")
-    assert episodes.open_lessons(ctx) == [lesson]
-    failures.record_success(ctx, "pip install yamlx")
+    assert open_lessons(ctx) == [lesson]
+    record_success(ctx, "pip install yamlx")
     fail(store, "two")
     for command in ("cat setup.cfg", "git status", "pip install pyyaml"):
-        failures.record_success(ctx, command)
-    failures.record_success(session(store, "bystander"), "rm -r build")
-    failures.record_edits(ctx, ["requirements.txt"])
-    failures.record_success(ctx, "pytest -q")
+        record_success(ctx, command)
+    record_success(session(store, "bystander"), "rm -r build")
+    note_edits(ctx, ["requirements.txt"])
+    record_success(ctx, "pytest -q")
     assert store.get(lesson.id).text.endswith(
         "(3 times in 2 sessions). It next succeeded after: "
         "`pip install pyyaml`, editing requirements.txt"
     )
-    assert episodes.open_lessons(ctx) == []
+    assert open_lessons(ctx) == []
 
 
 def test_running_it_another_way_is_a_fix_too(store, lesson):
-    failures.record_success(session(store, "two"), "uv run pytest")
+    record_success(session(store, "two"), "uv run pytest")
     assert "running it as `uv run pytest`" in store.get(lesson.id).text
 
 
@@ -70,16 +71,16 @@ def test_a_lesson_stays_under_400_characters(store):
     command, output = "make " + "x" * 900, "error: " + "long words " * 90
     for name in ("one", "two"):
         fail(store, name, output, command)
-    failures.record_edits(session(store, "two"), [letter * 300 for letter in "abcd"])
-    failures.record_success(session(store, "two"), command)
+    note_edits(session(store, "two"), [letter * 300 for letter in "abcd"])
+    record_success(session(store, "two"), command)
     (lesson,) = lessons(store)
     assert "succeeded" in lesson.text and len(lesson.text) < 400
 
 
 def test_looking_a_lesson_up_writes_nothing(store, lesson):
     revision = store.revision()
-    assert failures.lesson_for(store._ctx, "python app.py", MISSING[4:]) == lesson
-    assert failures.lesson_for(store._ctx, "pytest", MISSING.replace("yaml", "toml")) is None
+    assert lesson_for(store._ctx, "python app.py", MISSING[4:]) == lesson
+    assert lesson_for(store._ctx, "pytest", MISSING.replace("yaml", "toml")) is None
     assert store.revision() == revision
 
 
@@ -87,20 +88,20 @@ def test_failing_assertions_stay_open_but_teach_nothing(store):
     for name in ("one", "two", "three"):
         latest = fail(store, name, "E   assert 2 == 3").memory
     assert lessons(store) == []
-    assert episodes.open_failures(store._ctx) == [latest]
+    assert open_failures(store._ctx) == [latest]
 
 
 def test_interrupts_and_grep_are_not_stored(store):
     assert fail(store, "one", "", "grep todo a.py") is None
-    assert failures.record_failure(store._ctx, "make", "error: x", 130) is None
+    assert record_failure(store._ctx, "make", "error: x", 130) is None
     assert store.search(everything=True) == []
 
 
 def test_a_success_on_another_branch_closes_nothing(store, repo):
     fail(store, "one")
     repo.git("switch", "-qc", "other")
-    failures.record_success(session(store, "two"), "pytest")
-    assert len(episodes.open_failures(store._ctx)) == 1
+    record_success(session(store, "two"), "pytest")
+    assert len(open_failures(store._ctx)) == 1
 
 
 def test_a_failure_that_returns_after_ten_days_is_still_recognised(store, clock):
@@ -140,10 +141,10 @@ def test_an_agents_reports_are_held_and_rate_limited(store, repo):
 def test_strength_halves_each_window_until_confirmed(store, clock, lesson):
     strengths = []
     for _ in range(3):
-        strengths.append(decay.strength(store._ctx, lesson))
+        strengths.append(strength(store._ctx, lesson))
         clock.advance("29d")
     assert strengths == [0.5, 0.5, 0.25]
-    assert decay.strength(store._ctx, store.confirm(lesson.id)[0]) == 0.5
+    assert strength(store._ctx, store.confirm(lesson.id)[0]) == 0.5
 
 
 def test_a_faded_lesson_expires_and_recurrence_brings_it_back(store, clock, lesson):
@@ -151,7 +152,7 @@ def test_a_faded_lesson_expires_and_recurrence_brings_it_back(store, clock, less
     clock.advance("400d")
     assert store.upkeep.run().faded == 1
     assert {m.id for m in store.search()} == {fact.id, decision.id}
-    assert 0.5 <= decay.strength(store._ctx, fact) < decay.strength(store._ctx, decision) == 1
+    assert 0.5 <= strength(store._ctx, fact) < strength(store._ctx, decision) == 1
     again = fail(store, "three").lesson
     assert (again.id, again.state) == (lesson.id, "active") and "3 times" in again.text
 
@@ -198,4 +199,4 @@ def test_two_devices_that_learn_one_lesson_end_with_one_and_no_conflict(
     assert store.get(lesson.id).conflicted
     store.upkeep.run()
     (settled,) = lessons(store)
-    assert not settled.conflicted and "3 times" in settled.text and decay.is_derived(settled)
+    assert not settled.conflicted and "3 times" in settled.text and is_derived(settled)

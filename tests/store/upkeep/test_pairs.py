@@ -6,9 +6,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from aimem.store import Memory, Source
-from aimem.store.upkeep.claims import read_claim
-from aimem.store.upkeep.duplicates import overlap, similar_pairs
-from aimem.store.upkeep.proposals import pairs
+from aimem.store.upkeep.compare import overlap, read_gist, similar_pairs
+from aimem.store.upkeep.prune import pairs
 
 
 def kinds(*texts):
@@ -162,7 +161,7 @@ def test_a_decision_is_not_merged_into_a_fact_unasked():
 def test_the_index_finds_what_comparing_every_pair_finds():
     chance = random.Random(3)
     words = [f"w{number}" for number in range(16)]
-    claims = [read_claim(" ".join(chance.sample(words, chance.randint(1, 9)))) for _ in range(50)]
+    claims = [read_gist(" ".join(chance.sample(words, chance.randint(1, 9)))) for _ in range(50)]
     expected = {
         (a, b) for a, b in combinations(range(50), 2) if overlap(claims[a], claims[b]) >= 0.6
     }

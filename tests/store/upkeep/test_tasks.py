@@ -1,10 +1,10 @@
 import pytest
 
 from aimem.store import InvalidInput, Refused
-from aimem.store.ledger.batch import open_batch
-from aimem.store.memories.adding import Draft, add_to
-from aimem.store.upkeep import branches, dormancy
-from aimem.store.upkeep.run import close_session
+from aimem.store.memories.curate import Draft, add_to
+from aimem.store.memories.writer import open_batch
+from aimem.store.upkeep.standing import unmerged, waking_ephemera
+from aimem.store.upkeep.tasks import close_session
 
 
 def capture(store, kind, text, **details):
@@ -101,9 +101,9 @@ def test_a_branch_that_is_checked_out_again_can_be_read_whole_before_upkeep(stor
     clock.advance("3d")
     store.upkeep.run()
     repo.git("switch", "-q", "tax")
-    assert [(m.id, m.state) for m in dormancy.returning(store._ctx, "tax")] == [(note.id, "active")]
+    assert [(m.id, m.state) for m in waking_ephemera(store._ctx, "tax")] == [(note.id, "active")]
     assert store.upkeep.run().woken == 1
-    assert active(store) == {note.text} and dormancy.returning(store._ctx, "tax") == []
+    assert active(store) == {note.text} and waking_ephemera(store._ctx, "tax") == []
 
 
 def test_a_long_tasks_older_ephemera_become_one_summary(store, clock):
@@ -152,7 +152,7 @@ def test_a_branch_is_unmerged_until_it_is_merged_or_finished(store, repo):
     repo.git("switch", "-q", "finished")
     store.tasks.done("Done")
     names = ["merged", "finished", "open", "fresh", "no branch"]
-    assert branches.unmerged(store._ctx, names) == {"merged", "open", "fresh"}
+    assert unmerged(store._ctx, names) == {"merged", "open", "fresh"}
     repo.git("switch", "-q", "main")
     repo.git("merge", "-q", "merged")
-    assert branches.unmerged(store._ctx, names) == {"open", "fresh"}
+    assert unmerged(store._ctx, names) == {"open", "fresh"}

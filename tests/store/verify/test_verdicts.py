@@ -9,9 +9,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from aimem.store import InvalidInput, Store
-from aimem.store.verify.disk.objects import Git
-from aimem.store.verify.formats.syntax import Syntax
-from aimem.store.verify.referring import references_in_text
+from aimem.store.verify.code import Syntax
+from aimem.store.verify.discovery import references_in_text
+from aimem.store.verify.trees import Git
 from aimem.store.verify.verdicts import checked, is_withheld, known_statuses
 
 TAX = "def tax_rate(region):\n    rates = load()\n    return rates[region]\n"

@@ -3,7 +3,7 @@ import shutil
 import pytest
 
 from aimem.store import InvalidInput, Refused, Store
-from aimem.store.workspaces.identity import network_origin
+from aimem.store.memories.workspaces import network_origin
 from tests.support import Repo
 
 

@@ -1,1 +1,0 @@
-"""The MCP server. Only `aimem mcp` imports it, and the SDK with it."""

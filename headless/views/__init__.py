@@ -1,1 +1,0 @@
-"""How results look as text and as Markdown."""

@@ -1,0 +1,58 @@
+-- Format 1, as release 6b560ea creates it. It never changes.
+-- SQLite keeps each statement's text, so the spacing is part of it.
+CREATE TABLE "meta" ("key" TEXT NOT NULL PRIMARY KEY, "value" TEXT NOT NULL);
+CREATE TABLE "workspace" ("number" INTEGER NOT NULL PRIMARY KEY, "id" TEXT NOT NULL, "name" TEXT NOT NULL);
+CREATE UNIQUE INDEX "workspace_id" ON "workspace" ("id");
+CREATE TABLE "checkout" ("number" INTEGER NOT NULL PRIMARY KEY, "root" TEXT NOT NULL, "workspace" TEXT NOT NULL, "common_dir" TEXT, "root_commit" TEXT, "origin" TEXT, "signature" TEXT NOT NULL, "task" TEXT, "finished_by" TEXT);
+CREATE UNIQUE INDEX "checkout_root" ON "checkout" ("root");
+CREATE TABLE "event" ("seq" INTEGER NOT NULL PRIMARY KEY, "id" TEXT NOT NULL, "memory" TEXT NOT NULL, "parent" TEXT, "op" TEXT NOT NULL, "author" TEXT NOT NULL, "session" TEXT, "device" TEXT NOT NULL, "time" INTEGER NOT NULL, "batch" TEXT NOT NULL, "git_commit" TEXT, "diff_hash" TEXT, "payload_hash" TEXT NOT NULL, "salt" TEXT, "payload" TEXT, "workspace" TEXT NOT NULL, "subject" TEXT NOT NULL, "trusted" INTEGER NOT NULL, "synced" INTEGER NOT NULL DEFAULT 0);
+CREATE INDEX "event_batch" ON "event" ("batch");
+CREATE UNIQUE INDEX "event_workspace_subject_id" ON "event" ("workspace", "subject", "id");
+CREATE TABLE "batch" ("seq" INTEGER NOT NULL PRIMARY KEY, "id" TEXT NOT NULL, "workspace" TEXT NOT NULL, "author" TEXT NOT NULL, "time" INTEGER NOT NULL, "label" TEXT NOT NULL, "beyond_events" INTEGER NOT NULL, "undone" INTEGER NOT NULL DEFAULT 0);
+CREATE UNIQUE INDEX "batch_id" ON "batch" ("id");
+CREATE INDEX "batch_workspace_author_time" ON "batch" ("workspace", "author", "time");
+CREATE TABLE "statement" ("workspace" TEXT NOT NULL, "id" TEXT NOT NULL, "checkout" INTEGER NOT NULL, "path" TEXT NOT NULL, "line" INTEGER NOT NULL, "end_line" INTEGER NOT NULL, "fields" TEXT NOT NULL, "author" TEXT NOT NULL, "time" INTEGER NOT NULL, PRIMARY KEY ("workspace", "id", "checkout"));
+CREATE INDEX "statement_checkout_path" ON "statement" ("checkout", "path");
+CREATE TABLE "memory" ("number" INTEGER NOT NULL PRIMARY KEY, "checkout" INTEGER NOT NULL, "text_key" TEXT NOT NULL, "id" TEXT NOT NULL, "text" TEXT NOT NULL, "tier" TEXT NOT NULL, "state" TEXT NOT NULL, "pinned" INTEGER NOT NULL, "rationale" TEXT, "topics" TEXT, "task" TEXT, "kind" TEXT NOT NULL, "details" TEXT, "workspace" TEXT NOT NULL, "source_path" TEXT, "source_line" INTEGER, "source_end_line" INTEGER, "links" TEXT, "anchors" TEXT, "created_by" TEXT NOT NULL, "created_at" INTEGER NOT NULL, "updated_by" TEXT NOT NULL, "updated_at" INTEGER NOT NULL, "session" TEXT, "git_commit" TEXT, "confirmed_at" INTEGER, "expires_at" INTEGER, "pending" TEXT, "conflicted" INTEGER NOT NULL);
+CREATE UNIQUE INDEX "memory_id_workspace_checkout" ON "memory" ("id", "workspace", "checkout");
+CREATE INDEX "memory_text_key" ON "memory" ("text_key");
+CREATE INDEX "memory_workspace_tier_updated_at" ON "memory" ("workspace", "tier", "updated_at");
+-- Few rows have each of these marks. SQLite uses such an index when a query repeats its condition.
+CREATE INDEX memory_pinned ON memory (workspace) WHERE pinned;
+CREATE INDEX memory_linked ON memory (workspace) WHERE links IS NOT NULL;
+CREATE INDEX memory_in_task ON memory (workspace) WHERE task IS NOT NULL;
+CREATE INDEX memory_mirrored ON memory (workspace) WHERE source_path IS NOT NULL;
+CREATE INDEX memory_not_a_note ON memory (workspace) WHERE kind != 'note';
+CREATE INDEX memory_expiring ON memory (workspace) WHERE expires_at IS NOT NULL;
+CREATE INDEX memory_inactive ON memory (workspace) WHERE state != 'active';
+CREATE INDEX memory_pending ON memory (workspace) WHERE pending IS NOT NULL;
+CREATE INDEX memory_conflicted ON memory (workspace) WHERE conflicted;
+CREATE INDEX memory_confirmed ON memory (workspace) WHERE confirmed_at IS NOT NULL;
+-- Every tool call of every agent asks one of these two.
+CREATE INDEX memory_open_failure ON memory (workspace, created_at) WHERE kind = 'failure' AND json_extract(details, '$.open');
+CREATE INDEX memory_signature ON memory (json_extract(details, '$.signature')) WHERE kind = 'failure';
+CREATE TABLE "fingerprint" ("digest" BLOB NOT NULL PRIMARY KEY);
+CREATE TABLE "search_entry" ("number" INTEGER NOT NULL PRIMARY KEY, "size" INTEGER NOT NULL, "text" TEXT NOT NULL, "extra" TEXT NOT NULL, "repeated" TEXT NOT NULL);
+CREATE VIRTUAL TABLE "search_text" USING fts5 ("text", "extra", "repeated", columnsize=0, content='', tokenize="ascii tokenchars '+#_'");
+CREATE TABLE "search_total" ("workspace" INTEGER NOT NULL PRIMARY KEY, "entries" INTEGER NOT NULL, "size" INTEGER NOT NULL);
+CREATE TABLE "search_word" ("word" TEXT NOT NULL PRIMARY KEY, "stem" TEXT NOT NULL) WITHOUT ROWID;
+CREATE INDEX "search_word_stem" ON "search_word" ("stem");
+CREATE TABLE "search_tag" ("kind" TEXT NOT NULL, "name" TEXT NOT NULL, "number" INTEGER NOT NULL, PRIMARY KEY ("kind", "name", "number")) WITHOUT ROWID;
+CREATE INDEX "search_tag_number" ON "search_tag" ("number");
+CREATE TABLE "search_vector" ("id" INTEGER NOT NULL PRIMARY KEY AUTOINCREMENT, "number" INTEGER NOT NULL, "model" TEXT NOT NULL, "passages" BLOB NOT NULL);
+CREATE UNIQUE INDEX "search_vector_number_model" ON "search_vector" ("number", "model");
+CREATE TABLE "source_file" ("checkout" INTEGER NOT NULL, "path" TEXT NOT NULL, "digest" TEXT NOT NULL, "form" TEXT NOT NULL, "read_only" INTEGER NOT NULL, "flaws" TEXT NOT NULL, PRIMARY KEY ("checkout", "path"));
+CREATE TABLE "wording" ("workspace" TEXT NOT NULL, "path" TEXT NOT NULL, "key" TEXT NOT NULL, "id" TEXT NOT NULL, PRIMARY KEY ("workspace", "path", "key"));
+CREATE INDEX "wording_id" ON "wording" ("id");
+CREATE TABLE "file_change" ("seq" INTEGER NOT NULL PRIMARY KEY, "batch" TEXT NOT NULL, "write" TEXT NOT NULL, "memories" TEXT NOT NULL, "patch" TEXT);
+CREATE INDEX "file_change_batch" ON "file_change" ("batch");
+CREATE INDEX "file_change_write" ON "file_change" ("write");
+CREATE TABLE "resumption" ("workspace" TEXT NOT NULL, "task" TEXT NOT NULL, "time" INTEGER NOT NULL, PRIMARY KEY ("workspace", "task"));
+CREATE TABLE "sweep" ("workspace" TEXT NOT NULL PRIMARY KEY, "time" INTEGER NOT NULL);
+CREATE TABLE "dismissal" ("workspace" TEXT NOT NULL, "key" TEXT NOT NULL, "batch" TEXT NOT NULL, PRIMARY KEY ("workspace", "key"));
+CREATE TABLE "remote" ("workspace" TEXT NOT NULL PRIMARY KEY, "url" TEXT NOT NULL, "with_global" INTEGER NOT NULL);
+CREATE TABLE "device" ("id" TEXT NOT NULL PRIMARY KEY, "name" TEXT NOT NULL, "key" TEXT NOT NULL, "former" TEXT NOT NULL, "standing" TEXT NOT NULL, "last_seen" INTEGER NOT NULL);
+CREATE TABLE "branch" ("workspace" TEXT NOT NULL, "url" TEXT NOT NULL, "name" TEXT NOT NULL, "tip" TEXT, "files" TEXT NOT NULL, "foreign_to" TEXT, PRIMARY KEY ("workspace", "url", "name"));
+CREATE TABLE "receipt" ("event" TEXT NOT NULL, "signer" TEXT NOT NULL, PRIMARY KEY ("event", "signer")) WITHOUT ROWID;
+CREATE TABLE "alias" ("workspace" TEXT NOT NULL, "id" TEXT NOT NULL, "signer" TEXT NOT NULL, "local" TEXT NOT NULL, "trusted" INTEGER NOT NULL, PRIMARY KEY ("workspace", "id", "signer"));
+CREATE TABLE "lost_event" ("id" TEXT NOT NULL PRIMARY KEY);

@@ -1,0 +1,259 @@
+"""What one checkout sees of the store: its workspace's memories and the global ones."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Callable, Iterable, Sequence
+from pathlib import Path
+from typing import Any, NamedTuple, TypeVar
+
+from aimem.store.base.errors import UnknownMemory
+from aimem.store.base.git import Checkout
+from aimem.store.base.model import GLOBAL, PREFIX, Actor, Anchor, Link, Memory, Pending, Source
+from aimem.store.base.settings import Home, Settings
+from aimem.store.db.connection import Cache, Database, damaged_error
+
+NAMES = (
+    *("id", "text", "tier", "state", "pinned", "rationale", "topics", "task", "kind", "details"),
+    *("workspace", "source_path", "source_line", "source_end_line", "links", "anchors"),
+    *("created_by", "created_at", "updated_by", "updated_at", "session", "git_commit"),
+    *("confirmed_at", "expires_at", "pending", "conflicted"),
+)
+# Fixed SQL calls the table `m`.
+COLUMNS = ", ".join(f"m.{name}" for name in NAMES)
+
+# A workspace's rows are numbered from `workspace.number << ROW_BITS`, so a range finds them.
+ROW_BITS = 32
+
+# Expiry needs no sweep: a memory is expired from the instant that its time comes.
+# Each takes the present time as its one parameter.
+_LAPSED = "(NOT m.pinned AND m.expires_at IS NOT NULL AND m.expires_at <= ?)"
+IS_ACTIVE = f"(m.state = 'active' AND NOT {_LAPSED})"
+STATE = f"(CASE WHEN m.state = 'active' AND {_LAPSED} THEN 'expired' ELSE m.state END)"
+
+encode = json.JSONEncoder(ensure_ascii=False, separators=(",", ":"), sort_keys=True).encode
+_decode = json.JSONDecoder().decode
+T = TypeVar("T")
+_CANDIDATES_NAMED = 4
+
+
+def to_memory(row: Sequence[Any], now: float | None) -> Memory:
+    """The memory as it stands at `now`; with None, in the state that was stored."""
+    (
+        id, text, tier, state, pinned, rationale, topics, task, kind, details,
+        workspace, path, line, end_line, links, anchors,
+        created_by, created_at, updated_by, updated_at, session, commit,
+        confirmed_at, expires_at, pending, conflicted,
+    ) = row  # fmt: skip
+    lapsed = now is not None and not pinned and expires_at is not None and expires_at <= now
+    return Memory(
+        id=id,
+        text=text,
+        tier=tier,
+        state="expired" if lapsed and state == "active" else state,
+        pinned=bool(pinned),
+        rationale=rationale,
+        topics=tuple(_decode(topics)) if topics else (),
+        task=task,
+        kind=kind,
+        details=_decode(details) if details else {},
+        workspace=workspace,
+        source=Source(path, line, end_line) if path else None,
+        links=tuple(Link(*link) for link in _decode(links)) if links else (),
+        anchors=tuple(Anchor(*anchor) for anchor in _decode(anchors)) if anchors else None,
+        created_by=created_by,
+        created_at=created_at,
+        updated_by=updated_by,
+        updated_at=updated_at,
+        session=session,
+        commit=commit,
+        confirmed_at=confirmed_at,
+        expires_at=expires_at,
+        pending=Pending(*_decode(pending)) if pending else None,
+        conflicted=bool(conflicted),
+    )
+
+
+def to_row(m: Memory) -> tuple[Any, ...]:
+    """Flags become numbers, as the driver is slow to bind a bool."""
+    return (
+        m.id, m.text, m.tier, m.state, int(m.pinned), m.rationale,
+        encode(m.topics) if m.topics else None,
+        m.task, m.kind,
+        encode(m.details) if m.details else None,
+        m.workspace, *(m.source or (None, None, None)),
+        encode(m.links) if m.links else None,
+        None if m.anchors is None else encode(m.anchors),
+        m.created_by, m.created_at, m.updated_by, m.updated_at, m.session, m.commit,
+        m.confirmed_at, m.expires_at,
+        encode(m.pending) if m.pending else None,
+        int(m.conflicted),
+    )  # fmt: skip
+
+
+def meta(db: Database, key: str) -> str:
+    value: str | None = db.value("SELECT value FROM meta WHERE key = ?", (key,))
+    if value is None:
+        raise damaged_error(db.path, f"its {key} is missing")
+    return value
+
+
+def revision(db: Database) -> int:
+    """Grows whenever any process changes a memory, so it can key what is derived from them."""
+    return int(meta(db, "revision"))
+
+
+def advance_revision(db: Database) -> None:
+    db.run("UPDATE meta SET value = value + 1 WHERE key = 'revision'")
+
+
+class Context(NamedTuple):
+    home: Home
+    settings: Settings
+    db: Database
+    cache: Cache
+    checkout: Checkout
+    directory: Path  # Where the caller stands, at or below the checkout's root.
+    actor: Actor
+    clock: Callable[[], float]
+    kept: dict[Any, Any]
+
+    @property
+    def root(self) -> Path:
+        return self.checkout.root
+
+    @property
+    def workspace(self) -> str:
+        return self.checkout.workspace.id
+
+    def now(self) -> int:
+        return int(self.clock())
+
+    def acting_as(self, actor: Actor) -> Context:
+        return self if actor is self.actor else self._replace(actor=actor)
+
+    def keep(self, make: Callable[[Context], T]) -> T:
+        """The one `make(self)` of this open store, shared by its threads and actors."""
+        if make not in self.kept:
+            self.kept.setdefault(make, make(self))
+        kept: T = self.kept[make]
+        return kept
+
+    @property
+    def visible(self) -> str:
+        """The SQL condition for rows `m` that this checkout sees, whatever their state."""
+        lost = ",".join(map(repr, tuple(self.outdated)))
+        return (
+            f"m.workspace IN ('{self.workspace}', '{GLOBAL}') "
+            f"AND m.checkout IN (0, {self.checkout.number})"
+        ) + (f" AND m.id NOT IN ({lost})" if lost else "")
+
+    @property
+    def outdated(self) -> set[str]:
+        """Ids of statements that their files have lost, while the store is too busy to be told."""
+        ids: set[str] = self.kept.setdefault("outdated", set())
+        return ids
+
+    def memories(
+        self, condition: str = "1", params: Sequence[Any] = (), tail: str = ""
+    ) -> list[Memory]:
+        """Visible memories that meet a fixed SQL condition, not yet verified."""
+        return self._read(self.db.rows(f"{self._select} AND ({condition}) {tail}", params))
+
+    def memories_with(self, column: str, values: Iterable[Any]) -> list[Memory]:
+        """Visible memories whose indexed column has one of the values, in no set order."""
+        # Left alone, SQLite would rather walk the whole workspace by another index.
+        select = self._select.replace("m.workspace IN", "+m.workspace IN")
+        return self._read(self.db.rows_in(f"{select} AND m.{column} IN (*)", (), values))
+
+    def current_task(self) -> str | None:
+        """The task started in this checkout, else its branch unless that is the default one."""
+        started: str | None = self.db.value(
+            "SELECT task FROM checkout WHERE number = ? "
+            "AND (finished_by IS NULL OR (SELECT undone FROM batch WHERE id = finished_by))",
+            (self.checkout.number,),
+        )
+        repository = self.checkout.repository
+        if started or not repository:
+            return started
+        branch = repository.branch()
+        return None if branch == repository.default_branch() else branch
+
+    @property
+    def _select(self) -> str:
+        return f"SELECT {COLUMNS} FROM memory AS m WHERE {self.visible}"
+
+    def _read(self, rows: list[Any]) -> list[Memory]:
+        now = self.clock()
+        return [to_memory(row, now) for row in rows]
+
+
+class Part:
+    """One area of the `Store` API, such as `store.history`."""
+
+    def __init__(self, ctx: Context, writable: Callable[[], Context] | None = None) -> None:
+        self._ctx = ctx
+        self._writable = writable
+
+    def _to_write(self) -> Context:
+        """The context for a change. A reader may have settled for a private copy of the store."""
+        if self._ctx.db.is_copy and self._writable:
+            self._ctx = self._writable()
+        return self._ctx
+
+
+def find_memory(ctx: Context, id: str) -> Memory:
+    return find_memories(ctx, [id])[0]
+
+
+def find_memories(ctx: Context, ids: Iterable[str]) -> list[Memory]:
+    """The memories in the order named, each once."""
+    names = [_spelled_out(id) for id in ids]
+    exact = {memory.id: memory for memory in ctx.memories_with("id", names)}
+    found = [exact.get(name) or _by_prefix(ctx, name) for name in names]
+    return list({memory.id: memory for memory in found}.values())
+
+
+def _spelled_out(id: str) -> str:
+    body = id.strip().strip("[]").lower().removeprefix(PREFIX)
+    if not (body.isascii() and body.isalnum()):
+        raise UnknownMemory(f"{id[:60]!r} is not a memory's id. `aimem query` lists the ids.")
+    return PREFIX + body
+
+
+def _by_prefix(ctx: Context, prefix: str) -> Memory:
+    ids = ctx.db.rows(
+        "SELECT m.id FROM memory AS m INDEXED BY memory_id_workspace_checkout "
+        f"WHERE m.id >= ? AND m.id < ? AND {ctx.visible} LIMIT ?",
+        (prefix, prefix + "~", _CANDIDATES_NAMED + 1),
+    )
+    if len(ids) > 1:
+        named = ", ".join(id for (id,) in ids[:_CANDIDATES_NAMED])
+        more = " and more" if len(ids) > _CANDIDATES_NAMED else ""
+        raise UnknownMemory(f"{prefix} is ambiguous: it begins {named}{more}. Give more of the id.")
+    for memory in ctx.memories_with("id", [id for (id,) in ids]):
+        return memory
+    raise UnknownMemory(
+        f"No memory in this workspace has the id {prefix[:60]}. `aimem query --all` lists the ids."
+    )
+
+
+def successor_of(ctx: Context, memory: Memory) -> Memory | None:
+    """The active memory that has taken a superseded one's place, perhaps by way of others."""
+    seen = set()
+    while memory.state == "superseded" and memory.id not in seen:
+        seen.add(memory.id)
+        if not (heirs := _heirs(ctx, memory)):
+            return None
+        memory = max(heirs, key=lambda m: (m.state == "active", m.state == "superseded"))
+    return memory if seen and memory.state == "active" else None
+
+
+def _heirs(ctx: Context, memory: Memory) -> list[Memory]:
+    linked = ctx.memories("m.links IS NOT NULL AND instr(m.links, ?)", (memory.id,))
+    return [m for m in linked if Link("supersedes", memory.id) in m.links]
+
+
+def mirrored_digests(ctx: Context) -> dict[str, str]:
+    sql = "SELECT path, digest FROM source_file WHERE checkout = ?"
+    return dict(ctx.db.rows(sql, (ctx.checkout.number,)))

@@ -1,1 +1,0 @@
-"""The schema as Peewee models, a module for each area."""

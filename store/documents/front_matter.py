@@ -1,0 +1,138 @@
+"""What a file is read into, and its front matter. Lines count from 1; a span includes its last."""
+
+import re
+from collections.abc import Mapping, Sequence
+from types import MappingProxyType
+from typing import Literal, NamedTuple
+
+Values = Mapping[str, str | list[str]]
+_CLOSERS = {"---": ("---", "..."), "+++": ("+++",)}
+_ENTRY = re.compile(r"""(\s*+)["']?([\w.-]++)["']?\s*+(?::(?!//)|=)(.*)""")
+_BLOCK_SCALARS = ("|", ">", "|-", ">-", "|+", ">+")
+_DEEPEST = 4
+# How a file is split. One that is `unread` costs an agent tokens, but is not mirrored.
+Form = Literal["markdown", "entries", "task-groups", "decision-record", "unread"]
+
+
+# What a file is read into. Lines count from 1, and a span includes its last line.
+
+
+class Lead(NamedTuple):
+    """Words from elsewhere in the file that a statement needs in order to make sense."""
+
+    text: str  # As it begins the statement, with the space or line break that follows it.
+    # The lines that are there only to introduce these statements, and go when all of them do.
+    lines: range = range(0)
+
+
+class Statement(NamedTuple):
+    text: str
+    line: int
+    end_line: int
+    topics: tuple[str, ...] = ()
+    lead: Lead = Lead("")
+    traits: Mapping[str, str | None] = MappingProxyType({})  # Other fields that its form gives.
+
+    @property
+    def own_text(self) -> str:
+        return self.text.removeprefix(self.lead.text)
+
+    @property
+    def own_lines(self) -> range:
+        """Its lines, but for those of a lead-in that others may share."""
+        return range(max(self.line, self.lead.lines.stop), self.end_line + 1)
+
+
+class Flaw(NamedTuple):
+    """A place where the file can be read in more than one way, and how it was read."""
+
+    line: int
+    cause: str
+
+
+class Document(NamedTuple):
+    statements: tuple[Statement, ...] = ()
+    # The front matter's. Keys are in lower case, and a nested one is dotted: `metadata.type`.
+    values: Values = MappingProxyType({})
+    front_matter: str = ""  # As written, without its delimiters, for a strict YAML reader.
+    body_line: int = 1  # The first line after the front matter.
+    flaws: tuple[Flaw, ...] = ()
+
+
+class FrontMatter(NamedTuple):
+    values: Values
+    text: str = ""
+    length: int = 0  # In lines, with its delimiters.
+    flaws: tuple[Flaw, ...] = ()
+
+
+def read_front_matter(lines: Sequence[str]) -> FrontMatter:
+    first = next((n for n, line in enumerate(lines) if line.strip()), 0)
+    closers = _CLOSERS.get(lines[first].strip()) if lines else None
+    if not closers:
+        return FrontMatter({})
+    rest = lines[first + 1 :]
+    opening = next((line for line in rest if line.strip() and not line.startswith("#")), "")
+    if not _ENTRY.match(opening):
+        return FrontMatter({})  # A rule drawn across the top of the page.
+    end = next((n for n, line in enumerate(rest) if line.strip() in closers), None)
+    if end is not None and not _holds_prose(rest[:end]):
+        return FrontMatter(_values(rest[:end]), "\n".join(rest[:end]), first + end + 2)
+    end = next((n for n, line in enumerate(rest) if not _continues(rest, n)), len(rest))
+    cause = f"The front matter is never closed, so it was read to line {first + end + 1}."
+    flaw = Flaw(first + 1, f"{cause} Add a line `{closers[0]}` where it ends.")
+    return FrontMatter(_values(rest[:end]), "\n".join(rest[:end]), first + end + 1, (flaw,))
+
+
+def _holds_prose(lines: Sequence[str]) -> bool:
+    """Whether the closing line is rather a rule or an underline, further down the page."""
+    return any(
+        not before.strip() and line[:1].strip() and not (_ENTRY.match(line) or line[0] in "#[")
+        for before, line in zip(lines, lines[1:], strict=False)
+    )
+
+
+def _continues(lines: Sequence[str], n: int) -> bool:
+    line = lines[n]
+    return bool(line.strip() and (_ENTRY.match(line) or line[0].isspace()))
+
+
+def _values(lines: Sequence[str]) -> Values:
+    parts: dict[str, list[str]] = {}
+    parents: list[tuple[int, str]] = []
+    key, key_indent = "", 0
+    for line in lines:
+        if not line.strip() or line.startswith("#"):
+            continue
+        entry = _ENTRY.match(line)
+        if entry and not (len(entry[1]) > key_indent and parts.get(key)):
+            key_indent = len(entry[1])
+            parents = [parent for parent in parents if parent[0] < key_indent][:_DEEPEST]
+            parents.append((key_indent, entry[2].lower()[:60]))
+            key = ".".join(name for _, name in parents)
+            parts[key] = [entry[3].strip()] if entry[3].strip() else []
+        elif key:
+            parts[key].append(line.strip())
+    return {key: _value(found) for key, found in parts.items() if found}
+
+
+def _value(parts: list[str]) -> str | list[str]:
+    if parts[0] in _BLOCK_SCALARS:
+        return " ".join(parts[1:])
+    if all(part.startswith("- ") for part in parts):
+        return [_unquoted(part[2:]) for part in parts]
+    text = " ".join(parts)
+    return as_list(text[1:-1]) if text[0] == "[" and text[-1] == "]" else _unquoted(text)
+
+
+def _unquoted(text: str) -> str:
+    text = text.strip()
+    return text[1:-1] if len(text) > 1 and text[0] == text[-1] and text[0] in "'\"" else text
+
+
+def as_list(value: str | list[str] | None) -> list[str]:
+    """A value that is a list, or text with commas between its items. `{a,b}` stays whole."""
+    if isinstance(value, list):
+        return value
+    items = re.findall(r"(?:\{[^{}]*+\}|[^,])++", value or "")
+    return [_unquoted(item) for item in items if item.strip()]

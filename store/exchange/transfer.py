@@ -1,0 +1,482 @@
+"""Import and export."""
+
+from __future__ import annotations
+
+import gc
+import io
+import os
+import time
+from collections import Counter, defaultdict
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from aimem.store.base.errors import InvalidInput, StoreError
+from aimem.store.base.files import replace_file
+from aimem.store.base.model import (
+    GLOBAL,
+    RAW_CAPTURES,
+    Link,
+    Memory,
+    Progress,
+    derived_id,
+    is_id,
+    memory_json,
+    text_key,
+)
+from aimem.store.base.text import iso
+from aimem.store.db.scope import Context, Part
+from aimem.store.exchange.formats import WORDING_LENGTH, Input, read_inputs
+from aimem.store.exchange.records import Record, at, relation_of, version_of
+from aimem.store.memories.curate import supersession
+from aimem.store.memories.events import Chain, Step, fold, load_chains
+from aimem.store.memories.fields import (
+    DEFAULTS,
+    MOST_ITEMS,
+    Cleaned,
+    Fields,
+    clean_fields,
+    clean_stamp,
+    differences,
+    is_same_value,
+    purged_test,
+)
+from aimem.store.memories.projection import load_statements
+from aimem.store.memories.writer import (
+    PINNED,
+    Batch,
+    Change,
+    change_of_tier,
+    default_expiry,
+    enforce_rate_limit,
+    needs_approval,
+    permitted_change,
+    require_user,
+    writes_are_held,
+)
+from aimem.store.verify.verdicts import checked, reanchor, record_anchors
+
+_OP = "import"
+# Always written, so that a reader sees what can be edited.
+_ALWAYS = ("context_id", "tier", "state", "pinned", "topics", "rationale")
+_WHEN_SET = ("task", "expires_at", "links", "created_by", "created_at", "updated_by", "timestamp")
+_TIMES = ("expires_at", "created_at", "timestamp", "confirmed_at")
+_SHARED_MODE = 0o666  # Before the umask: these files are for others to read.
+# About a second of work. Each commit rewrites most index pages, so smaller ones cost much more.
+_TRANSACTION_SIZE = 5000
+_PAUSE = 0.025  # Between transactions, so that a waiting writer gets its turn.
+
+
+@dataclass(slots=True)
+class Incoming:
+    """A record that has passed validation, with what the store holds under its id."""
+
+    record: Record
+    fields: Fields
+    stamp: Fields
+    workspace: str
+    key: str
+    id: str = ""
+    known: Memory | None = None
+    chain: Chain | None = None
+    links: list[tuple[str, str]] = field(default_factory=list)
+
+
+@dataclass
+class Matched:
+    incoming: list[Incoming]
+    purged: int = 0
+    loose_links: int = 0
+
+
+def match(ctx: Context, records: Iterable[Record]) -> Matched:
+    everything = [_validated(ctx, record) for record in records]
+    _give_ids(ctx, everything)
+    for workspace in (ctx.workspace, GLOBAL):
+        own = [each for each in everything if each.workspace == workspace]
+        chains = load_chains(ctx.db, workspace, {each.id for each in own})
+        for each in own:
+            each.chain = Chain(chains[each.id]) if each.id in chains else None
+    was_purged = purged_test(ctx.db)
+    wanted = [
+        each
+        for each in everything
+        if not (each.chain and each.chain.purged) and not was_purged(each.fields["text"])
+    ]
+    loose_links = _resolve_links(wanted)
+    return Matched(_without_repeats(wanted), len(everything) - len(wanted), loose_links)
+
+
+def _validated(ctx: Context, record: Record) -> Incoming:
+    with at(record.place):
+        fields = clean_fields(record.fields)
+        stamp = clean_stamp(record.stamp) if any(record.stamp.values()) else {}
+    workspace = GLOBAL if record.is_global else ctx.workspace
+    return Incoming(record, fields, stamp, workspace, text_key(fields["text"]))
+
+
+def _give_ids(ctx: Context, everything: Sequence[Incoming]) -> None:
+    by_text = {
+        (memory.workspace, text_key(memory.text)): memory
+        for memory in ctx.memories_with("text_key", {each.key for each in everything})
+    }
+    for each in everything:
+        # Derived from the text, so that importing it again finds it even after it was edited.
+        each.id = each.record.id or derived_id(each.workspace, "import", each.key)
+    by_id = {m.id: m for m in ctx.memories_with("id", {each.id for each in everything})}
+    claimed = {each.record.id for each in everything} & by_id.keys()
+    for each in everything:
+        twin = by_text.get((each.workspace, each.key))
+        # Each failure counts, and an export may hold two memories that say the same.
+        if each.record.id and twin and (twin.kind != "note" or twin.id in claimed):
+            twin = None
+        each.known = by_id.get(each.id) or twin
+        if each.known:
+            each.id, each.workspace = each.known.id, each.known.workspace
+
+
+def _resolve_links(wanted: Sequence[Incoming]) -> int:
+    """Turn the names in links into ids, and count those that name nothing."""
+    ids: dict[str, str] = {}
+    for each in wanted:
+        for name in each.record.names:
+            ids.setdefault(name.casefold(), each.id)
+    loose = 0
+    for each in wanted:
+        for word, name in each.record.links:
+            target = ids.get(name.strip().casefold()) or (name if is_id(name) else None)
+            if target is None:
+                loose += 1
+            elif target != each.id:
+                each.links.append((relation_of(word), target))
+    return loose
+
+
+def _without_repeats(wanted: Sequence[Incoming]) -> list[Incoming]:
+    """One entry for each memory: the first, with the topics and links of them all."""
+    first: dict[str, Incoming] = {}
+    more_topics: dict[str, list[str]] = defaultdict(list)
+    for each in wanted:
+        kept = first.setdefault(each.id, each)
+        if kept is not each:
+            kept.links += each.links
+            more_topics[each.id] += each.fields.get("topics") or ()
+    for id, more in more_topics.items():
+        kept = first[id]
+        topics = list(dict.fromkeys([*(kept.fields.get("topics") or ()), *more]))[:MOST_ITEMS]
+        kept.fields = clean_fields(kept.fields | {"topics": topics})
+        kept.links = list(dict.fromkeys(kept.links))
+    return list(first.values())
+
+
+# Turns matched records into changes. All that can be refused is, before anything is written.
+
+
+class Plan(NamedTuple):
+    additions: list[Change]
+    updates: list[Change]
+
+
+def plan(ctx: Context, incoming: Sequence[Incoming]) -> Plan:
+    changes = Plan([], [])
+    # Another tool says that one note replaces another only by a relation.
+    replaced = {
+        target
+        for each in incoming
+        for relation, target in each.links
+        if relation == "supersedes" and not each.record.id
+    }
+    for each in incoming:
+        with at(each.record.place):
+            if each.known is None:
+                state = {"state": "superseded"} if each.id in replaced else {}
+                changes.additions.append(_creation(ctx, each, state))
+            elif (
+                each.known.source
+                and each.record.reworded
+                and each.known.text != each.fields["text"]
+            ):
+                _supersede_statement(ctx, each, each.known, changes)
+            else:
+                changes.updates.extend(_update(ctx, each, each.known))
+    return changes
+
+
+def _creation(ctx: Context, each: Incoming, overrides: Fields) -> Change:
+    fields = Cleaned(
+        (name, value)
+        for name, value in each.fields.items()
+        if not is_same_value(name, value, None) or (name, value) == ("anchors", [])
+    )
+    if fields.get("pinned"):
+        require_user(ctx, "import a pinned memory")
+        fields.pop("expires_at", None)
+    if extras := _implied(ctx, each, fields) | overrides:
+        fields.update(clean_fields(extras))
+    return Change(each.workspace, each.id, _OP, fields, _stamp(ctx, each))
+
+
+def _implied(ctx: Context, each: Incoming, fields: Fields) -> Fields:
+    """What a new memory gets beyond the fields that its record gives."""
+    record = each.record
+    # An earlier import of it was undone, and nothing of that may show through.
+    implied: Fields = (
+        dict.fromkeys(each.chain.fields().keys() - fields.keys()) if each.chain else {}
+    )
+    if fields.get("tier") == "ephemera" and fields.keys().isdisjoint(
+        ("pinned", "expires_at", "state")
+    ):
+        implied["expires_at"] = default_expiry(ctx, "ephemera")
+    if writes_are_held(ctx):
+        implied["state"] = "held"
+    if each.links:
+        implied["links"] = each.links
+    if record.anchors and not record.is_global:
+        with suppress(InvalidInput):  # What it names is not here; the text is still worth having.
+            implied["anchors"] = record_anchors(ctx, fields["text"], record.anchors)
+    if record.mirrored_from:
+        implied["details"] = {**fields.get("details", {}), "imported_from": record.mirrored_from}
+    return implied
+
+
+def _stamp(ctx: Context, each: Incoming) -> Fields:
+    """An agent's import keeps the times, but cannot pass its words off as somebody else's."""
+    forged = () if ctx.actor.is_user else ("created_by", "updated_by")
+    return {name: value for name, value in each.stamp.items() if name not in forged}
+
+
+def _update(ctx: Context, each: Incoming, known: Memory) -> list[Change]:
+    if not each.record.id or (each.record.id != known.id and not known.source):
+        # The same text, from elsewhere: what has been made of it here stands.
+        is_as_imported = not each.chain or all(s.event.op == _OP for s in each.chain.steps)
+        fields: Fields = {"links": [*known.links, *each.links]} if is_as_imported else {}
+    else:
+        fields = _edited_since_export(ctx, each, known)
+    if not (fields := differences(known, fields)):
+        return []
+    if "pinned" in fields:
+        require_user(ctx, "pin or unpin a memory")
+    if "text" in fields and "anchors" not in fields:
+        fields["anchors"] = reanchor(ctx, known, fields["text"])
+    if "tier" in fields:
+        fields = change_of_tier(ctx, known, fields["tier"] or DEFAULTS["tier"]) | fields
+    if fields.get("pinned"):
+        fields |= PINNED
+    changes = permitted_change(ctx, known, _OP, fields)
+    return changes if each.chain else [c._replace(stamp=_stamp(ctx, each)) for c in changes]
+
+
+def _edited_since_export(ctx: Context, each: Incoming, known: Memory) -> Fields:
+    """What the file changes, leaving alone what the store has changed since it was written."""
+    fields = each.fields | (
+        {"links": [list(link) for link in each.links]} if "links" in each.fields else {}
+    )
+    if known.source:
+        del fields["text"]
+    if not each.chain:
+        return fields
+    steps, statements = each.chain.steps, load_statements(ctx.db, known.workspace, [known.id])
+    statement = next((s for s in statements[known.id] if s.source == known.source), None)
+
+    def version(steps: Sequence[Step]) -> Memory | None:
+        return fold(known.id, known.workspace, steps, statement)
+
+    count = _steps_at_export(each, steps, version)
+    if count == len(steps):
+        return fields
+    # The file as the store last knew it: as exported, or as an earlier import gave it.
+    before = version([*steps[:count], *(step for step in steps[count:] if step.event.op == _OP)])
+    return differences(before, fields) if before else {}
+
+
+def _steps_at_export(
+    each: Incoming, steps: Sequence[Step], version: Callable[[Sequence[Step]], Memory | None]
+) -> int:
+    """How many of the steps the memory had taken when the file was written."""
+    exported_at = each.stamp.get("updated_at")
+    if exported_at is None:
+        return len(steps)
+    by_time = None
+    for count in range(len(steps), -1, -1):
+        then = version(steps[:count])
+        if then and then.updated_at <= exported_at:
+            if each.record.version in (None, version_of(then)):
+                return count
+            if then.updated_at < exported_at:
+                return by_time or count
+            by_time = by_time or count
+    return by_time or 0
+
+
+def _supersede_statement(ctx: Context, each: Incoming, statement: Memory, changes: Plan) -> None:
+    """As editing a mirrored statement does: its file stays the truth for its own text."""
+    id = derived_id(statement.id, "import", each.key)
+    if ctx.memories_with("id", [id]):
+        return
+    held: dict[str, Any] = {"state": "held"} if needs_approval(ctx, statement) else {}
+    successor = Incoming(
+        each.record._replace(mirrored_from=None), each.fields, {}, each.workspace, each.key, id
+    )
+    successor.links = [*each.links, Link("supersedes", statement.id)]
+    changes.additions.append(_creation(ctx, successor, {"anchors": None} | held))
+    if not held:
+        changes.updates.append(supersession(statement))
+
+
+def export_json(memory: Memory) -> dict[str, Any]:
+    """The object that commands print, and what else it takes to make the memory again."""
+    anchors = None if memory.anchors is None else [anchor._asdict() for anchor in memory.anchors]
+    more = {"details": dict(memory.details), "anchors": anchors, "version": version_of(memory)}
+    return memory_json(memory) | more
+
+
+def is_shareable(memory: Memory) -> bool:
+    """Global memories, raw captures and an agent's private notes are not for a repository."""
+    path = memory.source.path if memory.source else ""
+    private = Path(path).is_absolute() or path.startswith("~") or path.lower().endswith(".local.md")
+    return not (memory.is_global or private or memory.kind in RAW_CAPTURES)
+
+
+def write_folder(ctx: Context, memories: Sequence[Memory], folder: Path) -> None:
+    folder.mkdir(parents=True, exist_ok=True)
+    for memory in memories:
+        path, content = folder / f"{memory.id}.md", _page(memory).encode()
+        if path.is_symlink():  # Somebody's commit could aim it at any of the user's files.
+            path.unlink()
+        if not path.exists() or path.read_bytes() != content:
+            replace_file(path, content, new_mode=_SHARED_MODE)
+    # A file of an id that this store never had is a teammate's, and stays.
+    left_over = {path.stem for path in folder.glob("*.md") if is_id(path.stem)}
+    left_over -= {memory.id for memory in memories}
+    for id, events in load_chains(ctx.db, ctx.workspace, left_over).items():
+        chain = Chain(events)
+        if chain.purged or chain.fields().get("retracted"):
+            (folder / f"{id}.md").unlink()
+
+
+def _page(memory: Memory) -> str:
+    form = export_json(memory)
+    front = {name: form[name] for name in _ALWAYS}
+    extras = ("confirmed_at", "details", "anchors", "version", *["kind"] * (memory.kind != "note"))
+    front |= {name: form[name] for name in (*_WHEN_SET, *extras) if form[name]}
+    front |= {name: iso(front[name]) for name in _TIMES if name in front}
+    if memory.source:
+        # Not its line, which every edit above it would change.
+        front["source"] = {"path": memory.source.path}
+        front["wording"] = text_key(memory.text)[:WORDING_LENGTH]
+    return f"---\n{_yaml(front)}---\n\n{memory.text}\n"
+
+
+def _yaml(values: dict[str, Any]) -> str:
+    from ruamel.yaml import YAML
+
+    yaml, out = YAML(pure=True), io.StringIO()
+    yaml.width = 2**20  # One value, one line: diffs stay small.
+    yaml.default_flow_style = None
+    yaml.representer.ignore_aliases = lambda value: True
+    yaml.dump(values, out)
+    return out.getvalue()
+
+
+class Imported(NamedTuple):
+    """What an import did, or would do."""
+
+    formats: dict[str, int]  # How many records each format gave.
+    added: tuple[str, ...]
+    updated: tuple[str, ...]
+    known: int  # Records that changed nothing.
+    purged: int  # Records that were left out, as they were purged here.
+    loose_links: int  # Links that were left out, as they lead to nothing in the import.
+    warnings: tuple[str, ...]  # Where a file could be read in more than one way, and how it was.
+    preview: tuple[Memory, ...] = ()  # Of a dry run: the memories as they would stand.
+
+
+@contextmanager
+def _without_garbage_collection() -> Iterator[None]:
+    """An import keeps all that it makes, and searching that for cycles only costs time."""
+    was_enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_enabled:
+            gc.enable()
+
+
+class Exchange(Part):
+    """`store.exchange`"""
+
+    def import_files(
+        self, *inputs: Input, dry_run: bool = False, progress: Progress | None = None
+    ) -> Imported:
+        """Bring in files, folders or streams as one batch. If any is bad, nothing changes."""
+        with _without_garbage_collection():
+            return self._import(inputs, dry_run, progress)
+
+    def _import(
+        self, inputs: Sequence[Input], dry_run: bool, progress: Progress | None
+    ) -> Imported:
+        formats: Counter[str] = Counter()
+        records = []
+        warnings: list[str] = []
+        for parsed in read_inputs(inputs):
+            formats[parsed.format] += len(parsed.records)
+            records += parsed.records
+            warnings += parsed.warnings
+        ctx = self._ctx if dry_run else self._to_write()
+        matched = match(ctx, records)
+        additions, updates = plan(ctx, matched.incoming)
+        changes = [*additions, *updates]
+        if not dry_run:
+            self._record(changes, progress)
+        return Imported(
+            dict(formats),
+            added=tuple(change.id for change in additions),
+            updated=tuple(change.id for change in updates),
+            known=max(len(records) - matched.purged - len(changes), 0),
+            purged=matched.purged,
+            loose_links=matched.loose_links,
+            warnings=tuple(warnings),
+            preview=Batch(self._ctx, "import", "import").preview(changes) if dry_run else (),
+        )
+
+    def memories(self, imported: Imported) -> list[Memory]:
+        """The memories that an import added or changed, or that a dry run would."""
+        ids = [*imported.added, *imported.updated]
+        found = {m.id: m for m in imported.preview or self._ctx.memories_with("id", ids)}
+        return checked(self._ctx, [found[id] for id in ids if id in found])
+
+    def export(self) -> list[dict[str, Any]]:
+        """Every memory that this checkout sees, in any state, as objects that import reads."""
+        return [export_json(memory) for memory in checked(self._ctx, self._all())]
+
+    def export_folder(self, folder: str | os.PathLike[str]) -> int:
+        """Write one Markdown file for each memory that is fit to share, and say how many."""
+        if os.path.isfile(folder):
+            raise InvalidInput(f"{os.fspath(folder)} is a file. Name a folder for the Markdown.")
+        memories = list(filter(is_shareable, self._all()))
+        write_folder(self._ctx, memories, Path(folder))
+        return len(memories)
+
+    def _all(self) -> list[Memory]:
+        return self._ctx.memories(tail="ORDER BY m.number")
+
+    def _record(self, changes: Sequence[Change], progress: Progress | None) -> None:
+        enforce_rate_limit(self._ctx)
+        batch = Batch(self._ctx, "import", "import")
+        for start in range(0, len(changes), _TRANSACTION_SIZE):
+            if start:
+                time.sleep(_PAUSE)
+            try:
+                batch.record(changes[start : start + _TRANSACTION_SIZE])
+            except StoreError as error:
+                if not start:
+                    raise
+                raise type(error)(
+                    f"{error}\n{start:,} of {len(changes):,} memories came in. "
+                    "Import again to finish, or run `aimem undo` to take them back."
+                ) from error
+            if progress:
+                progress(min(start + _TRANSACTION_SIZE, len(changes)), len(changes))

@@ -1,0 +1,243 @@
+"""What to do about a finding: the evidence to read, and the fix where that is certain."""
+
+import re
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+from aimem.store.base.errors import Refused
+from aimem.store.base.model import Finding, Memory
+from aimem.store.base.redaction import redact
+from aimem.store.base.text import diff_of, split_lines
+from aimem.store.db.scope import Context
+from aimem.store.memories.writer import Change, permitted_change, require_user
+from aimem.store.sources.plans import Plan, Replacement, apply_plan, plan_replacements
+from aimem.store.sources.write import WRITING
+from aimem.store.verify.discovery import Reading
+from aimem.store.verify.engine import follow_given, reword
+from aimem.store.verify.resolver import Reference, Scene, Survey
+from aimem.store.verify.trees import is_inside
+from aimem.store.verify.verdicts import is_rule
+
+_BEFORE, _AFTER = 2, 8
+_DIFF_LINES = 24
+_WIDEST = 400
+
+
+class Evidence(NamedTuple):
+    path: str
+    text: str
+    language: str  # A Pygments alias, which is `diff` for a diff.
+    first_line: int | None = None
+    line: int | None = None  # The line to mark.
+
+
+def evidence_for(ctx: Context, finding: Finding) -> Evidence | None:
+    if not finding.path or not is_inside(finding.path):
+        return None
+    with ctx.keep(Survey).scene() as scene:
+        is_edit = finding.status in ("gone", "changed") or finding.kind in ("value", "version")
+        diff = _diff(finding, finding.path, scene) if is_edit and finding.status != "ok" else None
+        return diff or _code(finding, finding.path, scene)
+
+
+def _code(finding: Finding, path: str, scene: Scene) -> Evidence | None:
+    from pygments.lexers import find_lexer_class_for_filename
+
+    if finding.status == "gone":
+        return None
+    lines = scene.now.text(path).rstrip("\n").split("\n")
+    first = max((finding.path_line or 1) - _BEFORE, 1)
+    text = _shown(lines[first - 1 : first + _BEFORE + _AFTER])
+    lexer = find_lexer_class_for_filename(path.rpartition("/")[2])
+    language = lexer.aliases[0] if lexer and lexer.aliases else "text"
+    return Evidence(path, text, language, first, finding.path_line) if text.strip() else None
+
+
+def _diff(finding: Finding, path: str, scene: Scene) -> Evidence | None:
+    if scene.history is None:
+        return None
+    commits = [f"{finding.commit}^", finding.commit] if finding.commit else ["HEAD"]
+    options = ("--no-ext-diff", "--no-textconv", "--no-color", "--unified=2")
+    lines = (scene.history.git.run("diff", *options, *commits, "--", path) or "").splitlines()
+    edits = [
+        n for n, line in enumerate(lines) if line[:1] in "+-" and line[:3] not in ("+++", "---")
+    ]
+    if not edits:
+        return None
+    hunks = [n for n, line in enumerate(lines) if line.startswith("@@")]
+    centre = _most_telling(finding, lines, edits, hunks)
+    header = max(n for n in hunks if n < centre)
+    start = max(centre - _AFTER // 2, header + 1)
+    end = min([start + _DIFF_LINES, *(n for n in hunks if n > centre)])
+    return Evidence(path, _shown([lines[header], *lines[start:end]]), "diff")
+
+
+def _most_telling(finding: Finding, lines: list[str], edits: list[int], hunks: list[int]) -> int:
+    """The first edit near a span's line, or that takes away most of the subject's words."""
+    if finding.kind == "span" and (target := finding.path_line):
+        starts = {n: int(re.findall(r"\+(\d+)", lines[n])[0]) for n in hunks}
+        nearest = min(hunks, key=lambda n: abs(starts[n] - target))
+        return min(n for n in edits if n > nearest)
+    words = set(re.findall(r"\w+", finding.subject.lower())) if finding.kind != "path" else set()
+    return max(edits, key=lambda n: len(words & set(re.findall(r"\w+", lines[n].lower()))))
+
+
+def _shown(lines: list[str]) -> str:
+    return redact("\n".join(line[:_WIDEST] for line in lines))
+
+
+# Plans fixes. Only what is certain is rewritten: a traced move or rename, a version, a value.
+
+
+class Unfixed(NamedTuple):
+    memory: Memory
+    finding: Finding
+    reason: str
+
+
+class FixPlan(NamedTuple):
+    """A fix that has not been made yet."""
+
+    diff: str
+    ids: tuple[str, ...]  # The memories that it changes.
+    unfixed: tuple[Unfixed, ...]
+    steps: Plan  # Only `apply` reads this.
+
+    @property
+    def changes_files(self) -> bool:
+        return bool(self.steps.files)
+
+
+Rewrite = tuple[Reference, str]
+
+
+def plan_fix(ctx: Context, memories: Sequence[Memory]) -> FixPlan:
+    """The memories must have been checked just now."""
+    reading, unfixed = Reading(ctx), []
+    replacements: list[Replacement] = []
+    stored: list[Memory] = []
+    changes: list[Change] = []
+    diffs = []
+    for memory in memories:
+        # A reader is told of a move once, but each anchor that it affects must follow it.
+        problems = memory.check.problems
+        traced = (f for f in memory.check.findings if f.replacement)
+        reasons = {finding: _why_not(memory, finding) for finding in (*problems, *traced)}
+        unfixed += [Unfixed(memory, f, reason) for f, reason in reasons.items() if reason]
+        certain = [finding for finding, reason in reasons.items() if not reason]
+        if not certain:
+            continue
+        rewrites = _rewrites(reading.references(memory), certain)
+        if memory.source:
+            require_user(ctx, WRITING)
+            replacements += _replacements(memory, rewrites, reading)
+        if not memory.source or any(anchor.given for anchor in memory.anchors or ()):
+            fields, diff = _revised(ctx, memory, [] if memory.source else rewrites, certain)
+            changes += permitted_change(ctx, memory, "fix", fields)
+            stored.append(memory)
+            diffs.append(diff)
+    steps, refusals = _plan_what_can_be(ctx, replacements)
+    for memory, reason in refusals:
+        unfixed += [Unfixed(memory, f, reason) for f in memory.check.problems if f.replacement]
+    fixed = tuple({memory.id: memory for memory in (*steps.memories, *stored)}.values())
+    steps = steps._replace(memories=fixed, changes=tuple(changes))
+    return FixPlan(steps.diff + "".join(diffs), tuple(m.id for m in fixed), tuple(unfixed), steps)
+
+
+def apply(ctx: Context, plan: FixPlan) -> list[Memory]:
+    planned = {memory.id: memory for memory in plan.steps.memories}
+    for memory in ctx.memories_with("id", {change.id for change in plan.steps.changes}):
+        if (memory.text, memory.anchors) != (planned[memory.id].text, planned[memory.id].anchors):
+            raise Refused(f"{memory.id} changed meanwhile, so nothing was fixed. Try again.")
+    return apply_plan(ctx, plan.steps) if plan.ids else []
+
+
+def _why_not(memory: Memory, finding: Finding) -> str | None:
+    if finding.status == "gone":
+        return "Nothing took its place. Edit the statement, or remove it."
+    if finding.status == "changed":
+        return "Read the change, then confirm the statement or edit it."
+    if finding.status == "elsewhere":
+        return "It may be right on its own branch."
+    if finding.kind in ("value", "version") and is_rule(memory):
+        return "This is a rule, so it may be the code that is wrong."
+    if finding.replacement is None:
+        return "The new wording is not certain. Edit the statement."
+    return None
+
+
+def _rewrites(references: Sequence[Reference], findings: Sequence[Finding]) -> list[Rewrite]:
+    return [
+        (reference, finding.replacement)
+        for finding in findings
+        for reference in references
+        if finding.replacement
+        and reference[:2] == finding[:2]
+        and finding.line in (None, reference.line)
+        # One statement may give a name two values, such as its default and its limit.
+        and (not reference.said or finding.evidence.startswith(f"was {reference.said};"))
+    ]
+
+
+def _replacements(
+    memory: Memory, rewrites: list[Rewrite], reading: Reading
+) -> Iterator[Replacement]:
+    for line in reading.lines(memory):
+        for reference, new in _on_line(line.number, rewrites):
+            old = line.raw[reference.start : reference.end]
+            yield Replacement(memory, line.number, old, new, column=reference.start)
+
+
+def _on_line(line: int, rewrites: list[Rewrite]) -> list[Rewrite]:
+    """From left to right. Where two overlap, as a span and its path do, the longer says more."""
+    kept: list[Rewrite] = []
+    for reference, new in sorted(rewrites, key=lambda each: (each[0].start, -each[0].end)):
+        if reference.line == line and not (kept and reference.start < kept[-1][0].end):
+            kept.append((reference, new))
+    return kept
+
+
+def _rewritten(text: str, line: int, rewrites: list[Rewrite]) -> str:
+    for reference, new in reversed(_on_line(line, rewrites)):
+        text = text[: reference.start] + new + text[reference.end :]
+    return text
+
+
+def _plan_what_can_be(
+    ctx: Context, replacements: list[Replacement]
+) -> tuple[Plan, list[tuple[Memory, str]]]:
+    """One statement that cannot be written, as it holds a secret, must not stop the others."""
+    try:
+        return plan_replacements(ctx, replacements), []
+    except Refused:
+        refusals = {}
+        for memory in {r.memory.id: r.memory for r in replacements}.values():
+            try:
+                plan_replacements(ctx, [r for r in replacements if r.memory is memory])
+            except Refused as refusal:
+                refusals[memory.id] = (memory, str(refusal))
+        rest = [r for r in replacements if r.memory.id not in refusals]
+        return plan_replacements(ctx, rest), list(refusals.values())
+
+
+def _revised(
+    ctx: Context, memory: Memory, rewrites: list[Rewrite], findings: list[Finding]
+) -> tuple[dict[str, object], str]:
+    """The fields that fix a memory in the store, and their diff."""
+    lines = enumerate(split_lines(memory.text, keep_ends=True), 1)
+    text = "".join(_rewritten(line, number, rewrites) for number, line in lines)
+    moves = {finding[:2]: finding.now for finding in findings}
+    anchors = [
+        follow_given(ctx, anchor, now)
+        if anchor.given and (now := moves.get(anchor[:2]))
+        else anchor
+        for anchor in (memory.anchors or () if memory.source else reword(ctx, memory, text))
+    ]
+    before, after = (
+        [*words.split("\n"), *(f"anchor: {anchor.subject}" for anchor in listed if anchor.given)]
+        for words, listed in ((memory.text, memory.anchors or ()), (text, anchors))
+    )
+    fields: dict[str, object] = (
+        {"anchors": anchors} if memory.source else {"anchors": anchors, "text": text}
+    )
+    return fields, diff_of(before, after, memory.id, memory.id)

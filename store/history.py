@@ -1,0 +1,474 @@
+"""Events as people read them, and taking them back: log, undo, rollback and revert."""
+
+from __future__ import annotations
+
+import re
+from collections import defaultdict
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from difflib import SequenceMatcher
+from typing import Any, Literal, NamedTuple
+
+from aimem.store.base.errors import InvalidInput, UnknownMemory
+from aimem.store.base.model import GLOBAL, PREFIX, UPKEEP, Memory
+from aimem.store.base.text import count_memories, iso, one_line, parse_since, plural
+from aimem.store.db import tables
+from aimem.store.db.scope import Context, Part, find_memory
+from aimem.store.memories.events import (
+    PURGE,
+    Chain,
+    Event,
+    Step,
+    fold_fields,
+    load_chains,
+    select_events,
+)
+from aimem.store.memories.fields import DEFAULTS, Fields, is_same_value
+from aimem.store.memories.writer import (
+    Batch,
+    Change,
+    change_of_tier,
+    enforce_rate_limit,
+    open_batch,
+    permitted_change,
+    require_user,
+)
+from aimem.store.sources.mirror import refresh
+from aimem.store.sources.write import revert_files
+from aimem.store.verify.verdicts import checked
+
+_BOOKKEEPING = ("anchors", "details", "kind")
+_LONGEST_WORD_DIFF = 4000  # Words; past this, matching them is too slow to wait for.
+UNDO, ROLLBACK = "undo", "rollback"
+# What makes a version of a memory, as against its pin, its state or its place among others.
+_CONTENT = ("text", "rationale", "topics", "task", "anchors")
+_SWITCHES = {
+    "pinned": ("pinned", "unpinned"),
+    "retracted": ("taken back", "brought back"),
+    "pending": ("a change waits for approval", "nothing waits for approval"),
+    "confirmed_at": ("confirmed", "confirmation taken back"),
+}
+Time = str | float  # An instant, or how long ago: `2h`.
+
+
+class Recorded(NamedTuple):
+    workspace: str
+    id: str
+    is_purged: bool = False
+
+
+def find_recorded(ctx: Context, id: str) -> Recorded:
+    """By id or prefix. One that is shown wins over those undone, rolled back or purged."""
+    try:
+        memory = find_memory(ctx, id)
+    except UnknownMemory:
+        prefix = PREFIX + id.strip().lower().removeprefix(PREFIX)
+        span = (prefix, prefix + "~")
+        hidden = ctx.db.rows(
+            "SELECT workspace, subject, max(trusted AND op = ?) FROM event "
+            "WHERE workspace IN (?, ?) AND subject >= ? AND subject < ? GROUP BY 1, 2 LIMIT 2",
+            (PURGE, ctx.workspace, GLOBAL, *span),
+        )
+        # Mirrored statements have no events, yet may be why the prefix is ambiguous.
+        shown = ctx.memories("m.id >= ? AND m.id < ?", span, tail="LIMIT 1")
+        if len(hidden) != 1 or shown or prefix == PREFIX:
+            raise
+        return Recorded(*hidden[0])
+    return Recorded(memory.workspace, memory.id)
+
+
+class FieldChange(NamedTuple):
+    field: str
+    before: Any
+    after: Any
+
+
+class Entry(NamedTuple):
+    """One event, with the memory's text at that point; None once it is purged."""
+
+    id: str
+    memory: str
+    parent: str | None
+    op: str
+    author: str
+    session: str | None
+    device: str
+    time: int
+    batch: str
+    commit: str | None
+    diff_hash: str | None
+    trusted: bool
+    text: str | None
+    changes: tuple[FieldChange, ...]
+
+
+class Selection(NamedTuple):
+    """Which events: all of this workspace's and the global ones, unless narrowed."""
+
+    memory: str | None = None
+    by: str | None = None
+    session: str | None = None
+    since: int | None = None
+    until: int | None = None
+
+    def events(self, ctx: Context, limit: int = 0) -> list[Event]:
+        """Newest first."""
+        narrowing = {
+            "subject = ?": self.memory,
+            "author = ? COLLATE NOCASE": self.by,
+            "instr(session, ?) = 1": self.session,
+            "time >= ?": self.since,
+            "time <= ?": self.until,
+        }
+        given = {condition: value for condition, value in narrowing.items() if value is not None}
+        condition = " AND ".join(["workspace IN (?, ?)", *given])
+        return select_events(
+            ctx.db,
+            f"{condition} ORDER BY time DESC, seq DESC LIMIT ?",
+            [ctx.workspace, GLOBAL, *given.values(), limit or -1],
+        )
+
+
+def chains_of(ctx: Context, events: Iterable[Event]) -> Iterator[tuple[str, str, Chain]]:
+    """The workspace, id and whole chain of each memory that the events touch."""
+    subjects: dict[str, set[str]] = defaultdict(set)
+    for event in events:
+        subjects[event.workspace].add(event.subject)
+    for workspace, ids in subjects.items():
+        for id, chain in load_chains(ctx.db, workspace, ids).items():
+            yield workspace, id, Chain(chain)
+
+
+def entries(ctx: Context, selection: Selection, limit: int) -> list[Entry]:
+    events = selection.events(ctx, limit)
+    subjects = {event.subject for event in events}
+    mirrored = {m.id: m.text for m in ctx.memories_with("id", subjects) if m.source}
+    told = {
+        entry.id: entry
+        for _, id, chain in chains_of(ctx, events)
+        for entry in _tell(chain, mirrored.get(id))
+    }
+    return [told[event.id] for event in events if event.id in told]
+
+
+def _tell(chain: Chain, mirrored_text: str | None) -> Iterator[Entry]:
+    fields: dict[str, Any] = {"text": mirrored_text}
+    for step in chain.all_steps:
+        event = step.event
+        changes = field_changes(fields, step.fields)
+        after = fields | step.fields
+        if event.trusted or not fields["text"]:
+            fields = after
+        yield Entry(
+            id=event.id,
+            memory=event.subject,
+            parent=event.parent,
+            op=event.op,
+            author=event.author,
+            session=event.session,
+            device=event.device,
+            time=event.time,
+            batch=event.batch,
+            commit=event.git_commit,
+            diff_hash=event.diff_hash,
+            trusted=bool(event.trusted),
+            text=after["text"],
+            changes=changes,
+        )
+
+
+def field_changes(now: Mapping[str, Any], written: Mapping[str, Any]) -> tuple[FieldChange, ...]:
+    """What writing these fields changes, as far as a person would care."""
+    return tuple(
+        FieldChange(name, _or_default(name, now.get(name)), _or_default(name, value))
+        for name, value in written.items()
+        if name not in _BOOKKEEPING and not is_same_value(name, now.get(name), value)
+    )
+
+
+def _or_default(name: str, value: Any) -> Any:
+    return DEFAULTS.get(name) if value is None else value
+
+
+def diff_words(before: str, after: str) -> list[tuple[Literal["same", "removed", "added"], str]]:
+    """The two texts as one run of pieces, each kept, removed or added."""
+    old, new = (re.findall(r"\s+|\w+|[^\w\s]", text) for text in (before, after))
+    if len(old) + len(new) > _LONGEST_WORD_DIFF:
+        old, new = before.splitlines(keepends=True), after.splitlines(keepends=True)
+    pieces: list[tuple[Literal["same", "removed", "added"], str]] = []
+    for tag, old_from, old_to, new_from, new_to in SequenceMatcher(None, old, new).get_opcodes():
+        removed, added = "".join(old[old_from:old_to]), "".join(new[new_from:new_to])
+        pieces += [("same", added)] if tag == "equal" else [("removed", removed), ("added", added)]
+    return [piece for piece in pieces if piece[1]]
+
+
+# The inverse of some events. Undo and rollback differ only in which events they choose.
+
+
+class Clash(NamedTuple):
+    """Fields that are left as they are, because somebody has changed them since."""
+
+    memory: str
+    fields: tuple[str, ...]
+    by: str
+
+    def __str__(self) -> str:
+        return f"{self.memory}: {self.by} has since changed its {', '.join(self.fields)}"
+
+
+class Inverse(NamedTuple):
+    changes: list[Change]
+    clashes: list[Clash]
+    effects: dict[str, tuple[FieldChange, ...]]  # By memory.
+
+
+def invert(ctx: Context, events: Sequence[Event], op: str) -> Inverse:
+    chosen = {event.id for event in events}
+    inverse = Inverse([], [], {})
+    for workspace, id, chain in chains_of(ctx, events):
+        if chain.purged or not any(step.event.id in chosen for step in chain.steps):
+            continue
+        first = chain.steps[0]
+        created = first.event.id in chosen and "text" in first.fields
+        fields, kept = (_uncreate if created else _restore)(chain, chosen)
+        if not ctx.actor.is_user and chain.fields().get("pinned") and fields.keys() - {"pending"}:
+            fields, kept = {}, ["pinned"]
+        if fields:
+            statement = next(
+                (s.content["statement"] for s in chain.steps if "statement" in s.content), None
+            )
+            inverse.changes.append(Change(workspace, id, op, fields, statement=statement))
+            inverse.effects[id] = field_changes(chain.fields(), fields)
+        if kept:
+            inverse.clashes.append(_clash(id, chain.steps, kept))
+    return inverse
+
+
+def _uncreate(chain: Chain, chosen: Collection[str]) -> tuple[Fields, list[str]]:
+    """Retract a memory, unless somebody else has made it their own since."""
+    now = chain.fields()
+    if now.get("retracted"):
+        return {}, []
+    own = fold_fields([s for s in chain.steps if s.event.id in chosen or s.event.author == UPKEEP])
+    kept = [name for name in now | own if not is_same_value(name, now.get(name), own.get(name))]
+    return ({}, kept) if kept else ({"retracted": True}, [])
+
+
+def _restore(chain: Chain, chosen: Collection[str]) -> tuple[Fields, list[str]]:
+    """Give each field that the chosen events wrote the value that it would have without them."""
+    others: Fields = {}
+    wrote: dict[str, tuple[Any, Any]] = {}
+    authors = {UPKEEP} | {step.event.author for step in chain.steps if step.event.id in chosen}
+    last_writes: dict[str, Event] = {}
+    for step in chain.steps:
+        last_writes |= dict.fromkeys(step.fields, step.event)
+        if step.event.id in chosen:
+            wrote |= {name: (others.get(name), value) for name, value in step.fields.items()}
+        else:
+            others |= step.fields
+    now = chain.fields()
+    fields, kept = {}, []
+    for name, (before, written) in wrote.items():
+        if now.get(name) == before:
+            continue
+        # Somebody else may have come to the same value since, by a choice of their own.
+        is_ours = last_writes[name].author in authors or last_writes[name].op in (UNDO, ROLLBACK)
+        if is_ours and is_same_value(name, now.get(name), written):
+            fields[name] = before
+        elif not is_same_value(name, now.get(name), before):
+            kept.append(name)
+    if "text" in kept:  # Anchors belong to the wording that they were read from.
+        fields.pop("anchors", None)
+    return fields, kept
+
+
+def _clash(id: str, steps: Sequence[Step], names: Sequence[str]) -> Clash:
+    last = next(step for step in reversed(steps) if step.fields.keys() & names)
+    spoken = {"pinned": "pin", "expires_at": "expiry", "confirmed_at": "confirmation"}
+    shown = [name for name in names if name != "anchors"] or names
+    return Clash(id, tuple(spoken.get(name, name) for name in shown), last.event.author)
+
+
+class Reversal(NamedTuple):
+    """What an undo or a rollback did, or would do."""
+
+    label: str
+    changed: tuple[Memory, ...] = ()  # As they stand afterwards.
+    removed: tuple[Memory, ...] = ()  # Their creation is taken back.
+    files: tuple[str, ...] = ()
+    clashes: tuple[Clash, ...] = ()
+    skipped_files: tuple[str, ...] = ()
+    effects: Mapping[str, tuple[FieldChange, ...]] = {}  # What changes in each memory, by id.
+
+    @property
+    def skipped(self) -> tuple[str, ...]:
+        """A sentence for each thing that is left as it is."""
+        return (*map(str, self.clashes), *self.skipped_files)
+
+
+def undo(ctx: Context) -> Reversal | None:
+    batch = Batch(ctx, UNDO, "final")
+    latest = (
+        tables.Batch.select(tables.Batch.id, tables.Batch.label, tables.Batch.beyond_events)
+        .filter(workspace=ctx.workspace, author=ctx.actor.name, undone=False)
+        .order_by(tables.Batch.seq.desc())
+        .limit(1)
+    )
+    while True:
+        with ctx.db.writing():
+            if not (found := ctx.db.rows(latest)):
+                return None
+            id, label, beyond_events = found[0]
+            events = select_events(ctx.db, "batch = ?", [id])
+            inverse = invert(ctx, events, UNDO)
+            reversal = _apply(batch, label, inverse)
+            files = revert_files(ctx, id)
+            ctx.db.run(tables.Batch.update(undone=True).where(tables.Batch.id == id))
+        if files.paths:
+            refresh(ctx)
+            changed = ctx.memories_with("id", [memory.id for memory in reversal.changed])
+            reversal = reversal._replace(changed=_oldest_first(changed))
+        reversal = reversal._replace(files=files.paths, skipped_files=files.skipped)
+        # A batch whose memories were all purged or spent leaves nothing to undo: go further back.
+        if inverse.changes or inverse.clashes or beyond_events:
+            return _verified(ctx, reversal)
+
+
+def plan_rollback(ctx: Context, selection: Selection) -> Reversal:
+    inverse = _inverse_of(ctx, selection)
+    after = Batch(ctx, ROLLBACK, "capture").preview(inverse.changes)
+    return _describe(ctx, ROLLBACK, inverse)._replace(changed=_oldest_first(after))
+
+
+def rollback(ctx: Context, selection: Selection) -> Reversal:
+    require_user(ctx, "roll back")
+    with open_batch(ctx, ROLLBACK) as batch:
+        reversal = _apply(batch, ROLLBACK, _inverse_of(ctx, selection))
+    return _verified(ctx, reversal)
+
+
+def _inverse_of(ctx: Context, selection: Selection) -> Inverse:
+    events = [e for e in selection.events(ctx) if e.author != UPKEEP or selection.by == UPKEEP]
+    return invert(ctx, events, ROLLBACK)
+
+
+def _describe(ctx: Context, label: str, inverse: Inverse) -> Reversal:
+    """All that can be said before the inverse is recorded."""
+    retracted = [change.id for change in inverse.changes if change.fields.get("retracted")]
+    removed = _oldest_first(ctx.memories_with("id", retracted))
+    return Reversal(label, removed=removed, clashes=tuple(inverse.clashes), effects=inverse.effects)
+
+
+def _apply(batch: Batch, label: str, inverse: Inverse) -> Reversal:
+    before = _describe(batch.ctx, label, inverse)
+    batch.record(inverse.changes)
+    after = batch.ctx.memories_with("id", [change.id for change in inverse.changes])
+    return before._replace(changed=_oldest_first(after))
+
+
+def _oldest_first(memories: Iterable[Memory]) -> tuple[Memory, ...]:
+    return tuple(sorted(memories, key=lambda memory: (memory.created_at, memory.id)))
+
+
+def _verified(ctx: Context, reversal: Reversal) -> Reversal:
+    return reversal._replace(changed=tuple(checked(ctx, reversal.changed)))
+
+
+def revert(ctx: Context, id: str, event_prefix: str) -> Memory:
+    with open_batch(ctx, "revert") as batch:
+        enforce_rate_limit(ctx)
+        workspace, id, is_purged = find_recorded(ctx, id)
+        if is_purged:
+            raise UnknownMemory(f"{id} was purged, so none of its versions is left.")
+        steps = Chain(load_chains(ctx.db, workspace, [id])[id]).steps
+        then, now = _version(id, steps, event_prefix), fold_fields(steps)
+        if now.get("retracted"):
+            require_user(ctx, "bring back a memory that was taken back")
+            batch.record([Change(workspace, id, "revert", {"retracted": None})])
+        memory = find_memory(ctx, id)
+        fields = {name: then.get(name) for name in _CONTENT if then.get(name) != now.get(name)}
+        if then.get("tier") != now.get("tier"):
+            fields |= change_of_tier(ctx, memory, then.get("tier", "fact"))
+        batch.record(permitted_change(ctx, memory, "revert", fields))
+        reverted = find_memory(ctx, id)
+    return checked(ctx, [reverted])[0]
+
+
+def _version(id: str, steps: Sequence[Step], event_prefix: str) -> Fields:
+    named = [n for n, step in enumerate(steps) if step.event.id.startswith(event_prefix.lower())]
+    if len(named) != 1:
+        raise InvalidInput(
+            f"{event_prefix[:64]!r} names {len(named) or 'none'} of the events of {id}. "
+            f"`aimem log {id}` lists them."
+        )
+    return fold_fields(steps[: named[0] + 1])
+
+
+def describe_change(change: FieldChange) -> str:
+    """Such as "state: active → expired". Text is better shown by `word_diff`."""
+    field, before, after = change
+    if field in _SWITCHES:
+        return _SWITCHES[field][not after]
+    if field == "expires_at":
+        return f"expires {iso(after)}" if after else "no longer expires"
+    return f"{field}: {f'{_value(before)} → ' if before else ''}{_value(after) or 'none'}"
+
+
+def _value(value: object) -> str:
+    if isinstance(value, list):
+        return ", ".join(" ".join(item) if isinstance(item, list) else item for item in value)
+    return one_line(str(value or ""), 80)
+
+
+def describe_reversal(reversal: Reversal) -> str:
+    """Such as "2 memories restored, 1 file restored"."""
+    counts = [
+        reversal.changed and f"{count_memories(len(reversal.changed))} restored",
+        reversal.removed and f"{count_memories(len(reversal.removed))} removed",
+        reversal.files and f"{plural(len(reversal.files), 'file')} restored",
+    ]
+    return ", ".join(count for count in counts if isinstance(count, str)) or "no memory changed"
+
+
+class History(Part):
+    """`store.history`"""
+
+    def log(
+        self,
+        id: str | None = None,
+        *,
+        by: str | None = None,
+        session: str | None = None,
+        since: Time | None = None,
+        until: Time | None = None,
+        limit: int = 100,
+    ) -> list[Entry]:
+        """The events of one memory, or of the workspace, newest first. A `limit` of 0 is none."""
+        memory = find_recorded(self._ctx, id).id if id else None
+        selection = Selection(memory, by, session, self._instant(since), self._instant(until))
+        return entries(self._ctx, selection, limit)
+
+    def undo(self) -> Reversal | None:
+        """Take back the caller's latest deliberate batch, files included; None if there is none."""
+        return undo(self._to_write())
+
+    def plan_rollback(
+        self, since: Time, *, by: str | None = None, session: str | None = None
+    ) -> Reversal:
+        """What `rollback` would do."""
+        return plan_rollback(self._ctx, Selection(None, by, session, self._instant(since)))
+
+    def rollback(
+        self, since: Time, *, by: str | None = None, session: str | None = None
+    ) -> Reversal:
+        """Take back what was written since then, as one batch. Others' later changes survive."""
+        return rollback(self._to_write(), Selection(None, by, session, self._instant(since)))
+
+    def revert(self, id: str, event: str) -> Memory:
+        """Give a memory the text, rationale, tier, topics and task that it had after an event.
+
+        One that an undo or a rollback removed comes back.
+        """
+        return revert(self._to_write(), id, event)
+
+    def _instant(self, time: Time | None) -> int | None:
+        return None if time is None else parse_since(time, self._ctx.clock())

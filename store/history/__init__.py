@@ -1,1 +1,0 @@
-"""Reading and reverting events: log, undo and rollback."""

@@ -1,1 +1,0 @@
-"""Hash-chained events, and the rows that are projected from them."""

@@ -1,0 +1,247 @@
+"""The fields that an event can set, and the one gate that every value passes on its way in."""
+
+import hashlib
+from collections.abc import Callable, Iterable, Mapping
+from functools import lru_cache
+from typing import Any
+
+from aimem.store.base.errors import LABEL_LIMIT, MEMORY_LIMIT, InvalidInput, Limit, byte_size
+from aimem.store.base.model import (
+    KINDS,
+    STATES,
+    Memory,
+    is_id,
+    parse_choice,
+    parse_relation,
+    parse_tier,
+    text_key,
+)
+from aimem.store.base.redaction import redact
+from aimem.store.db.connection import Database
+from aimem.store.db.scope import meta
+
+_Type = tuple[str, Callable[[Any], bool]]
+_TEXT: _Type = "text", lambda value: value is None or type(value) is str
+_FLAG: _Type = "true or false", lambda value: value is None or type(value) is bool
+_NUMBER: _Type = "a whole number", lambda value: value is None or type(value) is int
+_COUNT: _Type = "a count", lambda value: type(value) is int and 0 <= value < 2**31
+_TEXTS: _Type = "a list of texts", lambda v: type(v) is list and all(type(i) is str for i in v)
+
+_TYPES: dict[str, _Type] = {
+    **dict.fromkeys(("command", "cause", "signature", "fix"), _TEXT),  # Failures and lessons.
+    **dict.fromkeys(("goal", "latest", "last", "wording"), _TEXT),  # Goals and summaries.
+    **dict.fromkeys(("to", "task", "taken_by"), _TEXT),  # Handoffs.
+    **dict.fromkeys(("expired_because", "superseded"), _TEXT),
+    **dict.fromkeys(("open", "learned", "reported"), _FLAG),
+    **dict.fromkeys(("exit_code", "asleep_from", "faded"), _NUMBER),
+    **dict.fromkeys(("count", "sessions"), _COUNT),
+    **dict.fromkeys(("files", "notes", "dropped"), _TEXTS),
+}
+# Values are plain JSON. None puts a field back to what its source file says, or to its default.
+Fields = dict[str, Any]
+
+DEFAULTS: Fields = {"tier": "fact", "state": "active", "kind": "note"}  # The rest are empty.
+
+_DEEPEST_JSON = 12
+_LATEST_TIME = 2**37
+MOST_ITEMS = 1000
+_LARGEST_NUMBER = 2**63
+# No agent can ask for these, and the user would not be shown them when asked to approve.
+_NEVER_PENDING = ("pending", "retracted", "kind")
+
+
+# The types of the details that our code reads. An import or another device may say anything.
+
+
+def check_details(details: Mapping[str, Any]) -> None:
+    """Any of them may be absent, whatever the memory's kind."""
+    for name in details:
+        if name in _TYPES and not _TYPES[name][1](details[name]):
+            raise InvalidInput(f'The detail "{name}" must be {_TYPES[name][0]}.')
+
+
+class Cleaned(dict[str, Any]):
+    """Fields that have passed the gate, and need not again. Merging two gives a plain dict."""
+
+
+def _prose(value: object, limit: Limit = MEMORY_LIMIT) -> str:
+    if not isinstance(value, str):
+        raise InvalidInput(f"Expected text, not {type(value).__name__}.")
+    limit.enforce(byte_size(value))
+    if not value.isascii():  # SQLite cannot hold the lone surrogates of undecodable bytes.
+        value = value.encode("utf-16", "surrogatepass").decode("utf-16", "replace")
+    value = value.replace("\r\n", "\n").replace("\0", "\ufffd").strip()
+    redacted = redact(value)
+    if redacted is not value:
+        limit.enforce(byte_size(redacted))
+    return redacted
+
+
+def clean_text(value: object) -> str:
+    if text := _prose(value):
+        return text
+    raise InvalidInput("A memory needs some text.")
+
+
+def clean_label(value: object) -> str:
+    return _label(value) if isinstance(value, str) else _prose(value)
+
+
+@lru_cache(maxsize=1 << 14)  # An import says the same few topics and authors over and over.
+def _label(text: str) -> str:
+    return " ".join(_prose(text, LABEL_LIMIT).split())
+
+
+def _items(value: Any, size: int | None = None) -> list[Any]:
+    if not isinstance(value, list | tuple) or size not in (None, len(value)):
+        raise InvalidInput(f"Expected a list{f' of {size}' if size else ''}.")
+    if len(value) > MOST_ITEMS:
+        raise InvalidInput(f"A list may hold at most {MOST_ITEMS:,} items.")
+    return list(value)
+
+
+def _topics(value: Any) -> list[str]:
+    by_spelling: dict[str, str] = {}
+    for topic in map(clean_label, _items(value)):
+        if topic:
+            by_spelling.setdefault(topic.casefold(), topic)
+    return list(by_spelling.values())
+
+
+def _flag(value: object) -> bool:
+    if not isinstance(value, bool):
+        raise InvalidInput("Expected true or false.")
+    return value
+
+
+def clean_time(value: object) -> int:
+    if type(value) is not int or not 0 <= value < _LATEST_TIME:
+        raise InvalidInput("Expected a time in Unix seconds.")
+    return value
+
+
+def _json(value: Any, depth: int = 0) -> Any:
+    if depth > _DEEPEST_JSON:
+        raise InvalidInput(f"Details may nest at most {_DEEPEST_JSON} deep.")
+    if isinstance(value, Mapping):
+        return {clean_label(key): _json(item, depth + 1) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [_json(item, depth + 1) for item in value]
+    if not isinstance(value, int | float):
+        return None if value is None else _prose(value)
+    if not abs(value) < _LARGEST_NUMBER:  # SQLite's JSON has no NaN or Infinity either.
+        raise InvalidInput("A number in the details or anchors is too large, or is not a number.")
+    return value
+
+
+def _mapping(value: Any) -> Any:
+    if not isinstance(value, Mapping):
+        raise InvalidInput("Details, and what an anchor saw, must each be an object.")
+    return _json(value)
+
+
+def _details(value: Any) -> Any:
+    check_details(details := _mapping(value))
+    return details
+
+
+def _links(value: Any) -> list[list[str]]:
+    links: dict[tuple[str, str], None] = {}
+    for relation, target in (_items(link, 2) for link in _items(value)):
+        if not isinstance(target, str) or not is_id(target):
+            raise InvalidInput(f"A link must lead to a memory's id, not {str(target)[:40]!r}.")
+        links[parse_relation(relation), target] = None
+    return [list(link) for link in links]
+
+
+def _anchors(value: Any) -> list[list[Any]]:
+    return [
+        [clean_label(kind), _prose(subject), _flag(given), _mapping(seen)]
+        for kind, subject, given, seen in (_items(anchor, 4) for anchor in _items(value))
+    ]
+
+
+def _pending(value: Any) -> list[Any]:
+    by, changes = _items(value, 2)
+    if (
+        not isinstance(changes, Mapping)
+        or any(name in changes for name in _NEVER_PENDING)
+        or changes.get("pinned")
+        or changes.get("text", "") is None
+    ):
+        raise InvalidInput("Expected, as pending, changes that an agent can ask for.")
+    return [clean_label(by), clean_fields(changes)]
+
+
+_CLEANERS: dict[str, Callable[[Any], Any]] = {
+    "text": clean_text,
+    "tier": parse_tier,
+    "state": lambda value: parse_choice(value, STATES, "state"),
+    "pinned": _flag,
+    "rationale": _prose,
+    "topics": _topics,
+    "task": clean_label,
+    "kind": lambda value: parse_choice(value, KINDS, "kind"),
+    "details": _details,
+    "links": _links,
+    "anchors": _anchors,
+    "confirmed_at": clean_time,
+    "expires_at": clean_time,
+    "pending": _pending,
+    "retracted": _flag,  # Its creation was undone.
+}
+# What an import may say of a memory's past, in place of the event's own author and time.
+_STAMP_CLEANERS: dict[str, Callable[[Any], Any]] = {
+    "created_by": clean_label,
+    "created_at": clean_time,
+    "updated_by": clean_label,
+    "updated_at": clean_time,
+    "session": clean_label,
+}
+
+
+def _clean(values: Mapping[str, Any], cleaners: Mapping[str, Callable[[Any], Any]]) -> Fields:
+    if unknown := values.keys() - cleaners.keys():
+        raise InvalidInput(f"A memory has no field {min(map(str, unknown))[:40]!r}.")
+    return {name: None if v is None else cleaners[name](v) for name, v in values.items()}
+
+
+def clean_fields(fields: Mapping[str, Any]) -> Fields:
+    """The fields as plain JSON, within their limits and without secrets."""
+    return fields if isinstance(fields, Cleaned) else Cleaned(_clean(fields, _CLEANERS))
+
+
+def clean_stamp(stamp: Mapping[str, Any]) -> Fields:
+    return {name: v for name, v in _clean(stamp, _STAMP_CLEANERS).items() if v is not None}
+
+
+def is_same_value(name: str, one: Any, other: Any) -> bool:
+    """Whether two values of a field mean the same, an unset one being its default."""
+    return bool((one or DEFAULTS.get(name)) == (other or DEFAULTS.get(name)))
+
+
+def differences(memory: Memory, fields: Mapping[str, Any]) -> Fields:
+    """Those of the fields that would change the memory, cleaned."""
+    held = clean_fields({name: getattr(memory, name) for name in fields})
+    return {
+        name: value
+        for name, value in clean_fields(fields).items()
+        if not is_same_value(name, value, held[name]) or (name == "anchors" and value != held[name])
+    }
+
+
+def _fingerprinter(db: Database) -> Callable[[str], bytes]:
+    key = bytes.fromhex(meta(db, "fingerprint_key"))
+    return lambda text: hashlib.blake2b(text_key(text).encode(), key=key, digest_size=16).digest()
+
+
+def remember_purged(db: Database, texts: Iterable[str]) -> None:
+    fingerprint = _fingerprinter(db)
+    db.run_many("INSERT OR IGNORE INTO fingerprint VALUES (?)", [(fingerprint(t),) for t in texts])
+
+
+def purged_test(db: Database) -> Callable[[str], bool]:
+    """A function that says whether a text, already cleaned, was purged."""
+    known = {bytes(digest) for (digest,) in db.rows("SELECT digest FROM fingerprint")}
+    fingerprint = _fingerprinter(db)
+    return lambda text: bool(known) and fingerprint(text) in known

@@ -1,0 +1,347 @@
+"""Which workspace a directory belongs to, and correcting a wrong guess."""
+
+from __future__ import annotations
+
+import math
+import os
+import re
+from collections.abc import Collection, Sequence
+from pathlib import Path
+from typing import NamedTuple
+
+from peewee import fn
+
+from aimem.store.base.errors import InvalidInput, Refused, StoreBusy
+from aimem.store.base.files import stamp, storable
+from aimem.store.base.git import Checkout, Repository, Workspace, ask_git
+from aimem.store.base.model import random_token
+from aimem.store.db import tables
+from aimem.store.db.connection import DERIVED_WAIT, Database
+from aimem.store.db.schema import ensure_format
+from aimem.store.db.scope import Context, Part, find_memories
+from aimem.store.memories.events import insert_events, load_chains
+from aimem.store.memories.projection import project
+from aimem.store.memories.writer import require_user
+
+_KNOWN = (
+    "SELECT c.number, c.signature, c.root_commit, c.origin, w.id, w.name, w.number "
+    "FROM checkout AS c JOIN workspace AS w ON w.id = c.workspace WHERE c.root = ?"
+)
+_FIRST_VISIT_WAIT = 4.0
+_URL = r"(?:(?!file:)[a-z+]+://(?:[^/]*@)?([^/:]+)(?::\d+)?/|(?:[^/@]+@)?([^/:]{2,}):(?!//))(.+)"
+
+
+class Lineage(NamedTuple):
+    """What shows that two checkouts are of one repository."""
+
+    common_dir: str | None = None
+    root_commit: str | None = None
+    origin: str | None = None
+
+    @classmethod
+    def of(cls, repository: Repository | None) -> Lineage:
+        if repository is None:
+            return cls()
+        root_commit = None
+        if not repository.shallow:
+            args = ("rev-list", "--first-parent", "--max-parents=0", "HEAD", "--")
+            root_commit = ask_git(repository.root, *args) or None
+        origin = network_origin(ask_git(repository.root, "config", "remote.origin.url") or "")
+        return cls(storable(repository.common_dir), root_commit, origin)
+
+    def matches(self, other: Lineage) -> bool:
+        if self.origin and other.origin and self.origin != other.origin:
+            return False
+        if self.root_commit and other.root_commit:
+            return self.root_commit == other.root_commit
+        return self.origin is not None and self.origin == other.origin
+
+
+def network_origin(url: str) -> str | None:
+    """`host/path`, the same over SSH and HTTPS and free of credentials; None for a local path."""
+    if found := re.fullmatch(_URL, url.strip(), re.IGNORECASE):
+        host = found[1] or found[2]
+        return f"{host}/{found[3].strip('/').removesuffix('.git')}".lower()
+    return None
+
+
+def find_checkout(db: Database, directory: Path, patience: float | None = None) -> Checkout:
+    """Registers a checkout at its first visit: in a private copy, if `patience` runs out first."""
+    repository = Repository.holding(directory)
+    root = repository.root if repository else directory
+    signature = _signature(repository)
+    known = db.rows(_KNOWN, (storable(root),))
+    if not known or known[0][1] != signature:
+        lineage = Lineage.of(repository)
+        first_wait = _FIRST_VISIT_WAIT if patience is None else patience
+        try:
+            with db.writing(derived=True, patience=DERIVED_WAIT if known else first_wait):
+                _register(db, root, repository, lineage, signature)
+        except StoreBusy:
+            # Nothing can be read for a checkout that has no number, unless another gave it one.
+            if not db.rows(_KNOWN, (storable(root),)):
+                db.work_on_copy()
+                with db.writing(derived=True):
+                    _register(db, root, repository, lineage, signature)
+        known = db.rows(_KNOWN, (storable(root),))
+    return Checkout(known[0][0], root, Workspace(*known[0][4:]), repository)
+
+
+def is_current(db: Database, checkout: Checkout) -> bool:
+    """False once another process has merged, split or identified this checkout anew."""
+    known = db.rows(_KNOWN, (storable(checkout.root),))
+    ours = checkout.number, checkout.workspace.id, checkout.repository is not None
+    return bool(known) and (known[0][0], known[0][4], bool(known[0][1])) == ours
+
+
+def _signature(repository: Repository | None) -> str:
+    """Changes when another repository takes this folder, or this one's lineage may have."""
+    if repository is None:
+        return ""
+    born = repository.head() is not None
+    return f"{stamp(repository.common_dir / 'config')}:{born}:{repository.shallow}"
+
+
+def _register(
+    db: Database, root: Path, repository: Repository | None, lineage: Lineage, signature: str
+) -> None:
+    from aimem.store.db import tables
+
+    known = db.rows(_KNOWN, (storable(root),))
+    if known and _is_same_repository(repository, lineage, Lineage(None, *known[0][2:4])):
+        workspace = known[0][4]
+        if known[0][2] is None and not _has_events(db, workspace):
+            # First seen before it was cloned or pulled into: it can join its kin at no loss.
+            workspace = _related_workspace(db, root, lineage) or workspace
+    else:
+        workspace = _related_workspace(db, root, lineage) or create_workspace(
+            db, _name(root, repository)
+        )
+    values = {"workspace": workspace, "signature": signature, **lineage._asdict()}
+    if not known:
+        db.run(tables.Checkout.insert(root=storable(root), **values))
+        return
+    if known[0][4] != workspace:
+        renumber_checkout(db, known[0][0], workspace)
+    db.run(tables.Checkout.update(values).where(tables.Checkout.root == storable(root)))
+
+
+def _is_same_repository(repository: Repository | None, now: Lineage, before: Lineage) -> bool:
+    if before.root_commit is None:
+        return not (before.origin and now.origin) or before.origin == now.origin
+    if now.root_commit == before.root_commit or (now.origin and now.origin == before.origin):
+        return True
+    # An amended first commit or an orphan branch changes the root, but the old one is still held.
+    return repository is not None and (
+        ask_git(repository.root, "cat-file", "-e", before.root_commit) is not None
+    )
+
+
+def _related_workspace(db: Database, root: Path, lineage: Lineage) -> str | None:
+    others = [
+        (workspace, Lineage(*columns))
+        for workspace, *columns in db.rows(
+            "SELECT workspace, common_dir, root_commit, origin FROM checkout "
+            "WHERE root != ? AND common_dir IS NOT NULL ORDER BY number",
+            (storable(root),),
+        )
+    ]
+    origins = {workspace: other.origin for workspace, other in others if other.origin}
+    for workspace, other in others:
+        roots = {other.root_commit, lineage.root_commit} - {None}
+        if other.common_dir == lineage.common_dir and len(roots) < 2:
+            return str(workspace)
+    for workspace, other in sorted(others, key=lambda pair: pair[1].origin != lineage.origin):
+        # A local clone has no origin of its own, and must not join two forks together.
+        if lineage.matches(other._replace(origin=other.origin or origins.get(workspace))):
+            return str(workspace)
+    return None
+
+
+def _has_events(db: Database, workspace: str) -> bool:
+    return bool(db.value("SELECT 1 FROM event WHERE workspace = ? LIMIT 1", (workspace,)))
+
+
+def _name(root: Path, repository: Repository | None) -> str:
+    in_main_tree = repository and repository.common_dir.name == ".git"
+    folder = repository.common_dir.parent if repository and in_main_tree else root
+    return storable(folder.name or folder)
+
+
+def create_workspace(db: Database, name: str) -> str:
+    from aimem.store.db import tables
+
+    id = f"ws_{random_token()}"
+    db.run(tables.Workspace.insert(id=id, name=name))
+    return id
+
+
+# Where an open store stands. Other processes can change that for as long as it stays open.
+
+
+class CurrentCheckout:
+    """Shared by all who act on one open store, so that none goes on with an outdated checkout.
+
+    A context is replaced whole, database and all. A checkout that only a private copy knows then
+    never meets the file, whatever other threads do meanwhile.
+    """
+
+    def __init__(self, ctx: Context) -> None:
+        self.last_known = ctx
+
+    def current(self, *, to_write: bool = False) -> Context:
+        """With `to_write`, it waits its turn rather than settle for a reader's private copy."""
+        ctx = self.last_known
+        if _is_spent_copy(ctx.db, to_write) or not is_current(ctx.db, ctx.checkout):
+            db = ctx.db.reopened()
+            ensure_format(db)
+            patience = math.inf if to_write else DERIVED_WAIT
+            ctx = self.last_known = placed(ctx._replace(db=db), ctx.directory, patience)
+        return ctx
+
+
+def placed(ctx: Context, directory: Path, patience: float | None = None) -> Context:
+    checkout = find_checkout(ctx.db, directory, patience)
+    return ctx._replace(checkout=checkout, directory=directory, kept={})
+
+
+def _is_spent_copy(db: Database, to_write: bool) -> bool:
+    if db.is_outdated_copy:
+        return True
+    return db.is_copy and db.is_writable() and (to_write or not db.reopened().is_locked())
+
+
+def merge_workspaces(db: Database, source: str, target: str) -> None:
+    """Make everything of one workspace the other's. The caller holds the write lock."""
+    ids = _ids(db, "SELECT subject FROM event WHERE workspace = ? ORDER BY seq", source)
+    ids += _ids(db, "SELECT id FROM statement WHERE workspace = ?", source)
+    for table in _tables_with(db, "workspace"):
+        # What the target has already, such as an event that both received, is kept once.
+        db.run(
+            f'UPDATE OR IGNORE "{table}" SET workspace = ? WHERE workspace = ?', (target, source)
+        )
+        db.run(f'DELETE FROM "{table}" WHERE workspace = ?', (source,))
+    for workspace in (source, target):
+        project(db, workspace, dict.fromkeys(ids))
+    db.run("DELETE FROM workspace WHERE id = ?", (source,))
+
+
+def copy_memories(db: Database, ids: Collection[str], source: str, target: str) -> None:
+    chains = load_chains(db, source, ids)
+    insert_events(db, (e._replace(workspace=target) for chain in chains.values() for e in chain))
+    project(db, target, ids)
+
+
+def move_memories(db: Database, ids: Collection[str], source: str, target: str) -> None:
+    copy_memories(db, ids, source, target)
+    db.rows_in("DELETE FROM event WHERE workspace = ? AND subject IN (*)", (source,), ids)
+    project(db, source, ids)
+
+
+def renumber_checkout(db: Database, number: int, workspace: str) -> None:
+    """Put a checkout in another workspace, under a new number, with nothing mirrored yet."""
+    old = db.value("SELECT workspace FROM checkout WHERE number = ?", (number,))
+    mirrored = _ids(db, "SELECT id FROM statement WHERE checkout = ?", number)
+    for table in _tables_with(db, "checkout"):
+        db.run(f'DELETE FROM "{table}" WHERE checkout = ?', (number,))
+    project(db, old, mirrored)
+    db.run(
+        "UPDATE checkout SET workspace = ?, task = NULL, "
+        "number = (SELECT max(number) + 1 FROM checkout) WHERE number = ?",
+        (workspace, number),
+    )
+
+
+def _ids(db: Database, sql: str, param: object) -> list[str]:
+    return [id for (id,) in db.rows(sql, (param,))]
+
+
+def _tables_with(db: Database, column: str) -> list[str]:
+    """Asked of the schema, so that no table is forgotten. `memory` follows by projection."""
+    return _ids(
+        db,
+        "SELECT t.name FROM sqlite_master AS t, pragma_table_info(t.name) AS c "
+        "WHERE t.type = 'table' AND t.name != 'memory' AND c.name = ?",
+        column,
+    )
+
+
+class WorkspaceSummary(NamedTuple):
+    id: str
+    name: str
+    current: bool
+    memories: int
+    checkouts: tuple[Path, ...]  # Those that still exist.
+
+
+class Workspaces(Part):
+    """`store.workspaces`"""
+
+    def list(self) -> Sequence[WorkspaceSummary]:
+        """Every workspace in the store, this one first."""
+        db, row, workspace = self._ctx.db, tables.MemoryRow, tables.Workspace
+        counts = dict(
+            db.rows(row.select(row.workspace, fn.COUNT(row.id.distinct())).group_by(row.workspace))
+        )
+        roots = db.rows(tables.Checkout.select(tables.Checkout.workspace, tables.Checkout.root))
+        summaries = [
+            WorkspaceSummary(
+                id,
+                name,
+                current=id == self._ctx.workspace,
+                memories=counts.get(id, 0),
+                checkouts=tuple(Path(r) for owner, r in roots if owner == id and os.path.isdir(r)),
+            )
+            for id, name in db.rows(workspace.select(workspace.id, workspace.name))
+        ]
+        return sorted(summaries, key=lambda each: (not each.current, each.name.casefold(), each.id))
+
+    def find(self, name: str) -> WorkspaceSummary:
+        """Another workspace, by its name, a prefix of its id, or one of its folders."""
+        folder = Path(os.path.realpath(self._ctx.directory / os.path.expanduser(name)))
+        found = [
+            each
+            for each in self.list()
+            if name
+            and not each.current
+            and (each.name == name or each.id.startswith(name) or folder in each.checkouts)
+        ]
+        if len(found) != 1:
+            problem = "More than one other workspace" if found else "No other workspace"
+            raise InvalidInput(
+                f"{problem} is called {name[:80]!r}. `aimem workspace list` gives their ids."
+            )
+        return found[0]
+
+    def merge(self, other: str) -> None:
+        """Make another workspace's memories and checkouts this one's."""
+        require_user(self._ctx, "merge workspaces")
+        with self._to_write().db.writing():
+            merge_workspaces(self._ctx.db, self.find(other).id, self._ctx.workspace)
+
+    def split(self, ids: Sequence[str] = ()) -> None:
+        """Give this clone a workspace of its own, taking the named memories along."""
+        ctx = self._to_write()
+        db, checkout = ctx.db, tables.Checkout
+        require_user(ctx, "split a workspace")
+        with db.writing():
+            taken = [m.id for m in find_memories(ctx, ids) if not (m.source or m.is_global)]
+            clone = db.value(
+                checkout.select(checkout.common_dir).filter(number=ctx.checkout.number)
+            )
+            members = db.rows(
+                checkout.select(checkout.number, checkout.common_dir).filter(
+                    workspace=ctx.workspace
+                )
+            )
+            leaving = [
+                n for n, of in members if n == ctx.checkout.number or (clone and of == clone)
+            ]
+            if len(leaving) == len(members):
+                raise Refused("No other clone shares this workspace, so there is nothing to split.")
+            new = create_workspace(db, storable(ctx.root.name))
+            mirrored = [m.id for m in ctx.memories("m.source_path IS NOT NULL") if not m.is_global]
+            copy_memories(db, mirrored, ctx.workspace, new)  # Their pins and history.
+            move_memories(db, taken, ctx.workspace, new)
+            for number in leaving:
+                renumber_checkout(db, number, new)

@@ -1,1 +1,0 @@
-"""Settling findings: verifying files, and fixes that reach the source."""

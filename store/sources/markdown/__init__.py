@@ -1,1 +1,0 @@
-"""Reads Markdown, as people write it, into statements."""

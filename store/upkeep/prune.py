@@ -1,0 +1,444 @@
+"""The prune queue, the user's answers to it, and the figures behind the app's charts."""
+
+from __future__ import annotations
+
+import time
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Sequence
+from math import inf
+from pathlib import PurePosixPath
+from typing import Any, Literal, NamedTuple, get_args
+
+from aimem.store.base.errors import InvalidInput, Refused, count_tokens
+from aimem.store.base.model import (
+    GLOBAL,
+    PREFIX,
+    STATES,
+    STATUSES,
+    TIERS,
+    Link,
+    Memory,
+    Progress,
+    derived_id,
+    describe_finding,
+)
+from aimem.store.base.text import DAY, WEEK, YEAR, exact_form, parse_deadline, short_span
+from aimem.store.db.scope import IS_ACTIVE, STATE, Context, Part, find_memories, find_memory
+from aimem.store.memories.curate import Draft, add_to, supersession
+from aimem.store.memories.fields import clean_text
+from aimem.store.memories.writer import (
+    PINNED,
+    Batch,
+    enforce_rate_limit,
+    open_batch,
+    permitted_change,
+    require_user,
+)
+from aimem.store.upkeep.compare import Gist, find_conflicts, read_gist, say_the_same, similar_pairs
+from aimem.store.upkeep.failures import Failure, add_failure
+from aimem.store.upkeep.standing import last_served, renewed_at
+from aimem.store.upkeep.tasks import Report, run_upkeep
+from aimem.store.verify.verdicts import checked, reanchor
+
+ProposalKind = Literal["conflict", "stale", "duplicate", "unused"]
+KINDS: tuple[ProposalKind, ...] = get_args(ProposalKind)  # In the order of the queue.
+
+_CHECKED_AT_ONCE = 500
+_KEY_LENGTH = 8
+_LASTING = f"m.tier != 'ephemera' AND m.kind IN ('note', 'outcome') AND {IS_ACTIVE}"
+DAYS_OF_ACTIVITY = 14
+_AGES = {"day": DAY, "week": WEEK, "month": 30 * DAY, "quarter": 91 * DAY, "year": YEAR}
+
+
+class Proposal(NamedTuple):
+    """One memory to expire, or two of which the first is to be kept."""
+
+    key: str  # The same for as long as it is about the same memories.
+    kind: ProposalKind
+    reason: str
+    memories: tuple[Memory, ...]
+    tokens: int  # What accepting it saves.
+    exact: bool = False  # A duplicate whose merging loses nothing.
+
+    @property
+    def dropped(self) -> tuple[Memory, ...]:
+        """What accepting it takes out of service."""
+        return self.memories[-1:]
+
+
+def _proposal(kind: ProposalKind, reason: str, *memories: Memory, exact: bool = False) -> Proposal:
+    key = derived_id(kind, *sorted(m.id for m in memories)).removeprefix(PREFIX)[:_KEY_LENGTH]
+    tokens = count_tokens(memories[-1].text + (memories[-1].rationale or ""))
+    return Proposal(key, kind, reason, memories, tokens, exact)
+
+
+def queue(ctx: Context, progress: Progress | None = None) -> list[Proposal]:
+    """What has not been dismissed, by kind, and the greatest saving first."""
+    lasting = ctx.memories(_LASTING, (ctx.now(),), "ORDER BY m.number")
+    memories = checked_in_steps(ctx, lasting, progress)
+    dismissed = dismissed_keys(ctx)
+    found = {p.key: p for p in (*_singles(ctx, memories), *pairs(memories))}
+    return sorted(
+        (proposal for key, proposal in found.items() if key not in dismissed),
+        key=lambda p: (KINDS.index(p.kind), not p.exact, -p.tokens, p.key),
+    )
+
+
+def checked_in_steps(
+    ctx: Context, memories: Sequence[Memory], progress: Progress | None
+) -> list[Memory]:
+    verified: list[Memory] = []
+    for start in range(0, len(memories), _CHECKED_AT_ONCE):
+        if progress:
+            progress(start, len(memories))
+        verified += checked(ctx, memories[start : start + _CHECKED_AT_ONCE])
+    return verified
+
+
+def dismissed_keys(ctx: Context) -> set[str]:
+    rows = ctx.db.rows(
+        "SELECT key FROM dismissal AS d WHERE workspace = ? "
+        "AND NOT EXISTS (SELECT 1 FROM batch WHERE id = d.batch AND undone)",
+        (ctx.workspace,),
+    )
+    return {key for (key,) in rows}
+
+
+def _singles(ctx: Context, memories: Sequence[Memory]) -> Iterator[Proposal]:
+    served, now = last_served(ctx), ctx.now()
+    for memory in memories:
+        # A decision often names the very thing that it removed, and never fades.
+        if memory.pinned or memory.tier == "decision":
+            continue
+        idle = now - max(renewed_at(memory), served.get(memory.id, 0))
+        if memory.check.stale:
+            yield _proposal("stale", _why_stale(memory), memory)
+        elif idle >= ctx.settings.review_after and _is_used_only_here(memory):
+            reason = f"Not served, changed or confirmed for {short_span(idle)}."
+            yield _proposal("unused", reason, memory)
+
+
+def _is_used_only_here(memory: Memory) -> bool:
+    """Agents read a source by themselves, and other workspaces and branches are out of sight."""
+    return not (memory.source or memory.is_global or memory.check.status == "elsewhere")
+
+
+def _why_stale(memory: Memory) -> str:
+    findings = [f for f in memory.check.findings if f.status in ("moved", "gone")]
+    fixable = all(finding.replacement for finding in findings)
+    advice = " `aimem verify --fix` can correct it instead." if fixable else ""
+    return f"{'; '.join(map(describe_finding, findings))}.{advice}"
+
+
+def pairs(memories: Sequence[Memory]) -> Iterator[Proposal]:
+    """Duplicates and conflicts. Of several exact copies, only the one to keep is compared on."""
+    copies: dict[str, list[Memory]] = defaultdict(list)
+    for memory in memories:
+        if memory.kind == "note":
+            copies[exact_form(memory.text)].append(memory)
+    originals: list[Memory] = []
+    for group in copies.values():
+        kept: list[Memory] = []
+        for copy in sorted(group, key=_standing) if len(group) > 1 else group:
+            if original := next((m for m in kept[-8:] if _can_replace(m, copy)), None):
+                exact = _loses_nothing(original, copy)
+                reason = f"The same text{_where(original)}."
+                yield _proposal("duplicate", reason, original, copy, exact=exact)
+            else:
+                kept.append(copy)
+        originals += kept
+    yield from _near_pairs(originals)
+    yield from _linked_conflicts(memories)
+
+
+def _near_pairs(memories: Sequence[Memory]) -> Iterator[Proposal]:
+    claims = [read_gist(memory.text) for memory in memories]
+    similar = list(similar_pairs(claims))
+    clashes = find_conflicts(claims, similar)
+    for (one, other), reason in clashes.items():
+        if _apply_together(memories[one], memories[other]):
+            yield _settlement(reason, memories[one], memories[other])
+    agreeing = [pair for pair in similar if (min(pair), max(pair)) not in clashes]
+    yield from _near_duplicates(memories, claims, agreeing)
+
+
+def _near_duplicates(
+    memories: Sequence[Memory], claims: Sequence[Gist], similar: Sequence[tuple[int, int]]
+) -> Iterator[Proposal]:
+    def worth(n: int) -> tuple[Any, ...]:
+        return _protection(memories[n]), -len(claims[n].words), _standing(memories[n])
+
+    repeated: set[int] = set()
+    for pair in similar:
+        if repeated.isdisjoint(pair) and say_the_same(claims[pair[0]], claims[pair[1]]):
+            keep, drop = sorted(pair, key=worth)
+            if _can_replace(memories[keep], memories[drop]):
+                repeated.add(drop)
+                reason = f"Nearly the same words{_where(memories[keep])}."
+                yield _proposal("duplicate", reason, memories[keep], memories[drop])
+
+
+def _linked_conflicts(memories: Sequence[Memory]) -> Iterator[Proposal]:
+    by_id = {memory.id: memory for memory in memories}
+    for memory in memories:
+        for relation, target in memory.links:
+            if relation == "contradicts" and target in by_id:
+                yield _settlement("They are linked as contradicting", memory, by_id[target])
+
+
+def _settlement(reason: str, one: Memory, other: Memory) -> Proposal:
+    """Suggests the pinned one, else the one that the disk bears out, else the later."""
+    kept, dropped = sorted(
+        (one, other), key=lambda m: (not m.pinned, m.check.stale, -renewed_at(m))
+    )
+    return _proposal("conflict", f"{reason}.", kept, dropped)
+
+
+def _where(memory: Memory) -> str:
+    return f" as {memory.source or memory.id}"
+
+
+def _protection(memory: Memory) -> tuple[bool, ...]:
+    return not memory.pinned, not memory.is_global, memory.tier != "decision"
+
+
+def _standing(memory: Memory) -> tuple[Any, ...]:
+    """Sorts first the copy to keep: the one that is protected, lasts, and reaches furthest."""
+    depth = len(_folder(memory))
+    return (
+        *_protection(memory),
+        memory.expires_at is not None,
+        depth,
+        memory.source is None,
+        memory.source or (),
+        memory.created_at,
+        memory.id,
+    )
+
+
+def _folder(memory: Memory) -> tuple[str, ...]:
+    """The folder that a statement applies to; `a/.cursor/rules/x.mdc` applies to `a`."""
+    path = PurePosixPath(memory.source.path if memory.source else "")
+    if path.is_absolute():
+        return ()
+    parts = path.parent.parts
+    hidden = next((n for n, part in enumerate(parts) if part.startswith((".", "~"))), len(parts))
+    return parts[:hidden]
+
+
+def _apply_together(one: Memory, other: Memory) -> bool:
+    """A subfolder's file, or a workspace, may well overrule what is said more widely."""
+    if one.source and other.source and one.source.path == other.source.path:
+        return one.topics == other.topics  # Under two headings, they are about two things.
+    return _folder(one) == _folder(other) and one.is_global == other.is_global
+
+
+def _loses_nothing(kept: Memory, copy: Memory) -> bool:
+    if copy.tier == "decision" and kept.tier != "decision":
+        return False
+    return not copy.rationale or kept.rationale in (None, copy.rationale)
+
+
+def _can_replace(kept: Memory, dropped: Memory) -> bool:
+    if dropped.pinned or dropped.check.status == "elsewhere":
+        return False
+    if kept.expires_at and not kept.pinned and kept.expires_at < (dropped.expires_at or inf):
+        return False
+    if dropped.is_global and not kept.is_global:
+        return False
+    wider = _folder(kept)
+    return _folder(dropped)[: len(wider)] == wider
+
+
+# The user's answers to the prune queue. Each call is one batch, and so one undo.
+
+
+def keeping(ctx: Context, proposal: Proposal, id: str) -> Proposal:
+    """The proposal, with this one of its two memories as the one to keep."""
+    kept = find_memory(ctx, id).id
+    if len(proposal.memories) < 2 or kept not in (memory.id for memory in proposal.memories):
+        raise InvalidInput(f"{kept} is not one of two memories in proposal {proposal.key}.")
+    return proposal._replace(memories=tuple(sorted(proposal.memories, key=lambda m: m.id != kept)))
+
+
+def accept_proposals(ctx: Context, proposals: Sequence[Proposal]) -> list[Memory]:
+    """Carry out the proposals that still stand, and give the memories taken out of service."""
+    dropped = []
+    with open_batch(ctx, "prune") as batch:
+        enforce_rate_limit(ctx)
+        for proposal in proposals:
+            # One that an earlier acceptance overtook is passed over, so both sides never go.
+            if not (memories := _as_shown(ctx, proposal)):
+                continue
+            if len(memories) == 1:
+                _change(batch, memories[0], "expire", {"state": "expired"})
+            else:
+                _replace(batch, *memories, absorb=proposal.kind == "duplicate")
+            dropped.append(memories[-1].id)
+        return find_memories(ctx, dropped)
+
+
+def merge_pair(ctx: Context, proposal: Proposal, text: str | None = None) -> list[Memory]:
+    """Put one wording in place of both, and give it, then what it replaced."""
+    if len(proposal.memories) < 2:
+        raise InvalidInput("Only a duplicate or a conflict has two memories to merge.")
+    if text is None and proposal.kind == "conflict":
+        raise InvalidInput("These two disagree. Give the wording that is to replace both.")
+    first = proposal.memories[0]
+    text = first.text if text is None else clean_text(text)
+    anchors = () if first.is_global else reanchor(ctx, first, text)
+    with open_batch(ctx, "merge") as batch:
+        enforce_rate_limit(ctx)
+        if not (memories := _as_shown(ctx, proposal)):
+            raise Refused("One of these memories has changed since. Open the queue again.")
+        is_global = all(memory.is_global for memory in memories)
+        tier = "decision" if any(m.tier == "decision" for m in memories) else first.tier
+        kept = next((memory.id for memory in memories if memory.text == text), None) or add_to(
+            batch, Draft(text, tier=tier, task=first.task, anchors=anchors, is_global=is_global)
+        )
+        replaced = [memory for memory in memories if memory.id != kept]
+        for memory in replaced:
+            _replace(batch, find_memory(ctx, kept), memory, absorb=True)
+        return find_memories(ctx, [kept, *(memory.id for memory in replaced)])
+
+
+def dismiss_proposals(ctx: Context, proposals: Sequence[Proposal]) -> None:
+    require_user(ctx, "dismiss a proposal for good")
+    if proposals:
+        with open_batch(ctx, "keep") as batch:
+            batch.enlist()
+            rows = [(ctx.workspace, proposal.key, batch.id) for proposal in proposals]
+            ctx.db.run_many("INSERT OR REPLACE INTO dismissal VALUES (?, ?, ?)", rows)
+
+
+def _as_shown(ctx: Context, proposal: Proposal) -> list[Memory]:
+    """The proposal's memories as they are now; none if one has changed since it was made."""
+    now = {m.id: m for m in ctx.memories_with("id", [m.id for m in proposal.memories])}
+    unchanged = all(
+        (memory := now.get(shown.id))
+        and (memory.state, memory.text, memory.pinned) == ("active", shown.text, shown.pinned)
+        for shown in proposal.memories
+    )
+    return [now[shown.id] for shown in proposal.memories] if unchanged else []
+
+
+def _replace(batch: Batch, kept: Memory, dropped: Memory, *, absorb: bool) -> None:
+    fields: dict[str, Any] = {"links": [*kept.links, Link("supersedes", dropped.id)]}
+    if dropped.pinned and batch.ctx.actor.is_user:
+        fields |= PINNED
+    if absorb:
+        fields |= _absorbed(kept, dropped)
+    _change(batch, dropped, "supersede", dict(supersession(dropped).fields))
+    _change(batch, kept, "merge", fields)
+
+
+def _absorbed(kept: Memory, dropped: Memory) -> dict[str, Any]:
+    """What only the dropped one knew."""
+    reasons = dict.fromkeys(filter(None, (kept.rationale, dropped.rationale)))
+    fields: dict[str, Any] = {"rationale": "\n".join(reasons) or None}
+    if not dropped.source:  # A statement's topics are just the headings above it.
+        fields["topics"] = [*kept.topics, *dropped.topics]
+    named = {anchor[:2] for anchor in kept.anchors or ()}
+    given = [a for a in dropped.anchors or () if a.given and a[:2] not in named]
+    if given and kept.anchors is not None:
+        fields["anchors"] = [*kept.anchors, *given]
+    return fields
+
+
+def _change(batch: Batch, memory: Memory, op: str, fields: dict[str, Any]) -> None:
+    batch.record(permitted_change(batch.ctx, memory, op, fields))
+
+
+class Overview(NamedTuple):
+    """Counts, in the order to draw them. All but `by_state` are of active memories."""
+
+    total: int
+    by_tier: dict[str, int]
+    by_check: dict[str, int]
+    by_age: dict[str, int]  # Last changed within a day, week, month, quarter or year; or older.
+    by_state: dict[str, int]
+    activity: dict[str, tuple[int, ...]]  # Each author's changes on each day, today last.
+
+
+def overview(ctx: Context, progress: Progress | None = None) -> Overview:
+    now = ctx.now()
+    memories = checked_in_steps(ctx, ctx.memories(IS_ACTIVE, (now,)), progress)
+    tiers = Counter(memory.tier for memory in memories)
+    checks = Counter(memory.check.status for memory in memories)
+    ages = Counter(_age(now - memory.updated_at) for memory in memories)
+    sql = f"SELECT {STATE}, count(*) FROM memory AS m WHERE {ctx.visible} GROUP BY 1"
+    states = dict(ctx.db.rows(sql, (now,)))
+    return Overview(
+        total=len(memories),
+        by_tier={tier: tiers[tier] for tier in TIERS},
+        by_check={status: checks[status] for status in STATUSES},
+        by_age={age: ages[age] for age in (*_AGES, "older")},
+        by_state={state: states.get(state, 0) for state in STATES},
+        activity=_activity(ctx),
+    )
+
+
+def _age(seconds: int) -> str:
+    return next((name for name, within in _AGES.items() if seconds < within), "older")
+
+
+def _activity(ctx: Context) -> dict[str, tuple[int, ...]]:
+    """The busiest author first. A day is 24 hours counted back from now."""
+    now = ctx.now()
+    days: dict[str, list[int]] = defaultdict(lambda: [0] * DAYS_OF_ACTIVITY)
+    for author, days_ago, count in ctx.db.rows(
+        "SELECT author, (? - time) / ?, count(*) FROM event "
+        "WHERE workspace IN (?, ?) AND time > ? AND time <= ? GROUP BY 1, 2",
+        (now, DAY, ctx.workspace, GLOBAL, now - DAYS_OF_ACTIVITY * DAY, now),
+    ):
+        days[author][-1 - days_ago] = count
+    return {author: tuple(days[author]) for author in sorted(days, key=lambda a: -sum(days[a]))}
+
+
+class Upkeep(Part):
+    """`store.upkeep`"""
+
+    def run(self, seconds: float | None = None) -> Report:
+        """Learn, summarise, hibernate, fade and delete what is due, for about this long at most."""
+        return run_upkeep(self._ctx, None if seconds is None else time.monotonic() + seconds)
+
+    def add_failure(
+        self,
+        command: str,
+        output: str,
+        *,
+        topics: Sequence[str] = (),
+        task: str | None = None,
+        ttl: str | float | None = None,
+    ) -> Failure:
+        """Store a failed command with its output. The second with one cause makes a lesson."""
+        expires_at = None if ttl is None else parse_deadline(ttl, self._ctx.clock())
+        return add_failure(
+            self._to_write(), command, output, topics=topics, task=task, expires_at=expires_at
+        )
+
+    def proposals(self, progress: Progress | None = None) -> list[Proposal]:
+        """The prune queue: conflicts, then stale, duplicate and unused memories."""
+        return queue(self._ctx, progress)
+
+    def accept(self, *proposals: Proposal, keep: str | None = None) -> list[Memory]:
+        """Do as proposed, in one undo, and give what was dropped. `keep` picks one pair's side."""
+        ctx = self._to_write()
+        if keep is not None:
+            if len(proposals) != 1:
+                raise InvalidInput("Choose the memory to keep for one proposal at a time.")
+            proposals = (keeping(ctx, proposals[0], keep),)
+        return checked(ctx, accept_proposals(ctx, proposals))
+
+    def merge(self, proposal: Proposal, text: str | None = None) -> list[Memory]:
+        """Make one memory of a pair, in this wording or the first one's. It comes back first."""
+        ctx = self._to_write()
+        return checked(ctx, merge_pair(ctx, proposal, text))
+
+    def dismiss(self, *proposals: Proposal) -> None:
+        """Keep things as they are, and never propose this again."""
+        dismiss_proposals(self._to_write(), proposals)
+
+    def overview(self, progress: Progress | None = None) -> Overview:
+        """Memories by tier, check, age and state, and each author's recent activity."""
+        return overview(self._ctx, progress)

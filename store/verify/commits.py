@@ -1,0 +1,464 @@
+"""Questions about the commits that lead to this checkout."""
+
+from __future__ import annotations
+
+import re
+from codecs import BOM_UTF8
+from collections.abc import Callable, Collection, Iterable, Iterator
+from functools import cached_property, lru_cache, partial
+from itertools import groupby, pairwise
+from operator import itemgetter
+from typing import Any, NamedTuple, TypeVar
+
+from aimem.store.verify.claims import Line
+from aimem.store.verify.trees import (
+    CommitTree,
+    Deriving,
+    Git,
+    Tree,
+    WordFinder,
+    WorkTree,
+    as_text,
+    is_prose,
+    is_sample,
+    is_searched,
+    nearest_first,
+)
+
+T = TypeVar("T")
+
+_TREES_KEPT = 8
+_VERSIONS_READ = 30
+_BRANCHES_TRIED = 5
+_COMMITS_READ = 20_000
+_WORD = re.compile(r"[^\W_]+")
+_COMMITS_FOR_EACH = 400
+_MOST_DONORS = 200
+_HEADER = re.compile(r"([0-9a-f]{40,64}) \d+ (\d+) (\d+)")
+_NEIGHBOURS = 3
+
+
+class Turn(NamedTuple):
+    """The change by which something stopped being so."""
+
+    before: CommitTree
+    after: Tree
+    commit: str | None  # None while the change is not committed.
+
+    @property
+    def when(self) -> str:
+        return f"in {self.commit[:7]}" if self.commit else "in the working tree"
+
+
+class Change(NamedTuple):
+    """One file of a commit. A new file has no `old` path, and a deleted one no `new`."""
+
+    old: str | None
+    new: str | None
+    similarity: int = 0
+
+
+class Revision(NamedTuple):
+    """What one commit did to one file."""
+
+    commit: str
+    path: str
+    blob: str  # Empty if it was deleted.
+    earlier: list[str]  # Its blob in each parent that had it.
+
+
+class History:
+    """What it keeps follows from `head`, and so is good for as long as that is checked out."""
+
+    def __init__(self, git: Git, words: WordFinder, head: str) -> None:
+        self.git, self.words, self.head = git, words, head
+        self.ancestors = {head}  # Those known so far, which git need not be asked about.
+        self._trees: dict[str, CommitTree] = {}
+        self._answers: dict[tuple[Any, ...], Any] = {}
+
+    def tree(self, commit: str) -> CommitTree:
+        tree = self._trees.pop(commit, None) or CommitTree(self.git, self.words, commit)
+        self._trees[commit] = tree
+        if len(self._trees) > _TREES_KEPT:
+            del self._trees[next(iter(self._trees))]
+        return tree
+
+    def fork_point(self, commit: str) -> str | None:
+        """The commit itself if it leads here, else the last one in common; None if unknown."""
+        return commit if commit in self.ancestors else self._once(self._fork_point, commit)
+
+    def offshoots(self, commit: str) -> list[str]:
+        """The tips of the latest branches that hold the commit and are not merged here."""
+        args = ("--sort=-committerdate", f"--count={_BRANCHES_TRIED}", "--format=%(objectname)")
+        filters = (f"--contains={commit}", f"--no-merged={self.head}", "refs/heads")
+        return (self.git.run("for-each-ref", *args, *filters) or "").split() if commit else []
+
+    def newest_first(self, commits: Iterable[str]) -> list[str]:
+        args = ("rev-list", "--no-walk=sorted", "--stdin")
+        return (self.git.run(*args, stdin="".join(f"{c}\n" for c in commits)) or "").split()
+
+    def commit_at(self, time: int) -> str | None:
+        """What the main line had come to by then."""
+        commits = self._once(self._main_line)
+        return next((commit for commit, made in reversed(commits.items()) if made <= time), None)
+
+    def changing(self, paths: Iterable[str], most: int, *options: str) -> list[str]:
+        """The latest commits that changed any of these files, newest first."""
+        commits = (self.git.run("rev-list", f"-{most}", *options, "--", *paths) or "").split()
+        self.ancestors.update(commits)
+        return commits
+
+    def versions(self, path: str) -> list[str]:
+        """The latest commits that changed a file, newest first."""
+        return self._once(self._versions, path)
+
+    def revisions(self, commits: Iterable[str]) -> Iterator[Revision]:
+        """Of each commit, or of each "commit other" as if the other were its parent.
+
+        A merge revises only the files that it took from none of its parents.
+        """
+        args = ("diff-tree", "--stdin", "-r", "-z", "-c", "--raw", "--root", "--no-renames")
+        listing = self.git.run(*args, stdin="".join(f"{c}\n" for c in commits)) or ""
+        fields, commit, absent = iter(listing.split("\0")[:-1]), "", "0" * len(self.head)
+        for field in fields:
+            if field.startswith(":"):
+                *earlier, blob, _ = field.split()[field.count(":") + 1 :]  # After the modes.
+                earlier = [id for id in earlier if id != absent]
+                yield Revision(commit, next(fields), "" if blob == absent else blob, earlier)
+            else:
+                commit = field
+
+    def changes(self, turn: Turn) -> list[Change]:
+        return self._once(self._changes, turn.before.commit, turn.commit)
+
+    def turn(self, since: str, now: Tree, holds: Callable[[Tree], object]) -> Turn | None:
+        """Where something that no longer holds stopped. None if it did not hold at `since`."""
+        if holds(self.tree(self.head)):
+            return Turn(self.tree(self.head), now, None)
+        line = self._once(self._line_from, since)
+        low, high = 0, len(line) - 1
+        if not high or not holds(self._glance(since)):
+            return None
+        while high - low > 1:
+            middle = (low + high) // 2
+            low, high = (middle, high) if holds(self._glance(line[middle])) else (low, middle)
+        return Turn(self._glance(line[low]), self._glance(line[high]), line[high])
+
+    def _glance(self, commit: str) -> CommitTree:
+        """A tree that is not worth keeping."""
+        return self._trees.get(commit) or CommitTree(self.git, self.words, commit)
+
+    def _once(self, ask: Callable[..., T], *args: Any) -> T:
+        if (key := (ask.__name__, *args)) not in self._answers:
+            self._answers[key] = ask(*args)
+        answer: T = self._answers[key]
+        return answer
+
+    def _fork_point(self, commit: str) -> str | None:
+        return (self.git.run("merge-base", commit, self.head) or "").strip() or None
+
+    def _versions(self, path: str) -> list[str]:
+        return self.changing([path], _VERSIONS_READ, self.head)
+
+    def _line_from(self, since: str) -> list[str]:
+        """One unbroken line of commits from `since` to the head, along first parents if it can."""
+        if since in (known := list(self._once(self._main_line))):
+            return known[known.index(since) :]
+        listing = self.git.run("rev-list", "--parents", "--ancestry-path", f"{since}..{self.head}")
+        parents = {row[0]: row[1:] for row in map(str.split, (listing or "").splitlines())}
+        line = [self.head]
+        while line[-1] in parents:
+            line.append(next((c for c in parents[line[-1]] if c in parents), since))
+        return line[::-1]
+
+    def _main_line(self) -> dict[str, int]:
+        """The time of each commit, oldest first."""
+        args = ("rev-list", "--first-parent", "--timestamp", f"-{_COMMITS_READ}", self.head, "--")
+        rows = map(str.split, reversed((self.git.run(*args) or "").splitlines()))
+        return {commit: int(time) for time, commit in rows}
+
+    def _changes(self, before: str, after: str) -> list[Change]:
+        args = ("diff-tree", "-r", "-z", "-M", "-l3000", "--name-status", "--diff-filter=ADR")
+        fields = iter((self.git.run(*args, before, after) or "").split("\0")[:-1])
+        changes = []
+        for status in fields:
+            path = next(fields)
+            if status.startswith("R"):
+                changes.append(Change(path, next(fields), int(status[1:])))
+            else:
+                changes.append(Change(None, path) if status == "A" else Change(path, None))
+        return changes
+
+
+class Past(Deriving):
+    def __init__(self, history: History, commits: Collection[str], now: WorkTree) -> None:
+        super().__init__()
+        self._history, self._now = history, now
+        # One git process goes back from the head, and compares each commit with the one before.
+        chain = [history.head, *history.newest_first({*commits} - {history.head})]
+        self._steps: dict[str, list[Revision]] = {commit: [] for commit in chain}
+        for step in history.revisions(f"{older} {newer}" for newer, older in pairwise(chain)):
+            self._steps[step.commit].append(step)
+        self._open: _Bygone | None = None
+
+    def has_come_or_gone(self, name: str) -> bool:
+        """Whether a file so called, or one in a folder so called, was added or removed since."""
+        return name in self._names
+
+    def versions(self, is_read: Callable[[str], object]) -> Iterator[tuple[str, str]]:
+        """The path and text of each earlier version of such files."""
+        return ((path, as_text(content)) for path, content in self._contents(is_read))
+
+    def tree(self, commit: str) -> Tree:
+        """One of the commits. Only the latest is kept, so ask about each in turn."""
+        if not (self._open and self._open.commit == commit):
+            self._open = _Bygone(self._history, commit, self)
+        return self._open
+
+    def files(self, commit: str) -> set[str]:
+        """Those of one of the commits."""
+        files = set(self._history.tree(self._history.head).files)
+        for reached, steps in self._comings_and_goings.items():
+            files.symmetric_difference_update(steps)
+            if reached == commit:
+                break
+        return files
+
+    def holders(self, word: str) -> set[str]:
+        """Each line that a file ever had is either still in it, or lost."""
+        return {*self._now.holders(word), *self.lost.holders(word)}
+
+    @cached_property
+    def lost(self) -> Tree:
+        """The code, with only the lines that each file had and no longer has."""
+        lines = {
+            path: _lost_lines((content for _, content in versions), self._now.content(path) or b"")
+            for path, versions in groupby(self._contents(_may_define), key=itemgetter(0))
+        }
+        return _Excerpts(self._history, lines)
+
+    def _contents(self, is_read: Callable[[str], object]) -> Iterator[tuple[str, bytes]]:
+        blobs = [(p, id) for p in filter(is_read, self._earlier) for id in self._earlier[p]]
+        contents = self._history.git.blobs([id for _, id in blobs])
+        return zip((path for path, _ in blobs), contents, strict=True)
+
+    @cached_property
+    def _comings_and_goings(self) -> dict[str, list[str]]:
+        return {
+            commit: [step.path for step in steps if not (step.blob and step.earlier)]
+            for commit, steps in self._steps.items()
+        }
+
+    @cached_property
+    def _names(self) -> set[str]:
+        paths = set(self._uncommitted).union(*self._comings_and_goings.values())
+        return {part for path in paths for part in path.split("/")}
+
+    @cached_property
+    def _earlier(self) -> dict[str, set[str]]:
+        """The blob ids of each path."""
+        head = self._history.tree(self._history.head)
+        blobs = {path: {head.files[path]} for path in self._uncommitted if path in head.files}
+        for steps in self._steps.values():
+            for _, path, blob, _ in steps:
+                if blob:
+                    blobs.setdefault(path, set()).add(blob)
+        return blobs
+
+    @property
+    def _uncommitted(self) -> list[str]:
+        return self._now.uncommitted or []
+
+
+def _may_define(path: str) -> bool:
+    return is_searched(path) and not is_sample(path)
+
+
+def _lost_lines(versions: Iterable[bytes], now: bytes) -> bytes:
+    # Most paragraphs are the same in every version, and comparing them whole is far quicker.
+    paragraphs: set[bytes] = set()
+    for content in versions:
+        paragraphs.update(content.split(b"\n\n"))
+    lines = set(b"\n".join(paragraphs.difference(now.split(b"\n\n"))).splitlines())
+    return b"\n".join(sorted(lines.difference(now.splitlines())))
+
+
+class _Bygone(Tree):
+    """A commit that is listed and searched without asking git for all of its files."""
+
+    def __init__(self, history: History, commit: str, past: Past) -> None:
+        super().__init__(history.git, history.words)
+        self.commit = commit
+        self._past, self._stored = past, CommitTree(history.git, history.words, commit)
+
+    @cached_property
+    def files(self) -> set[str]:
+        return self._past.files(self.commit)
+
+    def content(self, path: str) -> bytes | None:
+        return self._stored.content(path)
+
+    def holders(self, word: str) -> list[str]:
+        return nearest_first(self.files & self._past.holders(word))
+
+
+class _Excerpts(Tree):
+    def __init__(self, history: History, contents: dict[str, bytes]) -> None:
+        super().__init__(history.git, history.words)
+        self._contents = contents
+
+    @property
+    def files(self) -> Collection[str]:
+        return self._contents
+
+    def content(self, path: str) -> bytes | None:
+        return self._contents.get(path)
+
+
+# How some documents came to read as they do. One walk of history serves them all.
+
+
+def words_of(text: str) -> list[str]:
+    return _WORD.findall(text.casefold())
+
+
+@lru_cache(maxsize=2**14)  # Most lines stand in many revisions.
+def _line_wording(line: bytes) -> str:
+    return "".join(f"{word} " for word in words_of(line.decode(errors="replace")))
+
+
+class Revisions:
+    def __init__(self, history: History, paths: Collection[str]) -> None:
+        self._history = history
+        self._by_commit: dict[str, dict[str, Revision]] = {}
+        self._by_blob: dict[tuple[str, str], Revision] = {}  # The oldest, by path and blob id.
+        self._walked: set[tuple[str, str]] = set()
+        self._wording: dict[str, str] = {}
+        self._dropped: dict[tuple[str, str], dict[bytes, Revision]] = {}
+        # Looking for a file that was never committed would take the whole of history.
+        listing = history.git.run("ls-tree", "-z", "--name-only", history.head, "--", *paths)
+        self._walk((listing or "").split("\0")[:-1], history.head)
+
+    def at(self, commit: str | None, path: str) -> Revision | None:
+        """The one that a commit made or, given none, the one that is checked out."""
+        if commit is None:
+            head = self._history.tree(self._history.head)
+            return self._by_blob.get((path, head.files.get(path, "")))
+        if path not in self._by_commit.get(commit, ()):  # The file had another name then.
+            self._walk([path], commit)
+        return self._by_commit.get(commit, {}).get(path)
+
+    def says(self, phrases: Collection[str], blob: str) -> bool:
+        """Whether it has any of these runs of words, each with a space at both ends."""
+        if blob not in self._wording:
+            self._wording[blob] = " " + "".join(map(_line_wording, self._lines(blob)))
+        return any(map(self._wording[blob].__contains__, phrases))
+
+    def origin(self, revision: Revision, line: bytes) -> Revision:
+        """The revision that wrote a line, which this one may only have moved here."""
+        if self._donor(revision, line) is None:
+            return revision
+        return self.oldest(revision, line, lambda blob: line in self._lines(blob))
+
+    def oldest(self, revision: Revision, line: bytes, has: Callable[[str], bool]) -> Revision:
+        """Back for as long as the blob has something, and into any document that the line left."""
+        passed = set()
+        while revision.commit not in passed:
+            passed.add(revision.commit)
+            path, blob = revision.path, next(filter(has, revision.earlier), None)
+            if not blob and (donor := self._donor(revision, line)):
+                path, blob = donor.path, donor.earlier[0]
+            if blob and (path, blob) not in self._by_blob:
+                self._walk([path], f"{revision.commit}^")
+            revision = self._by_blob.get((path, blob), revision) if blob else revision
+        return revision
+
+    def _donor(self, revision: Revision, line: bytes) -> Revision | None:
+        """Another document, which lost the line in the same commit."""
+        if (key := (revision.commit, revision.path)) not in self._dropped:
+            beside = self._by_commit[revision.commit].values()
+            donors = [each for each in beside if each.earlier and each.path != revision.path]
+            self._dropped[key] = {
+                dropped: donor
+                for donor in donors[:_MOST_DONORS]
+                for dropped in set(self._lines(donor.earlier[0])) - set(self._lines(donor.blob))
+            }
+        return self._dropped[key].get(line)
+
+    def _lines(self, blob: str) -> list[bytes]:
+        """Without their indentation, which a move may change."""
+        content = (self._history.git.blob(blob) if blob else None) or b""
+        return list(map(bytes.strip, content.removeprefix(BOM_UTF8).splitlines()))
+
+    def _walk(self, paths: Collection[str], start: str) -> None:
+        """Back to where the last of them was created."""
+        if self._walked.issuperset(walks := {(path, start) for path in paths}):
+            return
+        self._walked |= walks
+        most = _COMMITS_FOR_EACH * len(paths)
+        commits = self._history.changing(paths, most, "--remove-empty", start)
+        for revision in self._history.revisions(commits):
+            if revision.path in paths:
+                self._by_blob[revision.path, revision.blob] = revision
+            if revision.path in paths or is_prose(revision.path):
+                self._by_commit.setdefault(revision.commit, {})[revision.path] = revision
+
+
+class Blame(NamedTuple):
+    commit: str | None  # None for a line that is not committed.
+    path: str  # The file that held the line then.
+
+
+def _phrases(text: str, start: int, end: int) -> list[str]:
+    subject = words_of(text[start:end])
+    before = words_of(text[max(start - 80, 0) : start])[-_NEIGHBOURS:]
+    after = words_of(text[end : end + 80])[:_NEIGHBOURS]
+    sides = [side for side in (before + subject, subject + after) if side != subject]
+    longest = max(map(len, sides), default=0)
+    return [f" {' '.join(side)} " for side in sides or [subject] if len(side) >= longest - 1]
+
+
+class Authorship:
+    """Of one source file, as it is on disk."""
+
+    def __init__(self, history: History, path: str) -> None:
+        self._history, self._path = history, path
+        self._lines = self._blame()
+        history.ancestors.update(blame.commit for blame in self._lines.values() if blame.commit)
+
+    @property
+    def is_tracked(self) -> bool:
+        return bool(self._lines)
+
+    def is_committed(self, line: int) -> bool:
+        return line in self._lines and self._lines[line].commit is not None
+
+    def dates(self, revisions: Revisions, line: Line, start: int, end: int) -> list[str]:
+        """When the line last changed, and since when those columns have stood among these words.
+
+        Blame takes a rewrapped paragraph, a restyled bullet or a moved section for new statements.
+        """
+        commit, path = self._lines.get(line.number, Blame(None, self._path))
+        last, raw = revisions.at(commit, path), line.raw.encode(errors="replace").strip()
+        if last and commit:
+            last = revisions.origin(last, raw)
+            commit = last.commit
+        says = partial(revisions.says, _phrases(line.text, start, end))
+        first = [revisions.oldest(last, raw, says).commit] if last and says(last.blob) else []
+        return [commit or self._history.head, *first]
+
+    def _blame(self) -> dict[int, Blame]:
+        # The configured list of commits to ignore may name a file that this checkout lacks.
+        # -C would triple the time, and `dates` follows a line from file to file anyway.
+        options = ("--incremental", "-w", "-M", "--no-textconv", "--no-ignore-revs-file")
+        lines: dict[int, Blame] = {}
+        header = None
+        for row in (self._history.git.run("blame", *options, "--", self._path) or "").split("\n"):
+            if row.startswith("filename ") and header:
+                commit, first, count = header[1], int(header[2]), int(header[3])
+                # git quotes a name that has a quote or a backslash in it.
+                path = self._path if row.endswith('"') else row.removeprefix("filename ")
+                blame = Blame(commit if commit.strip("0") else None, path)
+                lines |= dict.fromkeys(range(first, first + count), blame)
+            header = _HEADER.fullmatch(row) or header
+        return lines

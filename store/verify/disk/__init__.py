@@ -1,1 +1,0 @@
-"""The working tree, the commits before it, and what happened in between."""

@@ -1,1 +1,0 @@
-"""Reads code, manifests and task files. Nothing is ever run."""

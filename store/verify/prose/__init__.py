@@ -1,1 +1,0 @@
-"""Reads a statement: its lines, their context, and what they mention."""

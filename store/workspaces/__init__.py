@@ -1,1 +1,0 @@
-"""Which workspace and checkout a directory belongs to."""
