@@ -8,15 +8,16 @@ from aimem.store.base.errors import Refused
 from aimem.store.base.model import Finding, Memory
 from aimem.store.base.redaction import redact
 from aimem.store.base.text import diff_of, split_lines
-from aimem.store.db.scope import Context
-from aimem.store.memories.writer import Change, permitted_change, require_user
+from aimem.store.db.scope import Scope
+from aimem.store.memories.writer import Change, Writer
+from aimem.store.sources.mirror import Mirror
 from aimem.store.sources.plans import Plan, Replacement, apply_plan, plan_replacements
 from aimem.store.sources.write import WRITING
 from aimem.store.verify.discovery import Reading
 from aimem.store.verify.engine import follow_given, reword
-from aimem.store.verify.resolver import Reference, Scene, Survey
+from aimem.store.verify.resolver import Reference, Scene
 from aimem.store.verify.trees import is_inside
-from aimem.store.verify.verdicts import is_rule
+from aimem.store.verify.verdicts import Verifier, is_rule
 
 _BEFORE, _AFTER = 2, 8
 _DIFF_LINES = 24
@@ -31,10 +32,10 @@ class Evidence(NamedTuple):
     line: int | None = None  # The line to mark.
 
 
-def evidence_for(ctx: Context, finding: Finding) -> Evidence | None:
+def evidence_for(verifier: Verifier, finding: Finding) -> Evidence | None:
     if not finding.path or not is_inside(finding.path):
         return None
-    with ctx.keep(Survey).scene() as scene:
+    with verifier.survey.scene() as scene:
         is_edit = finding.status in ("gone", "changed") or finding.kind in ("value", "version")
         diff = _diff(finding, finding.path, scene) if is_edit and finding.status != "ok" else None
         return diff or _code(finding, finding.path, scene)
@@ -111,9 +112,9 @@ class FixPlan(NamedTuple):
 Rewrite = tuple[Reference, str]
 
 
-def plan_fix(ctx: Context, memories: Sequence[Memory]) -> FixPlan:
+def plan_fix(writer: Writer, verifier: Verifier, memories: Sequence[Memory]) -> FixPlan:
     """The memories must have been checked just now."""
-    reading, unfixed = Reading(ctx), []
+    reading, unfixed = Reading(writer.root), []
     replacements: list[Replacement] = []
     stored: list[Memory] = []
     changes: list[Change] = []
@@ -129,14 +130,14 @@ def plan_fix(ctx: Context, memories: Sequence[Memory]) -> FixPlan:
             continue
         rewrites = _rewrites(reading.references(memory), certain)
         if memory.source:
-            require_user(ctx, WRITING)
+            writer.require_user(WRITING)
             replacements += _replacements(memory, rewrites, reading)
         if not memory.source or any(anchor.given for anchor in memory.anchors or ()):
-            fields, diff = _revised(ctx, memory, [] if memory.source else rewrites, certain)
-            changes += permitted_change(ctx, memory, "fix", fields)
+            fields, diff = _revised(verifier, memory, [] if memory.source else rewrites, certain)
+            changes += writer.permitted_change(memory, "fix", fields)
             stored.append(memory)
             diffs.append(diff)
-    steps, refusals = _plan_what_can_be(ctx, replacements)
+    steps, refusals = _plan_what_can_be(writer, replacements)
     for memory, reason in refusals:
         unfixed += [Unfixed(memory, f, reason) for f in memory.check.problems if f.replacement]
     fixed = tuple({memory.id: memory for memory in (*steps.memories, *stored)}.values())
@@ -144,12 +145,12 @@ def plan_fix(ctx: Context, memories: Sequence[Memory]) -> FixPlan:
     return FixPlan(steps.diff + "".join(diffs), tuple(m.id for m in fixed), tuple(unfixed), steps)
 
 
-def apply(ctx: Context, plan: FixPlan) -> list[Memory]:
+def apply(writer: Writer, verifier: Verifier, mirror: Mirror, plan: FixPlan) -> list[Memory]:
     planned = {memory.id: memory for memory in plan.steps.memories}
-    for memory in ctx.memories_with("id", {change.id for change in plan.steps.changes}):
+    for memory in writer.memories_with("id", {change.id for change in plan.steps.changes}):
         if (memory.text, memory.anchors) != (planned[memory.id].text, planned[memory.id].anchors):
             raise Refused(f"{memory.id} changed meanwhile, so nothing was fixed. Try again.")
-    return apply_plan(ctx, plan.steps) if plan.ids else []
+    return apply_plan(writer, verifier, mirror, plan.steps) if plan.ids else []
 
 
 def _why_not(memory: Memory, finding: Finding) -> str | None:
@@ -204,34 +205,34 @@ def _rewritten(text: str, line: int, rewrites: list[Rewrite]) -> str:
 
 
 def _plan_what_can_be(
-    ctx: Context, replacements: list[Replacement]
+    scope: Scope, replacements: list[Replacement]
 ) -> tuple[Plan, list[tuple[Memory, str]]]:
     """One statement that cannot be written, as it holds a secret, must not stop the others."""
     try:
-        return plan_replacements(ctx, replacements), []
+        return plan_replacements(scope, replacements), []
     except Refused:
         refusals = {}
         for memory in {r.memory.id: r.memory for r in replacements}.values():
             try:
-                plan_replacements(ctx, [r for r in replacements if r.memory is memory])
+                plan_replacements(scope, [r for r in replacements if r.memory is memory])
             except Refused as refusal:
                 refusals[memory.id] = (memory, str(refusal))
         rest = [r for r in replacements if r.memory.id not in refusals]
-        return plan_replacements(ctx, rest), list(refusals.values())
+        return plan_replacements(scope, rest), list(refusals.values())
 
 
 def _revised(
-    ctx: Context, memory: Memory, rewrites: list[Rewrite], findings: list[Finding]
+    verifier: Verifier, memory: Memory, rewrites: list[Rewrite], findings: list[Finding]
 ) -> tuple[dict[str, object], str]:
     """The fields that fix a memory in the store, and their diff."""
     lines = enumerate(split_lines(memory.text, keep_ends=True), 1)
     text = "".join(_rewritten(line, number, rewrites) for number, line in lines)
     moves = {finding[:2]: finding.now for finding in findings}
     anchors = [
-        follow_given(ctx, anchor, now)
+        follow_given(verifier, anchor, now)
         if anchor.given and (now := moves.get(anchor[:2]))
         else anchor
-        for anchor in (memory.anchors or () if memory.source else reword(ctx, memory, text))
+        for anchor in (memory.anchors or () if memory.source else reword(verifier, memory, text))
     ]
     before, after = (
         [*words.split("\n"), *(f"anchor: {anchor.subject}" for anchor in listed if anchor.given)]

@@ -9,10 +9,11 @@ from difflib import SequenceMatcher
 from typing import Any, Literal, NamedTuple
 
 from aimem.store.base.errors import InvalidInput, UnknownMemory
-from aimem.store.base.model import GLOBAL, PREFIX, UPKEEP, Memory
+from aimem.store.base.model import GLOBAL, PREFIX, UPKEEP, Actor, Memory
 from aimem.store.base.text import count_memories, iso, one_line, parse_since, plural
 from aimem.store.db import tables
-from aimem.store.db.scope import Context, Part, find_memory
+from aimem.store.db.connection import Database
+from aimem.store.db.scope import Scope
 from aimem.store.memories.events import (
     PURGE,
     Chain,
@@ -23,18 +24,10 @@ from aimem.store.memories.events import (
     select_events,
 )
 from aimem.store.memories.fields import DEFAULTS, Fields, is_same_value
-from aimem.store.memories.writer import (
-    Batch,
-    Change,
-    change_of_tier,
-    enforce_rate_limit,
-    open_batch,
-    permitted_change,
-    require_user,
-)
-from aimem.store.sources.mirror import refresh
+from aimem.store.memories.writer import Batch, Change, Part, Writer
+from aimem.store.sources.mirror import Mirror
 from aimem.store.sources.write import revert_files
-from aimem.store.verify.verdicts import checked
+from aimem.store.verify.verdicts import Verifier
 
 _BOOKKEEPING = ("anchors", "details", "kind")
 _LONGEST_WORD_DIFF = 4000  # Words; past this, matching them is too slow to wait for.
@@ -56,20 +49,20 @@ class Recorded(NamedTuple):
     is_purged: bool = False
 
 
-def find_recorded(ctx: Context, id: str) -> Recorded:
+def find_recorded(scope: Scope, id: str) -> Recorded:
     """By id or prefix. One that is shown wins over those undone, rolled back or purged."""
     try:
-        memory = find_memory(ctx, id)
+        memory = scope.find(id)
     except UnknownMemory:
         prefix = PREFIX + id.strip().lower().removeprefix(PREFIX)
         span = (prefix, prefix + "~")
-        hidden = ctx.db.rows(
+        hidden = scope.db.rows(
             "SELECT workspace, subject, max(trusted AND op = ?) FROM event "
             "WHERE workspace IN (?, ?) AND subject >= ? AND subject < ? GROUP BY 1, 2 LIMIT 2",
-            (PURGE, ctx.workspace, GLOBAL, *span),
+            (PURGE, scope.workspace, GLOBAL, *span),
         )
         # Mirrored statements have no events, yet may be why the prefix is ambiguous.
-        shown = ctx.memories("m.id >= ? AND m.id < ?", span, tail="LIMIT 1")
+        shown = scope.memories("m.id >= ? AND m.id < ?", span, tail="LIMIT 1")
         if len(hidden) != 1 or shown or prefix == PREFIX:
             raise
         return Recorded(*hidden[0])
@@ -110,7 +103,7 @@ class Selection(NamedTuple):
     since: int | None = None
     until: int | None = None
 
-    def events(self, ctx: Context, limit: int = 0) -> list[Event]:
+    def events(self, scope: Scope, limit: int = 0) -> list[Event]:
         """Newest first."""
         narrowing = {
             "subject = ?": self.memory,
@@ -122,29 +115,29 @@ class Selection(NamedTuple):
         given = {condition: value for condition, value in narrowing.items() if value is not None}
         condition = " AND ".join(["workspace IN (?, ?)", *given])
         return select_events(
-            ctx.db,
+            scope.db,
             f"{condition} ORDER BY time DESC, seq DESC LIMIT ?",
-            [ctx.workspace, GLOBAL, *given.values(), limit or -1],
+            [scope.workspace, GLOBAL, *given.values(), limit or -1],
         )
 
 
-def chains_of(ctx: Context, events: Iterable[Event]) -> Iterator[tuple[str, str, Chain]]:
+def chains_of(db: Database, events: Iterable[Event]) -> Iterator[tuple[str, str, Chain]]:
     """The workspace, id and whole chain of each memory that the events touch."""
     subjects: dict[str, set[str]] = defaultdict(set)
     for event in events:
         subjects[event.workspace].add(event.subject)
     for workspace, ids in subjects.items():
-        for id, chain in load_chains(ctx.db, workspace, ids).items():
+        for id, chain in load_chains(db, workspace, ids).items():
             yield workspace, id, Chain(chain)
 
 
-def entries(ctx: Context, selection: Selection, limit: int) -> list[Entry]:
-    events = selection.events(ctx, limit)
+def entries(scope: Scope, selection: Selection, limit: int) -> list[Entry]:
+    events = selection.events(scope, limit)
     subjects = {event.subject for event in events}
-    mirrored = {m.id: m.text for m in ctx.memories_with("id", subjects) if m.source}
+    mirrored = {m.id: m.text for m in scope.memories_with("id", subjects) if m.source}
     told = {
         entry.id: entry
-        for _, id, chain in chains_of(ctx, events)
+        for _, id, chain in chains_of(scope.db, events)
         for entry in _tell(chain, mirrored.get(id))
     }
     return [told[event.id] for event in events if event.id in told]
@@ -221,16 +214,16 @@ class Inverse(NamedTuple):
     effects: dict[str, tuple[FieldChange, ...]]  # By memory.
 
 
-def invert(ctx: Context, events: Sequence[Event], op: str) -> Inverse:
+def invert(db: Database, actor: Actor, events: Sequence[Event], op: str) -> Inverse:
     chosen = {event.id for event in events}
     inverse = Inverse([], [], {})
-    for workspace, id, chain in chains_of(ctx, events):
+    for workspace, id, chain in chains_of(db, events):
         if chain.purged or not any(step.event.id in chosen for step in chain.steps):
             continue
         first = chain.steps[0]
         created = first.event.id in chosen and "text" in first.fields
         fields, kept = (_uncreate if created else _restore)(chain, chosen)
-        if not ctx.actor.is_user and chain.fields().get("pinned") and fields.keys() - {"pending"}:
+        if not actor.is_user and chain.fields().get("pinned") and fields.keys() - {"pending"}:
             fields, kept = {}, ["pinned"]
         if fields:
             statement = next(
@@ -305,92 +298,22 @@ class Reversal(NamedTuple):
         return (*map(str, self.clashes), *self.skipped_files)
 
 
-def undo(ctx: Context) -> Reversal | None:
-    batch = Batch(ctx, UNDO, "final")
-    latest = (
-        tables.Batch.select(tables.Batch.id, tables.Batch.label, tables.Batch.beyond_events)
-        .filter(workspace=ctx.workspace, author=ctx.actor.name, undone=False)
-        .order_by(tables.Batch.seq.desc())
-        .limit(1)
-    )
-    while True:
-        with ctx.db.writing():
-            if not (found := ctx.db.rows(latest)):
-                return None
-            id, label, beyond_events = found[0]
-            events = select_events(ctx.db, "batch = ?", [id])
-            inverse = invert(ctx, events, UNDO)
-            reversal = _apply(batch, label, inverse)
-            files = revert_files(ctx, id)
-            ctx.db.run(tables.Batch.update(undone=True).where(tables.Batch.id == id))
-        if files.paths:
-            refresh(ctx)
-            changed = ctx.memories_with("id", [memory.id for memory in reversal.changed])
-            reversal = reversal._replace(changed=_oldest_first(changed))
-        reversal = reversal._replace(files=files.paths, skipped_files=files.skipped)
-        # A batch whose memories were all purged or spent leaves nothing to undo: go further back.
-        if inverse.changes or inverse.clashes or beyond_events:
-            return _verified(ctx, reversal)
-
-
-def plan_rollback(ctx: Context, selection: Selection) -> Reversal:
-    inverse = _inverse_of(ctx, selection)
-    after = Batch(ctx, ROLLBACK, "capture").preview(inverse.changes)
-    return _describe(ctx, ROLLBACK, inverse)._replace(changed=_oldest_first(after))
-
-
-def rollback(ctx: Context, selection: Selection) -> Reversal:
-    require_user(ctx, "roll back")
-    with open_batch(ctx, ROLLBACK) as batch:
-        reversal = _apply(batch, ROLLBACK, _inverse_of(ctx, selection))
-    return _verified(ctx, reversal)
-
-
-def _inverse_of(ctx: Context, selection: Selection) -> Inverse:
-    events = [e for e in selection.events(ctx) if e.author != UPKEEP or selection.by == UPKEEP]
-    return invert(ctx, events, ROLLBACK)
-
-
-def _describe(ctx: Context, label: str, inverse: Inverse) -> Reversal:
+def _describe(scope: Scope, label: str, inverse: Inverse) -> Reversal:
     """All that can be said before the inverse is recorded."""
     retracted = [change.id for change in inverse.changes if change.fields.get("retracted")]
-    removed = _oldest_first(ctx.memories_with("id", retracted))
+    removed = _oldest_first(scope.memories_with("id", retracted))
     return Reversal(label, removed=removed, clashes=tuple(inverse.clashes), effects=inverse.effects)
 
 
 def _apply(batch: Batch, label: str, inverse: Inverse) -> Reversal:
-    before = _describe(batch.ctx, label, inverse)
+    before = _describe(batch.writer, label, inverse)
     batch.record(inverse.changes)
-    after = batch.ctx.memories_with("id", [change.id for change in inverse.changes])
+    after = batch.writer.memories_with("id", [change.id for change in inverse.changes])
     return before._replace(changed=_oldest_first(after))
 
 
 def _oldest_first(memories: Iterable[Memory]) -> tuple[Memory, ...]:
     return tuple(sorted(memories, key=lambda memory: (memory.created_at, memory.id)))
-
-
-def _verified(ctx: Context, reversal: Reversal) -> Reversal:
-    return reversal._replace(changed=tuple(checked(ctx, reversal.changed)))
-
-
-def revert(ctx: Context, id: str, event_prefix: str) -> Memory:
-    with open_batch(ctx, "revert") as batch:
-        enforce_rate_limit(ctx)
-        workspace, id, is_purged = find_recorded(ctx, id)
-        if is_purged:
-            raise UnknownMemory(f"{id} was purged, so none of its versions is left.")
-        steps = Chain(load_chains(ctx.db, workspace, [id])[id]).steps
-        then, now = _version(id, steps, event_prefix), fold_fields(steps)
-        if now.get("retracted"):
-            require_user(ctx, "bring back a memory that was taken back")
-            batch.record([Change(workspace, id, "revert", {"retracted": None})])
-        memory = find_memory(ctx, id)
-        fields = {name: then.get(name) for name in _CONTENT if then.get(name) != now.get(name)}
-        if then.get("tier") != now.get("tier"):
-            fields |= change_of_tier(ctx, memory, then.get("tier", "fact"))
-        batch.record(permitted_change(ctx, memory, "revert", fields))
-        reverted = find_memory(ctx, id)
-    return checked(ctx, [reverted])[0]
 
 
 def _version(id: str, steps: Sequence[Step], event_prefix: str) -> Fields:
@@ -432,6 +355,11 @@ def describe_reversal(reversal: Reversal) -> str:
 class History(Part):
     """`store.history`"""
 
+    def __init__(self, writer: Writer, verifier: Verifier, mirror: Mirror) -> None:
+        self._writer = writer
+        self._verifier = verifier
+        self._mirror = mirror
+
     def log(
         self,
         id: str | None = None,
@@ -443,32 +371,94 @@ class History(Part):
         limit: int = 100,
     ) -> list[Entry]:
         """The events of one memory, or of the workspace, newest first. A `limit` of 0 is none."""
-        memory = find_recorded(self._ctx, id).id if id else None
+        memory = find_recorded(self._writer, id).id if id else None
         selection = Selection(memory, by, session, self._instant(since), self._instant(until))
-        return entries(self._ctx, selection, limit)
+        return entries(self._writer, selection, limit)
+
+    def _instant(self, time: Time | None) -> int | None:
+        return None if time is None else parse_since(time, self._writer.clock())
 
     def undo(self) -> Reversal | None:
         """Take back the caller's latest deliberate batch, files included; None if there is none."""
-        return undo(self._to_write())
+        self._to_write()
+        batch = Batch(self._writer, UNDO, "final")
+        latest = (
+            tables.Batch.select(tables.Batch.id, tables.Batch.label, tables.Batch.beyond_events)
+            .filter(workspace=self._writer.workspace, author=self._writer.actor.name, undone=False)
+            .order_by(tables.Batch.seq.desc())
+            .limit(1)
+        )
+        while True:
+            with self._writer.db.writing():
+                if not (found := self._writer.db.rows(latest)):
+                    return None
+                id, label, beyond_events = found[0]
+                events = select_events(self._writer.db, "batch = ?", [id])
+                inverse = invert(self._writer.db, self._writer.actor, events, UNDO)
+                reversal = _apply(batch, label, inverse)
+                files = revert_files(self._writer, self._mirror.home, id)
+                self._writer.db.run(tables.Batch.update(undone=True).where(tables.Batch.id == id))
+            if files.paths:
+                self._mirror.refresh()
+                changed = self._writer.memories_with(
+                    "id", [memory.id for memory in reversal.changed]
+                )
+                reversal = reversal._replace(changed=_oldest_first(changed))
+            reversal = reversal._replace(files=files.paths, skipped_files=files.skipped)
+            # A batch whose memories were all purged or spent leaves nothing to undo: go on.
+            if inverse.changes or inverse.clashes or beyond_events:
+                return self._verified(reversal)
 
     def plan_rollback(
         self, since: Time, *, by: str | None = None, session: str | None = None
     ) -> Reversal:
         """What `rollback` would do."""
-        return plan_rollback(self._ctx, Selection(None, by, session, self._instant(since)))
+        inverse = self._inverse_of(since, by, session)
+        after = Batch(self._writer, ROLLBACK, "capture").preview(inverse.changes)
+        return _describe(self._writer, ROLLBACK, inverse)._replace(changed=_oldest_first(after))
 
     def rollback(
         self, since: Time, *, by: str | None = None, session: str | None = None
     ) -> Reversal:
         """Take back what was written since then, as one batch. Others' later changes survive."""
-        return rollback(self._to_write(), Selection(None, by, session, self._instant(since)))
+        self._to_write()
+        self._writer.require_user("roll back")
+        with self._writer.batch(ROLLBACK) as batch:
+            reversal = _apply(batch, ROLLBACK, self._inverse_of(since, by, session))
+        return self._verified(reversal)
 
     def revert(self, id: str, event: str) -> Memory:
         """Give a memory the text, rationale, tier, topics and task that it had after an event.
 
         One that an undo or a rollback removed comes back.
         """
-        return revert(self._to_write(), id, event)
+        self._to_write()
+        with self._writer.batch("revert") as batch:
+            self._writer.enforce_rate_limit()
+            workspace, id, is_purged = find_recorded(self._writer, id)
+            if is_purged:
+                raise UnknownMemory(f"{id} was purged, so none of its versions is left.")
+            steps = Chain(load_chains(self._writer.db, workspace, [id])[id]).steps
+            then, now = _version(id, steps, event), fold_fields(steps)
+            if now.get("retracted"):
+                self._writer.require_user("bring back a memory that was taken back")
+                batch.record([Change(workspace, id, "revert", {"retracted": None})])
+            memory = self._writer.find(id)
+            fields = {name: then.get(name) for name in _CONTENT if then.get(name) != now.get(name)}
+            if then.get("tier") != now.get("tier"):
+                fields |= self._writer.change_of_tier(memory, then.get("tier", "fact"))
+            batch.record(self._writer.permitted_change(memory, "revert", fields))
+            reverted = self._writer.find(id)
+        return self._verifier.checked([reverted])[0]
 
-    def _instant(self, time: Time | None) -> int | None:
-        return None if time is None else parse_since(time, self._ctx.clock())
+    def _inverse_of(self, since: Time, by: str | None, session: str | None) -> Inverse:
+        selection = Selection(None, by, session, self._instant(since))
+        events = [
+            e
+            for e in selection.events(self._writer)
+            if e.author != UPKEEP or selection.by == UPKEEP
+        ]
+        return invert(self._writer.db, self._writer.actor, events, ROLLBACK)
+
+    def _verified(self, reversal: Reversal) -> Reversal:
+        return reversal._replace(changed=tuple(self._verifier.checked(reversal.changed)))

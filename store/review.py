@@ -7,16 +7,12 @@ from functools import cache
 from os import PathLike
 from typing import TYPE_CHECKING, NamedTuple, TypeVar
 
+from aimem.store.base.git import Checkout
 from aimem.store.base.model import Finding, Memory, Progress
-from aimem.store.db.scope import IS_ACTIVE, Context, Part, find_memories
-from aimem.store.verify.verdicts import (
-    GIT_STATE,
-    Disk,
-    Remembered,
-    checked,
-    verdicts_on,
-    with_checks,
-)
+from aimem.store.db.scope import IS_ACTIVE, Scope
+from aimem.store.memories.writer import Part, Writer
+from aimem.store.sources.mirror import Mirror
+from aimem.store.verify.verdicts import GIT_STATE, Disk, Verifier, with_checks
 
 if TYPE_CHECKING:
     from aimem.store.fixes import Evidence, FixPlan
@@ -39,48 +35,11 @@ class Report(NamedTuple):
         return tuple(memory for memory in self.memories if memory.check.stale)
 
 
-def verify_memories(
-    ctx: Context, files: Sequence[str | PathLike[str]], progress: Progress | None
-) -> Report:
-    if files:
-        from aimem.store.sources.update import read_file
-
-        by_id = {memory.id: memory for file in files for memory in read_file(ctx, file)}
-        count, slices = len(by_id), _sliced(list(by_id.values()))
-    else:
-        ids = _ids(ctx, IS_ACTIVE, ctx.now())
-        count, slices = len(ids), _loaded(ctx, ids)
-    flagged = [
-        memory
-        for memory in _swept(ctx, slices, count, progress)
-        if any(finding.status != "ok" for finding in memory.check.findings)
-    ]
-    return Report(tuple(flagged), count, _caveat(ctx))
-
-
-def check_all(ctx: Context, progress: Progress | None) -> None:
-    """After the first time, only what was written since, is mirrored, or rests on some file."""
-    remembered = ctx.keep(Remembered)
-    space = remembered.space("swept")
-    latest = ctx.db.value("SELECT max(seq) FROM event") or 0
-    swept = ctx.cache.get(space, ctx.workspace)
-    remembered.watch({GIT_STATE: Disk(ctx).stamp(GIT_STATE)})
-    if swept is None or swept > latest:
-        ids = _ids(ctx, IS_ACTIVE, ctx.now())
-    else:
-        written = {id for (id,) in ctx.db.rows("SELECT subject FROM event WHERE seq > ?", (swept,))}
-        mirrored = _ids(ctx, "m.source_path IS NOT NULL")
-        ids = mirrored + sorted((written | remembered.watched_ids()).difference(mirrored))
-    for _ in _swept(ctx, _loaded(ctx, ids, _FIRST_SLICE_WATCHED), len(ids), progress):
-        pass
-    ctx.cache.put(space, ctx.workspace, latest)
-
-
-def _ids(ctx: Context, condition: str, *params: object) -> list[str]:
+def _ids(scope: Scope, condition: str, *params: object) -> list[str]:
     """Of visible memories, those of files first."""
-    select = f"SELECT m.id FROM memory AS m WHERE {ctx.visible} AND {condition}"
+    select = f"SELECT m.id FROM memory AS m WHERE {scope.visible} AND {condition}"
     order = "ORDER BY m.source_path IS NULL, m.source_path, m.source_line, m.number"
-    return [id for (id,) in ctx.db.rows(f"{select} {order}", params)]
+    return [id for (id,) in scope.db.rows(f"{select} {order}", params)]
 
 
 def _sliced(items: list[T], size: int = _SLICE) -> Iterator[list[T]]:
@@ -91,45 +50,22 @@ def _sliced(items: list[T], size: int = _SLICE) -> Iterator[list[T]]:
         start, size = start + size, min(2 * size, _SLICE)
 
 
-def _loaded(ctx: Context, ids: list[str], size: int = _SLICE) -> Iterator[list[Memory]]:
+def _loaded(scope: Scope, ids: list[str], size: int = _SLICE) -> Iterator[list[Memory]]:
     """A slice at a time, as a large store would not fit in memory."""
     for some in _sliced(ids, size):
-        found = {memory.id: memory for memory in ctx.memories_with("id", some)}
+        found = {memory.id: memory for memory in scope.memories_with("id", some)}
         yield [found[id] for id in some if id in found]
 
 
-def _swept(
-    ctx: Context, slices: Iterable[list[Memory]], count: int, progress: Progress | None
-) -> Iterator[Memory]:
-    @cache
-    def whole_tree() -> str:
-        from aimem.store.verify.resolver import Survey, fingerprint
-
-        with ctx.keep(Survey).scene() as scene:
-            return fingerprint(scene.now)
-
-    done = 0
-    for some in slices:
-        if progress:
-            progress(done, count)
-        done += len(some)
-        verdicts = verdicts_on(ctx, some, whole_tree=whole_tree)
-        for verdict in verdicts.values():
-            ctx.keep(Remembered).watch(verdict.witnesses)
-        yield from with_checks(some, verdicts)
-    if progress:
-        progress(count, count)
-
-
-def _caveat(ctx: Context) -> str | None:
-    repository = ctx.checkout.repository
+def _caveat(checkout: Checkout) -> str | None:
+    repository = checkout.repository
     watched = "What resolves today is watched from now on."
     if repository and repository.shallow:
         return (
             "This is a shallow clone, so what went stale before its first commit cannot be judged. "
             f"{watched} `git fetch --unshallow` gets the history."
         )
-    if ctx.checkout.head is None:
+    if checkout.head is None:
         return f"There is no git history, so what is already absent cannot be judged. {watched}"
     return None
 
@@ -137,44 +73,112 @@ def _caveat(ctx: Context) -> str | None:
 class Review(Part):
     """`store.review`"""
 
+    def __init__(self, writer: Writer, verifier: Verifier, mirror: Mirror) -> None:
+        self._writer = writer
+        self._verifier = verifier
+        self._mirror = mirror
+
     def verify(
         self, files: Sequence[str | PathLike[str]] = (), progress: Progress | None = None
     ) -> Report:
         """Check the statements of some Markdown files or, with none, every active memory."""
-        named = [files] if isinstance(files, str | PathLike) else files
-        return verify_memories(self._ctx, named, progress)
+        files = [files] if isinstance(files, str | PathLike) else files
+        if files:
+            from aimem.store.sources.update import read_file
+
+            by_id = {
+                memory.id: memory
+                for file in files
+                for memory in read_file(self._writer, self._mirror.directory, file)
+            }
+            count, slices = len(by_id), _sliced(list(by_id.values()))
+        else:
+            ids = _ids(self._writer, IS_ACTIVE, self._writer.now())
+            count, slices = len(ids), _loaded(self._writer, ids)
+        flagged = [
+            memory
+            for memory in self._swept(slices, count, progress)
+            if any(finding.status != "ok" for finding in memory.check.findings)
+        ]
+        return Report(tuple(flagged), count, _caveat(self._writer.checkout))
 
     def check_all(self, progress: Progress | None = None) -> None:
         """Bring every verdict up to date. Raising from `progress` stops it, and loses no work."""
-        check_all(self._ctx, progress)
+        # After the first time, only what was written since, is mirrored, or rests on some file.
+        remembered = self._verifier.remembered
+        space = remembered.space("swept")
+        latest = self._writer.db.value("SELECT max(seq) FROM event") or 0
+        swept = self._verifier.cache.get(space, self._writer.workspace)
+        remembered.watch({GIT_STATE: Disk(self._writer.checkout).stamp(GIT_STATE)})
+        if swept is None or swept > latest:
+            ids = _ids(self._writer, IS_ACTIVE, self._writer.now())
+        else:
+            written = {
+                id
+                for (id,) in self._writer.db.rows(
+                    "SELECT subject FROM event WHERE seq > ?", (swept,)
+                )
+            }
+            mirrored = _ids(self._writer, "m.source_path IS NOT NULL")
+            ids = mirrored + sorted((written | remembered.watched_ids()).difference(mirrored))
+        for _ in self._swept(_loaded(self._writer, ids, _FIRST_SLICE_WATCHED), len(ids), progress):
+            pass
+        self._verifier.cache.put(space, self._writer.workspace, latest)
 
     def recheck(self, ids: Iterable[str]) -> list[Memory]:
         """Check these again, trusting no earlier verdict."""
         ids = [ids] if isinstance(ids, str) else ids
-        return checked(self._ctx, find_memories(self._ctx, ids), fresh=True)
+        return self._verifier.checked(self._writer.find_all(ids), fresh=True)
 
     def defer(self) -> None:
         """Make reads of this open store give the last verdict, and leave checking to this part."""
-        self._ctx.keep(Remembered).defers = True
+        self._verifier.remembered.defers = True
 
     def disk_changed(self) -> bool:
         """Whether `check_all` is due, at the cost of some stat calls. True once for each change."""
-        return self._ctx.keep(Remembered).disk_changed()
+        return self._verifier.remembered.disk_changed()
 
     def evidence(self, memory: Memory, finding: Finding) -> Evidence | None:
         """The lines of code, or the diff, that one of a memory's findings rests on."""
         from aimem.store.fixes import evidence_for
 
-        return evidence_for(self._ctx, finding) if finding in memory.check.findings else None
+        return evidence_for(self._verifier, finding) if finding in memory.check.findings else None
 
     def plan_fix(self, ids: Iterable[str] | Report) -> FixPlan:
         """Plan to rewrite what is certain in these memories, or in those of a report."""
         from aimem.store.fixes import plan_fix
 
-        return plan_fix(self._ctx, ids.memories if isinstance(ids, Report) else self.recheck(ids))
+        return plan_fix(
+            self._writer,
+            self._verifier,
+            ids.memories if isinstance(ids, Report) else self.recheck(ids),
+        )
 
     def apply(self, plan: FixPlan) -> list[Memory]:
         """Carry out a fix as one undoable change, unless what it rewrites has changed since."""
         from aimem.store.fixes import apply
 
-        return apply(self._to_write(), plan)
+        self._to_write()
+        return apply(self._writer, self._verifier, self._mirror, plan)
+
+    def _swept(
+        self, slices: Iterable[list[Memory]], count: int, progress: Progress | None
+    ) -> Iterator[Memory]:
+        @cache
+        def whole_tree() -> str:
+            from aimem.store.verify.resolver import fingerprint
+
+            with self._verifier.survey.scene() as scene:
+                return fingerprint(scene.now)
+
+        done = 0
+        for some in slices:
+            if progress:
+                progress(done, count)
+            done += len(some)
+            verdicts = self._verifier.verdicts_on(some, whole_tree=whole_tree)
+            for verdict in verdicts.values():
+                self._verifier.remembered.watch(verdict.witnesses)
+            yield from with_checks(some, verdicts)
+        if progress:
+            progress(count, count)

@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+import math
 import os
 import time
 from collections.abc import Callable, Sequence
+from functools import cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING, Self
+from typing import TYPE_CHECKING, Self, TypeVar
 
 from aimem.store.base.errors import InvalidInput
 from aimem.store.base.files import resolve_directory
@@ -14,28 +16,89 @@ from aimem.store.base.git import Checkout
 from aimem.store.base.model import Actor, Memory, parse_relation, parse_tier
 from aimem.store.base.settings import Home, Settings, current_actor, load_settings
 from aimem.store.base.text import parse_deadline
-from aimem.store.db.connection import Cache, Database
-from aimem.store.db.schema import open_database
-from aimem.store.db.scope import Context, find_memory, revision
-from aimem.store.memories.workspaces import CurrentCheckout, find_checkout, placed
-from aimem.store.sources.mirror import refresh, warnings
-from aimem.store.verify.verdicts import checked
+from aimem.store.db.connection import DERIVED_WAIT, Cache, Database
+from aimem.store.db.schema import ensure_format, open_database
+from aimem.store.db.scope import Scope, known_checkout, revision
+from aimem.store.memories.writer import Part, Writer
+from aimem.store.sources.mirror import Mirror
+from aimem.store.verify.verdicts import Verifier
 
+# Parts are imported when first used, so that a command pays only for what it does.
 if TYPE_CHECKING:
     from aimem.store.brief.compose import Briefs
     from aimem.store.brief.drafting import Handoffs
     from aimem.store.exchange.transfer import Exchange
     from aimem.store.history import History
+    from aimem.store.memories.curate import Curator
     from aimem.store.memories.workspaces import Workspaces
-    from aimem.store.recovery.purge import PurgePlan
+    from aimem.store.recovery.purge import PurgePlan, Purger
     from aimem.store.review import Review
     from aimem.store.search.browse import Browser
-    from aimem.store.search.find import Meaning
+    from aimem.store.search.find import Meaning, Search
     from aimem.store.sessions.hooks import Sessions
     from aimem.store.sources.inventory import Sources
     from aimem.store.sync.run import Sync
     from aimem.store.upkeep.prune import Upkeep
     from aimem.store.upkeep.tasks import Tasks
+
+
+P = TypeVar("P", bound=Part)
+
+
+class _Core:
+    """Wires the core parts together for one checkout. Only `Store` holds it."""
+
+    def __init__(
+        self,
+        home: Home,
+        settings: Settings,
+        db: Database,
+        cache: Cache,
+        directory: Path,
+        clock: Callable[[], float],
+        patience: float | None = None,
+    ) -> None:
+        if not (checkout := known_checkout(db, directory)):
+            from aimem.store.memories.workspaces import register_checkout
+
+            checkout = register_checkout(db, directory, patience)
+        self.home, self.settings, self.cache, self.directory = home, settings, cache, directory
+        self.scope = Scope(db, checkout, clock)
+        self.verifier = Verifier(checkout, cache, directory)
+        self.mirror = Mirror(self.scope, cache, home, directory)
+
+    @cached_property
+    def search(self) -> Search:
+        from aimem.store.search.find import Search
+
+        return Search(self.scope, self.verifier, self.directory)
+
+
+class CurrentCheckout:
+    """Tracks an open store's checkout, and looks it up again if another process changes it.
+
+    The core is replaced whole, database and all. A checkout that only a private copy knows then
+    never meets the file, whatever other threads do meanwhile.
+    """
+
+    def __init__(self, core: _Core) -> None:
+        self.last_known = core
+
+    def current(self, *, to_write: bool = False) -> _Core:
+        """With `to_write`, it waits its turn rather than settle for a reader's private copy."""
+        core, db = self.last_known, self.last_known.scope.db
+        could_leave_copy = db.is_copy and db.is_writable()
+        if (
+            db.is_outdated_copy
+            or (could_leave_copy and (to_write or not db.reopened().is_locked()))
+            or not core.scope.is_current()
+        ):
+            ensure_format(db := db.reopened())
+            patience = math.inf if to_write else DERIVED_WAIT
+            core = self.last_known = _Core(
+                core.home, core.settings, db, core.cache, core.directory, core.scope.clock, patience
+            )
+        return core
 
 
 class Store:
@@ -44,8 +107,8 @@ class Store:
     An `id` may be any unique prefix. Every memory that comes back is verified as it is read.
     """
 
-    def __init__(self, placement: CurrentCheckout, actor: Actor) -> None:
-        self._placement = placement
+    def __init__(self, checkout: CurrentCheckout, actor: Actor) -> None:
+        self._checkout = checkout
         self._actor = actor
 
     @classmethod
@@ -73,17 +136,15 @@ class Store:
 
         db = open_database(places.store, wait=lock_wait, before_migration=back_up)
         try:
-            checkout = find_checkout(db, found)
+            core = _Core(places, settings, db, Cache(places.cache), found, clock)
         except BaseException:
             db.close()
             raise
-        actor = current_actor(agent, session)
-        ctx = Context(places, settings, db, Cache(places.cache), checkout, found, actor, clock, {})
-        return cls(CurrentCheckout(ctx), actor)
+        return cls(CurrentCheckout(core), current_actor(agent, session))
 
     def close(self) -> None:
-        self._ctx.db.close()
-        self._ctx.cache.close()
+        self._core.scope.db.close()
+        self._core.cache.close()
 
     def __enter__(self) -> Self:
         return self
@@ -93,13 +154,14 @@ class Store:
 
     def acting_as(self, agent: str, session: str | None = None) -> Self:
         """The same open store, for another actor."""
-        return type(self)(self._placement, Actor(agent, session))
+        return type(self)(self._checkout, Actor(agent, session))
 
     def open_at(self, directory: str | os.PathLike[str]) -> Self:
         """Another directory's workspace in the same store, as the same actor. Close it too."""
-        found, ctx = resolve_directory(directory), self._ctx
-        ctx = ctx._replace(db=open_database(ctx.home.store), cache=Cache(ctx.home.cache))
-        return type(self)(CurrentCheckout(placed(ctx, found)), self._actor)
+        found, home = resolve_directory(directory), self.home
+        db, cache = open_database(home.store), Cache(home.cache)
+        core = _Core(home, self.settings, db, cache, found, self._core.scope.clock)
+        return type(self)(CurrentCheckout(core), self._actor)
 
     @property
     def actor(self) -> Actor:
@@ -107,40 +169,39 @@ class Store:
 
     @property
     def checkout(self) -> Checkout:
-        return self._ctx.checkout
+        return self._core.scope.checkout
 
     @property
     def root(self) -> Path:
-        return self._ctx.root
+        return self._core.scope.root
 
     @property
     def home(self) -> Home:
-        return self._ctx.home
+        return self._core.home
 
     @property
     def settings(self) -> Settings:
-        return self._ctx.settings
+        return self._core.settings
 
     def require_user(self, action: str) -> None:
         """Refuse an agent now, rather than after a preview of what it may not do."""
-        from aimem.store.memories.writer import require_user
 
-        require_user(self._ctx, action)
+        self._writer(self._core).require_user(action)
 
     def now(self) -> int:
-        return self._ctx.now()
+        return self._core.scope.now()
 
     def revision(self) -> int:
         """A number that changes when any process changes a memory, or a source file changes."""
-        return revision(self._fresh().db)
+        return revision(self._fresh().scope.db)
 
     def warnings(self) -> list[str]:
         """Why the last answer may lack a source file's notes, or hold another project's."""
-        return warnings(self._ctx)
+        return list(self._core.mirror.watch.warnings)
 
     def get(self, id: str) -> Memory:
         """One memory, in whatever state."""
-        return self._verified([find_memory(self._fresh(), id)])[0]
+        return self._verified([self._fresh().scope.find(id)])[0]
 
     def search(
         self,
@@ -154,12 +215,10 @@ class Store:
         explain: bool = False,
     ) -> list[Memory]:
         """Best match first. A `limit` of 0 is none; `everything` adds the stale and inactive."""
-        from aimem.store.search.find import find
 
         if limit < 0:
             raise InvalidInput(f"{limit} is not a limit. Give a count, or 0 for no limit.")
-        return find(
-            self._fresh(),
+        return self._fresh().search.find(
             query,
             limit=limit,
             topic=topic,
@@ -184,7 +243,7 @@ class Store:
         supersedes: str | None = None,
     ) -> Memory:
         """Add a memory, a fact unless told. Known text gives the same memory, active again."""
-        from aimem.store.memories.curate import Draft, add
+        from aimem.store.memories.curate import Draft
 
         draft = Draft(
             text,
@@ -197,7 +256,7 @@ class Store:
             is_global=is_global,
             supersedes=supersedes,
         )
-        return self._verified([add(self._writable(), draft, _listed(anchors))])[0]
+        return self._verified([self._curator().add(draft, _listed(anchors))])[0]
 
     def edit(
         self,
@@ -210,10 +269,7 @@ class Store:
         task: str | None = None,
     ) -> Memory:
         """Change the given fields. A mirrored statement given new text is superseded by it."""
-        from aimem.store.memories.curate import edit
-
-        edited = edit(
-            self._writable(),
+        edited = self._curator().edit(
             id,
             text,
             rationale=rationale,
@@ -225,182 +281,190 @@ class Store:
 
     def link(self, id: str, relation: str, target: str) -> list[Memory]:
         """Link one memory to another, and give both."""
-        from aimem.store.memories.curate import link
-
-        return self._verified(link(self._writable(), id, parse_relation(relation), target))
+        return self._verified(self._curator().link(id, parse_relation(relation), target))
 
     def pin(self, *ids: str) -> list[Memory]:
         """Serve these first, and never let them expire."""
-        from aimem.store.memories.curate import pin
-
-        return self._verified(pin(self._writable(), ids))
+        return self._verified(self._curator().pin(ids))
 
     def unpin(self, *ids: str) -> list[Memory]:
         """Take the pin off."""
-        from aimem.store.memories.curate import unpin
-
-        return self._verified(unpin(self._writable(), ids))
+        return self._verified(self._curator().unpin(ids))
 
     def confirm(self, *ids: str) -> list[Memory]:
         """Vouch that these are still true, which silences their findings until the disk changes."""
-        from aimem.store.memories.curate import confirm
-
-        return self._verified(confirm(self._writable(), ids))
+        return self._verified(self._curator().confirm(ids))
 
     def expire(
         self, *ids: str, after: str | float | None = None, reason: str | None = None
     ) -> list[Memory]:
         """Stop serving these: now, after a duration, or from a date."""
-        from aimem.store.memories.curate import expire
-
-        return self._verified(expire(self._writable(), ids, self._deadline(after), reason))
+        return self._verified(self._curator().expire(ids, self._deadline(after), reason))
 
     def restore(self, *ids: str) -> list[Memory]:
         """Make these active again."""
-        from aimem.store.memories.curate import restore
-
-        return self._verified(restore(self._writable(), ids))
+        return self._verified(self._curator().restore(ids))
 
     def approve(self, *ids: str) -> list[Memory]:
         """Let what waits for approval take effect."""
-        from aimem.store.memories.curate import approve
-
-        return self._verified(approve(self._writable(), ids))
+        return self._verified(self._curator().approve(ids))
 
     def reject(self, *ids: str) -> list[Memory]:
         """Turn down what waits for approval."""
-        from aimem.store.memories.curate import reject
-
-        return self._verified(reject(self._writable(), ids))
+        return self._verified(self._curator().reject(ids))
 
     def preview_purge(self, *ids: str) -> PurgePlan:
         """What purging would erase, and what it cannot."""
-        from aimem.store.recovery.purge import plan_purge
-
-        return plan_purge(self._fresh(), ids)
+        return self._purger(self._fresh()).plan(ids)
 
     def purge(self, *ids: str) -> PurgePlan:
         """Erase these memories' text from every file that we keep. This cannot be undone."""
-        from aimem.store.recovery.purge import purge
-
-        return purge(self._writable(), ids)
+        return self._purger(self._fresh(to_write=True)).purge(ids)
 
     def backup(self, path: str | os.PathLike[str]) -> Path:
         """Make a consistent copy of the whole store, even while others write."""
         from aimem.store.recovery.backups import back_up_to
 
-        return back_up_to(self._ctx, path)
+        return back_up_to(self._core.scope, self.home, path)
 
     def back_up_if_due(self) -> None:
         """Make the daily backup unless there is one. It never fails, and never waits."""
         from aimem.store.recovery.backups import back_up_if_due
 
-        back_up_if_due(self._ctx)
+        back_up_if_due(self._core.scope, self.settings, self.home)
 
     @property
     def briefs(self) -> Briefs:
         from aimem.store.brief.compose import Briefs
 
-        return Briefs(self._fresh())
+        core = self._fresh()
+        return Briefs(
+            self._writer(core), core.verifier, core.mirror, lambda: core.search, core.cache
+        )
 
     @property
     def browser(self) -> Browser:
         from aimem.store.search.browse import Browser
 
-        return Browser(self._fresh())
+        core = self._fresh()
+        return Browser(core.scope, core.verifier, core.search)
 
     @property
     def exchange(self) -> Exchange:
         from aimem.store.exchange.transfer import Exchange
 
-        return Exchange(self._fresh(), self._writable)
+        return self._part(lambda writer, core: Exchange(writer, core.verifier))
 
     @property
     def handoffs(self) -> Handoffs:
         from aimem.store.brief.drafting import Handoffs
 
-        ctx = self._fresh()
         self.sessions.flush()
-        return Handoffs(ctx, self._writable)
+        return self._part(
+            lambda writer, core: Handoffs(writer, core.verifier, core.mirror, core.cache)
+        )
 
     @property
     def history(self) -> History:
         from aimem.store.history import History
 
-        return History(self._fresh(), self._writable)
+        return self._part(lambda writer, core: History(writer, core.verifier, core.mirror))
 
     @property
     def meaning(self) -> Meaning:
         from aimem.store.search.find import Meaning
 
-        return Meaning(self._fresh())
+        core = self._fresh()
+        return Meaning(core.scope, core.search.meaning, enabled=core.settings.semantic)
 
     @property
     def review(self) -> Review:
         from aimem.store.review import Review
 
-        return Review(self._fresh(), self._writable)
+        return self._part(lambda writer, core: Review(writer, core.verifier, core.mirror))
 
     @property
     def sessions(self) -> Sessions:
         from aimem.store.sessions.hooks import Sessions
 
-        return Sessions(self._ctx, self._current)
+        def make(core: _Core) -> Sessions:
+            writer = self._writer(core)
+            return Sessions(writer, core.verifier, core.mirror, lambda: core.search, core.cache)
+
+        sessions = make(
+            self._core
+        )  # Most events need no database, so the checkout is not looked up.
+        sessions.remake = lambda: make(self._checkout.current())
+        return sessions
 
     @property
     def sources(self) -> Sources:
         from aimem.store.sources.inventory import Sources
 
-        return Sources(self._fresh(), self._writable)
+        return self._part(lambda writer, core: Sources(writer, core.verifier, core.mirror))
 
     @property
     def sync(self) -> Sync:
         from aimem.store.sync.run import Sync
 
-        return Sync(self._fresh(), self._writable)
+        return self._part(
+            lambda writer, core: Sync(writer, core.verifier, core.cache, core.home, core.directory)
+        )
 
     @property
     def tasks(self) -> Tasks:
         from aimem.store.upkeep.tasks import Tasks
 
-        ctx = self._fresh()
         self.sessions.flush()
-        return Tasks(ctx, self._writable)
+        return self._part(lambda writer, core: Tasks(writer, core.verifier, core.cache))
 
     @property
     def upkeep(self) -> Upkeep:
         from aimem.store.upkeep.prune import Upkeep
 
-        return Upkeep(self._fresh(), self._writable)
+        return self._part(lambda writer, core: Upkeep(writer, core.verifier, core.cache))
 
     @property
     def workspaces(self) -> Workspaces:
         from aimem.store.memories.workspaces import Workspaces
 
-        return Workspaces(self._fresh(), self._writable)
+        return self._part(lambda writer, core: Workspaces(writer, core.directory))
 
     @property
-    def _ctx(self) -> Context:
-        return self._placement.last_known.acting_as(self._actor)
+    def _core(self) -> _Core:
+        return self._checkout.last_known
 
-    def _current(self, *, to_write: bool = False) -> Context:
-        return self._placement.current(to_write=to_write).acting_as(self._actor)
+    def _fresh(self, *, to_write: bool = False) -> _Core:
+        """The core, with the sources mirrored as they are this instant."""
+        core = self._checkout.current(to_write=to_write)
+        core.mirror.refresh()
+        return core
 
-    def _fresh(self, *, to_write: bool = False) -> Context:
-        """The context, with the sources mirrored as they are this instant."""
-        ctx = self._current(to_write=to_write)
-        refresh(ctx)
-        return ctx
+    def _writer(self, core: _Core) -> Writer:
+        return Writer(core.scope, self._actor, core.settings)
 
-    def _writable(self) -> Context:
-        """The same for a change, which a reader's private copy cannot serve."""
-        return self._fresh(to_write=True)
+    def _part(self, make: Callable[[Writer, _Core], P], *, to_write: bool = False) -> P:
+        core = self._fresh(to_write=to_write)
+        part = make(self._writer(core), core)
+        part.remake = lambda: self._part(make, to_write=True)
+        return part
+
+    def _curator(self) -> Curator:
+        from aimem.store.memories.curate import Curator
+
+        core = self._fresh(to_write=True)
+        return Curator(self._writer(core), core.verifier)
+
+    def _purger(self, core: _Core) -> Purger:
+        from aimem.store.recovery.purge import Purger
+
+        return Purger(self._writer(core), core.cache, core.home)
 
     def _verified(self, memories: Sequence[Memory]) -> list[Memory]:
-        return checked(self._ctx, memories)
+        return self._core.verifier.checked(memories)
 
     def _deadline(self, after: str | float | None) -> int | None:
-        return None if after is None else parse_deadline(after, self._ctx.clock())
+        return None if after is None else parse_deadline(after, self._core.scope.clock())
 
 
 def _listed(values: Sequence[str]) -> list[str]:

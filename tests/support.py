@@ -149,3 +149,8 @@ def write_lock(path):
     with closing(sqlite3.connect(path, isolation_level=None)) as other:
         other.execute("BEGIN IMMEDIATE")
         yield
+
+
+def writer_of(store):
+    """For a state that no public call can bring about, such as damage or a forged capture."""
+    return store._writer(store._core)

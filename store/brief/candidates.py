@@ -11,8 +11,10 @@ from contextlib import suppress
 from aimem.store.base.files import stamp
 from aimem.store.base.git import GitError, Repository, git_bytes
 from aimem.store.base.model import GLOBAL, TIERS, UPKEEP, USER, Memory
+from aimem.store.base.settings import Settings
 from aimem.store.base.text import DAY
-from aimem.store.db.scope import COLUMNS, IS_ACTIVE, ROW_BITS, Context, to_memory
+from aimem.store.db.connection import Cache
+from aimem.store.db.scope import COLUMNS, IS_ACTIVE, ROW_BITS, Scope, to_memory
 from aimem.store.search.index import mentioning
 from aimem.store.upkeep.standing import strength
 
@@ -44,15 +46,15 @@ _STATED_WEIGHT = 0.7
 _ROTATION_SPACE = "rotation"
 
 
-def changed_files(ctx: Context, deadline: float | None = None) -> list[str]:
+def changed_files(scope: Scope, cache: Cache, deadline: float | None = None) -> list[str]:
     """git's last answer, for as long as its index and the files that we watch stay as they were.
 
     In a large repository, a first edit to a file that is not watched shows once git's index does.
     """
-    repository = ctx.checkout.repository
+    repository = scope.checkout.repository
     if not repository:
         return []
-    known = ctx.cache.get(_CHANGES_SPACE, str(ctx.root)) or {
+    known = cache.get(_CHANGES_SPACE, str(scope.root)) or {
         "changed": [],
         "watched": [],
         "state": None,
@@ -62,7 +64,7 @@ def changed_files(ctx: Context, deadline: float | None = None) -> list[str]:
             watched = _to_watch(repository, known["changed"], deadline)
             state = _state(repository, watched)  # Before asking, so that no edit falls between.
             known = {"changed": ask_changed(repository, deadline), "watched": watched}
-            ctx.cache.put(_CHANGES_SPACE, str(ctx.root), known | {"state": state})
+            cache.put(_CHANGES_SPACE, str(scope.root), known | {"state": state})
     changed: list[str] = known["changed"][:_MOST_CHANGED]
     return changed
 
@@ -109,14 +111,14 @@ class Candidates:
     """Each method gives at most `size` of a kind, not yet verified."""
 
     def __init__(
-        self, ctx: Context, *, size: int, task: str | None, tier: str | None, skip: Collection[str]
+        self, scope: Scope, *, size: int, task: str | None, tier: str | None, skip: Collection[str]
     ) -> None:
-        self._ctx = ctx
+        self._scope = scope
         self.size = size
         self.task = task
         self._tiers = (tier,) if tier else TIERS
         self._skip = json.dumps(list(skip))
-        self._params = (ctx.now(), self._skip, task, tier)
+        self._params = (scope.now(), self._skip, task, tier)
 
     def pins(self) -> list[Memory]:
         """Oldest first, so that a new pin never pushes an old one out."""
@@ -140,7 +142,7 @@ class Candidates:
         authors = json.dumps(list(not_by))
         return [
             memory
-            for workspace in (self._ctx.workspace, GLOBAL)
+            for workspace in (self._scope.workspace, GLOBAL)
             for tier in self._tiers
             for memory in self._read(
                 "memory_workspace_tier_updated_at", condition, workspace, tier, authors
@@ -155,7 +157,7 @@ class Candidates:
 
     def about(self, files: Sequence[str]) -> list[Memory]:
         """Those whose text or anchors name one of the files."""
-        numbers = mentioning(self._ctx, files, _MENTIONS_READ) if files else []
+        numbers = mentioning(self._scope, files, _MENTIONS_READ) if files else []
         return self._read(None, f"m.number IN {_LISTED}", json.dumps(numbers))
 
     def following(self, number: int) -> list[tuple[int, Memory]]:
@@ -163,7 +165,7 @@ class Candidates:
         end = 1 << 62
         found: list[tuple[int, Memory]] = []
         for after, until in ((number, end), (-1, number)):
-            for block in (0, self._ctx.checkout.workspace.number):
+            for block in (0, self._scope.checkout.workspace.number):
                 bounds = max(after + 1, block << ROW_BITS), min(until + 1, (block + 1) << ROW_BITS)
                 if len(found) < self.size:
                     condition = "m.number >= ? AND m.number < ?"
@@ -172,8 +174,8 @@ class Candidates:
 
     def row_span(self) -> range:
         """The row numbers that this workspace has used."""
-        first = self._ctx.checkout.workspace.number << ROW_BITS
-        last = self._ctx.db.value(
+        first = self._scope.checkout.workspace.number << ROW_BITS
+        last = self._scope.db.value(
             "SELECT max(number) FROM memory WHERE number >= ? AND number < ?",
             (first, first + (1 << ROW_BITS)),
         )
@@ -181,21 +183,21 @@ class Candidates:
 
     def count(self) -> int:
         """How many there are in all: every row, less the few that are not eligible."""
-        ctx, tiers = self._ctx, self._tiers
-        here = f"workspace IN ('{ctx.workspace}', '{GLOBAL}')"
+        tiers = self._tiers
+        here = f"workspace IN ('{self._scope.workspace}', '{GLOBAL}')"
         ours = f"{here} AND tier IN ({','.join('?' * len(tiers))})"
         if tiers == TIERS:  # Counting 100,000 rows takes 10 ms, and the search index keeps count.
             sql = "SELECT total(entries) FROM search_total WHERE workspace IN (0, ?)"
-            rows = ctx.db.value(sql, (ctx.checkout.workspace.number,))
+            rows = self._scope.db.value(sql, (self._scope.checkout.workspace.number,))
         else:
-            rows = ctx.db.value(f"SELECT count(*) FROM memory WHERE {ours}", tiers)
+            rows = self._scope.db.value(f"SELECT count(*) FROM memory WHERE {ours}", tiers)
         marked = " UNION ALL ".join(
             [f"SELECT number FROM memory WHERE {here} AND {mark}" for mark in _MARKS]
             + [f"SELECT number FROM memory WHERE id IN {_LISTED}"]
         )
-        ineligible = ctx.db.value(
+        ineligible = self._scope.db.value(
             f"SELECT count(*) FROM memory AS m NOT INDEXED WHERE m.number IN ({marked}) "
-            f"AND {ours} AND NOT ({ctx.visible} AND {_ELIGIBLE})",
+            f"AND {ours} AND NOT ({self._scope.visible} AND {_ELIGIBLE})",
             (self._skip, *tiers, *self._params),
         )
         return int(rows - ineligible)
@@ -208,19 +210,23 @@ class Candidates:
     def _rows(
         self, index: str | None, condition: str, params: Iterable[object], order: str
     ) -> list[tuple[int, Memory]]:
-        ctx = self._ctx
-        rows = ctx.db.rows(
+        rows = self._scope.db.rows(
             f"SELECT m.number, {COLUMNS} FROM memory AS m "
             f"{f'INDEXED BY {index}' if index else 'NOT INDEXED'} "
-            f"WHERE {condition} AND {ctx.visible} AND {_ELIGIBLE} {order} LIMIT ?",
+            f"WHERE {condition} AND {self._scope.visible} AND {_ELIGIBLE} {order} LIMIT ?",
             (*params, *self._params, self.size),
         )
-        now = ctx.now()
+        now = self._scope.now()
         return [(row[0], to_memory(row[1:], now)) for row in rows]
 
 
 def ranked(
-    ctx: Context, candidates: Candidates, woken: list[Memory], deadline: float | None
+    scope: Scope,
+    cache: Cache,
+    settings: Settings,
+    candidates: Candidates,
+    woken: list[Memory],
+    deadline: float | None,
 ) -> list[Memory]:
     """The current task's, then those about the files now changed, then the rest, by strength."""
     task = candidates.task
@@ -228,7 +234,7 @@ def ranked(
     pool += [*_behind_a_flood(candidates, pool), *candidates.statements()]
     if not pool:
         return []
-    overlapping = {m.id: m for m in candidates.about(changed_files(ctx, deadline))}
+    overlapping = {m.id: m for m in candidates.about(changed_files(scope, cache, deadline))}
 
     summaries = {m.id: m.updated_at for m in pool if m.kind == "summary" and m.session}
     outdated = set(sorted(summaries, key=summaries.__getitem__)[:-1])
@@ -240,7 +246,7 @@ def ranked(
             in_task and memory.tier == "decision",
             in_task,
             memory.id in overlapping,
-            strength(ctx, memory) * _weight(memory),
+            strength(memory, scope.now(), settings) * _weight(memory),
             0 if memory.source else memory.updated_at,  # Statements keep the order they came in.
         )
 
@@ -267,12 +273,15 @@ def _behind_a_flood(candidates: Candidates, pool: list[Memory]) -> list[Memory]:
 class Rotation:
     """Each agent goes round the rows in order, and each day starts where its last one ended."""
 
-    def __init__(self, ctx: Context, agent: str | None, candidates: Candidates) -> None:
-        self._ctx = ctx
-        self._key = f"{ctx.workspace} {agent}"
-        self._day = ctx.now() // DAY
-        self._known = ctx.cache.get(_ROTATION_SPACE, self._key)
-        if self._known and (self._known["day"] == self._day or ctx.db.is_writable()):
+    def __init__(
+        self, scope: Scope, cache: Cache, agent: str | None, candidates: Candidates
+    ) -> None:
+        self._scope = scope
+        self._cache = cache
+        self._key = f"{scope.workspace} {agent}"
+        self._day = scope.now() // DAY
+        self._known = cache.get(_ROTATION_SPACE, self._key)
+        if self._known and (self._known["day"] == self._day or scope.db.is_writable()):
             self._start = self._known["start" if self._known["day"] == self._day else "end"]
         else:  # With no way to remember, a place that differs by day does nearly as well.
             rows = candidates.row_span()
@@ -292,4 +301,4 @@ class Rotation:
             end = number
         state = {"day": self._day, "start": self._start, "end": end}
         if state != self._known:
-            self._ctx.cache.put(_ROTATION_SPACE, self._key, state)
+            self._cache.put(_ROTATION_SPACE, self._key, state)

@@ -1,27 +1,35 @@
 """The brief: what an agent is told at the start of work or asks for, within a budget."""
 
+from __future__ import annotations
+
 from collections import Counter
 from collections.abc import Callable, Collection, Iterable, Sequence
 from functools import partial
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 from aimem.store.base.errors import InvalidInput
 from aimem.store.base.model import BRIEF_TITLE, Memory, Tier, parse_tier
+from aimem.store.base.settings import Settings
 from aimem.store.base.text import spoken_form
 from aimem.store.brief.candidates import Candidates, Rotation, agent_behind, ranked
 from aimem.store.brief.handoff import (
     HANDOFF_HEADINGS,
+    Delivery,
     Handoff,
     agent_of,
-    handoff_for_session,
     put_handoff,
     stands_for,
 )
 from aimem.store.brief.page import Brief, BriefText, cost, entry, findings, inline, matches_page
-from aimem.store.db.scope import Context, Part, _heirs, successor_of
-from aimem.store.sources.mirror import loaded_by
+from aimem.store.db.connection import Cache
+from aimem.store.db.scope import Scope
+from aimem.store.memories.writer import Writer
+from aimem.store.sources.mirror import Mirror
 from aimem.store.upkeep.standing import open_failures, record_served, unmerged, waking_ephemera
-from aimem.store.verify.verdicts import checked, is_withheld
+from aimem.store.verify.verdicts import Verifier, is_withheld
+
+if TYPE_CHECKING:  # Only a query pays for loading the search.
+    from aimem.store.search.find import Search
 
 _OPENING_WIDTH = 48  # An agent sees no line numbers, so it needs the first words too.
 Placing = Callable[[Memory], tuple[str, Sequence[str]]]  # A memory's heading, and its labels.
@@ -46,7 +54,7 @@ class Outdated(NamedTuple):
     successor: Memory | None
 
 
-def sort_out(ctx: Context, loaded: Sequence[Memory]) -> tuple[list[Memory], list[Outdated]]:
+def sort_out(scope: Scope, loaded: Sequence[Memory]) -> tuple[list[Memory], list[Outdated]]:
     """The statements that still stand, and those that were expired or superseded.
 
     One that was merged with its duplicate stands: it is as true as before. So does one that gave
@@ -55,8 +63,8 @@ def sort_out(ctx: Context, loaded: Sequence[Memory]) -> tuple[list[Memory], list
     standing, outdated = [m for m in loaded if m.state == "active"], []
     for memory in loaded:
         if memory.state in ("expired", "superseded"):
-            successor = successor_of(ctx, memory)
-            is_alone = memory.state == "superseded" and not (successor or _heirs(ctx, memory))
+            successor = scope.successor_of(memory)
+            is_alone = memory.state == "superseded" and not (successor or scope.heirs_of(memory))
             if is_alone or (successor and _repeats(memory.text, successor.text)):
                 standing.append(memory)
             else:
@@ -65,10 +73,13 @@ def sort_out(ctx: Context, loaded: Sequence[Memory]) -> tuple[list[Memory], list
 
 
 def corrections(
-    ctx: Context, standing: Sequence[Memory], outdated: Sequence[Outdated], deadline: float | None
+    verifier: Verifier,
+    standing: Sequence[Memory],
+    outdated: Sequence[Outdated],
+    deadline: float | None,
 ) -> list[tuple[Memory, str]]:
     """Each statement that is stale or outdated, with its entry; pins first."""
-    verified = checked(ctx, standing, deadline=deadline)
+    verified = verifier.checked(standing, deadline=deadline)
     found = [(m, f"{_place(m)} {'; '.join(findings(m))}") for m in verified if m.check.stale]
     for memory, successor in outdated:
         opening = inline(memory.text, _OPENING_WIDTH)
@@ -92,14 +103,14 @@ def _place(memory: Memory) -> str:
 class Scheduler:
     def __init__(
         self,
-        ctx: Context,
+        verifier: Verifier,
         page: BriefText,
         place: Placing,
         known: Iterable[Memory],
         deadline: float | None,
     ) -> None:
         """`known` is what the agent has already: the same words are not said again."""
-        self._ctx = ctx
+        self._verifier = verifier
         self._page = page
         self._place = place
         self._deadline = deadline
@@ -155,7 +166,7 @@ class Scheduler:
 
     def _verified(self, memories: list[Memory]) -> list[Memory]:
         new = [memory for memory in memories if memory.id not in self._checked]
-        self._checked |= {m.id: m for m in checked(self._ctx, new, deadline=self._deadline)}
+        self._checked |= {m.id: m for m in self._verifier.checked(new, deadline=self._deadline)}
         return [self._checked[memory.id] for memory in memories]
 
     def _put(self, memory: Memory, keep: int, width: int) -> None:
@@ -174,24 +185,41 @@ class Scheduler:
         self.settled.add(memory.id)
 
 
-def session_brief(ctx: Context, *, fresh: bool, deadline: float | None = None) -> Brief:
+def session_brief(
+    writer: Writer,
+    verifier: Verifier,
+    mirror: Mirror,
+    cache: Cache,
+    *,
+    fresh: bool,
+    deadline: float | None = None,
+) -> Brief:
     """What a hook gives the actor's session. Its text is empty when there is nothing to say.
 
     A fresh session takes the waiting handoff; any other is given again the one that it took.
     """
-    agent = agent_of(ctx.actor.name)
-    handoff = handoff_for_session(ctx, agent, fresh=fresh, deadline=deadline)
-    brief = Composer(ctx, agent, session_budget(ctx, agent), deadline=deadline).compose(handoff)
+    agent = agent_of(writer.actor.name)
+    handoff = Delivery(writer, verifier, cache).for_session(agent, fresh=fresh, deadline=deadline)
+    brief = Composer(
+        writer,
+        verifier,
+        mirror,
+        cache,
+        writer.settings,
+        agent,
+        session_budget(writer.settings, agent),
+        deadline=deadline,
+    ).compose(handoff)
     is_silent = not (handoff or brief.memories or brief.left_out)
     return brief._replace(text="", tokens=0) if is_silent else brief
 
 
-def session_budget(ctx: Context, agent: str | None) -> int:
+def session_budget(settings: Settings, agent: str | None) -> int:
     """The budget, but never more than the agent takes whole from a hook."""
     from aimem.store.agents.registry import VENDORS
 
     vendor = VENDORS.get(agent or "")
-    return min(ctx.settings.budget, vendor.most_tokens) if vendor else ctx.settings.budget
+    return min(settings.budget, vendor.most_tokens) if vendor else settings.budget
 
 
 class Composer:
@@ -199,7 +227,11 @@ class Composer:
 
     def __init__(
         self,
-        ctx: Context,
+        scope: Scope,
+        verifier: Verifier,
+        mirror: Mirror,
+        cache: Cache,
+        settings: Settings,
         agent: str | None,
         budget: int,
         *,
@@ -207,31 +239,40 @@ class Composer:
         tier: Tier | None = None,
         deadline: float | None = None,
     ) -> None:
-        self._ctx = ctx
+        self._scope = scope
+        self._verifier = verifier
+        self._mirror = mirror
+        self._cache = cache
+        self._settings = settings
         self._agent = agent
         self._tier = tier
         self._deadline = deadline
-        self._task = ctx.current_task()
+        self._task = scope.current_task()
         headings = [*HANDOFF_HEADINGS, _PINNED, _CORRECTED, _OF_TASK, _OTHERS, _FAILED]
         self._page = BriefText(budget, self._title(), headings, limit)
 
     def compose(self, handoff: Handoff | None, *, record_use: bool = True) -> Brief:
-        ctx, page = self._ctx, self._page
+        page = self._page
         left_out = put_handoff(page, handoff, self._part(1 - _HANDOFF)) if handoff else 0
-        loaded = loaded_by(ctx, self._agent) if self._agent else []
-        standing, outdated = sort_out(ctx, loaded)
+        loaded = self._mirror.loaded_by(self._agent) if self._agent else []
+        standing, outdated = sort_out(self._scope, loaded)
         known = [*page.memories, *standing]
         skip = {memory.id for memory in known}
-        skip |= stands_for(ctx, handoff) if handoff else set()
+        skip |= stands_for(self._scope, handoff) if handoff else set()
         size = page.budget // _TOKENS_A_CANDIDATE
-        candidates = Candidates(ctx, size=size, task=self._task, tier=self._tier, skip=skip)
+        candidates = Candidates(self._scope, size=size, task=self._task, tier=self._tier, skip=skip)
         woken, failures = self._unindexed(skip)
-        pins, queue = candidates.pins(), ranked(ctx, candidates, woken, self._deadline)
-        rotation = Rotation(ctx, self._agent, candidates)
+        pins, queue = (
+            candidates.pins(),
+            ranked(self._scope, self._cache, self._settings, candidates, woken, self._deadline),
+        )
+        rotation = Rotation(self._scope, self._cache, self._agent, candidates)
         tasks = {memory.task for memory in (*pins, *queue, *failures, *rotation.queue)}
-        place = partial(self._place, unmerged(ctx, filter(None, tasks - {self._task})))
+        place = partial(
+            self._place, unmerged(self._scope, self._cache, filter(None, tasks - {self._task}))
+        )
 
-        scheduler = Scheduler(ctx, page, place, known, self._deadline)
+        scheduler = Scheduler(self._verifier, page, place, known, self._deadline)
         scheduler.serve(pins, width=self._width_of_pins(pins, scheduler))
         left_out += self._correct(standing, outdated, scheduler)
         self._schedule(scheduler, queue, failures, rotation)
@@ -241,7 +282,7 @@ class Composer:
         left_out += max(total - len(scheduler.settled), 0)
         brief = page.finish(left_out, "Nothing more is remembered here.")
         if record_use:
-            record_served(ctx, [memory.id for memory in brief.memories])
+            record_served(self._scope, self._cache, [memory.id for memory in brief.memories])
             rotation.advance(scheduler.settled)
         return brief
 
@@ -249,7 +290,10 @@ class Composer:
         """The notes of a task just resumed, which a read cannot wake, and the open failures."""
         found = [
             memory
-            for memory in (*open_failures(self._ctx), *waking_ephemera(self._ctx, self._task))
+            for memory in (
+                *open_failures(self._scope),
+                *waking_ephemera(self._scope, self._settings, self._task),
+            )
             if memory.id not in skip and not memory.pinned and self._tier in (None, memory.tier)
         ]
         failures = [m for m in found if m.kind == "failure" and m.details.get("open")]
@@ -281,7 +325,7 @@ class Composer:
     ) -> int:
         """Add the corrections, and say how many did not fit."""
         keep = max(self._page.room - self._part(_CORRECTIONS), 0)
-        found = corrections(self._ctx, standing, outdated, self._deadline)
+        found = corrections(self._verifier, standing, outdated, self._deadline)
         found = [(memory, text) for memory, text in found if self._tier in (None, memory.tier)]
         added = {m.id for m, text in found if self._page.add(_CORRECTED, text, m, keep=keep)}
         scheduler.serve([heir for memory, heir in outdated if heir and memory.id in added])
@@ -301,11 +345,25 @@ class Composer:
 
     def _title(self) -> str:
         task = f", task {inline(self._task)}" if self._task else ""
-        return f"{BRIEF_TITLE}{inline(self._ctx.checkout.workspace.name)}{task}"
+        return f"{BRIEF_TITLE}{inline(self._scope.checkout.workspace.name)}{task}"
 
 
-class Briefs(Part):
+class Briefs:
     """`store.briefs`"""
+
+    def __init__(
+        self,
+        writer: Writer,
+        verifier: Verifier,
+        mirror: Mirror,
+        search: Callable[[], Search],
+        cache: Cache,
+    ) -> None:
+        self._writer = writer
+        self._verifier = verifier
+        self._mirror = mirror
+        self._search = search
+        self._cache = cache
 
     def compose(
         self,
@@ -320,18 +378,14 @@ class Briefs(Part):
         record_use: bool = True,
     ) -> Brief:
         """The brief for `agent`, by default the actor, or the best matches for a query."""
-        ctx = self._ctx
         if limit is not None and limit < 0:
             raise InvalidInput(f"{limit} is not a limit. Give a count, or 0 for no limit.")
-        budget = ctx.settings.budget if budget is None else budget
+        budget = self._writer.settings.budget if budget is None else budget
         only = parse_tier(tier) if tier else None
         if query.strip():
-            from aimem.store.search.find import find
-
             limit = _MATCHES if limit is None else limit
             gone: list[Memory] = []
-            found = find(
-                ctx,
+            found = self._search().find(
                 query,
                 limit=limit,
                 tier=only,
@@ -344,15 +398,30 @@ class Briefs(Part):
             if record_use:
                 self.record_use(memory.id for memory in brief.memories)
             return brief
-        from aimem.store.brief.handoff import agent_of, handoff_on_request
+        from aimem.store.brief.handoff import agent_of
 
-        reader = agent_of(agent or ctx.actor.name)
-        composer = Composer(ctx, reader, budget, limit=limit, tier=only, deadline=deadline)
+        reader = agent_of(agent or self._writer.actor.name)
+        composer = Composer(
+            self._writer,
+            self._verifier,
+            self._mirror,
+            self._cache,
+            self._writer.settings,
+            reader,
+            budget,
+            limit=limit,
+            tier=only,
+            deadline=deadline,
+        )
         handoff = (
-            None if only else handoff_on_request(ctx, reader, take=record_use, deadline=deadline)
+            None
+            if only
+            else Delivery(self._writer, self._verifier, self._cache).on_request(
+                reader, take=record_use, deadline=deadline
+            )
         )
         return composer.compose(handoff, record_use=record_use)
 
     def record_use(self, ids: Iterable[str]) -> None:
         """Note that an agent was served these, for a caller that answers first."""
-        record_served(self._ctx, list(ids))
+        record_served(self._writer, self._cache, list(ids))

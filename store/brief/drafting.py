@@ -8,8 +8,8 @@ from aimem.store.agents.install import gets_brief
 from aimem.store.agents.registry import Transcript, newest_transcript, vendor_named
 from aimem.store.agents.vendor import TAKE_OVER, SessionEvent, states_a_goal
 from aimem.store.base.errors import KB, InvalidInput, Refused
-from aimem.store.base.git import GitError
-from aimem.store.base.model import Link, Memory
+from aimem.store.base.git import Checkout, GitError
+from aimem.store.base.model import Actor, Link, Memory
 from aimem.store.base.redaction import redact, redacted_excerpt
 from aimem.store.base.text import BRIEF_BEGIN, WEEK, one_line, plural
 from aimem.store.brief.candidates import ask_changed
@@ -22,21 +22,24 @@ from aimem.store.brief.handoff import (
     NEXT_STEPS,
     NO_NOTE,
     SECTIONS,
+    Delivery,
     Handoff,
     Line,
     recipient_of,
     refreshed,
     to_details,
-    waiting_handoffs,
 )
 from aimem.store.brief.page import Brief
-from aimem.store.db.scope import IS_ACTIVE, Context, Part, find_memory
+from aimem.store.db.connection import Cache
+from aimem.store.db.scope import IS_ACTIVE, Scope
 from aimem.store.memories.curate import Draft, creation, supersession
 from aimem.store.memories.fields import clean_text
-from aimem.store.memories.writer import Change, enforce_rate_limit, open_batch, writes_are_held
+from aimem.store.memories.writer import Change, Part, Writer
+from aimem.store.sources.mirror import Mirror
 from aimem.store.upkeep.causes import is_no_failure, redoes
 from aimem.store.upkeep.ephemera import Digest
 from aimem.store.upkeep.standing import open_failures, open_lessons, waking_ephemera
+from aimem.store.verify.verdicts import Verifier
 
 _MOST_DECISIONS = 30
 _MOST_FILES = 20
@@ -49,22 +52,24 @@ _LONGEST_PROMPT = 30_000  # Windows allows a command line 32,767 characters.
 _ANYONE = ("", "any", "anyone")
 
 
-def gather(ctx: Context) -> list[Line]:
+def gather(writer: Writer) -> list[Line]:
     """The lines of a handoff of the work in hand, in the order of their sections."""
-    task = ctx.current_task()
-    sleeping = waking_ephemera(ctx, task)
-    captures = _last_session(ctx, task, sleeping)
-    transcript = _uncaptured_session(ctx, captures)
+    task = writer.current_task()
+    sleeping = waking_ephemera(writer, writer.settings, task)
+    captures = _last_session(writer, writer.actor, task, sleeping)
+    transcript = _uncaptured_session(writer, writer.actor, captures)
     if transcript:
         captures = []
-    session = captures[-1].session if captures else ctx.actor.session
-    lines = [Line.of(DECISIONS, memory) for memory in _decisions(ctx, task, session)]
+    session = captures[-1].session if captures else writer.actor.session
+    lines = [Line.of(DECISIONS, memory) for memory in _decisions(writer, task, session)]
     failures = [
         memory
-        for memory in (*open_failures(ctx), *sleeping)
+        for memory in (*open_failures(writer), *sleeping)
         if memory.details.get("open") and (memory.task == task or _of_session(memory, session))
     ]
-    lines += [Line.of(FAILURES, m) for m in (*open_lessons(ctx), *failures)][:_MOST_FAILURES]
+    lines += [Line.of(FAILURES, m) for m in (*open_lessons(writer, writer.settings), *failures)][
+        :_MOST_FAILURES
+    ]
     if captures:
         lines += _from_captures(captures)
         edited = Digest.of(captures).files
@@ -72,7 +77,7 @@ def gather(ctx: Context) -> list[Line]:
         events = transcript.events if transcript else ()
         lines += _from_transcript(events, [str(m.details.get("command")) for m in failures])
         edited = [file for event in events for file in event.files]
-    lines += _files(ctx, edited)
+    lines += _files(writer.checkout, edited)
     return sorted(lines, key=lambda line: SECTIONS.index(line.section))
 
 
@@ -80,12 +85,16 @@ def _of_session(memory: Memory, session: str | None) -> bool:
     return session is not None and memory.session == session
 
 
-def _last_session(ctx: Context, task: str | None, sleeping: list[Memory]) -> list[Memory]:
+def _last_session(
+    scope: Scope, actor: Actor, task: str | None, sleeping: list[Memory]
+) -> list[Memory]:
     """What was captured of the actor's own session, else of the task's last, oldest first."""
-    stored = ctx.memories(f"m.tier = 'ephemera' AND {IS_ACTIVE}", (ctx.now(),), "ORDER BY m.number")
+    stored = scope.memories(
+        f"m.tier = 'ephemera' AND {IS_ACTIVE}", (scope.now(),), "ORDER BY m.number"
+    )
     captures = [memory for memory in (*sleeping, *stored) if memory.kind in _TELLING]
     captures.sort(key=lambda memory: memory.updated_at)
-    own = [memory for memory in captures if _of_session(memory, ctx.actor.session)]
+    own = [memory for memory in captures if _of_session(memory, actor.session)]
     # A session may start on the default branch, and its task's branch be made later.
     chosen = (
         own
@@ -102,26 +111,28 @@ def _last_session(ctx: Context, task: str | None, sleeping: list[Memory]) -> lis
     return earlier[-1:] + last
 
 
-def _uncaptured_session(ctx: Context, captures: Sequence[Memory]) -> Transcript | None:
+def _uncaptured_session(
+    scope: Scope, actor: Actor, captures: Sequence[Memory]
+) -> Transcript | None:
     """The last session, if no hook saw it: an earlier one's captures are not the work in hand."""
     if not captures:
-        return newest_transcript(ctx.root)
+        return newest_transcript(scope.root)
     last = captures[-1]
-    if _of_session(last, ctx.actor.session):
+    if _of_session(last, actor.session):
         return None
-    found = newest_transcript(ctx.root, since=last.updated_at + _CLEARLY_LATER)
-    is_captured = found and ctx.memories(
+    found = newest_transcript(scope.root, since=last.updated_at + _CLEARLY_LATER)
+    is_captured = found and scope.memories(
         "m.kind != 'note' AND m.session = ?", (found.session,), "LIMIT 1"
     )
     return None if is_captured else found
 
 
-def _decisions(ctx: Context, task: str | None, session: str | None) -> list[Memory]:
+def _decisions(scope: Scope, task: str | None, session: str | None) -> list[Memory]:
     """The task's and the session's; with no task, those of the last week."""
-    return ctx.memories(
+    return scope.memories(
         f"m.tier = 'decision' AND {IS_ACTIVE} AND m.source_path IS NULL AND (m.task = ? "
         "OR m.session = ? OR (? IS NULL AND m.task IS NULL AND m.updated_at > ?))",
-        (ctx.now(), task, session, task, ctx.now() - WEEK),
+        (scope.now(), task, session, task, scope.now() - WEEK),
         f"ORDER BY m.updated_at DESC, m.number DESC LIMIT {_MOST_DECISIONS}",
     )
 
@@ -160,12 +171,12 @@ def _quoted(section: str, text: str) -> Line:
     return Line(section, redacted_excerpt(text, _QUOTED_SIZE), quoted=True)
 
 
-def _files(ctx: Context, edited: Iterable[str]) -> list[Line]:
+def _files(checkout: Checkout, edited: Iterable[str]) -> list[Line]:
     """What the agent edited, then what else git knows to have changed."""
     files = list(edited)
-    if ctx.checkout.repository:
+    if checkout.repository:
         with suppress(GitError):
-            files += ask_changed(ctx.checkout.repository)
+            files += ask_changed(checkout.repository)
     names = [one_line(file) for file in dict.fromkeys(files)]
     more = len(names) - _MOST_FILES
     rest = [f"and {plural(more, 'other file')}"] if more > 0 else []
@@ -175,24 +186,38 @@ def _files(ctx: Context, edited: Iterable[str]) -> list[Line]:
 class Handoffs(Part):
     """`store.handoffs`"""
 
+    def __init__(self, writer: Writer, verifier: Verifier, mirror: Mirror, cache: Cache) -> None:
+        self._writer = writer
+        self._verifier = verifier
+        self._mirror = mirror
+        self._cache = cache
+
     def draft(self, to: str | None = None, note: str = "") -> Handoff:
         """A handoff of the work in hand, verified. Nothing is stored until it is sent."""
         addressed = self._ready(Handoff(to, note, ()))
-        return self.refreshed(addressed._replace(lines=tuple(gather(self._ctx))))
+        return self.refreshed(addressed._replace(lines=tuple(gather(self._writer))))
 
     def refreshed(self, handoff: Handoff) -> Handoff:
         """The same choices, with each line's memory read and verified again."""
-        return refreshed(self._ctx, handoff)
+        return refreshed(self._writer, self._verifier, handoff)
 
     def preview(self, handoff: Handoff) -> Brief:
         """The whole brief that the receiving agent would get, were it to start now."""
-        ctx, handoff = self._ctx, self._ready(handoff)
-        composer = Composer(ctx, handoff.to, session_budget(ctx, handoff.to))
+        handoff = self._ready(handoff)
+        composer = Composer(
+            self._writer,
+            self._verifier,
+            self._mirror,
+            self._cache,
+            self._writer.settings,
+            handoff.to,
+            session_budget(self._writer.settings, handoff.to),
+        )
         return composer.compose(handoff, record_use=False)
 
     def send(self, handoff: Handoff) -> Memory:
         """Leave it for the agent's next fresh session, in place of one that still waits."""
-        return _send(self._to_write(), self._ready(handoff))
+        return self._send(self._ready(handoff))
 
     def launch(self, handoff: Handoff) -> list[str]:
         """Send it, and give the command that opens its agent. Run that in the checkout's root."""
@@ -214,12 +239,12 @@ class Handoffs(Part):
                 prompt += f" To read it, run: aimem-tui --print --agent {vendor.name}"
             else:
                 prompt, taken_by = f"{prompt}\n\n{text}", f"{vendor.name} at launch"
-        _send(self._to_write(), handoff, taken_by)
+        self._send(handoff, taken_by)
         return [program, *vendor.launch_argv(prompt)[1:]]
 
     def waiting(self) -> list[Memory]:
         """The handoffs that no session has taken yet."""
-        return waiting_handoffs(self._ctx)
+        return Delivery(self._writer, self._verifier, self._cache).waiting()
 
     def _ready(self, handoff: Handoff) -> Handoff:
         """As it will be stored, so that what is previewed is what is delivered."""
@@ -229,42 +254,46 @@ class Handoffs(Part):
             to=None if to.lower() in _ANYONE else vendor_named(to).name,
             note=clean_text(handoff.note) if handoff.note.strip() else "",
             lines=tuple(line._replace(text=clean_text(line.text)) for line in lines),
-            by=self._ctx.actor.name,
-            time=self._ctx.now(),
+            by=self._writer.actor.name,
+            time=self._writer.now(),
         )
 
-
-def _send(ctx: Context, handoff: Handoff, taken_by: str | None = None) -> Memory:
-    task, until = ctx.current_task(), ctx.now() + LIFETIME
-    details = to_details(handoff, task) | {"taken_by": taken_by}
-    ids = [line.memory.id for line in handoff.lines if line.included and line.memory]
-    with open_batch(ctx, "handoff") as batch:
-        enforce_rate_limit(ctx)
-        held = writes_are_held(ctx)
-        quoted = [memory for memory in ctx.memories_with("id", ids) if memory.tier == "ephemera"]
-        replaced = [
-            old
-            for old in waiting_handoffs(ctx)
-            if old.details.get("task") == task
-            and (recipient_of(old) == handoff.to or None in (recipient_of(old), handoff.to))
-            and not old.pinned
-        ]
-        links = [Link("derived-from", memory.id) for memory in quoted]
-        links += [Link("supersedes", old.id) for old in replaced]
-        draft = Draft(
-            handoff.note or NO_NOTE,
-            tier="ephemera",
-            kind="handoff",
-            details=details,
-            links=links,
-            anchors=(),
-            expires_at=until,
-        )
-        change = creation(ctx, draft, held=held)
-        batch.record([change._replace(fields={**change.fields, "task": None})])
-        if not held:
-            batch.record([*map(supersession, replaced), *_kept_until(quoted, until)])
-        return find_memory(ctx, change.id)
+    def _send(self, handoff: Handoff, taken_by: str | None = None) -> Memory:
+        self._to_write()
+        task, until = self._writer.current_task(), self._writer.now() + LIFETIME
+        details = to_details(handoff, task) | {"taken_by": taken_by}
+        ids = [line.memory.id for line in handoff.lines if line.included and line.memory]
+        with self._writer.batch("handoff") as batch:
+            self._writer.enforce_rate_limit()
+            held = self._writer.writes_are_held()
+            quoted = [
+                memory
+                for memory in self._writer.memories_with("id", ids)
+                if memory.tier == "ephemera"
+            ]
+            replaced = [
+                old
+                for old in Delivery(self._writer, self._verifier, self._cache).waiting()
+                if old.details.get("task") == task
+                and (recipient_of(old) == handoff.to or None in (recipient_of(old), handoff.to))
+                and not old.pinned
+            ]
+            links = [Link("derived-from", memory.id) for memory in quoted]
+            links += [Link("supersedes", old.id) for old in replaced]
+            draft = Draft(
+                handoff.note or NO_NOTE,
+                tier="ephemera",
+                kind="handoff",
+                details=details,
+                links=links,
+                anchors=(),
+                expires_at=until,
+            )
+            change = creation(self._writer, draft, held=held)
+            batch.record([change._replace(fields={**change.fields, "task": None})])
+            if not held:
+                batch.record([*map(supersession, replaced), *_kept_until(quoted, until)])
+            return self._writer.find(change.id)
 
 
 def _kept_until(captures: list[Memory], until: int) -> list[Change]:

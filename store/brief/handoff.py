@@ -12,9 +12,11 @@ from aimem.store.base.redaction import redact
 from aimem.store.base.settings import AGENTS
 from aimem.store.base.text import iso
 from aimem.store.brief.page import BriefText, entry, inline, is_captured, plain_entry, text_of
-from aimem.store.db.scope import IS_ACTIVE, Context, successor_of
+from aimem.store.db.connection import Cache
+from aimem.store.db.scope import IS_ACTIVE, Scope
+from aimem.store.memories.writer import Batch, Change, Writer
 from aimem.store.upkeep.standing import lessons_by_signature
-from aimem.store.verify.verdicts import checked, is_withheld
+from aimem.store.verify.verdicts import Verifier, is_withheld
 
 GOAL = "Goal"
 DECISIONS = "Decisions"
@@ -97,7 +99,9 @@ def to_details(handoff: Handoff, task: str | None) -> dict[str, Any]:
     }
 
 
-def from_memory(ctx: Context, memory: Memory, deadline: float | None = None) -> Handoff:
+def from_memory(
+    scope: Scope, verifier: Verifier, memory: Memory, deadline: float | None = None
+) -> Handoff:
     """The handoff as it stands now. Its details may have been imported, so none is trusted."""
     details = memory.details
     lines = tuple(filter(None, map(_line, _listed(details, "lines"))))
@@ -110,18 +114,20 @@ def from_memory(ctx: Context, memory: Memory, deadline: float | None = None) -> 
         dropped=tuple(map(str, _listed(details, "dropped"))),
         memory=memory,
     )
-    return refreshed(ctx, handoff, deadline)
+    return refreshed(scope, verifier, handoff, deadline)
 
 
 def recipient_of(memory: Memory) -> str | None:
     return str(memory.details.get("to") or "") or None
 
 
-def refreshed(ctx: Context, handoff: Handoff, deadline: float | None = None) -> Handoff:
+def refreshed(
+    scope: Scope, verifier: Verifier, handoff: Handoff, deadline: float | None = None
+) -> Handoff:
     """The same choices, with each memory read and verified again."""
-    stored = ctx.memories_with("id", [line.memory.id for line in handoff.lines if line.memory])
-    standing = {memory.id: heir for memory in stored if (heir := _standing_for(ctx, memory))}
-    verified = checked(ctx, list(standing.values()), deadline=deadline)
+    stored = scope.memories_with("id", [line.memory.id for line in handoff.lines if line.memory])
+    standing = {memory.id: heir for memory in stored if (heir := _standing_for(scope, memory))}
+    verified = verifier.checked(list(standing.values()), deadline=deadline)
     current = dict(zip(standing, verified, strict=True))
     lines, shown = [], set()
     for line in handoff.lines:
@@ -133,14 +139,14 @@ def refreshed(ctx: Context, handoff: Handoff, deadline: float | None = None) -> 
     return handoff._replace(lines=tuple(lines))
 
 
-def _standing_for(ctx: Context, memory: Memory) -> Memory | None:
+def _standing_for(scope: Scope, memory: Memory) -> Memory | None:
     # Its task may have gone to sleep since, but taking a handoff is resuming that task.
     if memory.state in ("active", "hibernated"):
         return memory
     if memory.kind == "failure" and memory.details.get("open") and memory.details.get("learned"):
-        lessons = lessons_by_signature(ctx, [str(memory.details.get("signature"))])
+        lessons = lessons_by_signature(scope, [str(memory.details.get("signature"))])
         return next((lesson for lesson in lessons if lesson.state == "active"), None)
-    return successor_of(ctx, memory)
+    return scope.successor_of(memory)
 
 
 def _listed(details: Mapping[str, Any], name: str) -> list[Any]:
@@ -168,31 +174,96 @@ def agent_of(name: str) -> str | None:
     return agent_named(name) or name
 
 
-def waiting_handoffs(ctx: Context) -> list[Memory]:
-    """The handoffs that no session has taken: the current task's first, then the newest."""
-    return [memory for memory, taker in _active(ctx) if taker is None]
+class Delivery:
+    """Decides which session gets a waiting handoff."""
 
+    def __init__(self, writer: Writer, verifier: Verifier, cache: Cache) -> None:
+        self._writer = writer
+        self._verifier = verifier
+        self._cache = cache
 
-def handoff_for_session(
-    ctx: Context, agent: str | None, *, fresh: bool, deadline: float | None
-) -> Handoff | None:
-    """At a hook: the handoff that the actor's session has taken, or takes now if it is fresh."""
-    _note_briefed(ctx)
-    memory = _taken_by_session(ctx)
-    if not memory and fresh and (memory := _waiting_for(ctx, agent)):
-        memory = _take_for_good(ctx, agent, memory)
-    return from_memory(ctx, memory, deadline) if memory else None
+    def waiting(self) -> list[Memory]:
+        """The handoffs that no session has taken: the current task's first, then the newest."""
+        return [memory for memory, taker in self._active() if taker is None]
 
+    def for_session(
+        self, agent: str | None, *, fresh: bool, deadline: float | None
+    ) -> Handoff | None:
+        """At a hook: the handoff that this session has taken, or takes now if it is fresh."""
+        self._note_briefed()
+        memory = self._taken_by_session()
+        if not memory and fresh and (memory := self._waiting_for(agent)):
+            memory = self._take_for_good(agent, memory)
+        return from_memory(self._writer, self._verifier, memory, deadline) if memory else None
 
-def handoff_on_request(
-    ctx: Context, agent: str | None, *, take: bool, deadline: float | None
-) -> Handoff | None:
-    """For a caller that asks for the brief. It takes the handoff only with its session's first."""
-    memory = _taken_by_session(ctx)
-    is_fresh = take and _note_briefed(ctx)
-    if not memory and (memory := _waiting_for(ctx, agent)) and is_fresh:
-        ctx.cache.put(_SPACE, memory.id, _session(ctx))
-    return from_memory(ctx, memory, deadline) if memory else None
+    def on_request(
+        self, agent: str | None, *, take: bool, deadline: float | None
+    ) -> Handoff | None:
+        """For a caller that asks for the brief. Only a session's first takes the handoff."""
+        memory = self._taken_by_session()
+        is_fresh = take and self._note_briefed()
+        if not memory and (memory := self._waiting_for(agent)) and is_fresh:
+            self._cache.put(_SPACE, memory.id, self._session())
+        return from_memory(self._writer, self._verifier, memory, deadline) if memory else None
+
+    def _active(self) -> list[tuple[Memory, str | None]]:
+        """Each handoff that has not lapsed, with the session that took it."""
+        memories = self._writer.memories(
+            f"m.kind != 'note' AND m.kind = 'handoff' AND {IS_ACTIVE}", (self._writer.now(),)
+        )
+        if not memories:
+            return []
+        task, takers = (
+            self._writer.current_task(),
+            self._cache.get_many(_SPACE, [m.id for m in memories]),
+        )
+        memories.sort(key=lambda m: (m.details.get("task") == task, m.created_at), reverse=True)
+        return [(m, m.details.get("taken_by") or takers.get(m.id)) for m in memories]
+
+    def _session(self) -> str | None:
+        name, session = self._writer.actor
+        return f"{agent_of(name)} {session}" if session and name != USER else None
+
+    def _taken_by_session(self) -> Memory | None:
+        session = self._session()
+        return (
+            next((m for m, taker in self._active() if taker == session), None) if session else None
+        )
+
+    def _waiting_for(self, agent: str | None) -> Memory | None:
+        """A caller that is not known to be an agent may be any agent, so it sees any handoff."""
+        for memory in self.waiting():
+            is_own = memory.session is not None and memory.session == self._writer.actor.session
+            if not is_own and (agent is None or recipient_of(memory) in (None, agent)):
+                return memory
+        return None
+
+    def _take_for_good(self, agent: str | None, seen: Memory) -> Memory | None:
+        """Under the write lock, so that of two sessions that start at once only one takes it."""
+        if (session := self._session()) is None:
+            return seen
+        if self._writer.db.is_writable() and not self._writer.db.is_copy:
+            with suppress(StoreError):
+                batch = Batch(self._writer, "deliver", "capture")
+                with self._writer.db.writing(
+                    derived=True
+                ):  # Which waits only briefly, as a hook must.
+                    if memory := self._waiting_for(agent):
+                        details = {**memory.details, "taken_by": session}
+                        batch.record([Change.to(memory, "deliver", {"details": details})])
+                    return memory
+        self._cache.put(_SPACE, seen.id, session)
+        return seen
+
+    def _note_briefed(self) -> bool:
+        """Note that the actor's session has had a brief, and say whether this is its first."""
+        session = self._session()
+        if session is None:
+            return False
+        earlier = self._cache.get(_SPACE, _BRIEFED) or []
+        if session not in earlier:
+            self._cache.put(_SPACE, _BRIEFED, [*earlier[-_SESSIONS_REMEMBERED:], session])
+        return session not in earlier
 
 
 def put_handoff(page: BriefText, handoff: Handoff, keep: int) -> int:
@@ -216,69 +287,9 @@ def put_handoff(page: BriefText, handoff: Handoff, keep: int) -> int:
     return left_out
 
 
-def stands_for(ctx: Context, handoff: Handoff) -> set[str]:
+def stands_for(scope: Scope, handoff: Handoff) -> set[str]:
     """What the rest of the brief leaves out. A session's summary would say it all over again."""
-    summaries = ctx.memories(
+    summaries = scope.memories(
         "m.kind != 'note' AND m.kind = 'summary' AND m.session IS NOT NULL AND NOT m.pinned"
     )
     return handoff.covered | {summary.id for summary in summaries}
-
-
-def _active(ctx: Context) -> list[tuple[Memory, str | None]]:
-    """Each handoff that has not lapsed, with the session that took it."""
-    memories = ctx.memories(
-        f"m.kind != 'note' AND m.kind = 'handoff' AND {IS_ACTIVE}", (ctx.now(),)
-    )
-    if not memories:
-        return []
-    task, takers = ctx.current_task(), ctx.cache.get_many(_SPACE, [m.id for m in memories])
-    memories.sort(key=lambda m: (m.details.get("task") == task, m.created_at), reverse=True)
-    return [(m, m.details.get("taken_by") or takers.get(m.id)) for m in memories]
-
-
-def _session(ctx: Context) -> str | None:
-    name, session = ctx.actor
-    return f"{agent_of(name)} {session}" if session and name != USER else None
-
-
-def _taken_by_session(ctx: Context) -> Memory | None:
-    session = _session(ctx)
-    return next((m for m, taker in _active(ctx) if taker == session), None) if session else None
-
-
-def _waiting_for(ctx: Context, agent: str | None) -> Memory | None:
-    """A caller that is not known to be an agent may be any agent, so it sees any handoff."""
-    for memory in waiting_handoffs(ctx):
-        is_own = memory.session is not None and memory.session == ctx.actor.session
-        if not is_own and (agent is None or recipient_of(memory) in (None, agent)):
-            return memory
-    return None
-
-
-def _take_for_good(ctx: Context, agent: str | None, seen: Memory) -> Memory | None:
-    """Take it under the write lock, so that of two sessions that start at once only one does."""
-    from aimem.store.memories.writer import Batch, Change
-
-    if (session := _session(ctx)) is None:
-        return seen
-    if ctx.db.is_writable() and not ctx.db.is_copy:
-        with suppress(StoreError):
-            batch = Batch(ctx, "deliver", "capture")
-            with ctx.db.writing(derived=True):  # Which waits only briefly, as a hook must.
-                if memory := _waiting_for(ctx, agent):
-                    details = {**memory.details, "taken_by": session}
-                    batch.record([Change.to(memory, "deliver", {"details": details})])
-                return memory
-    ctx.cache.put(_SPACE, seen.id, session)
-    return seen
-
-
-def _note_briefed(ctx: Context) -> bool:
-    """Note that the actor's session has had a brief, and say whether this is its first."""
-    session = _session(ctx)
-    if session is None:
-        return False
-    earlier = ctx.cache.get(_SPACE, _BRIEFED) or []
-    if session not in earlier:
-        ctx.cache.put(_SPACE, _BRIEFED, [*earlier[-_SESSIONS_REMEMBERED:], session])
-    return session not in earlier

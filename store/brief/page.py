@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 from aimem.store.base.errors import BYTES_PER_TOKEN, InvalidInput, byte_size, count_tokens
 from aimem.store.base.model import RAW_CAPTURES, Memory, describe_finding
+from aimem.store.base.settings import Settings
 from aimem.store.base.text import (
     BRIEF_BEGIN,
     BRIEF_END,
@@ -14,7 +15,8 @@ from aimem.store.base.text import (
     printable,
     without_colours,
 )
-from aimem.store.db.scope import Context
+from aimem.store.db.connection import Cache
+from aimem.store.db.scope import Scope
 from aimem.store.upkeep.standing import record_served
 from aimem.store.verify.verdicts import is_withheld
 
@@ -237,8 +239,10 @@ def matches_page(found: Sequence[Memory], budget: int, heading: str = "") -> Bri
     return page.finish(len(memories) - len(page.memories), "Nothing matched.")
 
 
-def reminder(ctx: Context, memories: Sequence[Memory], heading: str) -> Brief:
+def reminder(
+    scope: Scope, cache: Cache, settings: Settings, memories: Sequence[Memory], heading: str
+) -> Brief:
     """A few verified memories, such as a lesson, for the middle of a session."""
-    brief = matches_page(memories, min(_REMINDER_BUDGET, ctx.settings.budget), heading)
-    record_served(ctx, [memory.id for memory in brief.memories])
+    brief = matches_page(memories, min(_REMINDER_BUDGET, settings.budget), heading)
+    record_served(scope, cache, [memory.id for memory in brief.memories])
     return brief

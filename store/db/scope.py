@@ -5,13 +5,13 @@ from __future__ import annotations
 import json
 from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
-from typing import Any, NamedTuple, TypeVar
+from typing import Any
 
 from aimem.store.base.errors import UnknownMemory
-from aimem.store.base.git import Checkout
-from aimem.store.base.model import GLOBAL, PREFIX, Actor, Anchor, Link, Memory, Pending, Source
-from aimem.store.base.settings import Home, Settings
-from aimem.store.db.connection import Cache, Database, damaged_error
+from aimem.store.base.files import stamp, storable
+from aimem.store.base.git import Checkout, Repository, Workspace
+from aimem.store.base.model import GLOBAL, PREFIX, Anchor, Link, Memory, Pending, Source
+from aimem.store.db.connection import Database, damaged_error
 
 NAMES = (
     *("id", "text", "tier", "state", "pinned", "rationale", "topics", "task", "kind", "details"),
@@ -33,7 +33,6 @@ STATE = f"(CASE WHEN m.state = 'active' AND {_LAPSED} THEN 'expired' ELSE m.stat
 
 encode = json.JSONEncoder(ensure_ascii=False, separators=(",", ":"), sort_keys=True).encode
 _decode = json.JSONDecoder().decode
-T = TypeVar("T")
 _CANDIDATES_NAMED = 4
 
 
@@ -107,37 +106,50 @@ def advance_revision(db: Database) -> None:
     db.run("UPDATE meta SET value = value + 1 WHERE key = 'revision'")
 
 
-class Context(NamedTuple):
-    home: Home
-    settings: Settings
-    db: Database
-    cache: Cache
-    checkout: Checkout
-    directory: Path  # Where the caller stands, at or below the checkout's root.
-    actor: Actor
-    clock: Callable[[], float]
-    kept: dict[Any, Any]
+CHECKOUT = (
+    "SELECT c.number, c.signature, c.root_commit, c.origin, w.id, w.name, w.number "
+    "FROM checkout AS c JOIN workspace AS w ON w.id = c.workspace WHERE c.root = ?"
+)
 
-    @property
-    def root(self) -> Path:
-        return self.checkout.root
 
-    @property
-    def workspace(self) -> str:
-        return self.checkout.workspace.id
+def known_checkout(db: Database, directory: Path) -> Checkout | None:
+    """The checkout that holds a directory, unless it is new or may be another repository now."""
+    repository = Repository.holding(directory)
+    root = repository.root if repository else directory
+    for number, signature, _, _, *workspace in db.rows(CHECKOUT, (storable(root),)):
+        if signature == signature_of(repository):
+            return Checkout(number, root, Workspace(*workspace), repository)
+    return None
+
+
+def signature_of(repository: Repository | None) -> str:
+    """Changes when another repository takes this folder, or this one's lineage may have."""
+    if repository is None:
+        return ""
+    born = repository.head() is not None
+    return f"{stamp(repository.common_dir / 'config')}:{born}:{repository.shallow}"
+
+
+class Scope:
+    """Reads the memories that a checkout sees, as they stand by a clock. None is verified yet."""
+
+    def __init__(self, db: Database, checkout: Checkout, clock: Callable[[], float]) -> None:
+        self.db = db
+        self.checkout = checkout
+        self.clock = clock
+        self.root = checkout.root
+        self.workspace = checkout.workspace.id
+        # Ids of statements that their files have lost, while the store is too busy to be told.
+        self.outdated: set[str] = set()
+
+    def is_current(self) -> bool:
+        """False once another process has merged, split or identified this checkout anew."""
+        known = self.db.rows(CHECKOUT, (storable(self.root),))
+        ours = self.checkout.number, self.workspace, self.checkout.repository is not None
+        return bool(known) and (known[0][0], known[0][4], bool(known[0][1])) == ours
 
     def now(self) -> int:
         return int(self.clock())
-
-    def acting_as(self, actor: Actor) -> Context:
-        return self if actor is self.actor else self._replace(actor=actor)
-
-    def keep(self, make: Callable[[Context], T]) -> T:
-        """The one `make(self)` of this open store, shared by its threads and actors."""
-        if make not in self.kept:
-            self.kept.setdefault(make, make(self))
-        kept: T = self.kept[make]
-        return kept
 
     @property
     def visible(self) -> str:
@@ -147,12 +159,6 @@ class Context(NamedTuple):
             f"m.workspace IN ('{self.workspace}', '{GLOBAL}') "
             f"AND m.checkout IN (0, {self.checkout.number})"
         ) + (f" AND m.id NOT IN ({lost})" if lost else "")
-
-    @property
-    def outdated(self) -> set[str]:
-        """Ids of statements that their files have lost, while the store is too busy to be told."""
-        ids: set[str] = self.kept.setdefault("outdated", set())
-        return ids
 
     def memories(
         self, condition: str = "1", params: Sequence[Any] = (), tail: str = ""
@@ -187,31 +193,52 @@ class Context(NamedTuple):
         now = self.clock()
         return [to_memory(row, now) for row in rows]
 
+    def find(self, id: str) -> Memory:
+        return self.find_all([id])[0]
 
-class Part:
-    """One area of the `Store` API, such as `store.history`."""
+    def find_all(self, ids: Iterable[str]) -> list[Memory]:
+        """The memories in the order named, each once."""
+        names = [_spelled_out(id) for id in ids]
+        exact = {memory.id: memory for memory in self.memories_with("id", names)}
+        found = [exact.get(name) or self._by_prefix(name) for name in names]
+        return list({memory.id: memory for memory in found}.values())
 
-    def __init__(self, ctx: Context, writable: Callable[[], Context] | None = None) -> None:
-        self._ctx = ctx
-        self._writable = writable
+    def successor_of(self, memory: Memory) -> Memory | None:
+        """The active memory that has taken a superseded one's place, perhaps by way of others."""
+        seen = set()
+        while memory.state == "superseded" and memory.id not in seen:
+            seen.add(memory.id)
+            if not (heirs := self.heirs_of(memory)):
+                return None
+            memory = max(heirs, key=lambda m: (m.state == "active", m.state == "superseded"))
+        return memory if seen and memory.state == "active" else None
 
-    def _to_write(self) -> Context:
-        """The context for a change. A reader may have settled for a private copy of the store."""
-        if self._ctx.db.is_copy and self._writable:
-            self._ctx = self._writable()
-        return self._ctx
+    def heirs_of(self, memory: Memory) -> list[Memory]:
+        linked = self.memories("m.links IS NOT NULL AND instr(m.links, ?)", (memory.id,))
+        return [m for m in linked if Link("supersedes", memory.id) in m.links]
 
+    def mirrored_digests(self) -> dict[str, str]:
+        sql = "SELECT path, digest FROM source_file WHERE checkout = ?"
+        return dict(self.db.rows(sql, (self.checkout.number,)))
 
-def find_memory(ctx: Context, id: str) -> Memory:
-    return find_memories(ctx, [id])[0]
-
-
-def find_memories(ctx: Context, ids: Iterable[str]) -> list[Memory]:
-    """The memories in the order named, each once."""
-    names = [_spelled_out(id) for id in ids]
-    exact = {memory.id: memory for memory in ctx.memories_with("id", names)}
-    found = [exact.get(name) or _by_prefix(ctx, name) for name in names]
-    return list({memory.id: memory for memory in found}.values())
+    def _by_prefix(self, prefix: str) -> Memory:
+        ids = self.db.rows(
+            "SELECT m.id FROM memory AS m INDEXED BY memory_id_workspace_checkout "
+            f"WHERE m.id >= ? AND m.id < ? AND {self.visible} LIMIT ?",
+            (prefix, prefix + "~", _CANDIDATES_NAMED + 1),
+        )
+        if len(ids) > 1:
+            named = ", ".join(id for (id,) in ids[:_CANDIDATES_NAMED])
+            more = " and more" if len(ids) > _CANDIDATES_NAMED else ""
+            raise UnknownMemory(
+                f"{prefix} is ambiguous: it begins {named}{more}. Give more of the id."
+            )
+        for memory in self.memories_with("id", [id for (id,) in ids]):
+            return memory
+        raise UnknownMemory(
+            f"No memory in this workspace has the id {prefix[:60]}. "
+            "`aimem query --all` lists the ids."
+        )
 
 
 def _spelled_out(id: str) -> str:
@@ -219,41 +246,3 @@ def _spelled_out(id: str) -> str:
     if not (body.isascii() and body.isalnum()):
         raise UnknownMemory(f"{id[:60]!r} is not a memory's id. `aimem query` lists the ids.")
     return PREFIX + body
-
-
-def _by_prefix(ctx: Context, prefix: str) -> Memory:
-    ids = ctx.db.rows(
-        "SELECT m.id FROM memory AS m INDEXED BY memory_id_workspace_checkout "
-        f"WHERE m.id >= ? AND m.id < ? AND {ctx.visible} LIMIT ?",
-        (prefix, prefix + "~", _CANDIDATES_NAMED + 1),
-    )
-    if len(ids) > 1:
-        named = ", ".join(id for (id,) in ids[:_CANDIDATES_NAMED])
-        more = " and more" if len(ids) > _CANDIDATES_NAMED else ""
-        raise UnknownMemory(f"{prefix} is ambiguous: it begins {named}{more}. Give more of the id.")
-    for memory in ctx.memories_with("id", [id for (id,) in ids]):
-        return memory
-    raise UnknownMemory(
-        f"No memory in this workspace has the id {prefix[:60]}. `aimem query --all` lists the ids."
-    )
-
-
-def successor_of(ctx: Context, memory: Memory) -> Memory | None:
-    """The active memory that has taken a superseded one's place, perhaps by way of others."""
-    seen = set()
-    while memory.state == "superseded" and memory.id not in seen:
-        seen.add(memory.id)
-        if not (heirs := _heirs(ctx, memory)):
-            return None
-        memory = max(heirs, key=lambda m: (m.state == "active", m.state == "superseded"))
-    return memory if seen and memory.state == "active" else None
-
-
-def _heirs(ctx: Context, memory: Memory) -> list[Memory]:
-    linked = ctx.memories("m.links IS NOT NULL AND instr(m.links, ?)", (memory.id,))
-    return [m for m in linked if Link("supersedes", memory.id) in m.links]
-
-
-def mirrored_digests(ctx: Context) -> dict[str, str]:
-    sql = "SELECT path, digest FROM source_file WHERE checkout = ?"
-    return dict(ctx.db.rows(sql, (ctx.checkout.number,)))

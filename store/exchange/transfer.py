@@ -18,6 +18,7 @@ from aimem.store.base.files import replace_file
 from aimem.store.base.model import (
     GLOBAL,
     RAW_CAPTURES,
+    Actor,
     Link,
     Memory,
     Progress,
@@ -27,7 +28,8 @@ from aimem.store.base.model import (
     text_key,
 )
 from aimem.store.base.text import iso
-from aimem.store.db.scope import Context, Part
+from aimem.store.db.connection import Database
+from aimem.store.db.scope import Scope
 from aimem.store.exchange.formats import WORDING_LENGTH, Input, read_inputs
 from aimem.store.exchange.records import Record, at, relation_of, version_of
 from aimem.store.memories.curate import supersession
@@ -44,19 +46,8 @@ from aimem.store.memories.fields import (
     purged_test,
 )
 from aimem.store.memories.projection import load_statements
-from aimem.store.memories.writer import (
-    PINNED,
-    Batch,
-    Change,
-    change_of_tier,
-    default_expiry,
-    enforce_rate_limit,
-    needs_approval,
-    permitted_change,
-    require_user,
-    writes_are_held,
-)
-from aimem.store.verify.verdicts import checked, reanchor, record_anchors
+from aimem.store.memories.writer import PINNED, Batch, Change, Part, Writer
+from aimem.store.verify.verdicts import Verifier
 
 _OP = "import"
 # Always written, so that a reader sees what can be edited.
@@ -91,15 +82,15 @@ class Matched:
     loose_links: int = 0
 
 
-def match(ctx: Context, records: Iterable[Record]) -> Matched:
-    everything = [_validated(ctx, record) for record in records]
-    _give_ids(ctx, everything)
-    for workspace in (ctx.workspace, GLOBAL):
+def match(scope: Scope, records: Iterable[Record]) -> Matched:
+    everything = [_validated(scope, record) for record in records]
+    _give_ids(scope, everything)
+    for workspace in (scope.workspace, GLOBAL):
         own = [each for each in everything if each.workspace == workspace]
-        chains = load_chains(ctx.db, workspace, {each.id for each in own})
+        chains = load_chains(scope.db, workspace, {each.id for each in own})
         for each in own:
             each.chain = Chain(chains[each.id]) if each.id in chains else None
-    was_purged = purged_test(ctx.db)
+    was_purged = purged_test(scope.db)
     wanted = [
         each
         for each in everything
@@ -109,23 +100,23 @@ def match(ctx: Context, records: Iterable[Record]) -> Matched:
     return Matched(_without_repeats(wanted), len(everything) - len(wanted), loose_links)
 
 
-def _validated(ctx: Context, record: Record) -> Incoming:
+def _validated(scope: Scope, record: Record) -> Incoming:
     with at(record.place):
         fields = clean_fields(record.fields)
         stamp = clean_stamp(record.stamp) if any(record.stamp.values()) else {}
-    workspace = GLOBAL if record.is_global else ctx.workspace
+    workspace = GLOBAL if record.is_global else scope.workspace
     return Incoming(record, fields, stamp, workspace, text_key(fields["text"]))
 
 
-def _give_ids(ctx: Context, everything: Sequence[Incoming]) -> None:
+def _give_ids(scope: Scope, everything: Sequence[Incoming]) -> None:
     by_text = {
         (memory.workspace, text_key(memory.text)): memory
-        for memory in ctx.memories_with("text_key", {each.key for each in everything})
+        for memory in scope.memories_with("text_key", {each.key for each in everything})
     }
     for each in everything:
         # Derived from the text, so that importing it again finds it even after it was edited.
         each.id = each.record.id or derived_id(each.workspace, "import", each.key)
-    by_id = {m.id: m for m in ctx.memories_with("id", {each.id for each in everything})}
+    by_id = {m.id: m for m in scope.memories_with("id", {each.id for each in everything})}
     claimed = {each.record.id for each in everything} & by_id.keys()
     for each in everything:
         twin = by_text.get((each.workspace, each.key))
@@ -179,7 +170,7 @@ class Plan(NamedTuple):
     updates: list[Change]
 
 
-def plan(ctx: Context, incoming: Sequence[Incoming]) -> Plan:
+def plan(writer: Writer, verifier: Verifier, incoming: Sequence[Incoming]) -> Plan:
     changes = Plan([], [])
     # Another tool says that one note replaces another only by a relation.
     replaced = {
@@ -192,33 +183,33 @@ def plan(ctx: Context, incoming: Sequence[Incoming]) -> Plan:
         with at(each.record.place):
             if each.known is None:
                 state = {"state": "superseded"} if each.id in replaced else {}
-                changes.additions.append(_creation(ctx, each, state))
+                changes.additions.append(_creation(writer, verifier, each, state))
             elif (
                 each.known.source
                 and each.record.reworded
                 and each.known.text != each.fields["text"]
             ):
-                _supersede_statement(ctx, each, each.known, changes)
+                _supersede_statement(writer, verifier, each, each.known, changes)
             else:
-                changes.updates.extend(_update(ctx, each, each.known))
+                changes.updates.extend(_update(writer, verifier, each, each.known))
     return changes
 
 
-def _creation(ctx: Context, each: Incoming, overrides: Fields) -> Change:
+def _creation(writer: Writer, verifier: Verifier, each: Incoming, overrides: Fields) -> Change:
     fields = Cleaned(
         (name, value)
         for name, value in each.fields.items()
         if not is_same_value(name, value, None) or (name, value) == ("anchors", [])
     )
     if fields.get("pinned"):
-        require_user(ctx, "import a pinned memory")
+        writer.require_user("import a pinned memory")
         fields.pop("expires_at", None)
-    if extras := _implied(ctx, each, fields) | overrides:
+    if extras := _implied(writer, verifier, each, fields) | overrides:
         fields.update(clean_fields(extras))
-    return Change(each.workspace, each.id, _OP, fields, _stamp(ctx, each))
+    return Change(each.workspace, each.id, _OP, fields, _stamp(writer.actor, each))
 
 
-def _implied(ctx: Context, each: Incoming, fields: Fields) -> Fields:
+def _implied(writer: Writer, verifier: Verifier, each: Incoming, fields: Fields) -> Fields:
     """What a new memory gets beyond the fields that its record gives."""
     record = each.record
     # An earlier import of it was undone, and nothing of that may show through.
@@ -228,47 +219,49 @@ def _implied(ctx: Context, each: Incoming, fields: Fields) -> Fields:
     if fields.get("tier") == "ephemera" and fields.keys().isdisjoint(
         ("pinned", "expires_at", "state")
     ):
-        implied["expires_at"] = default_expiry(ctx, "ephemera")
-    if writes_are_held(ctx):
+        implied["expires_at"] = writer.default_expiry("ephemera")
+    if writer.writes_are_held():
         implied["state"] = "held"
     if each.links:
         implied["links"] = each.links
     if record.anchors and not record.is_global:
         with suppress(InvalidInput):  # What it names is not here; the text is still worth having.
-            implied["anchors"] = record_anchors(ctx, fields["text"], record.anchors)
+            implied["anchors"] = verifier.record_anchors(fields["text"], record.anchors)
     if record.mirrored_from:
         implied["details"] = {**fields.get("details", {}), "imported_from": record.mirrored_from}
     return implied
 
 
-def _stamp(ctx: Context, each: Incoming) -> Fields:
+def _stamp(actor: Actor, each: Incoming) -> Fields:
     """An agent's import keeps the times, but cannot pass its words off as somebody else's."""
-    forged = () if ctx.actor.is_user else ("created_by", "updated_by")
+    forged = () if actor.is_user else ("created_by", "updated_by")
     return {name: value for name, value in each.stamp.items() if name not in forged}
 
 
-def _update(ctx: Context, each: Incoming, known: Memory) -> list[Change]:
+def _update(writer: Writer, verifier: Verifier, each: Incoming, known: Memory) -> list[Change]:
     if not each.record.id or (each.record.id != known.id and not known.source):
         # The same text, from elsewhere: what has been made of it here stands.
         is_as_imported = not each.chain or all(s.event.op == _OP for s in each.chain.steps)
         fields: Fields = {"links": [*known.links, *each.links]} if is_as_imported else {}
     else:
-        fields = _edited_since_export(ctx, each, known)
+        fields = _edited_since_export(writer.db, each, known)
     if not (fields := differences(known, fields)):
         return []
     if "pinned" in fields:
-        require_user(ctx, "pin or unpin a memory")
+        writer.require_user("pin or unpin a memory")
     if "text" in fields and "anchors" not in fields:
-        fields["anchors"] = reanchor(ctx, known, fields["text"])
+        fields["anchors"] = verifier.reanchor(known, fields["text"])
     if "tier" in fields:
-        fields = change_of_tier(ctx, known, fields["tier"] or DEFAULTS["tier"]) | fields
+        fields = writer.change_of_tier(known, fields["tier"] or DEFAULTS["tier"]) | fields
     if fields.get("pinned"):
         fields |= PINNED
-    changes = permitted_change(ctx, known, _OP, fields)
-    return changes if each.chain else [c._replace(stamp=_stamp(ctx, each)) for c in changes]
+    changes = writer.permitted_change(known, _OP, fields)
+    return (
+        changes if each.chain else [c._replace(stamp=_stamp(writer.actor, each)) for c in changes]
+    )
 
 
-def _edited_since_export(ctx: Context, each: Incoming, known: Memory) -> Fields:
+def _edited_since_export(db: Database, each: Incoming, known: Memory) -> Fields:
     """What the file changes, leaving alone what the store has changed since it was written."""
     fields = each.fields | (
         {"links": [list(link) for link in each.links]} if "links" in each.fields else {}
@@ -277,7 +270,7 @@ def _edited_since_export(ctx: Context, each: Incoming, known: Memory) -> Fields:
         del fields["text"]
     if not each.chain:
         return fields
-    steps, statements = each.chain.steps, load_statements(ctx.db, known.workspace, [known.id])
+    steps, statements = each.chain.steps, load_statements(db, known.workspace, [known.id])
     statement = next((s for s in statements[known.id] if s.source == known.source), None)
 
     def version(steps: Sequence[Step]) -> Memory | None:
@@ -310,17 +303,19 @@ def _steps_at_export(
     return by_time or 0
 
 
-def _supersede_statement(ctx: Context, each: Incoming, statement: Memory, changes: Plan) -> None:
+def _supersede_statement(
+    writer: Writer, verifier: Verifier, each: Incoming, statement: Memory, changes: Plan
+) -> None:
     """As editing a mirrored statement does: its file stays the truth for its own text."""
     id = derived_id(statement.id, "import", each.key)
-    if ctx.memories_with("id", [id]):
+    if writer.memories_with("id", [id]):
         return
-    held: dict[str, Any] = {"state": "held"} if needs_approval(ctx, statement) else {}
+    held: dict[str, Any] = {"state": "held"} if writer.needs_approval(statement) else {}
     successor = Incoming(
         each.record._replace(mirrored_from=None), each.fields, {}, each.workspace, each.key, id
     )
     successor.links = [*each.links, Link("supersedes", statement.id)]
-    changes.additions.append(_creation(ctx, successor, {"anchors": None} | held))
+    changes.additions.append(_creation(writer, verifier, successor, {"anchors": None} | held))
     if not held:
         changes.updates.append(supersession(statement))
 
@@ -339,7 +334,7 @@ def is_shareable(memory: Memory) -> bool:
     return not (memory.is_global or private or memory.kind in RAW_CAPTURES)
 
 
-def write_folder(ctx: Context, memories: Sequence[Memory], folder: Path) -> None:
+def write_folder(scope: Scope, memories: Sequence[Memory], folder: Path) -> None:
     folder.mkdir(parents=True, exist_ok=True)
     for memory in memories:
         path, content = folder / f"{memory.id}.md", _page(memory).encode()
@@ -350,7 +345,7 @@ def write_folder(ctx: Context, memories: Sequence[Memory], folder: Path) -> None
     # A file of an id that this store never had is a teammate's, and stays.
     left_over = {path.stem for path in folder.glob("*.md") if is_id(path.stem)}
     left_over -= {memory.id for memory in memories}
-    for id, events in load_chains(ctx.db, ctx.workspace, left_over).items():
+    for id, events in load_chains(scope.db, scope.workspace, left_over).items():
         chain = Chain(events)
         if chain.purged or chain.fields().get("retracted"):
             (folder / f"{id}.md").unlink()
@@ -408,6 +403,10 @@ def _without_garbage_collection() -> Iterator[None]:
 class Exchange(Part):
     """`store.exchange`"""
 
+    def __init__(self, writer: Writer, verifier: Verifier) -> None:
+        self._writer = writer
+        self._verifier = verifier
+
     def import_files(
         self, *inputs: Input, dry_run: bool = False, progress: Progress | None = None
     ) -> Imported:
@@ -425,9 +424,10 @@ class Exchange(Part):
             formats[parsed.format] += len(parsed.records)
             records += parsed.records
             warnings += parsed.warnings
-        ctx = self._ctx if dry_run else self._to_write()
-        matched = match(ctx, records)
-        additions, updates = plan(ctx, matched.incoming)
+        if not dry_run:
+            self._to_write()
+        matched = match(self._writer, records)
+        additions, updates = plan(self._writer, self._verifier, matched.incoming)
         changes = [*additions, *updates]
         if not dry_run:
             self._record(changes, progress)
@@ -439,33 +439,33 @@ class Exchange(Part):
             purged=matched.purged,
             loose_links=matched.loose_links,
             warnings=tuple(warnings),
-            preview=Batch(self._ctx, "import", "import").preview(changes) if dry_run else (),
+            preview=Batch(self._writer, "import", "import").preview(changes) if dry_run else (),
         )
 
     def memories(self, imported: Imported) -> list[Memory]:
         """The memories that an import added or changed, or that a dry run would."""
         ids = [*imported.added, *imported.updated]
-        found = {m.id: m for m in imported.preview or self._ctx.memories_with("id", ids)}
-        return checked(self._ctx, [found[id] for id in ids if id in found])
+        found = {m.id: m for m in imported.preview or self._writer.memories_with("id", ids)}
+        return self._verifier.checked([found[id] for id in ids if id in found])
 
     def export(self) -> list[dict[str, Any]]:
         """Every memory that this checkout sees, in any state, as objects that import reads."""
-        return [export_json(memory) for memory in checked(self._ctx, self._all())]
+        return [export_json(memory) for memory in self._verifier.checked(self._all())]
 
     def export_folder(self, folder: str | os.PathLike[str]) -> int:
         """Write one Markdown file for each memory that is fit to share, and say how many."""
         if os.path.isfile(folder):
             raise InvalidInput(f"{os.fspath(folder)} is a file. Name a folder for the Markdown.")
         memories = list(filter(is_shareable, self._all()))
-        write_folder(self._ctx, memories, Path(folder))
+        write_folder(self._writer, memories, Path(folder))
         return len(memories)
 
     def _all(self) -> list[Memory]:
-        return self._ctx.memories(tail="ORDER BY m.number")
+        return self._writer.memories(tail="ORDER BY m.number")
 
     def _record(self, changes: Sequence[Change], progress: Progress | None) -> None:
-        enforce_rate_limit(self._ctx)
-        batch = Batch(self._ctx, "import", "import")
+        self._writer.enforce_rate_limit()
+        batch = Batch(self._writer, "import", "import")
         for start in range(0, len(changes), _TRANSACTION_SIZE):
             if start:
                 time.sleep(_PAUSE)

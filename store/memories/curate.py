@@ -17,26 +17,12 @@ from aimem.store.base.model import (
     new_id,
     text_key,
 )
-from aimem.store.db.scope import Context, find_memories, find_memory
+from aimem.store.db.connection import Database
+from aimem.store.db.scope import Scope
 from aimem.store.memories.events import chain_of, fold_fields
-from aimem.store.memories.fields import clean_text
-from aimem.store.memories.writer import (
-    PINNED,
-    Batch,
-    Change,
-    change_of_tier,
-    default_expiry,
-    enforce_rate_limit,
-    needs_approval,
-    open_batch,
-    permitted_change,
-    require_user,
-    revival,
-    writes_are_held,
-)
-from aimem.store.verify.verdicts import reanchor, record_anchors
-
-Fields = Mapping[str, Any]
+from aimem.store.memories.fields import Fields, clean_text
+from aimem.store.memories.writer import PINNED, Batch, Change, Writer
+from aimem.store.verify.verdicts import Verifier
 
 
 class Draft(NamedTuple):
@@ -57,46 +43,218 @@ class Draft(NamedTuple):
     details: Mapping[str, Any] | None = None
 
 
-def add(ctx: Context, draft: Draft, anchors: Sequence[str] = ()) -> Memory:
-    """Add a memory deliberately, anchored to the disk as it is now."""
-    if draft.pinned:
-        require_user(ctx, "pin a memory")
-        if draft.expires_at is not None:
-            raise InvalidInput("A pinned memory never expires. Give it a pin or a time, not both.")
-    if draft.is_global and anchors:
-        raise InvalidInput("A global memory has no one checkout to be anchored in. Drop --anchor.")
-    text = clean_text(draft.text)
-    recorded = () if draft.is_global else record_anchors(ctx, text, anchors)
-    with open_batch(ctx, "add") as batch:
-        enforce_rate_limit(ctx)
-        return find_memory(ctx, add_to(batch, draft._replace(text=text, anchors=recorded)))
+class Curator:
+    """The deliberate changes of one actor. Each call is one batch, and so one undo."""
+
+    def __init__(self, writer: Writer, verifier: Verifier) -> None:
+        self._writer = writer
+        self._verifier = verifier
+
+    def add(self, draft: Draft, anchors: Sequence[str] = ()) -> Memory:
+        """Add a memory deliberately, anchored to the disk as it is now."""
+        if draft.pinned:
+            self._writer.require_user("pin a memory")
+            if draft.expires_at is not None:
+                raise InvalidInput(
+                    "A pinned memory never expires. Give it a pin or a time, not both."
+                )
+        if draft.is_global and anchors:
+            raise InvalidInput(
+                "A global memory has no one checkout to be anchored in. Drop --anchor."
+            )
+        text = clean_text(draft.text)
+        recorded = () if draft.is_global else self._verifier.record_anchors(text, anchors)
+        with self._writer.batch("add") as batch:
+            self._writer.enforce_rate_limit()
+            return self._writer.find(add_to(batch, draft._replace(text=text, anchors=recorded)))
+
+    def edit(self, id: str, text: str | None = None, **others: Any) -> Memory:
+        """Rewording a mirrored statement leaves its file alone: a new memory supersedes it."""
+        before = self._writer.find(id)
+        wording: dict[str, Any] = {}
+        if text is not None and ((text := clean_text(text)) != before.text or before.conflicted):
+            wording = {"text": text, "anchors": self._verifier.reanchor(before, text)}
+        with self._writer.batch("edit") as batch:
+            self._writer.enforce_rate_limit()
+            memory = self._writer.find(before.id)
+            fields = edited_fields(self._writer, memory, **others)
+            if memory.source and text not in (None, memory.text):
+                return self._writer.find(_supersede_statement(batch, memory, fields | wording))
+            if not memory.source:
+                fields |= wording
+            batch.record(self._writer.permitted_change(memory, "edit", fields))
+            return self._writer.find(memory.id)
+
+    def link(self, id: str, relation: Relation, target_id: str) -> list[Memory]:
+        with self._writer.batch("link") as batch:
+            self._writer.enforce_rate_limit()
+            memory, target = self._writer.find(id), self._writer.find(target_id)
+            if memory.id == target.id:
+                raise InvalidInput("A memory cannot be linked to itself. Name two different ids.")
+            fields: dict[str, Any] = {"links": [*memory.links, Link(relation, target.id)]}
+            changes = []
+            if relation == "supersedes":
+                if memory.state != "active":
+                    raise Refused(
+                        f"{memory.id} is {memory.state}, so it can replace nothing. "
+                        "Restore it first."
+                    )
+                changes = self._writer.permitted_change(
+                    target, "supersede", supersession(target).fields
+                )
+                if target.pinned and self._writer.actor.is_user:
+                    fields |= PINNED
+            batch.record(changes + self._writer.permitted_change(memory, "link", fields))
+            return self._writer.find_all([memory.id, target.id])
+
+    def pin(self, ids: Sequence[str]) -> list[Memory]:
+        self._writer.require_user("pin a memory")
+
+        def fields(memory: Memory) -> Fields:
+            # A pin is served first, which an expired or sleeping memory would not be.
+            wakes = memory.state in ("expired", "hibernated")
+            return PINNED | ({"state": "active"} if wakes else {})
+
+        return self._change_each("pin", ids, fields)
+
+    def unpin(self, ids: Sequence[str]) -> list[Memory]:
+        self._writer.require_user("unpin a memory")
+
+        def fields(memory: Memory) -> Fields:
+            expiry = self._writer.default_expiry(memory.tier)
+            return {"pinned": False, "expires_at": expiry} if memory.pinned else {}
+
+        return self._change_each("unpin", ids, fields)
+
+    def confirm(self, ids: Sequence[str]) -> list[Memory]:
+        """Vouch for memories as served: that re-anchors them and settles their conflicts."""
+        anchors = {
+            m.id: self._verifier.reanchor(m, m.text, confirmed=True)
+            for m in self._writer.find_all(ids)
+        }
+
+        def fields(memory: Memory) -> Fields:
+            vouched = {"confirmed_at": self._writer.now(), "anchors": anchors[memory.id]}
+            if memory.conflicted and self._writer.actor.is_user:
+                conflicts = chain_of(self._writer.db, memory).conflicts()
+                return {
+                    name: rivals[-1].fields[name] for name, rivals in conflicts.items()
+                } | vouched
+            return vouched
+
+        return self._change_each("confirm", list(anchors), fields)
+
+    def expire(
+        self, ids: Sequence[str], at: int | None = None, reason: str | None = None
+    ) -> list[Memory]:
+        return self._change_each("expire", ids, lambda memory: expiry_fields(memory, at, reason))
+
+    def restore(self, ids: Sequence[str]) -> list[Memory]:
+        """Make memories active again, and call off an expiry that was set for later."""
+
+        def fields(memory: Memory) -> Fields:
+            if memory.state == "held":
+                raise Refused(f"{memory.id} waits for approval. The user can `aimem approve` it.")
+            return self._writer.revival(memory)
+
+        return self._change_each("restore", ids, fields)
+
+    def approve(self, ids: Sequence[str]) -> list[Memory]:
+        return self._settle("approve", ids, self._approval)
+
+    def reject(self, ids: Sequence[str]) -> list[Memory]:
+        return self._settle("reject", ids, self._rejection)
+
+    def _change_each(
+        self, op: str, ids: Sequence[str], fields_for: Callable[[Memory], Fields]
+    ) -> list[Memory]:
+        """One batch, so one undo, for all of the memories; if one is refused, none changes."""
+        with self._writer.batch(op) as batch:
+            self._writer.enforce_rate_limit()
+            memories = self._writer.find_all(ids)
+            batch.record(
+                change
+                for memory in memories
+                for change in self._writer.permitted_change(memory, op, fields_for(memory))
+            )
+            return self._writer.find_all([memory.id for memory in memories])
+
+    def _settle(
+        self,
+        op: str,
+        ids: Sequence[str],
+        changes_for: Callable[[Memory], list[Change]],
+    ) -> list[Memory]:
+        self._writer.require_user(f"{op} a change")
+        with self._writer.batch(op) as batch:
+            waiting = {
+                m.id: m for named in self._writer.find_all(ids) for m in self._waiting(named)
+            }
+            for memory in waiting.values():
+                batch.record(changes_for(memory))
+            return self._writer.find_all(list(waiting))
+
+    def _waiting(self, named: Memory) -> list[Memory]:
+        """What naming a memory settles: itself if it waits, else the held ones that replace it."""
+        if named.state == "held" or named.pending:
+            return [named]
+        held = self._writer.memories("m.state != 'active' AND m.state = 'held'")
+        if successors := [m for m in held if Link("supersedes", named.id) in m.links]:
+            return successors
+        raise Refused(
+            f"Nothing about {named.id} waits for approval. `aimem query is:held` lists what does."
+        )
+
+    def _approval(self, memory: Memory) -> list[Change]:
+        fields: dict[str, Any] = (
+            {**memory.pending.changes, "pending": None} if memory.pending else {}
+        )
+        if memory.state != "held":
+            return [Change.to(memory, "approve", fields)]
+        replaced = self._writer.memories_with(
+            "id", [to for how, to in memory.links if how == "supersedes"]
+        )
+        fields = _adoption(self._writer.db, memory) | fields | {"state": "active"}
+        if any(old.pinned for old in replaced):
+            fields |= PINNED
+        elif memory.expires_at is not None and memory.expires_at <= self._writer.now():
+            fields |= self._writer.revival(memory)
+        return [*map(supersession, replaced), Change.to(memory, "approve", fields)]
+
+    def _rejection(self, memory: Memory) -> list[Change]:
+        fields = (
+            _adoption(self._writer.db, memory) | {"state": "expired"}
+            if memory.state == "held"
+            else {}
+        )
+        return [Change.to(memory, "reject", fields | ({"pending": None} if memory.pending else {}))]
 
 
 def add_to(batch: Batch, draft: Draft) -> str:
     """Record the draft in a batch whose transaction is open, and give the memory's id."""
-    ctx = batch.ctx
-    old = find_memory(ctx, draft.supersedes) if draft.supersedes else None
-    same = _with_same_text(ctx, draft) if draft.kind == "note" else None
+    writer = batch.writer
+    old = writer.find(draft.supersedes) if draft.supersedes else None
+    same = _with_same_text(batch.writer, draft) if draft.kind == "note" else None
     if old and same and old.id == same.id:
         raise InvalidInput(f"{old.id} already says that. A memory cannot supersede itself.")
-    held = writes_are_held(ctx) or bool(old and needs_approval(ctx, old))
+    held = writer.writes_are_held() or bool(old and writer.needs_approval(old))
     if old:
         draft = draft._replace(links=[*draft.links, Link("supersedes", old.id)])
         if not held:
             draft = draft._replace(pinned=draft.pinned or old.pinned)
             batch.record([supersession(old)])
     if same:
-        changes = permitted_change(ctx, same, "add", _repeated(ctx, same, draft))
+        changes = writer.permitted_change(same, "add", _repeated(batch.writer, same, draft))
         if old and held:  # The memory is there already; only its claim to replace the old waits.
-            changes += permitted_change(ctx, old, "supersede", supersession(old).fields)
+            changes += writer.permitted_change(old, "supersede", supersession(old).fields)
         batch.record(changes)
         return same.id
-    change = creation(ctx, draft, held=held)
+    change = creation(batch.writer, draft, held=held)
     batch.record([change])
     return change.id
 
 
-def creation(ctx: Context, draft: Draft, *, held: bool = False) -> Change:
+def creation(writer: Writer, draft: Draft, *, held: bool = False) -> Change:
     tier = draft.tier or "fact"
     in_task = tier != "fact" and not draft.is_global
     fields: dict[str, Any] = {
@@ -106,16 +264,16 @@ def creation(ctx: Context, draft: Draft, *, held: bool = False) -> Change:
         "pinned": draft.pinned,
         "rationale": draft.rationale,
         "topics": draft.topics,
-        "task": draft.task or (ctx.current_task() if in_task else None),
+        "task": draft.task or (writer.current_task() if in_task else None),
         "kind": None if draft.kind == "note" else draft.kind,
         "details": draft.details,
         "links": draft.links,
-        "expires_at": None if draft.pinned else draft.expires_at or default_expiry(ctx, tier),
+        "expires_at": None if draft.pinned else draft.expires_at or writer.default_expiry(tier),
     }
     said = {name: value for name, value in fields.items() if value} | {"text": draft.text}
     if draft.anchors is not None:
         said["anchors"] = draft.anchors
-    return Change(GLOBAL if draft.is_global else ctx.workspace, new_id(), "add", said)
+    return Change(GLOBAL if draft.is_global else writer.workspace, new_id(), "add", said)
 
 
 def supersession(old: Memory) -> Change:
@@ -126,18 +284,18 @@ def supersession(old: Memory) -> Change:
     return Change.to(old, "supersede", fields)
 
 
-def _with_same_text(ctx: Context, draft: Draft) -> Memory | None:
+def _with_same_text(scope: Scope, draft: Draft) -> Memory | None:
     twins = [
         memory
-        for memory in ctx.memories_with("text_key", [text_key(clean_text(draft.text))])
+        for memory in scope.memories_with("text_key", [text_key(clean_text(draft.text))])
         if memory.is_global == draft.is_global
         and memory.kind == "note"
-        and not (memory.state == "held" and chain_of(ctx.db, memory).is_from_stranger)
+        and not (memory.state == "held" and chain_of(scope.db, memory).is_from_stranger)
     ]
     return min(twins, key=lambda m: (m.state != "active", m.created_at, m.id), default=None)
 
 
-def _repeated(ctx: Context, same: Memory, draft: Draft) -> dict[str, Any]:
+def _repeated(writer: Writer, same: Memory, draft: Draft) -> dict[str, Any]:
     """What saying a known text again changes."""
     tier, pinned = draft.tier or same.tier, draft.pinned or same.pinned
     fields: dict[str, Any] = {
@@ -152,7 +310,7 @@ def _repeated(ctx: Context, same: Memory, draft: Draft) -> dict[str, Any]:
     if pinned:
         fields["expires_at"] = None
     elif draft.expires_at or same.state != "active" or "ephemera" in (tier, same.tier):
-        fields["expires_at"] = draft.expires_at or default_expiry(ctx, tier)
+        fields["expires_at"] = draft.expires_at or writer.default_expiry(tier)
     # Only anchors that were asked for: inferring the rest afresh would silence a finding.
     if given := [anchor for anchor in draft.anchors or () if anchor.given]:
         kept = draft.anchors if same.anchors is None else same.anchors
@@ -161,23 +319,8 @@ def _repeated(ctx: Context, same: Memory, draft: Draft) -> dict[str, Any]:
     return fields
 
 
-def _change_each(
-    ctx: Context, op: str, ids: Sequence[str], fields_for: Callable[[Memory], Fields]
-) -> list[Memory]:
-    """One batch, so one undo, for all of the memories; if one is refused, none changes."""
-    with open_batch(ctx, op) as batch:
-        enforce_rate_limit(ctx)
-        memories = find_memories(ctx, ids)
-        batch.record(
-            change
-            for memory in memories
-            for change in permitted_change(ctx, memory, op, fields_for(memory))
-        )
-        return find_memories(ctx, [memory.id for memory in memories])
-
-
 def edited_fields(
-    ctx: Context,
+    writer: Writer,
     memory: Memory,
     *,
     rationale: str | None = None,
@@ -188,86 +331,13 @@ def edited_fields(
     """An edit of anything but the text. None leaves a field alone; an empty value clears it."""
     given = {"rationale": rationale, "topics": topics, "task": task}
     fields: dict[str, Any] = {name: value for name, value in given.items() if value is not None}
-    return fields | (change_of_tier(ctx, memory, tier) if tier else {})
-
-
-def edit(ctx: Context, id: str, text: str | None = None, **others: Any) -> Memory:
-    """Rewording a mirrored statement leaves its file alone: a new memory supersedes it."""
-    before = find_memory(ctx, id)
-    wording: dict[str, Any] = {}
-    if text is not None and ((text := clean_text(text)) != before.text or before.conflicted):
-        wording = {"text": text, "anchors": reanchor(ctx, before, text)}
-    with open_batch(ctx, "edit") as batch:
-        enforce_rate_limit(ctx)
-        memory = find_memory(ctx, before.id)
-        fields = edited_fields(ctx, memory, **others)
-        if memory.source and text not in (None, memory.text):
-            return find_memory(ctx, _supersede_statement(batch, memory, fields | wording))
-        if not memory.source:
-            fields |= wording
-        batch.record(permitted_change(ctx, memory, "edit", fields))
-        return find_memory(ctx, memory.id)
+    return fields | (writer.change_of_tier(memory, tier) if tier else {})
 
 
 def _supersede_statement(batch: Batch, statement: Memory, fields: Fields) -> str:
     kept = {name: getattr(statement, name) for name in ("tier", "rationale", "topics", "task")}
     draft = Draft(**{**kept, **fields}, is_global=statement.is_global, supersedes=statement.id)
     return add_to(batch, draft)
-
-
-def link(ctx: Context, id: str, relation: Relation, target_id: str) -> list[Memory]:
-    with open_batch(ctx, "link") as batch:
-        enforce_rate_limit(ctx)
-        memory, target = find_memory(ctx, id), find_memory(ctx, target_id)
-        if memory.id == target.id:
-            raise InvalidInput("A memory cannot be linked to itself. Name two different ids.")
-        fields: dict[str, Any] = {"links": [*memory.links, Link(relation, target.id)]}
-        changes = []
-        if relation == "supersedes":
-            if memory.state != "active":
-                raise Refused(
-                    f"{memory.id} is {memory.state}, so it can replace nothing. Restore it first."
-                )
-            changes = permitted_change(ctx, target, "supersede", supersession(target).fields)
-            if target.pinned and ctx.actor.is_user:
-                fields |= PINNED
-        batch.record(changes + permitted_change(ctx, memory, "link", fields))
-        return find_memories(ctx, [memory.id, target.id])
-
-
-def pin(ctx: Context, ids: Sequence[str]) -> list[Memory]:
-    require_user(ctx, "pin a memory")
-
-    def fields(memory: Memory) -> Fields:
-        # A pin is served first, which an expired or sleeping memory would not be.
-        wakes = memory.state in ("expired", "hibernated")
-        return PINNED | ({"state": "active"} if wakes else {})
-
-    return _change_each(ctx, "pin", ids, fields)
-
-
-def unpin(ctx: Context, ids: Sequence[str]) -> list[Memory]:
-    require_user(ctx, "unpin a memory")
-
-    def fields(memory: Memory) -> Fields:
-        expiry = default_expiry(ctx, memory.tier)
-        return {"pinned": False, "expires_at": expiry} if memory.pinned else {}
-
-    return _change_each(ctx, "unpin", ids, fields)
-
-
-def confirm(ctx: Context, ids: Sequence[str]) -> list[Memory]:
-    """Vouch for memories as they are served: that re-anchors them and settles their conflicts."""
-    anchors = {m.id: reanchor(ctx, m, m.text, confirmed=True) for m in find_memories(ctx, ids)}
-
-    def fields(memory: Memory) -> Fields:
-        vouched = {"confirmed_at": ctx.now(), "anchors": anchors[memory.id]}
-        if memory.conflicted and ctx.actor.is_user:
-            conflicts = chain_of(ctx.db, memory).conflicts()
-            return {name: rivals[-1].fields[name] for name, rivals in conflicts.items()} | vouched
-        return vouched
-
-    return _change_each(ctx, "confirm", list(anchors), fields)
 
 
 def expiry_fields(memory: Memory, at: int | None = None, reason: str | None = None) -> Fields:
@@ -281,78 +351,9 @@ def expiry_fields(memory: Memory, at: int | None = None, reason: str | None = No
     return {"expires_at": at, **noted}
 
 
-def expire(
-    ctx: Context, ids: Sequence[str], at: int | None = None, reason: str | None = None
-) -> list[Memory]:
-    return _change_each(ctx, "expire", ids, lambda memory: expiry_fields(memory, at, reason))
-
-
-def restore(ctx: Context, ids: Sequence[str]) -> list[Memory]:
-    """Make memories active again, and call off an expiry that was set for later."""
-
-    def fields(memory: Memory) -> Fields:
-        if memory.state == "held":
-            raise Refused(f"{memory.id} waits for approval. The user can `aimem approve` it.")
-        return revival(ctx, memory)
-
-    return _change_each(ctx, "restore", ids, fields)
-
-
-def approve(ctx: Context, ids: Sequence[str]) -> list[Memory]:
-    return _settle(ctx, "approve", ids, _approval)
-
-
-def reject(ctx: Context, ids: Sequence[str]) -> list[Memory]:
-    return _settle(ctx, "reject", ids, _rejection)
-
-
-def _settle(
-    ctx: Context,
-    op: str,
-    ids: Sequence[str],
-    changes_for: Callable[[Context, Memory], list[Change]],
-) -> list[Memory]:
-    require_user(ctx, f"{op} a change")
-    with open_batch(ctx, op) as batch:
-        waiting = {m.id: m for named in find_memories(ctx, ids) for m in _waiting(ctx, named)}
-        for memory in waiting.values():
-            batch.record(changes_for(ctx, memory))
-        return find_memories(ctx, list(waiting))
-
-
-def _waiting(ctx: Context, named: Memory) -> list[Memory]:
-    """What naming a memory settles: itself if it waits, else the held memories that replace it."""
-    if named.state == "held" or named.pending:
-        return [named]
-    held = ctx.memories("m.state != 'active' AND m.state = 'held'")
-    if successors := [m for m in held if Link("supersedes", named.id) in m.links]:
-        return successors
-    raise Refused(
-        f"Nothing about {named.id} waits for approval. `aimem query is:held` lists what does."
-    )
-
-
-def _approval(ctx: Context, memory: Memory) -> list[Change]:
-    fields: dict[str, Any] = {**memory.pending.changes, "pending": None} if memory.pending else {}
-    if memory.state != "held":
-        return [Change.to(memory, "approve", fields)]
-    replaced = ctx.memories_with("id", [to for how, to in memory.links if how == "supersedes"])
-    fields = _adoption(ctx, memory) | fields | {"state": "active"}
-    if any(old.pinned for old in replaced):
-        fields |= PINNED
-    elif memory.expires_at is not None and memory.expires_at <= ctx.now():
-        fields |= revival(ctx, memory)
-    return [*map(supersession, replaced), Change.to(memory, "approve", fields)]
-
-
-def _rejection(ctx: Context, memory: Memory) -> list[Change]:
-    fields = _adoption(ctx, memory) | {"state": "expired"} if memory.state == "held" else {}
-    return [Change.to(memory, "reject", fields | ({"pending": None} if memory.pending else {}))]
-
-
-def _adoption(ctx: Context, memory: Memory) -> dict[str, Any]:
+def _adoption(db: Database, memory: Memory) -> dict[str, Any]:
     """What only an untrusted device has said of a memory, to be said again by this one."""
-    chain = chain_of(ctx.db, memory)
+    chain = chain_of(db, memory)
     if memory.source or not chain.is_from_stranger:
         return {}
     return fold_fields(chain.all_steps) | {"pinned": False}

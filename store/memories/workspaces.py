@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import math
 import os
 import re
 from collections.abc import Collection, Sequence
@@ -12,21 +11,16 @@ from typing import NamedTuple
 from peewee import fn
 
 from aimem.store.base.errors import InvalidInput, Refused, StoreBusy
-from aimem.store.base.files import stamp, storable
+from aimem.store.base.files import storable
 from aimem.store.base.git import Checkout, Repository, Workspace, ask_git
 from aimem.store.base.model import random_token
 from aimem.store.db import tables
 from aimem.store.db.connection import DERIVED_WAIT, Database
-from aimem.store.db.schema import ensure_format
-from aimem.store.db.scope import Context, Part, find_memories
+from aimem.store.db.scope import CHECKOUT, signature_of
 from aimem.store.memories.events import insert_events, load_chains
 from aimem.store.memories.projection import project
-from aimem.store.memories.writer import require_user
+from aimem.store.memories.writer import Part, Writer
 
-_KNOWN = (
-    "SELECT c.number, c.signature, c.root_commit, c.origin, w.id, w.name, w.number "
-    "FROM checkout AS c JOIN workspace AS w ON w.id = c.workspace WHERE c.root = ?"
-)
 _FIRST_VISIT_WAIT = 4.0
 _URL = r"(?:(?!file:)[a-z+]+://(?:[^/]*@)?([^/:]+)(?::\d+)?/|(?:[^/@]+@)?([^/:]{2,}):(?!//))(.+)"
 
@@ -65,41 +59,24 @@ def network_origin(url: str) -> str | None:
     return None
 
 
-def find_checkout(db: Database, directory: Path, patience: float | None = None) -> Checkout:
-    """Registers a checkout at its first visit: in a private copy, if `patience` runs out first."""
+def register_checkout(db: Database, directory: Path, patience: float | None = None) -> Checkout:
+    """Note a new or changed checkout: in a private copy, if `patience` runs out first."""
     repository = Repository.holding(directory)
     root = repository.root if repository else directory
-    signature = _signature(repository)
-    known = db.rows(_KNOWN, (storable(root),))
-    if not known or known[0][1] != signature:
-        lineage = Lineage.of(repository)
-        first_wait = _FIRST_VISIT_WAIT if patience is None else patience
-        try:
-            with db.writing(derived=True, patience=DERIVED_WAIT if known else first_wait):
+    signature = signature_of(repository)
+    known, lineage = db.rows(CHECKOUT, (storable(root),)), Lineage.of(repository)
+    first_wait = _FIRST_VISIT_WAIT if patience is None else patience
+    try:
+        with db.writing(derived=True, patience=DERIVED_WAIT if known else first_wait):
+            _register(db, root, repository, lineage, signature)
+    except StoreBusy:
+        # Nothing can be read for a checkout that has no number, unless another gave it one.
+        if not db.rows(CHECKOUT, (storable(root),)):
+            db.work_on_copy()
+            with db.writing(derived=True):
                 _register(db, root, repository, lineage, signature)
-        except StoreBusy:
-            # Nothing can be read for a checkout that has no number, unless another gave it one.
-            if not db.rows(_KNOWN, (storable(root),)):
-                db.work_on_copy()
-                with db.writing(derived=True):
-                    _register(db, root, repository, lineage, signature)
-        known = db.rows(_KNOWN, (storable(root),))
-    return Checkout(known[0][0], root, Workspace(*known[0][4:]), repository)
-
-
-def is_current(db: Database, checkout: Checkout) -> bool:
-    """False once another process has merged, split or identified this checkout anew."""
-    known = db.rows(_KNOWN, (storable(checkout.root),))
-    ours = checkout.number, checkout.workspace.id, checkout.repository is not None
-    return bool(known) and (known[0][0], known[0][4], bool(known[0][1])) == ours
-
-
-def _signature(repository: Repository | None) -> str:
-    """Changes when another repository takes this folder, or this one's lineage may have."""
-    if repository is None:
-        return ""
-    born = repository.head() is not None
-    return f"{stamp(repository.common_dir / 'config')}:{born}:{repository.shallow}"
+    [(number, *_, id, name, workspace_number)] = db.rows(CHECKOUT, (storable(root),))
+    return Checkout(number, root, Workspace(id, name, workspace_number), repository)
 
 
 def _register(
@@ -107,7 +84,7 @@ def _register(
 ) -> None:
     from aimem.store.db import tables
 
-    known = db.rows(_KNOWN, (storable(root),))
+    known = db.rows(CHECKOUT, (storable(root),))
     if known and _is_same_repository(repository, lineage, Lineage(None, *known[0][2:4])):
         workspace = known[0][4]
         if known[0][2] is None and not _has_events(db, workspace):
@@ -179,38 +156,6 @@ def create_workspace(db: Database, name: str) -> str:
 # Where an open store stands. Other processes can change that for as long as it stays open.
 
 
-class CurrentCheckout:
-    """Shared by all who act on one open store, so that none goes on with an outdated checkout.
-
-    A context is replaced whole, database and all. A checkout that only a private copy knows then
-    never meets the file, whatever other threads do meanwhile.
-    """
-
-    def __init__(self, ctx: Context) -> None:
-        self.last_known = ctx
-
-    def current(self, *, to_write: bool = False) -> Context:
-        """With `to_write`, it waits its turn rather than settle for a reader's private copy."""
-        ctx = self.last_known
-        if _is_spent_copy(ctx.db, to_write) or not is_current(ctx.db, ctx.checkout):
-            db = ctx.db.reopened()
-            ensure_format(db)
-            patience = math.inf if to_write else DERIVED_WAIT
-            ctx = self.last_known = placed(ctx._replace(db=db), ctx.directory, patience)
-        return ctx
-
-
-def placed(ctx: Context, directory: Path, patience: float | None = None) -> Context:
-    checkout = find_checkout(ctx.db, directory, patience)
-    return ctx._replace(checkout=checkout, directory=directory, kept={})
-
-
-def _is_spent_copy(db: Database, to_write: bool) -> bool:
-    if db.is_outdated_copy:
-        return True
-    return db.is_copy and db.is_writable() and (to_write or not db.reopened().is_locked())
-
-
 def merge_workspaces(db: Database, source: str, target: str) -> None:
     """Make everything of one workspace the other's. The caller holds the write lock."""
     ids = _ids(db, "SELECT subject FROM event WHERE workspace = ? ORDER BY seq", source)
@@ -277,9 +222,13 @@ class WorkspaceSummary(NamedTuple):
 class Workspaces(Part):
     """`store.workspaces`"""
 
+    def __init__(self, writer: Writer, directory: Path) -> None:
+        self._writer = writer
+        self._directory = directory
+
     def list(self) -> Sequence[WorkspaceSummary]:
         """Every workspace in the store, this one first."""
-        db, row, workspace = self._ctx.db, tables.MemoryRow, tables.Workspace
+        db, row, workspace = self._writer.db, tables.MemoryRow, tables.Workspace
         counts = dict(
             db.rows(row.select(row.workspace, fn.COUNT(row.id.distinct())).group_by(row.workspace))
         )
@@ -288,7 +237,7 @@ class Workspaces(Part):
             WorkspaceSummary(
                 id,
                 name,
-                current=id == self._ctx.workspace,
+                current=id == self._writer.workspace,
                 memories=counts.get(id, 0),
                 checkouts=tuple(Path(r) for owner, r in roots if owner == id and os.path.isdir(r)),
             )
@@ -298,7 +247,7 @@ class Workspaces(Part):
 
     def find(self, name: str) -> WorkspaceSummary:
         """Another workspace, by its name, a prefix of its id, or one of its folders."""
-        folder = Path(os.path.realpath(self._ctx.directory / os.path.expanduser(name)))
+        folder = Path(os.path.realpath(self._directory / os.path.expanduser(name)))
         found = [
             each
             for each in self.list()
@@ -315,33 +264,38 @@ class Workspaces(Part):
 
     def merge(self, other: str) -> None:
         """Make another workspace's memories and checkouts this one's."""
-        require_user(self._ctx, "merge workspaces")
-        with self._to_write().db.writing():
-            merge_workspaces(self._ctx.db, self.find(other).id, self._ctx.workspace)
+        self._writer.require_user("merge workspaces")
+        self._to_write()
+        with self._writer.db.writing():
+            merge_workspaces(self._writer.db, self.find(other).id, self._writer.workspace)
 
     def split(self, ids: Sequence[str] = ()) -> None:
         """Give this clone a workspace of its own, taking the named memories along."""
-        ctx = self._to_write()
-        db, checkout = ctx.db, tables.Checkout
-        require_user(ctx, "split a workspace")
+        self._to_write()
+        db, checkout = self._writer.db, tables.Checkout
+        self._writer.require_user("split a workspace")
         with db.writing():
-            taken = [m.id for m in find_memories(ctx, ids) if not (m.source or m.is_global)]
+            taken = [m.id for m in self._writer.find_all(ids) if not (m.source or m.is_global)]
             clone = db.value(
-                checkout.select(checkout.common_dir).filter(number=ctx.checkout.number)
+                checkout.select(checkout.common_dir).filter(number=self._writer.checkout.number)
             )
             members = db.rows(
                 checkout.select(checkout.number, checkout.common_dir).filter(
-                    workspace=ctx.workspace
+                    workspace=self._writer.workspace
                 )
             )
             leaving = [
-                n for n, of in members if n == ctx.checkout.number or (clone and of == clone)
+                n
+                for n, of in members
+                if n == self._writer.checkout.number or (clone and of == clone)
             ]
             if len(leaving) == len(members):
                 raise Refused("No other clone shares this workspace, so there is nothing to split.")
-            new = create_workspace(db, storable(ctx.root.name))
-            mirrored = [m.id for m in ctx.memories("m.source_path IS NOT NULL") if not m.is_global]
-            copy_memories(db, mirrored, ctx.workspace, new)  # Their pins and history.
-            move_memories(db, taken, ctx.workspace, new)
+            new = create_workspace(db, storable(self._writer.root.name))
+            mirrored = [
+                m.id for m in self._writer.memories("m.source_path IS NOT NULL") if not m.is_global
+            ]
+            copy_memories(db, mirrored, self._writer.workspace, new)  # Their pins and history.
+            move_memories(db, taken, self._writer.workspace, new)
             for number in leaving:
                 renumber_checkout(db, number, new)

@@ -12,7 +12,7 @@ from contextlib import closing, contextmanager, suppress
 from pathlib import Path
 
 from aimem.store.base.errors import AimemError, InvalidInput, StoreBusy, StoreError
-from aimem.store.base.settings import Home
+from aimem.store.base.settings import Home, Settings
 from aimem.store.db.connection import (
     STORE_PRAGMAS,
     Database,
@@ -21,7 +21,7 @@ from aimem.store.db.connection import (
     store_error,
 )
 from aimem.store.db.schema import format_of
-from aimem.store.db.scope import Context
+from aimem.store.db.scope import Scope
 
 # Only files with these names are ever deleted: the folder may hold the user's own too.
 _DAILY = "daily-????-??-??.db"
@@ -71,37 +71,37 @@ def exclusively(home: Home, wait: float | None = None) -> Iterator[None]:
         yield
 
 
-def back_up_to(ctx: Context, path: str | os.PathLike[str]) -> Path:
+def back_up_to(scope: Scope, home: Home, path: str | os.PathLike[str]) -> Path:
     """Copy the store to a file, or into a folder. Only an earlier backup is ever overwritten."""
     target = Path(os.path.realpath(os.path.expanduser(path)))
     if target.is_dir() or os.fspath(path).endswith(("/", os.sep)):
-        target /= time.strftime("aimem-%Y-%m-%d-%H%M%S.db", time.gmtime(ctx.now()))
-    if target.parent == ctx.home.data.resolve():
+        target /= time.strftime("aimem-%Y-%m-%d-%H%M%S.db", time.gmtime(scope.now()))
+    if target.parent == home.data.resolve():
         raise InvalidInput(f"{target.parent} is the store's own folder. Back up somewhere else.")
     if target.exists() and _is_in_use(target):
         raise InvalidInput(f"{target} is a live store, not a backup. Choose another name.")
     if target.exists() and not _is_replaceable(target):
         raise InvalidInput(f"{target} exists and is not a backup. Choose another name.")
-    _copy(ctx.db, target)
+    _copy(scope.db, target)
     return target
 
 
-def back_up_if_due(ctx: Context) -> None:
+def back_up_if_due(scope: Scope, settings: Settings, home: Home) -> None:
     """Make today's backup unless there is one. It never waits or fails: `doctor` tells its age."""
     with suppress(AimemError, OSError):
-        if not _todays(ctx).exists():
-            with exclusively(ctx.home, wait=0):
-                back_up_daily(ctx)
+        if not _todays(scope, home).exists():
+            with exclusively(home, wait=0):
+                back_up_daily(scope, settings, home)
 
 
-def back_up_daily(ctx: Context) -> None:
+def back_up_daily(scope: Scope, settings: Settings, home: Home) -> None:
     """Make today's backup and let the oldest go. The caller holds the folder's lock."""
-    today = _todays(ctx)
+    today = _todays(scope, home)
     if today.exists():
         return
-    _copy(ctx.db, today)
-    earlier = sorted(set(ctx.home.backups.glob(_DAILY)) - {today}, reverse=True)
-    for path in (*earlier[ctx.settings.backups_kept - 1 :], *ctx.home.backups.glob(_DRAFTS)):
+    _copy(scope.db, today)
+    earlier = sorted(set(home.backups.glob(_DAILY)) - {today}, reverse=True)
+    for path in (*earlier[settings.backups_kept - 1 :], *home.backups.glob(_DRAFTS)):
         path.unlink(missing_ok=True)
 
 
@@ -130,8 +130,8 @@ def require_sound(db: Database, original: Path) -> None:
         raise damaged_error(original, verdict.splitlines()[-1])
 
 
-def _todays(ctx: Context) -> Path:
-    return ctx.home.backups / time.strftime("daily-%Y-%m-%d.db", time.gmtime(ctx.now()))
+def _todays(scope: Scope, home: Home) -> Path:
+    return home.backups / time.strftime("daily-%Y-%m-%d.db", time.gmtime(scope.now()))
 
 
 def _is_in_use(path: Path) -> bool:

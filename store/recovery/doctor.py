@@ -6,7 +6,7 @@ import os
 import shutil
 import time
 from collections.abc import Callable, Iterator
-from contextlib import closing, contextmanager, suppress
+from contextlib import closing, suppress
 from functools import partial
 from itertools import count
 from pathlib import Path
@@ -21,12 +21,12 @@ from aimem.store.base.settings import Home, Settings, load_settings
 from aimem.store.base.text import count_memories, iso, one_line, plural, short_span
 from aimem.store.db.connection import Cache, Database
 from aimem.store.db.schema import FORMAT, format_of, open_database
-from aimem.store.db.scope import Context, meta
+from aimem.store.db.scope import Scope, known_checkout, meta
 from aimem.store.memories.events import broken_events, chain_of
 from aimem.store.memories.fields import clean_fields, differences
 from aimem.store.memories.projection import outdated_ids, rebuild, stored_rows
-from aimem.store.memories.workspaces import find_checkout
-from aimem.store.memories.writer import Change, open_batch
+from aimem.store.memories.workspaces import register_checkout
+from aimem.store.memories.writer import Change, Writer
 from aimem.store.recovery.backups import (
     automatic_backups,
     back_up_before_migration,
@@ -35,7 +35,8 @@ from aimem.store.recovery.backups import (
 )
 from aimem.store.recovery.salvage import DamagedStore, Salvaged, salvage
 from aimem.store.search import index
-from aimem.store.sources.inventory import Sources
+from aimem.store.sources.inventory import source_files
+from aimem.store.sources.mirror import Mirror
 
 DOCTOR = "doctor"  # The author of what a repair records.
 REPAIR = "Run `aimem doctor --repair`."
@@ -55,16 +56,13 @@ class DoctorTarget(NamedTuple):
         back_up = partial(back_up_before_migration, self.home)
         return closing(open_database(self.home.store, before_migration=back_up))
 
-    @contextmanager
-    def context(self, db: Database) -> Iterator[Context]:
-        home, directory, clock = self
+    def writer(self, db: Database) -> Writer:
         try:
-            settings = load_settings(home.settings)
+            settings = load_settings(self.home.settings)
         except InvalidInput:  # That has a check of its own, and must not hide the others.
             settings = Settings()
-        checkout, actor = find_checkout(db, directory), Actor(DOCTOR)
-        with closing(Cache(home.cache)) as cache:
-            yield Context(home, settings, db, cache, checkout, directory, actor, clock, {})
+        checkout = known_checkout(db, self.directory) or register_checkout(db, self.directory)
+        return Writer(Scope(db, checkout, self.clock), Actor(DOCTOR), settings)
 
 
 # What the doctor looks at. None of it changes a memory.
@@ -76,13 +74,13 @@ class Diagnosis(NamedTuple):
     detail: str
 
 
-def check_store(patient: DoctorTarget) -> list[Diagnosis]:
+def check_store(target: DoctorTarget) -> list[Diagnosis]:
     """The file, the chains, the rows and the index, as far as each leaves the next any meaning."""
-    if not patient.home.store.exists() and not automatic_backups(patient.home):
-        return [Diagnosis("database", "ok", f"There is no store yet at {patient.home.store}.")]
-    found = [_guarded("database", lambda: _check_file(patient))]
+    if not target.home.store.exists() and not automatic_backups(target.home):
+        return [Diagnosis("database", "ok", f"There is no store yet at {target.home.store}.")]
+    found = [_guarded("database", lambda: _check_file(target))]
     if found[-1].status != "broken":
-        with patient.database() as db:
+        with target.database() as db:
             found.append(chains := _guarded("chains", lambda: _check_chains(db)))
             if chains.status != "broken":
                 found.append(_guarded("projections", lambda: _check_projections(db)))
@@ -107,15 +105,15 @@ class _Fault(Exception):
     """What a check found, as a sentence."""
 
 
-def _check_file(patient: DoctorTarget) -> str:
-    path = patient.home.store
-    if not path.exists() or (not path.stat().st_size and automatic_backups(patient.home)):
+def _check_file(target: DoctorTarget) -> str:
+    path = target.home.store
+    if not path.exists() or (not path.stat().st_size and automatic_backups(target.home)):
         raise _Fault(f"{path} is missing or empty, but it has backups.")
     with closing(Database(path)) as db:
         format_of(db)  # One from the future is refused before anything else is made of it.
         if (verdict := db.value("PRAGMA integrity_check(1)")) != "ok":
             raise _Fault(f"{path} is damaged ({one_line(verdict.splitlines()[-1], 120)}).")
-    with patient.database() as db:
+    with target.database() as db:
         for key in ("device", "fingerprint_key", "revision"):
             meta(db, key)
     return f"{path}: format {FORMAT}, {path.stat().st_size / MB:.1f} MB."
@@ -152,18 +150,21 @@ def name_some(ids: list[str]) -> str:
     return ", ".join(ids[:_IDS_NAMED]) + more
 
 
-def check_sources(patient: DoctorTarget) -> Iterator[Diagnosis]:
-    with patient.database() as db, patient.context(db) as ctx:
-        files = Sources(ctx).files()
+def check_sources(target: DoctorTarget) -> Iterator[Diagnosis]:
+    home = target.home
+    with target.database() as db, closing(Cache(home.cache)) as cache:
+        scope = target.writer(db)
+        mirror = Mirror(scope, cache, home, target.directory)
+        files = source_files(scope, mirror)
     problems = [problem for file in files for problem in file.problems]
     yield from (Diagnosis("sources", "warning", str(problem)) for problem in problems)
     if not problems:
         yield Diagnosis("sources", "ok", f"Read {plural(len(files), 'file')} of this checkout.")
 
 
-def check_surroundings(patient: DoctorTarget) -> Iterator[Diagnosis]:
+def check_surroundings(target: DoctorTarget) -> Iterator[Diagnosis]:
     """All that needs no database."""
-    home, now = patient.home, patient.clock()
+    home, now = target.home, target.clock()
     try:
         load_settings(home.settings)
     except InvalidInput as error:
@@ -177,13 +178,13 @@ def check_surroundings(patient: DoctorTarget) -> Iterator[Diagnosis]:
         )
     else:
         yield Diagnosis("backups", "ok", "None yet. The first change of each day makes one.")
-    yield from _check_wiring(patient)
+    yield from _check_wiring(target)
     for when, agent, event, message in recent_errors(home, now):
         yield Diagnosis("hooks", "warning", f"{iso(when)} {agent} {event}: {message}")
 
 
-def _check_wiring(patient: DoctorTarget) -> Iterator[Diagnosis]:
-    for agent, state, problems, notes in wiring_reports(patient.home):
+def _check_wiring(target: DoctorTarget) -> Iterator[Diagnosis]:
+    for agent, state, problems, notes in wiring_reports(target.home):
         yield from (Diagnosis(agent, "broken", problem) for problem in problems)
         yield from (Diagnosis(agent, "warning", note) for note in notes)
         if state == "wired":
@@ -192,15 +193,15 @@ def _check_wiring(patient: DoctorTarget) -> Iterator[Diagnosis]:
             yield Diagnosis(agent, "ok", f"Not wired up. `aimem install {agent}` does that.")
 
 
-def repair(patient: DoctorTarget) -> list[str]:
+def repair(target: DoctorTarget) -> list[str]:
     """What was done and what was lost, in sentences."""
-    with exclusively(patient.home):
-        broken = {found.check for found in check_store(patient) if found.status == "broken"}
-        if not broken & {"database", "chains"} and not _rows_tell_of_lost_events(patient):
-            with suppress(*UNREADABLE), patient.database() as db:
+    with exclusively(target.home):
+        broken = {found.check for found in check_store(target) if found.status == "broken"}
+        if not broken & {"database", "chains"} and not _rows_tell_of_lost_events(target):
+            with suppress(*UNREADABLE), target.database() as db:
                 return _rebuild(db)
         for _ in range(_ATTEMPTS):
-            if report := _replace_store(patient):
+            if report := _replace_store(target):
                 return report
     raise StoreBusy("The store kept changing during the repair. Close what uses it, and try again.")
 
@@ -213,9 +214,9 @@ def _rebuild(db: Database) -> list[str]:
     return [f"Rebuilt the memories and the search index from the events.{changed}"]
 
 
-def _rows_tell_of_lost_events(patient: DoctorTarget) -> bool:
+def _rows_tell_of_lost_events(target: DoctorTarget) -> bool:
     """A chain's last events can go without a break. Its row is then the only trace of them."""
-    with patient.database() as db:
+    with target.database() as db:
         return bool(
             db.value(
                 "SELECT 1 FROM memory AS m WHERE source_path IS NULL AND NOT EXISTS ("
@@ -226,28 +227,28 @@ def _rows_tell_of_lost_events(patient: DoctorTarget) -> bool:
         )
 
 
-def _replace_store(patient: DoctorTarget) -> list[str] | None:
+def _replace_store(target: DoctorTarget) -> list[str] | None:
     """None if somebody wrote to the old store meanwhile, which would be lost."""
-    home = patient.home
+    home = target.home
     folder, before = damaged_folder(home), stamp(home.store)
     folder.mkdir(mode=0o700, exist_ok=True)
-    draft, original = folder / "aimem-draft.db", _unused_name(folder, patient.clock())
+    draft, original = folder / "aimem-draft.db", _unused_name(folder, target.clock())
     for leftover in folder.glob(f"{draft.name}*"):
         leftover.unlink()
     _keep(home.store, original)
-    wreck = DamagedStore(original)
+    damaged = DamagedStore(original)
     with closing(open_database(draft)) as db:
-        salvaged = salvage(db, wreck, [DamagedStore(path) for path in automatic_backups(home)])
-        with patient.context(db) as ctx:
-            offered = _offer_last_shown(ctx, salvaged)
-            ctx.cache.erase()
+        salvaged = salvage(db, damaged, [DamagedStore(path) for path in automatic_backups(home)])
+        offered = _offer_last_shown(target.writer(db), salvaged)
+    with closing(Cache(home.cache)) as cache:
+        cache.erase()
     if stamp(home.store) != before:
         original.unlink()
         return None
     with suppress(FileNotFoundError):  # SQLite would play an old journal over the new file.
         os.replace(f"{home.store}-journal", f"{original}-journal")
     os.replace(draft, home.store)
-    return list(_report(salvaged, offered, original, is_complete=wreck.is_in_order))
+    return list(_report(salvaged, offered, original, is_complete=damaged.is_in_order))
 
 
 def _unused_name(folder: Path, now: float) -> Path:
@@ -263,28 +264,28 @@ def _keep(store: Path, original: Path) -> None:
         os.fsync(file.fileno())
 
 
-def _offer_last_shown(ctx: Context, salvaged: Salvaged) -> list[str]:
+def _offer_last_shown(writer: Writer, salvaged: Salvaged) -> list[str]:
     """Where events are lost but a row is left, hold what it says for the user to approve."""
     harmed = set(salvaged.lost.values())
-    with open_batch(ctx, "repair", "capture") as batch:
+    with writer.batch("repair", "capture") as batch:
         changes = []
         for shown in salvaged.last_shown:
             with suppress(InvalidInput):
-                changes += _offer(ctx, shown, shown.id in harmed)
+                changes += _offer(writer.db, shown, shown.id in harmed)
         batch.record(changes)
     return sorted(change.id for change in changes)
 
 
-def _offer(ctx: Context, shown: Memory, is_harmed: bool) -> list[Change]:
+def _offer(db: Database, shown: Memory, is_harmed: bool) -> list[Change]:
     fields = clean_fields({name: getattr(shown, name) for name in _WORTH_OFFERING})
-    for _, memory in stored_rows(ctx.db, shown.workspace, [shown.id]).values():
+    for _, memory in stored_rows(db, shown.workspace, [shown.id]).values():
         changed = (
             differences(memory, fields) if is_harmed or shown.updated_at > memory.updated_at else {}
         )
         proposal = {"pending": Pending(DOCTOR, changed)}
         return [Change.to(memory, "propose", proposal)] if changed else []
-    chain = chain_of(ctx.db, shown)
-    known = ctx.db.value("SELECT 1 FROM workspace WHERE id = ?", (shown.workspace,))
+    chain = chain_of(db, shown)
+    known = db.value("SELECT 1 FROM workspace WHERE id = ?", (shown.workspace,))
     if chain.purged or chain.fields().get("retracted") or not (known or shown.is_global):
         return []
     kept = clean_fields({name: getattr(shown, name) for name in ("kind", "expires_at")})

@@ -10,14 +10,15 @@ from typing import Any, NamedTuple
 
 from aimem.store.base.errors import StoreError, UnknownMemory
 from aimem.store.base.model import GLOBAL, Memory
+from aimem.store.base.settings import Home
 from aimem.store.base.text import plural
-from aimem.store.db.connection import Database, damaged_error
-from aimem.store.db.scope import Context
+from aimem.store.db.connection import Cache, Database, damaged_error
+from aimem.store.db.scope import Scope
 from aimem.store.history import find_recorded
 from aimem.store.memories.events import PURGE, Chain, broken_events, fold_fields, load_chains
 from aimem.store.memories.fields import remember_purged
 from aimem.store.memories.projection import load_statements, project, stored_rows
-from aimem.store.memories.writer import Batch, Change, require_user
+from aimem.store.memories.writer import Batch, Change, Writer
 from aimem.store.recovery.backups import (
     back_up_daily,
     damaged_folder,
@@ -136,65 +137,11 @@ def _records(db: Database) -> dict[Subject, _Record]:
     return records
 
 
-@contextmanager
-def erasing(ctx: Context, texts: Iterable[str]) -> Iterator[None]:
-    """The transaction in which these texts are erased. The caller holds the folder's lock.
-
-    The other files go first: whenever the process dies, either the memory is still there to be
-    purged again, or no copy of it is left.
-    """
-    _require_no_need_of_backups(ctx.db)
-    _clear_other_files(ctx, quotable(texts))
-    with ctx.db.writing():
-        yield
-        index.scrub(ctx.db)
-        # Any file of a peer may hold the text, so none counts as read once its branch moves.
-        ctx.db.run("UPDATE branch SET files = '{}'")
-    ctx.cache.erase()
-    try:
-        ctx.db.run("VACUUM")  # SQLite zeroes deleted rows, but not the old places of moved ones.
-    except StoreError as error:
-        raise StoreError(
-            f"The purge is done, but traces may remain until `aimem doctor --repair`. {error}"
-        ) from error
-    with suppress(StoreError):
-        back_up_daily(ctx)
-
-
-def erase(ctx: Context, workspace: str, ids: Collection[str]) -> None:
-    """Erase what purged memories said, inside `erasing`. Their hashes stay."""
-    db = ctx.db
-    remember_purged(db, [text for said in wordings(db, workspace, ids).values() for text in said])
-    erase_from_journal(ctx, list(ids))
-    subjects = [(workspace, id) for id in ids]
-    db.run_many(
-        "UPDATE event SET salt = NULL, payload = NULL "
-        f"WHERE workspace = ? AND subject = ? AND op != '{PURGE}'",
-        subjects,
-    )
-    db.run_many("DELETE FROM statement WHERE workspace = ? AND id = ?", subjects)
-    project(db, workspace, ids)
-
-
 def _require_no_need_of_backups(db: Database) -> None:
     """They are about to go. Events are only ever added, so a whole store has all that they do."""
     require_sound(db, db.path)
     for broken in broken_events(db):
         raise damaged_error(db.path, f"event {broken.event[:12]} {broken.cause}")
-
-
-def _clear_other_files(ctx: Context, texts: set[str]) -> None:
-    home = ctx.home
-    ctx.cache.erase()
-    delete_automatic_backups(home)
-    remove_folder(sync_copy(home))
-    for path in (home.hook_log, *damaged_originals(home)):
-        path.unlink(missing_ok=True)
-    for path in (home.app_state, *home.captures.glob("*")):
-        with suppress(FileNotFoundError):
-            said = _said_in(path.read_bytes())
-            if any(text in said for text in texts):
-                path.unlink()
 
 
 def _said_in(content: bytes) -> str:
@@ -210,52 +157,145 @@ class PurgePlan(NamedTuple):
     limits: tuple[str, ...]  # What else to know, above all what cannot be erased.
 
 
-def plan_purge(ctx: Context, ids: Sequence[str]) -> PurgePlan:
-    require_user(ctx, "purge a memory")
-    named = {(memory.workspace, memory.id): memory for memory in (_find(ctx, id) for id in ids)}
-    quotes = find_quotes(ctx.db, _texts(ctx.db, named))
-    memories, copies = tuple(named.values()), tuple(_memories(ctx.db, quotes.copies))
-    mentions = _memories(ctx.db, quotes.mentions)
-    return PurgePlan(memories, copies, tuple(_limits(ctx, memories + copies, mentions)))
+class Purger:
+    """Erases memories from the store, and from every other file in the data folder."""
+
+    def __init__(self, writer: Writer, cache: Cache, home: Home) -> None:
+        self._writer = writer
+        self._cache = cache
+        self._home = home
+
+    def plan(self, ids: Sequence[str]) -> PurgePlan:
+        self._writer.require_user("purge a memory")
+        named = {
+            (memory.workspace, memory.id): memory
+            for memory in (_find(self._writer, id) for id in ids)
+        }
+        quotes = find_quotes(self._writer.db, _texts(self._writer.db, named))
+        memories, copies = tuple(named.values()), tuple(_memories(self._writer.db, quotes.copies))
+        mentions = _memories(self._writer.db, quotes.mentions)
+        return PurgePlan(memories, copies, tuple(self._limits(memories + copies, mentions)))
+
+    def purge(self, ids: Sequence[str]) -> PurgePlan:
+        with exclusively(self._home):
+            plan = self.plan(ids)
+            self._carry_out(Batch(self._writer, PURGE, "final"), plan.memories + plan.copies)
+        return plan
+
+    def follow(self, purged: Sequence[Subject], admit: Callable[[], None]) -> None:
+        """Obey other devices' purges, whose events `admit` makes count. The caller holds the lock.
+
+        The copies that were made here go with them; each other device sees to its own.
+        """
+        quotes = find_quotes(self._writer.db, _texts(self._writer.db, purged))
+        copies = [subject for subject in quotes.copies if _began_here(self._writer.db, subject)]
+        self._carry_out(
+            Batch(self._writer, PURGE, "upkeep"), _memories(self._writer.db, copies), purged, admit
+        )
+
+    def _carry_out(
+        self,
+        batch: Batch,
+        memories: Sequence[Memory],
+        purged_elsewhere: Sequence[Subject] = (),
+        admit: Callable[[], None] = lambda: None,
+    ) -> None:
+        subjects = [*purged_elsewhere, *((memory.workspace, memory.id) for memory in memories)]
+        with self._erasing(
+            [text for said in _texts(self._writer.db, subjects).values() for text in said]
+        ):
+            admit()
+            batch.record(Change.to(memory, PURGE, {}) for memory in memories)
+            for workspace, ids in _by_workspace(subjects).items():
+                self._erase(workspace, ids)
+
+    @contextmanager
+    def _erasing(self, texts: Iterable[str]) -> Iterator[None]:
+        """The transaction in which these texts are erased. The caller holds the folder's lock.
+
+        The other files go first: whenever the process dies, either the memory is still there to be
+        purged again, or no copy of it is left.
+        """
+        _require_no_need_of_backups(self._writer.db)
+        self._clear_other_files(quotable(texts))
+        with self._writer.db.writing():
+            yield
+            index.scrub(self._writer.db)
+            # Any file of a peer may hold the text, so none counts as read once its branch moves.
+            self._writer.db.run("UPDATE branch SET files = '{}'")
+        self._cache.erase()
+        try:
+            self._writer.db.run(
+                "VACUUM"
+            )  # SQLite zeroes deleted rows, but not the old places of moved ones.
+        except StoreError as error:
+            raise StoreError(
+                f"The purge is done, but traces may remain until `aimem doctor --repair`. {error}"
+            ) from error
+        with suppress(StoreError):
+            back_up_daily(self._writer, self._writer.settings, self._home)
+
+    def _erase(self, workspace: str, ids: Collection[str]) -> None:
+        """Erase what purged memories said, inside `_erasing`. Their hashes stay."""
+        db = self._writer.db
+        remember_purged(
+            db, [text for said in wordings(db, workspace, ids).values() for text in said]
+        )
+        erase_from_journal(self._writer.db, list(ids))
+        subjects = [(workspace, id) for id in ids]
+        db.run_many(
+            "UPDATE event SET salt = NULL, payload = NULL "
+            f"WHERE workspace = ? AND subject = ? AND op != '{PURGE}'",
+            subjects,
+        )
+        db.run_many("DELETE FROM statement WHERE workspace = ? AND id = ?", subjects)
+        project(db, workspace, ids)
+
+    def _clear_other_files(self, texts: set[str]) -> None:
+        home = self._home
+        self._cache.erase()
+        delete_automatic_backups(home)
+        remove_folder(sync_copy(home))
+        for path in (home.hook_log, *damaged_originals(home)):
+            path.unlink(missing_ok=True)
+        for path in (home.app_state, *home.captures.glob("*")):
+            with suppress(FileNotFoundError):
+                said = _said_in(path.read_bytes())
+                if any(text in said for text in texts):
+                    path.unlink()
+
+    def _limits(self, doomed: Sequence[Memory], mentions: Sequence[Memory]) -> Iterator[str]:
+        for memory in doomed:
+            if memory.source:
+                yield f"{memory.source} keeps the text, as does its git history. Edit it yourself."
+        for memory in mentions[:_MENTIONS_NAMED]:
+            elsewhere = (
+                ""
+                if memory.workspace in (self._writer.workspace, GLOBAL)
+                else ", in another workspace,"
+            )
+            yield f"{memory.id}{elsewhere} also holds the text, and stays unless you purge it too."
+        if more := len(mentions[_MENTIONS_NAMED:]):
+            verb = "does" if more == 1 else "do"
+            yield f"So {verb} {plural(more, 'more memory', 'more memories')}."
+        if self._writer.db.value("SELECT 1 FROM remote LIMIT 1"):
+            yield (
+                "Other devices keep the text until you and then they have synced, and for good if "
+                "they do not trust this one. The remote keeps it until its git collects garbage."
+            )
+        if damaged_originals(self._home):
+            yield f"The damaged stores kept in {damaged_folder(self._home)} are deleted."
+        yield (
+            "The automatic backups are replaced by a new one. "
+            "Your own backups and exports, and agents' transcripts, keep what they hold."
+        )
 
 
-def purge(ctx: Context, ids: Sequence[str]) -> PurgePlan:
-    with exclusively(ctx.home):
-        plan = plan_purge(ctx, ids)
-        _carry_out(Batch(ctx, PURGE, "final"), plan.memories + plan.copies)
-    return plan
-
-
-def follow_purges(ctx: Context, purged: Sequence[Subject], admit: Callable[[], None]) -> None:
-    """Obey other devices' purges, whose events `admit` makes count. The caller holds the lock.
-
-    The copies that were made here go with them; each other device sees to its own.
-    """
-    quotes = find_quotes(ctx.db, _texts(ctx.db, purged))
-    copies = [subject for subject in quotes.copies if _began_here(ctx.db, subject)]
-    _carry_out(Batch(ctx, PURGE, "upkeep"), _memories(ctx.db, copies), purged, admit)
-
-
-def _carry_out(
-    batch: Batch,
-    memories: Sequence[Memory],
-    purged_elsewhere: Sequence[Subject] = (),
-    admit: Callable[[], None] = lambda: None,
-) -> None:
-    ctx = batch.ctx
-    subjects = [*purged_elsewhere, *((memory.workspace, memory.id) for memory in memories)]
-    with erasing(ctx, [text for said in _texts(ctx.db, subjects).values() for text in said]):
-        admit()
-        batch.record(Change.to(memory, PURGE, {}) for memory in memories)
-        for workspace, ids in _by_workspace(subjects).items():
-            erase(ctx, workspace, ids)
-
-
-def _find(ctx: Context, id: str) -> Memory:
-    workspace, subject, is_purged = find_recorded(ctx, id)
+def _find(scope: Scope, id: str) -> Memory:
+    workspace, subject, is_purged = find_recorded(scope, id)
     if is_purged:
         raise UnknownMemory(f"{subject} has been purged already.")
-    return (ctx.memories_with("id", [subject]) or _memories(ctx.db, [(workspace, subject)]))[0]
+    return (scope.memories_with("id", [subject]) or _memories(scope.db, [(workspace, subject)]))[0]
 
 
 def _began_here(db: Database, subject: Subject) -> bool:
@@ -288,25 +328,3 @@ def _memories(db: Database, subjects: Iterable[Subject]) -> list[Memory]:
             text = fold_fields(Chain(chains.get(id, ())).all_steps).get("text", "")
             memories.append(shown.get(id) or Memory(id, text, state="expired", workspace=workspace))
     return memories
-
-
-def _limits(ctx: Context, doomed: Sequence[Memory], mentions: Sequence[Memory]) -> Iterator[str]:
-    for memory in doomed:
-        if memory.source:
-            yield f"{memory.source} keeps the text, as does its git history. Edit it yourself."
-    for memory in mentions[:_MENTIONS_NAMED]:
-        elsewhere = "" if memory.workspace in (ctx.workspace, GLOBAL) else ", in another workspace,"
-        yield f"{memory.id}{elsewhere} also holds the text, and stays unless you purge it too."
-    if more := len(mentions[_MENTIONS_NAMED:]):
-        yield f"So {'does' if more == 1 else 'do'} {plural(more, 'more memory', 'more memories')}."
-    if ctx.db.value("SELECT 1 FROM remote LIMIT 1"):
-        yield (
-            "Other devices keep the text until you and then they have synced, and for good if "
-            "they do not trust this one. The remote keeps it until its git collects garbage."
-        )
-    if damaged_originals(ctx.home):
-        yield f"The damaged stores kept in {damaged_folder(ctx.home)} are deleted."
-    yield (
-        "The automatic backups are replaced by a new one. "
-        "Your own backups and exports, and agents' transcripts, keep what they hold."
-    )

@@ -193,25 +193,25 @@ class Salvaged(NamedTuple):
     orphans: list[str]  # Workspaces that no longer know their checkouts.
 
 
-def salvage(db: Database, wreck: DamagedStore, backups: Sequence[DamagedStore]) -> Salvaged:
+def salvage(db: Database, damaged: DamagedStore, backups: Sequence[DamagedStore]) -> Salvaged:
     """Fill `db`, a new store. The backups come newest first."""
-    rows = wreck.rows(tables.Event)
+    rows = damaged.rows(tables.Event)
     intact = [row for row in rows if is_intact(_event(row))]
     events = {row["id"]: row for row in intact}
     expected = {row["id"]: row["subject"] for row in rows if row["id"] == _event(row).expected_id()}
-    expected |= dict(wreck.select(_INDEXED_EVENTS))
+    expected |= dict(damaged.select(_INDEXED_EVENTS))
     from_backups = _fill_gaps(events, backups)
     for row in rows:  # With only its payload damaged, an event still keeps its chain in order.
         if row["id"] not in events and is_intact(_event(row)._replace(payload=None)):
             events[row["id"]] = row | {"salt": None, "payload": None}
     with db.writing():
-        _copy_tables(db, wreck, backups)
+        _copy_tables(db, damaged, backups)
         _insert_events(db, [*events.values(), *intact])  # Two workspaces may share an event.
         lost = _note_losses(db, events, expected)
         orphans = _adopt_orphans(db)
         rebuild(db)
     kept = sum(id not in lost for id in events)
-    return Salvaged(kept, from_backups, lost, _last_shown(wreck), orphans)
+    return Salvaged(kept, from_backups, lost, _last_shown(damaged), orphans)
 
 
 def _event(row: Row) -> Event:
@@ -236,13 +236,13 @@ def _purged(events: Iterable[Row]) -> set[str]:
     return {row["subject"] for row in events if row["op"] == PURGE and row["trusted"]}
 
 
-def _copy_tables(db: Database, wreck: DamagedStore, backups: Sequence[DamagedStore]) -> None:
+def _copy_tables(db: Database, damaged: DamagedStore, backups: Sequence[DamagedStore]) -> None:
     fresh = [{"key": key, "value": value} for key, value in db.rows("SELECT key, value FROM meta")]
     db.run("DELETE FROM meta")
     for table in tables.Table.__subclasses__():
         if table not in (tables.Event, *_DERIVED) and not table.__name__.startswith("Search"):
-            _insert(db, table, wreck.rows(table))
-    for backup in () if wreck.is_in_order and db.value("SELECT 1 FROM meta") else backups:
+            _insert(db, table, damaged.rows(table))
+    for backup in () if damaged.is_in_order and db.value("SELECT 1 FROM meta") else backups:
         for table in _LASTING:
             _insert(db, table, backup.rows(table))
     _insert(db, tables.Meta, fresh)
@@ -293,9 +293,9 @@ def _adopt_orphans(db: Database) -> list[str]:
     return [id for (id,) in db.rows(sql, (GLOBAL,))]
 
 
-def _last_shown(wreck: DamagedStore) -> list[Memory]:
+def _last_shown(damaged: DamagedStore) -> list[Memory]:
     memories = {}
-    for row in wreck.rows(tables.MemoryRow):
+    for row in damaged.rows(tables.MemoryRow):
         with suppress(ValueError, TypeError):
             memory = to_memory([row[name] for name in NAMES], None)
             if is_id(memory.id) and not memory.source:

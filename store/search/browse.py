@@ -2,21 +2,19 @@
 
 import json
 from array import array
-from collections.abc import Callable, Mapping, Sequence
-from functools import cached_property, lru_cache, partial
+from collections.abc import Mapping, Sequence
 from typing import Literal, NamedTuple, get_args
 
 from aimem.store.base.errors import UnknownMemory
 from aimem.store.base.model import STALE, STATUSES, TIERS, Memory, Relation, Status, parse_choice
 from aimem.store.db.connection import Database
-from aimem.store.db.scope import COLUMNS, IS_ACTIVE, ROW_BITS, Context, Part, revision, to_memory
-from aimem.store.search.find import NEWEST, PINS_THEN_NEWEST
+from aimem.store.db.scope import COLUMNS, IS_ACTIVE, ROW_BITS, Scope, revision, to_memory
+from aimem.store.search.find import NEWEST, PINS_THEN_NEWEST, Search
 from aimem.store.search.index import Tag, tags_of
 from aimem.store.search.query import (
     Condition,
     Query,
     all_of,
-    conditions_of,
     negation,
     only_active,
     parse,
@@ -25,7 +23,7 @@ from aimem.store.search.query import (
     with_topic,
 )
 from aimem.store.search.ranking import POOL, Highlighter, Ranking, judged
-from aimem.store.verify.verdicts import Remembered, known_statuses, with_checks
+from aimem.store.verify.verdicts import Verifier, with_checks
 
 Kind = Literal["all", "review", "pinned", "tier", "inactive", "source", "topic", "task"]
 
@@ -64,36 +62,36 @@ def view_condition(
     return all_of([narrower, active])
 
 
-def count_views(ctx: Context, now: int, statuses: Mapping[str, Status]) -> dict[View, int]:
+def count_views(scope: Scope, now: int, statuses: Mapping[str, Status]) -> dict[View, int]:
     fixed = [View("all"), View("review"), View("pinned"), *(View("tier", t) for t in TIERS)]
     views = {view: view_condition(view, now, statuses) for view in (*fixed, View("inactive"))}
-    [totals] = ctx.db.rows(
+    [totals] = scope.db.rows(
         f"SELECT {', '.join(f'count(*) FILTER (WHERE {c.sql})' for c in views.values())} "
-        f"FROM memory AS m WHERE {ctx.visible}",
+        f"FROM memory AS m WHERE {scope.visible}",
         [param for condition in views.values() for param in condition.params],
     )
     counts, active = dict(zip(views, totals, strict=True)), only_active(now)
     for kind, column in _NAMED_BY.items():
-        rows = ctx.db.rows(
+        rows = scope.db.rows(
             f"SELECT m.{column}, count(*) FROM memory AS m WHERE m.{column} IS NOT NULL "
-            f"AND {ctx.visible} AND {active.sql} GROUP BY 1 ORDER BY 1",
+            f"AND {scope.visible} AND {active.sql} GROUP BY 1 ORDER BY 1",
             active.params,
         )
         counts |= {View(kind, name): count for name, count in rows}
-    return counts | _largest_topics(ctx, active)
+    return counts | _largest_topics(scope, active)
 
 
-def _largest_topics(ctx: Context, active: Condition) -> dict[View, int]:
+def _largest_topics(scope: Scope, active: Condition) -> dict[View, int]:
     """Tags alone say which topics may be large; only those are counted against the memories."""
     likely = (
         f"SELECT name FROM search_tag WHERE kind = 'topic' AND number >> {ROW_BITS} IN (0, ?) "
         f"GROUP BY name ORDER BY count(*) DESC, name LIMIT {10 * _MOST_TOPICS}"
     )
-    rows = ctx.db.rows(
+    rows = scope.db.rows(
         "SELECT t.name, count(*) FROM search_tag AS t CROSS JOIN memory AS m USING (number) "
-        f"WHERE t.kind = 'topic' AND t.name IN ({likely}) AND {ctx.visible} AND {active.sql} "
+        f"WHERE t.kind = 'topic' AND t.name IN ({likely}) AND {scope.visible} AND {active.sql} "
         f"GROUP BY t.name ORDER BY 2 DESC, 1 LIMIT {_MOST_TOPICS}",
-        (ctx.checkout.workspace.number, *active.params),
+        (scope.checkout.workspace.number, *active.params),
     )
     return {View("topic", name): count for name, count in rows}
 
@@ -107,12 +105,14 @@ class Listing:
 
     def __init__(
         self,
-        ctx: Context,
+        scope: Scope,
+        verifier: Verifier,
         numbers: Sequence[int],
         highlighter: Highlighter,
         corrections: Mapping[str, str],
     ) -> None:
-        self._ctx = ctx
+        self._scope = scope
+        self._verifier = verifier
         self._numbers = array("q", numbers)
         self._highlighter = highlighter
         self.corrections = corrections  # What each mistyped word was taken for.
@@ -123,26 +123,28 @@ class Listing:
     def page(self, start: int, count: int) -> list[Memory]:
         """Memories by position, each with its last known check in place of a fresh one."""
         numbers = self._numbers[max(start, 0) : max(start + count, 0)].tolist()
-        rows = self._ctx.db.rows(f"SELECT {COLUMNS} {_IN_ORDER}", (json.dumps(numbers),))
-        now = self._ctx.clock()
-        memories = as_last_checked(self._ctx, [to_memory(row, now) for row in rows])
+        rows = self._scope.db.rows(f"SELECT {COLUMNS} {_IN_ORDER}", (json.dumps(numbers),))
+        now = self._scope.clock()
+        memories = as_last_checked(self._verifier, [to_memory(row, now) for row in rows])
         return [self._highlighter.mark(memory) for memory in memories]
 
     def position(self, id: str) -> int | None:
         """Where the memory with this whole id stands, if it is listed."""
-        for (number,) in self._ctx.db.rows("SELECT number FROM memory WHERE id = ?", (id,)):
+        for (number,) in self._scope.db.rows("SELECT number FROM memory WHERE id = ?", (id,)):
             if number in self._numbers:
                 return self._numbers.index(number)
         return None
 
     def ids(self) -> list[str]:
         """Every id, in order."""
-        rows = self._ctx.db.rows(f"SELECT m.id {_IN_ORDER}", (json.dumps(self._numbers.tolist()),))
+        rows = self._scope.db.rows(
+            f"SELECT m.id {_IN_ORDER}", (json.dumps(self._numbers.tolist()),)
+        )
         return [id for (id,) in rows]
 
 
-def as_last_checked(ctx: Context, memories: Sequence[Memory]) -> list[Memory]:
-    return with_checks(memories, ctx.keep(Remembered).get(memory.id for memory in memories))
+def as_last_checked(verifier: Verifier, memories: Sequence[Memory]) -> list[Memory]:
+    return with_checks(memories, verifier.remembered.get(memory.id for memory in memories))
 
 
 # A memory's neighbours: by links in both directions, then by what both are about.
@@ -161,30 +163,30 @@ class Related(NamedTuple):
     reason: str
 
 
-def neighbours(ctx: Context, memory: Memory, limit: int) -> list[Related]:
-    targets = {m.id: m for m in ctx.memories_with("id", [link.to for link in memory.links])}
+def neighbours(scope: Scope, memory: Memory, limit: int) -> list[Related]:
+    targets = {m.id: m for m in scope.memories_with("id", [link.to for link in memory.links])}
     found = [
         Related(targets[link.to], _LINKS[link.relation][0])
         for link in memory.links
         if link.to in targets
     ]
-    for other in ctx.memories("m.links IS NOT NULL AND instr(m.links, ?)", (memory.id,)):
+    for other in scope.memories("m.links IS NOT NULL AND instr(m.links, ?)", (memory.id,)):
         found += [Related(other, _LINKS[r][1]) for r, target in other.links if target == memory.id]
     first: dict[str, Related] = {}
-    for neighbour in (*found, *_sharing(ctx, memory, limit + len(found))):
+    for neighbour in (*found, *_sharing(scope, memory, limit + len(found))):
         first.setdefault(neighbour.memory.id, neighbour)
     return list(first.values())[:limit]
 
 
-def _sharing(ctx: Context, memory: Memory, limit: int) -> list[Related]:
+def _sharing(scope: Scope, memory: Memory, limit: int) -> list[Related]:
     """The fewer memories share a thing, the more it says that these two do."""
     shared: dict[int, list[tuple[float, Tag]]] = {}
     for tag in sorted(tags_of(memory)):
-        rows = ctx.db.rows(
+        rows = scope.db.rows(
             "SELECT m.number FROM search_tag AS t CROSS JOIN memory AS m USING (number) "
-            f"WHERE t.kind = ? AND t.name = ? AND m.id != ? AND {ctx.visible} AND {IS_ACTIVE} "
+            f"WHERE t.kind = ? AND t.name = ? AND m.id != ? AND {scope.visible} AND {IS_ACTIVE} "
             "ORDER BY t.number DESC LIMIT ?",
-            (*tag, memory.id, ctx.now(), _SHARERS),
+            (*tag, memory.id, scope.now(), _SHARERS),
         )
         for (number,) in rows:
             weight = 1 + 1 / len(rows)
@@ -194,7 +196,7 @@ def _sharing(ctx: Context, memory: Memory, limit: int) -> list[Related]:
     return [
         Related(other, _reason(max(shared[number])[1], other))
         for number in closest[:limit]
-        for other in ctx.memories_with("number", [number])
+        for other in scope.memories_with("number", [number])
     ]
 
 
@@ -226,8 +228,13 @@ _EVERYWHERE = (
 )
 
 
-class Browser(Part):
+class Browser:
     """`store.browser`. Nothing here is verified: memories carry their last known check."""
+
+    def __init__(self, scope: Scope, verifier: Verifier, search: Search) -> None:
+        self._scope = scope
+        self._verifier = verifier
+        self._search = search
 
     def listing(
         self,
@@ -239,13 +246,13 @@ class Browser(Part):
         semantic: bool = False,
     ) -> Listing:
         """What a view holds that matches the query, stale memories too, in one of `SORTS`."""
-        ctx, order = self._ctx, parse_choice(sort, SORTS, "sort")
-        parsed, statuses = parse(query, ctx.now()), known_statuses(ctx)
-        ranking = Ranking(ctx, parsed, semantic=semantic, everywhere=everywhere)
-        where = _condition(ctx, parsed, view, statuses, everywhere)
+        order = parse_choice(sort, SORTS, "sort")
+        parsed, statuses = parse(query, self._scope.now()), self._verifier.known_statuses()
+        ranking = self._search.ranking(parsed, semantic=semantic, everywhere=everywhere)
+        where = _condition(self._scope, self._search, parsed, view, statuses, everywhere)
         if order == "relevance" and not ranking.has_words:
             order = _WITHOUT_WORDS.get(view.kind, order)
-        selection = ctx.keep(_selections)(revision(ctx.db), where)
+        selection = self._search.selection(revision(self._scope.db), where)
         if ranking.has_words and order == "relevance":
             numbers = _by_relevance(ranking, selection.members, statuses)
         else:
@@ -255,70 +262,45 @@ class Browser(Part):
             elif ranking.excluded:
                 numbers = [number for number in numbers if number not in ranking.excluded]
         if order == "status":
-            numbers = _worst_first(ctx, numbers, statuses)
+            numbers = _worst_first(self._scope.db, numbers, statuses)
         corrections = {t.typed: t.forms[0].shown for t in ranking.terms if t.corrected and t.forms}
-        return Listing(ctx, numbers, ranking.highlighter, corrections)
+        return Listing(self._scope, self._verifier, numbers, ranking.highlighter, corrections)
 
     def counts(self) -> dict[View, int]:
         """How many memories each view holds: the fixed views, sources, tasks, then top topics."""
-        return count_views(self._ctx, self._ctx.now(), known_statuses(self._ctx))
+        return count_views(self._scope, self._scope.now(), self._verifier.known_statuses())
 
     def related(self, id: str, limit: int = 12) -> list[Related]:
         """The neighbours of the memory with this whole id, the closest first."""
-        ctx = self._ctx
-        for memory in ctx.memories_with("id", [id]):
-            found = neighbours(ctx, memory, limit)
-            others = as_last_checked(ctx, [other for other, _ in found])
+        for memory in self._scope.memories_with("id", [id]):
+            found = neighbours(self._scope, memory, limit)
+            others = as_last_checked(self._verifier, [other for other, _ in found])
             return list(map(Related, others, (reason for _, reason in found)))
         raise UnknownMemory(f"No memory in this workspace has the id {id[:60]}.")
 
 
-class _Selection:
-    """The rows that meet a condition, at one revision."""
-
-    def __init__(self, db: Database, _revision: int, where: Condition) -> None:
-        self._db, self._where = db, where
-        self._ordered: dict[str, list[int]] = {}
-
-    def ordered(self, order: str) -> list[int]:
-        if order not in self._ordered:
-            self._ordered[order] = self._read(f"ORDER BY {order}")
-        return self._ordered[order]
-
-    @cached_property
-    def members(self) -> frozenset[int]:
-        known = list(self._ordered.values())
-        return frozenset(known[0] if known else self._read(""))
-
-    def _read(self, order: str) -> list[int]:
-        rows = f"SELECT m.number FROM memory AS m WHERE {self._where.sql} {order}"
-        sql = f"SELECT json_group_array(number) FROM ({rows})"
-        numbers: list[int] = json.loads(self._db.value(sql, self._where.params))
-        return numbers
-
-
-def _selections(ctx: Context) -> Callable[[int, Condition], _Selection]:
-    """Keeps the latest few, so that a keystroke need only read the index."""
-    return lru_cache(maxsize=3)(partial(_Selection, ctx.db))
-
-
 def _condition(
-    ctx: Context, query: Query, view: View, statuses: Mapping[str, Status], everywhere: bool
+    scope: Scope,
+    search: Search,
+    query: Query,
+    view: View,
+    statuses: Mapping[str, Status],
+    everywhere: bool,
 ) -> Condition:
     # The latest expiry selects the same rows as the present does, and changes far less often.
     expiries = "SELECT max(expires_at) FROM memory WHERE expires_at IS NOT NULL AND expires_at <= ?"
-    now = ctx.db.value(expiries, (ctx.now(),))
+    now = scope.db.value(expiries, (scope.now(),))
     now = -1 if now is None else now
     conditions = [
         view_condition(view, now, statuses, any_state=query.names_a_state),
-        *conditions_of(ctx, query, now),
+        *search.conditions(query, now),
     ]
     if query.stale is not None:
         stale = with_ids(id for id, status in statuses.items() if status in STALE)
         conditions.append(stale if query.stale else negation(stale))
     if everywhere:
-        conditions.append(Condition(_EVERYWHERE, (ctx.checkout.number, ctx.workspace)))
-    return all_of(conditions) if everywhere else visible_and(ctx, conditions)
+        conditions.append(Condition(_EVERYWHERE, (scope.checkout.number, scope.workspace)))
+    return all_of(conditions) if everywhere else visible_and(scope, conditions)
 
 
 def _by_relevance(
@@ -331,10 +313,10 @@ def _by_relevance(
     return [hit.number for hit in head] + numbers[POOL:]
 
 
-def _worst_first(ctx: Context, numbers: Sequence[int], statuses: Mapping[str, Status]) -> list[int]:
+def _worst_first(db: Database, numbers: Sequence[int], statuses: Mapping[str, Status]) -> list[int]:
     """What waits for the user, then the worst verdicts."""
-    rows = ctx.db.rows_in("SELECT number, id FROM memory WHERE id IN (*)", (), statuses)
+    rows = db.rows_in("SELECT number, id FROM memory WHERE id IN (*)", (), statuses)
     badness = {number: STATUSES.index(statuses[id]) for number, id in rows}
-    waiting = ctx.db.rows(f"SELECT m.number FROM memory AS m WHERE {WAITING.sql}")
+    waiting = db.rows(f"SELECT m.number FROM memory AS m WHERE {WAITING.sql}")
     badness |= {number: len(STATUSES) for (number,) in waiting}
     return sorted(numbers, key=lambda number: -badness.get(number, 0))

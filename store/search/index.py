@@ -12,7 +12,7 @@ from typing import Literal, NamedTuple
 from aimem.store.base.model import Memory
 from aimem.store.base.text import count_memories
 from aimem.store.db.connection import Database
-from aimem.store.db.scope import COLUMNS, ROW_BITS, Context, to_memory
+from aimem.store.db.scope import COLUMNS, ROW_BITS, Scope, to_memory
 
 # English stems, by the algorithm that Martin Porter published in 1980. SQLite has the same stemmer
 # but keeps its answers to itself, and ranking and highlighting need them.
@@ -235,14 +235,14 @@ def tags_of(memory: Memory) -> set[Tag]:
     return {tag for tag in tags if tag.name}
 
 
-def mentioning(ctx: Context, paths: Sequence[str], limit: int) -> list[int]:
+def mentioning(scope: Scope, paths: Sequence[str], limit: int) -> list[int]:
     """Row numbers, latest first, of memories that name one of the files by any end of its path."""
     split = [path_key(path).split("/") for path in paths]
     names = sorted({"/".join(parts[start:]) for parts in split for start in range(len(parts))})
-    rows = ctx.db.rows(
+    rows = scope.db.rows(
         "SELECT DISTINCT t.number FROM json_each(?) AS wanted "
         "CROSS JOIN search_tag AS t ON t.kind = 'file' AND t.name = wanted.value "
-        f"CROSS JOIN memory AS m USING (number) WHERE {ctx.visible} ORDER BY 1 DESC LIMIT ?",
+        f"CROSS JOIN memory AS m USING (number) WHERE {scope.visible} ORDER BY 1 DESC LIMIT ?",
         (json.dumps(names), limit),
     )
     return [number for (number,) in rows]

@@ -5,15 +5,17 @@ import os
 import re
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
+from functools import cached_property
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from aimem.store.base.errors import QUERY_LIMIT, InvalidInput, byte_size
 from aimem.store.base.model import PREFIX, STATES, parse_tier
 from aimem.store.base.text import parse_since
-from aimem.store.db.scope import IS_ACTIVE, STATE, Context
+from aimem.store.db.connection import Database
+from aimem.store.db.scope import IS_ACTIVE, STATE, Scope
 from aimem.store.search.index import path_key, stems, topic_key
-from aimem.store.verify.verdicts import checked, known_statuses
+from aimem.store.verify.verdicts import Verifier
 
 _CONDITIONS = ("pinned", "stale", *STATES)
 _PIECE = r'(!?)(?:(\w{1,5}):)?(?:"([^"]+)"|(\S+))'
@@ -98,9 +100,9 @@ def all_of(conditions: Iterable[Condition], joint: str = "AND") -> Condition:
     return Condition(sql, tuple(param for condition in listed for param in condition.params))
 
 
-def visible_and(ctx: Context, conditions: Sequence[Condition]) -> Condition:
+def visible_and(scope: Scope, conditions: Sequence[Condition]) -> Condition:
     """What the checkout sees of the rows that meet all the conditions."""
-    visible = ctx.visible
+    visible = scope.visible
     if any(_BY_TAG in condition.sql for condition in conditions):
         # Left alone, SQLite would walk the whole workspace and not the few rows with the tag.
         visible = visible.replace("m.workspace IN", "+m.workspace IN")
@@ -123,14 +125,16 @@ def with_topic(topic: str) -> Condition:
     return Condition(_TAGGED.format("kind = 'topic' AND name = ?"), (topic_key(topic),))
 
 
-def conditions_of(ctx: Context, query: Query, now: int) -> list[Condition]:
+def conditions_of(
+    scope: Scope, verifier: Verifier, directory: Path, query: Query, now: int
+) -> list[Condition]:
     """Filters of one kind are alternatives. `is:stale` is left to whoever has the verdicts."""
     alternatives: dict[str, list[Condition]] = {}
     conditions = []
     for key, value, negated in query.filters:
         if (key, value) == ("is", "stale"):
             continue
-        condition = condition_of(ctx, Filter(key, value), now)
+        condition = condition_of(scope, verifier, directory, Filter(key, value), now)
         if negated:
             conditions.append(negation(condition))
         elif (key, value) == ("is", "pinned"):
@@ -143,7 +147,9 @@ def conditions_of(ctx: Context, query: Query, now: int) -> list[Condition]:
     return conditions + [Condition("instr(m.text, ?)", (text,)) for text in signs]
 
 
-def condition_of(ctx: Context, wanted: Filter, now: int) -> Condition:
+def condition_of(
+    scope: Scope, verifier: Verifier, directory: Path, wanted: Filter, now: int
+) -> Condition:
     value = wanted.value.encode(errors="replace").decode()
     match wanted.key, value:
         case "tier", _:
@@ -156,7 +162,7 @@ def condition_of(ctx: Context, wanted: Filter, now: int) -> Condition:
             writers = "instr('-' || lower(m.created_by || '-' || m.updated_by) || '-', ?)"
             return Condition(writers, (f"-{value.lower()}-",))
         case "file", _:
-            return _about_file(ctx, value)
+            return _about_file(scope, verifier, directory, value)
         case "since", _:
             return Condition("m.updated_at >= ?", (int(value),))
         case "id", _:
@@ -175,30 +181,54 @@ def _topic_or_task(name: str) -> Condition:
     return Condition(sql, (topic_key(name), name))
 
 
-def _about_file(ctx: Context, given: str) -> Condition:
+def _about_file(scope: Scope, verifier: Verifier, directory: Path, given: str) -> Condition:
     """Memories that name the file, stand in it, or name where it was before it moved."""
-    path = path_key(_within_checkout(ctx, given))
+    path = path_key(_within_checkout(scope, directory, given))
     # A memory may know `src/auth.py` as just `auth.py`.
     named = f"kind = 'file' AND ({_HOLDS_PATH.format('name')} OR name = ?)"
     inside = f"source_path IS NOT NULL AND {_HOLDS_PATH.format('lower(source_path)')}"
     moved = "id IN (SELECT value FROM json_each(?))"
     rows = " UNION ALL SELECT number FROM memory WHERE ".join([named, inside, moved])
-    params = (path, path.rpartition("/")[2], path, json.dumps(_moved_to(ctx, path)))
+    params = (path, path.rpartition("/")[2], path, json.dumps(_moved_to(scope, verifier, path)))
     return Condition(_TAGGED.format(rows), params)
 
 
-def _within_checkout(ctx: Context, given: str) -> str:
+def _within_checkout(scope: Scope, directory: Path, given: str) -> str:
     if os.path.isabs(given) or given.partition("/")[0] in (".", ".."):
         with suppress(ValueError, OSError):
-            return Path(os.path.realpath(ctx.directory / given)).relative_to(ctx.root).as_posix()
+            return Path(os.path.realpath(directory / given)).relative_to(scope.root).as_posix()
     return given
 
 
-def _moved_to(ctx: Context, path: str) -> list[str]:
-    moved = [id for id, status in known_statuses(ctx).items() if status == "moved"]
+def _moved_to(scope: Scope, verifier: Verifier, path: str) -> list[str]:
+    moved = [id for id, status in verifier.known_statuses().items() if status == "moved"]
     return [
         memory.id
-        for memory in checked(ctx, ctx.memories_with("id", moved))
+        for memory in verifier.checked(scope.memories_with("id", moved))
         for finding in memory.check.problems
         if any(f"/{path}/" in f"/{path_key(place or '')}/" for place in (finding.now, finding.path))
     ]
+
+
+class Selection:
+    """The rows that meet a condition, at one revision."""
+
+    def __init__(self, db: Database, _revision: int, where: Condition) -> None:
+        self._db, self._where = db, where
+        self._ordered: dict[str, list[int]] = {}
+
+    def ordered(self, order: str) -> list[int]:
+        if order not in self._ordered:
+            self._ordered[order] = self._read(f"ORDER BY {order}")
+        return self._ordered[order]
+
+    @cached_property
+    def members(self) -> frozenset[int]:
+        known = list(self._ordered.values())
+        return frozenset(known[0] if known else self._read(""))
+
+    def _read(self, order: str) -> list[int]:
+        rows = f"SELECT m.number FROM memory AS m WHERE {self._where.sql} {order}"
+        sql = f"SELECT json_group_array(number) FROM ({rows})"
+        numbers: list[int] = json.loads(self._db.value(sql, self._where.params))
+        return numbers

@@ -2,13 +2,13 @@
 
 import heapq
 import json
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from itertools import pairwise
 from typing import NamedTuple
 
 from aimem.store.base.model import Match, Memory, Status
 from aimem.store.base.text import DAY, short_span
-from aimem.store.db.scope import Context
+from aimem.store.db.scope import Scope
 from aimem.store.search.index import analyse, is_unspaced, spellings, stems
 from aimem.store.search.query import Condition, Query
 from aimem.store.search.terms import (
@@ -16,7 +16,6 @@ from aimem.store.search.terms import (
     Corpus,
     Holders,
     Term,
-    corpus_of,
     literal_terms,
     passage_damping,
     phrase_term,
@@ -195,6 +194,10 @@ def _passage_at(text: str, place: int) -> str:
     return f"{'… ' * (start > 0)}{text[start:end].strip()}{' …' * (end < len(text))}"
 
 
+# How like a text each related memory of some workspaces is, by row number, times a weight.
+Likenesses = Callable[[str, Sequence[int], float], dict[int, float]]
+
+
 class Hit(NamedTuple):
     """Sorts worst first: of two equal scores, the later memory is the better."""
 
@@ -208,16 +211,17 @@ class Hit(NamedTuple):
 class Ranking:
     def __init__(
         self,
-        ctx: Context,
+        scope: Scope,
+        read_corpus: Callable[[], Corpus],
         query: Query,
         *,
-        semantic: bool = False,
-        everywhere: bool = False,
+        likenesses: Likenesses | None = None,
         literal: bool = False,
     ) -> None:
-        self._ctx, self._now = ctx, ctx.now()
-        with ctx.db.reading():
-            self.corpus = corpus = corpus_of(ctx, everywhere=everywhere)
+        """With `likenesses`, meaning counts too."""
+        self._db, self._now = scope.db, scope.now()
+        with scope.db.reading():
+            self.corpus = corpus = read_corpus()
             phrases = [phrase_term(corpus, phrase) for phrase in query.phrases if stems(phrase)]
             self.terms = phrases + (literal_terms if literal else read_terms)(corpus, query.text)
             unwanted = [form for text in query.excluded for form in phrase_term(corpus, text).forms]
@@ -226,10 +230,10 @@ class Ranking:
         self._scorer = Scorer(corpus, self.terms)
         self.highlighter = Highlighter(self.terms)
         self.estimates = estimates(self.terms)
-        self._task = ctx.current_task() if corpus.tasks else None
+        self._task = scope.current_task() if corpus.tasks else None
         self._meanings: dict[int, float] = {}
-        if semantic and self.has_words:
-            self._add_meanings(query)
+        if likenesses and self.has_words:
+            self._add_meanings(query, likenesses)
         for number in self.excluded:
             self.estimates.pop(number, None)
         in_task = corpus.tasks.get(self._task or "", ())
@@ -262,7 +266,7 @@ class Ranking:
 
     def hits(self, numbers: Sequence[int], where: Condition) -> list[Hit]:
         """Those of the matches that meet the condition, scored in full."""
-        rows = self._ctx.db.rows(_CANDIDATES + where.sql, (json.dumps(numbers), *where.params))
+        rows = self._db.rows(_CANDIDATES + where.sql, (json.dumps(numbers), *where.params))
         hits = []
         for number, id, pinned, task, updated_at, size, text, extra in rows:
             shares = self._scorer.shares(size, text, extra)
@@ -303,14 +307,12 @@ class Ranking:
             *(f"{label} ×{factor:.2f}" for label, factor in factors if round(factor, 2) != 1),
         )
 
-    def _add_meanings(self, query: Query) -> None:
+    def _add_meanings(self, query: Query, likenesses: Likenesses) -> None:
         """Fuse by a weighted sum, which keeps what ranks lose: how far ahead the best match is."""
-        from aimem.store.search.find import likenesses
-
         best = self.hits(next(self._ever_larger_steps(POOL)), Condition("1"))
         worth = _MEANING * max((sum(hit.shares) for hit in best), default=1.0)
         text = " ".join([*query.phrases, query.text])
-        self._meanings = meanings = likenesses(self._ctx, text, self.corpus.workspaces, worth)
+        self._meanings = meanings = likenesses(text, self.corpus.workspaces, worth)
         estimates = self.estimates
         for number in estimates.keys() & meanings.keys():
             estimates[number] += meanings[number]

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from tokenizers import Tokenizer, Truncation
 
 from aimem.store.base.model import Progress
-from aimem.store.db.scope import ROW_BITS, Context, revision
+from aimem.store.db.scope import ROW_BITS, Scope, revision
 from aimem.store.search.index import with_names_apart
 
 REPOSITORY = "Xenova/all-MiniLM-L6-v2"
@@ -132,8 +132,9 @@ class _Passages:
 
 
 class VectorIndex:
-    def __init__(self, ctx: Context, model: Model) -> None:
-        self._ctx, self._model = ctx, model
+    def __init__(self, scope: Scope, model: Model) -> None:
+        self._scope = scope
+        self._model = model
         self._embedding, self._reading = threading.Lock(), threading.Lock()
         self._backlog: tuple[int, list[int]] = (-1, [])
         self._read_at: tuple[object, ...] = ()
@@ -161,9 +162,9 @@ class VectorIndex:
 
     def _missing(self) -> tuple[int, list[int]]:
         """The revision, and the row numbers that have no vector at it."""
-        db, backlog = self._ctx.db, self._backlog
+        db, backlog = self._scope.db, self._backlog
         if (now := revision(db)) != backlog[0]:
-            rows = db.rows(_MISSING.format(visible=self._ctx.visible), (REPOSITORY,))
+            rows = db.rows(_MISSING.format(visible=self._scope.visible), (REPOSITORY,))
             backlog = self._backlog = now, [number for (number,) in rows]
         return backlog
 
@@ -174,7 +175,7 @@ class VectorIndex:
 
     def read(self, workspaces: Sequence[int]) -> _Passages:
         """These workspaces' vectors, fetching only what changed since the last time."""
-        db = self._ctx.db
+        db = self._scope.db
         with self._reading:
             state = (revision(db), db.value("SELECT max(id) FROM search_vector"), *workspaces)
             if state != self._read_at:
@@ -187,7 +188,7 @@ class VectorIndex:
             return self._passages
 
     def _embed(self, numbers: list[int]) -> None:
-        db, rows = self._ctx.db, []
+        db, rows = self._scope.db, []
         for number, text, rationale in db.rows_in(_STILL_MISSING, (REPOSITORY,), numbers):
             vectors = self._model.embed(_passages(f"{text} {rationale or ''}"))
             scaled = vectors * (127 / np.abs(vectors).max(axis=1, keepdims=True))
@@ -203,13 +204,13 @@ class VectorIndex:
             "WHERE number >= ? AND number < ? AND model = ?"
         )
         span = (workspace << ROW_BITS, (workspace + 1) << ROW_BITS)
-        ids: list[int] = json.loads(self._ctx.db.value(sql, (*span, REPOSITORY)))
+        ids: list[int] = json.loads(self._scope.db.value(sql, (*span, REPOSITORY)))
         return ids
 
     def _fetch(self, ids: list[int]) -> Iterator[_Block]:
         sql = "SELECT id, number, passages FROM search_vector WHERE id IN (*)"
         for start in range(0, len(ids), _READ_AT_ONCE):
-            if rows := self._ctx.db.rows_in(sql, (), ids[start : start + _READ_AT_ONCE]):
+            if rows := self._scope.db.rows_in(sql, (), ids[start : start + _READ_AT_ONCE]):
                 found, numbers, packed = zip(*rows, strict=True)
                 counts = [len(passages) // DIMENSIONS for passages in packed]
                 vectors = np.frombuffer(b"".join(packed), np.int8).astype(np.float32)

@@ -4,10 +4,10 @@ import json
 import math
 from collections.abc import Iterable, Sequence
 from functools import cached_property
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from aimem.store.db.connection import Database
-from aimem.store.db.scope import ROW_BITS, Context, revision
+from aimem.store.db.scope import ROW_BITS
 from aimem.store.search.index import (
     LARGEST_SIZE,
     REPEATED,
@@ -63,20 +63,6 @@ def strengths_by_size(count: int, average: float, largest: int) -> list[float]:
     """For each size up to the largest, supposing that one passage holds the word `count` times."""
     listed = [word_strength(count, passage_damping(size, average)) for size in range(PASSAGE + 1)]
     return listed + listed[-1:] * (largest - PASSAGE)
-
-
-def corpus_of(ctx: Context, *, everywhere: bool = False) -> "Corpus":
-    """What this workspace and the global memories hold, or what every workspace does."""
-    scope = None if everywhere else ctx.checkout.workspace.number
-    state, latest = (revision(ctx.db), scope), ctx.keep(_latest)
-    if (corpus := latest.get(state)) is None:
-        latest.clear()
-        corpus = latest[state] = Corpus(ctx.db, scope)
-    return corpus
-
-
-def _latest(ctx: Context) -> dict[Any, "Corpus"]:
-    return {}
 
 
 class Corpus:

@@ -10,13 +10,14 @@ from typing import Any
 
 from aimem.store.agents.vendor import SessionEvent, log_error
 from aimem.store.base.errors import StoreBusy, StoreError
-from aimem.store.base.model import Kind, Memory
+from aimem.store.base.model import Actor, Kind, Memory
+from aimem.store.base.settings import Home
 from aimem.store.base.text import plural
-from aimem.store.db.connection import Database
-from aimem.store.db.scope import STATE, Context
+from aimem.store.db.connection import Cache, Database
+from aimem.store.db.scope import STATE, Scope
 from aimem.store.memories.curate import Draft, creation
 from aimem.store.memories.fields import differences
-from aimem.store.memories.writer import Change, default_expiry, open_batch, writes_are_held
+from aimem.store.memories.writer import Change, Writer
 from aimem.store.sessions.queue import queued_events, read_queued
 
 _LONGEST_CHAIN = 20  # Then a new memory takes over, and upkeep deletes the old with its history.
@@ -25,93 +26,95 @@ _FILES_NAMED = 20
 _TURN_WAIT = 1.0
 
 
-def record_goal(ctx: Context, prompt: str) -> None:
+def record_goal(writer: Writer, prompt: str) -> None:
     """The first prompt is the goal. Of the later ones, only the newest is kept beside it."""
-    goal = _current(ctx, "goal")
+    goal = _current(writer, writer.actor, "goal")
     if goal is None:
-        _keep(ctx, "goal", None, prompt, {})
+        _keep(writer, "goal", None, prompt, {})
     elif prompt != goal.text:
-        _keep(ctx, "goal", goal, goal.text, {"latest": prompt})
+        _keep(writer, "goal", goal, goal.text, {"latest": prompt})
 
 
-def record_message(ctx: Context, message: str) -> None:
-    if _current(ctx, "edits"):  # The turn's commands may have changed the diff too.
-        record_edits(ctx, ())
-    _keep(ctx, "message", _current(ctx, "message"), message, {})
+def record_message(writer: Writer, message: str) -> None:
+    if _current(
+        writer, writer.actor, "edits"
+    ):  # The turn's commands may have changed the diff too.
+        record_edits(writer, ())
+    _keep(writer, "message", _current(writer, writer.actor, "message"), message, {})
 
 
-def record_edits(ctx: Context, edited: Sequence[str]) -> None:
-    known = _current(ctx, "edits")
+def record_edits(writer: Writer, edited: Sequence[str]) -> None:
+    known = _current(writer, writer.actor, "edits")
     files = list(dict.fromkeys([*(known.details.get("files", ()) if known else ()), *edited]))
     files = files[-_FILES_KEPT:]
     unnamed = len(files) - _FILES_NAMED
     text = f"Edited {plural(len(files), 'file')}: {', '.join(files[:_FILES_NAMED])}"
     text += f" and {unnamed} more" if unnamed > 0 else ""
-    repository = ctx.checkout.repository
+    repository = writer.checkout.repository
     details = {"files": files, "diff_hash": repository.uncommitted_hash() if repository else None}
-    _keep(ctx, "edits", known, text, details)
+    _keep(writer, "edits", known, text, details)
 
 
-def _current(ctx: Context, kind: Kind) -> Memory | None:
+def _current(scope: Scope, actor: Actor, kind: Kind) -> Memory | None:
     """This session's capture in this task, unless the user has made it their own."""
-    found = ctx.memories(
+    found = scope.memories(
         "m.kind != 'note' AND m.kind = ? AND m.session IS ? AND m.created_by = ? AND m.task IS ? "
         f"AND m.tier = 'ephemera' AND NOT m.pinned AND {STATE} IN ('active', 'held')",
-        (kind, ctx.actor.session, ctx.actor.name, ctx.current_task(), ctx.now()),
+        (kind, actor.session, actor.name, scope.current_task(), scope.now()),
         "ORDER BY m.number DESC LIMIT 1",
     )
     return found[0] if found else None
 
 
 def _keep(
-    ctx: Context, kind: Kind, old: Memory | None, text: str, details: Mapping[str, Any]
+    writer: Writer, kind: Kind, old: Memory | None, text: str, details: Mapping[str, Any]
 ) -> None:
     changed = differences(old, {"text": text, "details": details}) if old else {}
     if old and not changed:
         return
-    held = writes_are_held(ctx)
-    with open_batch(ctx, kind, "capture") as batch:
-        old = next(iter(ctx.memories_with("id", [old.id])), None) if old else None
+    held = writer.writes_are_held()
+    with writer.batch(kind, "capture") as batch:
+        old = next(iter(writer.memories_with("id", [old.id])), None) if old else None
         # What the user approved stays as approved: the next version waits in its turn.
         if old and (old.state == "held") == held:
-            if _chain_length(ctx, old) < _LONGEST_CHAIN:
-                expiry = max(default_expiry(ctx, "ephemera") or 0, old.expires_at or 0)
+            if _chain_length(writer.db, old) < _LONGEST_CHAIN:
+                expiry = max(writer.default_expiry("ephemera") or 0, old.expires_at or 0)
                 batch.record([Change.to(old, "capture", changed | {"expires_at": expiry})])
                 return
             batch.record([Change.to(old, "capture", {"state": "expired"})])
         draft = Draft(text, tier="ephemera", kind=kind, details=details, anchors=())
-        batch.record([creation(ctx, draft, held=held)])
+        batch.record([creation(writer, draft, held=held)])
 
 
-def _chain_length(ctx: Context, memory: Memory) -> int:
+def _chain_length(db: Database, memory: Memory) -> int:
     sql = "SELECT count(*) FROM event WHERE workspace = ? AND subject = ?"
-    return int(ctx.db.value(sql, (memory.workspace, memory.id)))
+    return int(db.value(sql, (memory.workspace, memory.id)))
 
 
-def flush(ctx: Context, deadline: float | None) -> None:
-    if ctx.db.is_copy or not ctx.db.is_writable():
+def flush(writer: Writer, cache: Cache, home: Home, deadline: float | None) -> None:
+    if writer.db.is_copy or not writer.db.is_writable():
         return
     wait = _TURN_WAIT if deadline is None else max(deadline - time.monotonic(), 0)
     try:
-        with _turn(ctx, wait) as ours:
-            while ours and (paths := queued_events(ctx.home, ctx.root)):
-                with ctx.db.writing(derived=True):
+        with _turn(home, wait) as ours:
+            while ours and (paths := queued_events(home, writer.root)):
+                with writer.db.writing(derived=True):
                     pass  # A read may be waiting on us: give up soon if the store is locked.
                 for path in paths:
-                    _write(ctx, path)
+                    _write(writer, cache, home, path)
                     if deadline is not None and time.monotonic() > deadline:
                         return
     except (StoreError, OSError) as error:
-        log_error(ctx.home, ctx.actor.name, "capture", error)
+        log_error(home, writer.actor.name, "capture", error)
 
 
 @contextmanager
-def _turn(ctx: Context, wait: float) -> Iterator[bool]:
+def _turn(home: Home, wait: float) -> Iterator[bool]:
     """Whether our turn came. If not, whoever has it will write ours too.
 
     SQLite's is the one lock that works on every platform and dies with its process.
     """
-    path = ctx.home.captures.with_suffix(".lock")
+    path = home.captures.with_suffix(".lock")
     with (
         closing(Database(path, wait=wait, pragmas={"journal_mode": "OFF"})) as lock,
         ExitStack() as held,
@@ -125,32 +128,32 @@ def _turn(ctx: Context, wait: float) -> Iterator[bool]:
             yield True
 
 
-def _write(ctx: Context, path: Path) -> None:
+def _write(writer: Writer, cache: Cache, home: Home, path: Path) -> None:
     try:
         actor, event = read_queued(path)
-        _record(ctx.acting_as(actor), event)
+        _record(Writer(writer, actor, writer.settings), cache, event)
     except StoreError:
         raise
     except Exception as error:  # An event that can never be written must not block the rest.
-        log_error(ctx.home, ctx.actor.name, "capture", error)
+        log_error(home, writer.actor.name, "capture", error)
     path.unlink(missing_ok=True)
 
 
-def _record(ctx: Context, event: SessionEvent) -> None:
+def _record(writer: Writer, cache: Cache, event: SessionEvent) -> None:
     if event.kind == "prompt":
-        return record_goal(ctx, event.text)
+        return record_goal(writer, event.text)
     if event.kind == "message":
-        return record_message(ctx, event.text)
+        return record_message(writer, event.text)
     if event.kind == "end":
         from aimem.store.upkeep.tasks import close_session
 
-        return close_session(ctx)
+        return close_session(writer)
     from aimem.store.upkeep.failures import note_edits, record_failure, record_success
 
     if event.kind == "edit":
-        record_edits(ctx, event.files)
-        note_edits(ctx, event.files)
+        record_edits(writer, event.files)
+        note_edits(writer, cache, event.files)
     elif event.kind == "failure":
-        record_failure(ctx, event.command, event.text, event.exit_code)
+        record_failure(writer, event.command, event.text, event.exit_code)
     else:
-        record_success(ctx, event.command)
+        record_success(writer, cache, event.command)

@@ -4,13 +4,19 @@ from __future__ import annotations
 
 import time
 from collections.abc import Callable, Sequence
+from typing import TYPE_CHECKING
 
 from aimem.store.agents.vendor import OPENINGS, SessionEvent
 from aimem.store.base.model import Memory
 from aimem.store.base.text import WEEK, without_briefs
-from aimem.store.db.scope import Context, Part
+from aimem.store.db.connection import Cache
+from aimem.store.memories.writer import Part, Writer
 from aimem.store.sessions.queue import clear_pending_brief, drop_abandoned, queued_events, receive
-from aimem.store.sources.mirror import refresh
+from aimem.store.sources.mirror import Mirror
+from aimem.store.verify.verdicts import Verifier
+
+if TYPE_CHECKING:  # Only a query pays for loading the search.
+    from aimem.store.search.find import Search
 
 _SPACE = "seen"
 _MOST = 2000
@@ -23,128 +29,134 @@ _CANDIDATES = 8  # Some will turn out to be in the agent's context already.
 # Which memories each session has before it. Losing this costs at worst a repeated reminder.
 
 
-def seen_ids(ctx: Context) -> list[str]:
-    entry = ctx.cache.get(_SPACE, _session_key(ctx))
-    return list(entry["ids"]) if entry else []
-
-
-def add_seen(ctx: Context, memories: Sequence[Memory]) -> None:
-    known = seen_ids(ctx)
-    if news := [memory.id for memory in memories if memory.id not in known]:
-        _put_seen(ctx, known + news)
-
-
-def reset_seen(ctx: Context, memories: Sequence[Memory]) -> None:
-    """The session has only these now. Sessions long gone are forgotten on the way."""
-    entries = ctx.cache.get_many(_SPACE)
-    if old := [key for key, entry in entries.items() if entry["time"] < ctx.now() - WEEK]:
-        ctx.cache.drop(_SPACE, old)
-    _put_seen(ctx, [memory.id for memory in memories])
-
-
-def _put_seen(ctx: Context, seen: list[str]) -> None:
-    ctx.cache.put(_SPACE, _session_key(ctx), {"time": ctx.now(), "ids": seen[-_MOST:]})
-
-
-def _session_key(ctx: Context) -> str:
-    return f"{ctx.actor.name}:{ctx.actor.session}"
-
-
 # What an agent is told unasked. Each answer imports only what it needs: most hooks start cold.
-
-
-def context_for(ctx: Context, event: SessionEvent, deadline: float | None) -> str:
-    if event.kind in OPENINGS:
-        return _brief(ctx, event.kind == "start", deadline)
-    if event.kind == "prompt":
-        return _matches(ctx, event.text, deadline)
-    return _lesson(ctx, event)
-
-
-def _brief(ctx: Context, fresh: bool, deadline: float | None) -> str:
-    """With no time left, it is made of what is stored and of the verdicts that still stand."""
-    from aimem.store.brief.compose import session_brief
-
-    if has_time := deadline is None or time.monotonic() < deadline:
-        from aimem.store.upkeep.tasks import run_upkeep
-
-        refresh(ctx)
-        drop_abandoned(ctx.home)
-        run_upkeep(ctx, time.monotonic() + _UPKEEP_SLICE)
-    brief = session_brief(ctx, fresh=fresh, deadline=deadline)
-    reset_seen(ctx, brief.memories)
-    if brief.text or has_time:
-        clear_pending_brief(ctx.home, ctx.actor)
-    return brief.text
-
-
-def _matches(ctx: Context, prompt: str, deadline: float | None) -> str:
-    from aimem.store.search.find import strong_matches
-
-    refresh(ctx)
-    found = strong_matches(
-        ctx, without_briefs(prompt), limit=_CANDIDATES, exclude=seen_ids(ctx), deadline=deadline
-    )
-    news = [m for m in found if m.id not in prompt and (m.session or "") != ctx.actor.session]
-    if any(memory.source for memory in news):
-        from aimem.store.sources.mirror import loaded_by
-
-        loaded = {memory.id for memory in loaded_by(ctx, ctx.actor.name)}
-        news = [memory for memory in news if memory.id not in loaded]
-    news = list({memory.id: memory for memory in (*_untold_lessons(ctx), *news)}.values())
-    return _reminder(ctx, news[:_MATCHES], "## Remembered, and perhaps relevant")
-
-
-def _untold_lessons(ctx: Context) -> list[Memory]:
-    """Those on the session's open failures. Not every agent takes text after a command."""
-    from aimem.store.upkeep.standing import awaiting_success, lessons_by_signature
-
-    own = [e for e in awaiting_success(ctx) if e.session and e.session == ctx.actor.session]
-    lessons = lessons_by_signature(ctx, {str(e.details.get("signature")) for e in own})
-    return [m for m in lessons if m.state == "active" and m.id not in seen_ids(ctx)]
-
-
-def _lesson(ctx: Context, failure: SessionEvent) -> str:
-    from aimem.store.upkeep.failures import lesson_for
-
-    lesson = lesson_for(ctx, failure.command, failure.text, failure.exit_code)
-    return _reminder(ctx, [lesson] if lesson else [], "## This failure has been seen before")
-
-
-def _reminder(ctx: Context, memories: Sequence[Memory], heading: str) -> str:
-    if not memories:
-        return ""
-    from aimem.store.brief.page import reminder
-
-    given = reminder(ctx, memories, heading)
-    add_seen(ctx, given.memories)
-    return given.text
 
 
 class Sessions(Part):
     """`store.sessions`, for the actor's session. A deadline is a `time.monotonic()` value."""
 
-    def __init__(self, ctx: Context, current: Callable[[], Context]) -> None:
-        """Most events must be quick and need no database, so `current` is called only to use it."""
-        super().__init__(ctx)
-        self._current = current
+    def __init__(
+        self,
+        writer: Writer,
+        verifier: Verifier,
+        mirror: Mirror,
+        search: Callable[[], Search],
+        cache: Cache,
+    ) -> None:
+        self._writer = writer
+        self._verifier = verifier
+        self._mirror = mirror
+        self._search = search
+        self._cache = cache
 
     def capture(self, event: SessionEvent) -> None:
         """Set aside what is worth keeping of an event, where it survives this process."""
-        receive(self._ctx.home, self._ctx.root, self._ctx.actor, [event])
+        receive(self._mirror.home, self._writer.root, self._writer.actor, [event])
 
     def flush(self, deadline: float | None = None) -> None:
         """Write what any session set aside in this checkout. What cannot be written waits."""
-        if queued_events(self._ctx.home, self._ctx.root):
+        if queued_events(self._mirror.home, self._writer.root):
             from aimem.store.sessions.captures import flush
 
-            flush(self._current(), deadline)
+            self._catch_up()
+            flush(self._writer, self._cache, self._mirror.home, deadline)
 
     def context_for(self, event: SessionEvent, deadline: float | None = None) -> str:
         """What the agent should be told after an event: usually nothing."""
-
-        return context_for(self._current(), event, deadline) if event.kind in ANSWERED else ""
+        if event.kind not in ANSWERED:  # Most events, which must be quick and need no database.
+            return ""
+        self._catch_up()
+        if event.kind in OPENINGS:
+            return self._brief(event.kind == "start", deadline)
+        if event.kind == "prompt":
+            return self._matches(event.text, deadline)
+        return self._lesson(event)
 
     def mark_seen(self, memories: Sequence[Memory]) -> None:
         """Note that the session has read these, so that no prompt brings them up again."""
-        add_seen(self._ctx, memories)
+        known = self._seen_ids()
+        if news := [memory.id for memory in memories if memory.id not in known]:
+            self._put_seen(known + news)
+
+    def _brief(self, fresh: bool, deadline: float | None) -> str:
+        """With no time left, it is made of what is stored and of the verdicts that still stand."""
+        from aimem.store.brief.compose import session_brief
+
+        if has_time := deadline is None or time.monotonic() < deadline:
+            from aimem.store.upkeep.tasks import run_upkeep
+
+            self._mirror.refresh()
+            drop_abandoned(self._mirror.home)
+            run_upkeep(self._writer, self._cache, time.monotonic() + _UPKEEP_SLICE)
+        brief = session_brief(
+            self._writer, self._verifier, self._mirror, self._cache, fresh=fresh, deadline=deadline
+        )
+        self._reset_seen(brief.memories)
+        if brief.text or has_time:
+            clear_pending_brief(self._mirror.home, self._writer.actor)
+        return brief.text
+
+    def _matches(self, prompt: str, deadline: float | None) -> str:
+
+        self._mirror.refresh()
+        found = self._search().strong_matches(
+            without_briefs(prompt), limit=_CANDIDATES, exclude=self._seen_ids(), deadline=deadline
+        )
+        news = [
+            m
+            for m in found
+            if m.id not in prompt and (m.session or "") != self._writer.actor.session
+        ]
+        if any(memory.source for memory in news):
+            loaded = {memory.id for memory in self._mirror.loaded_by(self._writer.actor.name)}
+            news = [memory for memory in news if memory.id not in loaded]
+        news = list({memory.id: memory for memory in (*self._untold_lessons(), *news)}.values())
+        return self._reminder(news[:_MATCHES], "## Remembered, and perhaps relevant")
+
+    def _untold_lessons(self) -> list[Memory]:
+        """Those on the session's open failures. Not every agent takes text after a command."""
+        from aimem.store.upkeep.standing import awaiting_success, lessons_by_signature
+
+        own = [
+            e
+            for e in awaiting_success(self._writer, self._writer.settings)
+            if e.session and e.session == self._writer.actor.session
+        ]
+        lessons = lessons_by_signature(self._writer, {str(e.details.get("signature")) for e in own})
+        return [m for m in lessons if m.state == "active" and m.id not in self._seen_ids()]
+
+    def _lesson(self, failure: SessionEvent) -> str:
+        from aimem.store.upkeep.failures import lesson_for
+
+        lesson = lesson_for(self._writer, failure.command, failure.text, failure.exit_code)
+        return self._reminder([lesson] if lesson else [], "## This failure has been seen before")
+
+    def _reminder(self, memories: Sequence[Memory], heading: str) -> str:
+        if not memories:
+            return ""
+        from aimem.store.brief.page import reminder
+
+        given = reminder(self._writer, self._cache, self._writer.settings, memories, heading)
+        self.mark_seen(given.memories)
+        return given.text
+
+    def _seen_ids(self) -> list[str]:
+        entry = self._cache.get(_SPACE, self._session_key())
+        return list(entry["ids"]) if entry else []
+
+    def _reset_seen(self, memories: Sequence[Memory]) -> None:
+        """The session has only these now. Sessions long gone are forgotten on the way."""
+        entries = self._cache.get_many(_SPACE)
+        if old := [
+            key for key, entry in entries.items() if entry["time"] < self._writer.now() - WEEK
+        ]:
+            self._cache.drop(_SPACE, old)
+        self._put_seen([memory.id for memory in memories])
+
+    def _put_seen(self, seen: list[str]) -> None:
+        self._cache.put(
+            _SPACE, self._session_key(), {"time": self._writer.now(), "ids": seen[-_MOST:]}
+        )
+
+    def _session_key(self) -> str:
+        return f"{self._writer.actor.name}:{self._writer.actor.session}"

@@ -15,13 +15,13 @@ from aimem.store.base.files import read_source
 from aimem.store.base.model import Memory, parse_tier, text_key
 from aimem.store.base.redaction import redacted_lines
 from aimem.store.base.text import decode, split_lines
-from aimem.store.db.scope import Context, Part, find_memories, find_memory
+from aimem.store.db.scope import Scope
 from aimem.store.memories.curate import Draft, add_to
-from aimem.store.memories.writer import enforce_rate_limit, open_batch
-from aimem.store.sources.mirror import Mirror, loads_here
+from aimem.store.memories.writer import Part, Writer
+from aimem.store.sources.mirror import Mirror
 from aimem.store.sources.plans import Plan, apply_plan, plan_edit, plan_removal, source_of
 from aimem.store.sources.scan import WHOLE, File
-from aimem.store.verify.verdicts import checked, record_anchors
+from aimem.store.verify.verdicts import Verifier
 
 _JOBS = {"test": "Run the tests", "lint": "Lint", "build": "Build"}
 _NODE_LOCKS = {
@@ -61,16 +61,16 @@ class SourceFile(NamedTuple):
     problems: tuple[Problem, ...] = ()
 
 
-def source_files(ctx: Context) -> list[SourceFile]:
-    scan = ctx.keep(Mirror).scan(ctx)
+def source_files(scope: Scope, mirror: Mirror) -> list[SourceFile]:
+    scan = mirror.scan()
     problems: dict[str, list[Problem]] = defaultdict(list)
-    for problem in (*scan.problems, *_flaws(ctx)):
+    for problem in (*scan.problems, *_flaws(scope)):
         problems[problem.path].append(problem)
     last_lines: dict[str, list[int]] = defaultdict(list)
     sql = "SELECT path, end_line FROM statement WHERE checkout = ?"
-    for path, end_line in ctx.db.rows(sql, (ctx.checkout.number,)):
+    for path, end_line in scope.db.rows(sql, (scope.checkout.number,)):
         last_lines[path].append(end_line)
-    loads = loads_here(ctx)
+    loads = mirror.loads_here()
     files = [
         _described(file, last_lines[name], loads, problems.pop(name, []))
         for name, file in scan.files.items()
@@ -79,9 +79,9 @@ def source_files(ctx: Context) -> list[SourceFile]:
     return sorted(files, key=lambda file: (file.is_global, file.path.count("/"), file.path))
 
 
-def _flaws(ctx: Context) -> Iterator[Problem]:
+def _flaws(scope: Scope) -> Iterator[Problem]:
     sql = "SELECT path, flaws FROM source_file WHERE checkout = ?"
-    for path, flaws in ctx.db.rows(sql, (ctx.checkout.number,)):
+    for path, flaws in scope.db.rows(sql, (scope.checkout.number,)):
         yield from (Problem(path, *flaw) for flaw in json.loads(flaws))
 
 
@@ -239,26 +239,6 @@ def read_manifests(root: Path) -> list[Suggestion]:
     return list(by_subject.values())
 
 
-def suggest(ctx: Context) -> list[Suggestion]:
-    """Those that the store does not hold, in any state: one that was expired stays away."""
-    found = read_manifests(ctx.root)
-    known = {
-        memory.text for memory in ctx.memories_with("text_key", [text_key(s.text) for s in found])
-    }
-    return [suggestion for suggestion in found if suggestion.text not in known]
-
-
-def accept_suggestions(ctx: Context, suggestions: Iterable[Suggestion]) -> list[Memory]:
-    drafts = [
-        Draft(text, topics=topics, anchors=record_anchors(ctx, text, anchors))
-        for text, anchors, topics in suggestions
-    ]
-    with open_batch(ctx, "add") as batch:
-        enforce_rate_limit(ctx)
-        added = find_memories(ctx, [add_to(batch, draft) for draft in drafts])
-    return checked(ctx, added)
-
-
 class Location(NamedTuple):
     """Where to open a statement in an editor, and its lines as written but for any secret."""
 
@@ -271,9 +251,14 @@ class Location(NamedTuple):
 class Sources(Part):
     """`store.sources`"""
 
+    def __init__(self, writer: Writer, verifier: Verifier, mirror: Mirror) -> None:
+        self._writer = writer
+        self._verifier = verifier
+        self._mirror = mirror
+
     def files(self) -> list[SourceFile]:
         """Every source, after a search of the whole checkout."""
-        return source_files(self._ctx)
+        return source_files(self._writer, self._mirror)
 
     def problems(self) -> list[Problem]:
         """What could not be read, was ambiguous, or lies past an agent's limit."""
@@ -284,14 +269,14 @@ class Sources(Part):
         source = memory.source
         return tuple(
             agent
-            for agent, last in loads_here(self._ctx).items()
+            for agent, last in self._mirror.loads_here().items()
             if source and source.end_line > last.get(source.path, source.end_line)
         )
 
     def locate(self, id: str) -> Location:
         """Where a mirrored statement stands."""
-        name, line, end_line = source_of(find_memory(self._ctx, id))
-        path = self._ctx.root / name
+        name, line, end_line = source_of(self._writer.find(id))
+        path = self._writer.root / name
         try:
             lines = redacted_lines(decode(read_source(str(path))).text)
         except InvalidInput as error:
@@ -310,20 +295,37 @@ class Sources(Part):
     ) -> Plan:
         """Plan an edit that also rewords the statement in its file."""
         others = {"rationale": rationale, "topics": topics, "task": task}
-        return plan_edit(self._ctx, id, text, tier=tier and parse_tier(tier), **others)
+        return plan_edit(
+            self._writer, self._verifier, id, text, tier=tier and parse_tier(tier), **others
+        )
 
     def plan_removal(self, ids: Iterable[str], *, reason: str | None = None) -> Plan:
         """Plan to expire memories and take their lines out of their files."""
-        return plan_removal(self._ctx, [ids] if isinstance(ids, str) else ids, reason)
+        return plan_removal(self._writer, [ids] if isinstance(ids, str) else ids, reason)
 
     def apply(self, plan: Plan) -> list[Memory]:
         """Carry out a plan as one undoable change, unless a file has changed since it was made."""
-        return apply_plan(self._to_write(), plan)
+        self._to_write()
+        return apply_plan(self._writer, self._verifier, self._mirror, plan)
 
     def suggestions(self) -> list[Suggestion]:
         """Facts that the manifests state and the store does not hold yet."""
-        return suggest(self._ctx)
+        # In any state: one that was expired stays away.
+        found = read_manifests(self._writer.root)
+        known = {
+            memory.text
+            for memory in self._writer.memories_with("text_key", [text_key(s.text) for s in found])
+        }
+        return [suggestion for suggestion in found if suggestion.text not in known]
 
     def accept(self, chosen: Iterable[Suggestion]) -> list[Memory]:
         """Add suggestions as anchored facts, in one undoable change."""
-        return accept_suggestions(self._to_write(), chosen)
+        self._to_write()
+        drafts = [
+            Draft(text, topics=topics, anchors=self._verifier.record_anchors(text, anchors))
+            for text, anchors, topics in chosen
+        ]
+        with self._writer.batch("add") as batch:
+            self._writer.enforce_rate_limit()
+            added = self._writer.find_all([add_to(batch, draft) for draft in drafts])
+        return self._verifier.checked(added)

@@ -7,15 +7,17 @@ import threading
 import time
 from collections import deque
 from collections.abc import Iterable, Mapping, Sequence
+from functools import cached_property
+from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from aimem.store.base.errors import StoreDamaged, StoreError
 from aimem.store.base.files import Stamps, stamp
 from aimem.store.base.git import Checkout, GitError, git_bytes
 from aimem.store.base.model import Memory
-from aimem.store.base.settings import AGENTS, agent_folder
-from aimem.store.db.connection import DERIVED_WAIT
-from aimem.store.db.scope import Context, mirrored_digests
+from aimem.store.base.settings import AGENTS, Home, agent_folder
+from aimem.store.db.connection import DERIVED_WAIT, Cache
+from aimem.store.db.scope import Scope
 from aimem.store.documents import READER
 
 if TYPE_CHECKING:
@@ -129,107 +131,121 @@ def _folders_of(paths: Iterable[str]) -> list[str]:
     return sorted(folders - {""})
 
 
-def refresh(ctx: Context) -> None:
-    """Mirror what changed. Every read calls this, so finding nothing costs a few stat calls."""
-    ctx.keep(Mirror).refresh(ctx)
-
-
-def warnings(ctx: Context) -> list[str]:
-    return list(ctx.keep(Mirror).watch.warnings)
-
-
-def _key(ctx: Context) -> str:
-    return f"{ctx.workspace}:{ctx.checkout.number}:{ctx.root.as_uri()}"
-
-
 class Mirror:
     """One open store's knowledge of its sources."""
 
-    def __init__(self, ctx: Context) -> None:
+    def __init__(self, scope: Scope, cache: Cache, home: Home, directory: Path) -> None:
+        self.home = home
+        self.directory = directory  # Where the caller stands, at or below the checkout's root.
+        self._scope = scope
+        self._cache = cache
+        self._key = f"{scope.workspace}:{scope.checkout.number}:{scope.root.as_uri()}"
+        self._unfinished = str(home.unfinished_writes)
         self._lock = threading.Lock()
-        self._unfinished = ctx.home.unfinished_writes
-        self._checkout = ctx.checkout
         self._found_busy = False
-        self.watch = self._recall(ctx)
 
-    def refresh(self, ctx: Context) -> None:
+    def refresh(self) -> None:
+        """Mirror what changed. Every read calls this, so finding nothing costs a few stat calls."""
         if os.access(self._unfinished, os.F_OK):
             from aimem.store.sources.write import settle_writes
 
-            settle_writes(ctx)
-        if ctx.checkout is self._checkout and self.watch.holds():
+            settle_writes(self._scope, self.home)
+        if self.watch.holds():
             return
         with self._lock:
-            if ctx.checkout is not self._checkout:
-                self._checkout, self.watch = ctx.checkout, self._recall(ctx)
-            tree = self._tree(ctx, thorough=False)
+            tree = self._tree(thorough=False)
             watch = self.watch
             if not (watch.stamps.hold() and tree.folders == watch.tree.folders):
-                self._mirror(ctx, tree)
+                self._mirror(tree)
             elif tree is not watch.tree:
-                self._remember(ctx, watch._replace(tree=tree))
+                self._remember(watch._replace(tree=tree))
 
-    def scan(self, ctx: Context) -> Scan:
+    def scan(self) -> Scan:
         """Look everywhere again, whatever the stamps say, and mirror what is found."""
         with self._lock:
-            return self._mirror(ctx, self._tree(ctx, thorough=True))
+            return self._mirror(self._tree(thorough=True))
 
-    def _tree(self, ctx: Context, *, thorough: bool) -> Tree:
+    def _tree(self, *, thorough: bool) -> Tree:
         tree = self.watch.tree
         if tree.stamps.hold() and not thorough:
             return tree
 
-        return survey(ctx.checkout, tree._replace(listed_at=0) if thorough else tree)
+        return survey(self._scope.checkout, tree._replace(listed_at=0) if thorough else tree)
 
-    def _mirror(self, ctx: Context, tree: Tree) -> Scan:
+    def _mirror(self, tree: Tree) -> Scan:
         from aimem.store.sources.scan import scan_sources
 
         for _ in range(_ATTEMPTS):
-            scan = scan_sources(ctx.checkout, tree.folders, self.watch.agent_folders)
+            scan = scan_sources(self._scope.checkout, tree.folders, self.watch.agent_folders)
             digests = {path: file.digest for path, file in scan.files.items()}
             grave = [str(problem) for problem in scan.problems if problem.line is None]
             folders = self.watch.agent_folders
             watch = Watch(tree, scan.stamps, folders, digests, scan.loads, grave)
-            if digests == mirrored_digests(ctx) or self._store(ctx, scan):
+            if digests == self._scope.mirrored_digests() or self._store(scan):
                 self._found_busy = False
-                ctx.outdated.clear()
-                self._remember(ctx, watch)
+                self._scope.outdated.clear()
+                self._remember(watch)
                 return scan
             if self._found_busy:
                 break
         self.watch = watch._replace(stamps=Stamps())  # The next read tries again.
         return scan
 
-    def _store(self, ctx: Context, scan: Scan) -> bool:
+    def _store(self, scan: Scan) -> bool:
         from aimem.store.sources.update import Update
 
-        update = Update(ctx, scan)
+        update = Update(self._scope, scan)
         try:
-            with ctx.db.writing(derived=True, patience=0 if self._found_busy else DERIVED_WAIT):
+            with self._scope.db.writing(
+                derived=True, patience=0 if self._found_busy else DERIVED_WAIT
+            ):
                 self._found_busy = False
                 return update.write()
         except StoreDamaged:
             raise
         except StoreError:  # Busy, or out of space: neither may fail a read.
             self._found_busy = True
-            ctx.outdated.intersection_update(update.outdated)
-            ctx.outdated.update(update.outdated)
+            self._scope.outdated.intersection_update(update.outdated)
+            self._scope.outdated.update(update.outdated)
             return False
 
-    def _remember(self, ctx: Context, watch: Watch) -> None:
+    def _remember(self, watch: Watch) -> None:
         if watch != self.watch:
             self.watch = watch
-            ctx.cache.put(_SPACE, _key(ctx), watch)
+            self._cache.put(_SPACE, self._key, watch)
 
-    @staticmethod
-    def _recall(ctx: Context) -> Watch:
-        stored = ctx.cache.get(_SPACE, _key(ctx))
+    @cached_property
+    def watch(self) -> Watch:
+        stored = self._cache.get(_SPACE, self._key)
         nothing = Watch(Tree(Stamps(), [], [], 0), Stamps(), {}, {}, {})
         watch = Watch.from_json(stored) if stored else nothing
         folders = _agent_folders(watch.agent_folders)
-        if folders == watch.agent_folders and watch.digests == mirrored_digests(ctx):
+        if folders == watch.agent_folders and watch.digests == self._scope.mirrored_digests():
             return watch
         return watch._replace(stamps=Stamps(), agent_folders=folders)
+
+    def loads_here(self) -> Mapping[str, Mapping[str, int]]:
+        """For each agent that starts in this folder, the last line it loads of each file."""
+        loads = self.watch.loads
+        parts = self.directory.relative_to(self._scope.root).parts
+        folders = ("/".join(parts[:length]) for length in range(len(parts), -1, -1))
+        return next((loads[folder] for folder in folders if folder in loads), {})
+
+    def loaded_lines(self, agent: str) -> Mapping[str, int]:
+        """The last line that the agent loads of each file. `claude-code` counts as `claude`."""
+        return self.loads_here().get(agent.casefold().partition("-")[0], {})
+
+    def loaded_by(self, agent: str) -> list[Memory]:
+        """The statements, in any state, that the agent loads by itself, in its files' order."""
+        return [
+            memory
+            for path, last in self.loaded_lines(agent).items()
+            for memory in self._scope.memories(
+                "m.source_path IS NOT NULL AND m.source_path = ? AND m.source_end_line <= ?",
+                (path, last),
+                "ORDER BY m.source_line",
+            )
+        ]
 
 
 def _agent_folders(known: dict[str, list[str]]) -> dict[str, list[str]]:
@@ -244,29 +260,3 @@ def _agent_folders(known: dict[str, list[str]]) -> dict[str, list[str]]:
         agent: sorted({*known.get(agent, ()), os.path.abspath(agent_folder(agent))})
         for agent in AGENTS
     }
-
-
-def loads_here(ctx: Context) -> Mapping[str, Mapping[str, int]]:
-    """For each agent that starts in the caller's folder, the last line it loads of each file."""
-    loads = ctx.keep(Mirror).watch.loads
-    parts = ctx.directory.relative_to(ctx.root).parts
-    folders = ("/".join(parts[:length]) for length in range(len(parts), -1, -1))
-    return next((loads[folder] for folder in folders if folder in loads), {})
-
-
-def loaded_lines(ctx: Context, agent: str) -> Mapping[str, int]:
-    """The last line that the agent loads of each file. `claude-code` counts as `claude`."""
-    return loads_here(ctx).get(agent.casefold().partition("-")[0], {})
-
-
-def loaded_by(ctx: Context, agent: str) -> list[Memory]:
-    """The statements, in any state, that the agent loads by itself; in the order of its files."""
-    return [
-        memory
-        for path, last in loaded_lines(ctx, agent).items()
-        for memory in ctx.memories(
-            "m.source_path IS NOT NULL AND m.source_path = ? AND m.source_end_line <= ?",
-            (path, last),
-            "ORDER BY m.source_line",
-        )
-    ]

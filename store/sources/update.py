@@ -12,7 +12,7 @@ from aimem.store.base.errors import InvalidInput
 from aimem.store.base.files import decode_source, read_source, source_name
 from aimem.store.base.model import GLOBAL, USER, Memory, Source, derived_id, text_key
 from aimem.store.db.connection import Database
-from aimem.store.db.scope import Context, encode, mirrored_digests
+from aimem.store.db.scope import Scope, encode
 from aimem.store.documents.forms import read_form
 from aimem.store.documents.front_matter import Document, Flaw, Statement
 from aimem.store.memories.events import MirroredText, fold
@@ -48,28 +48,28 @@ def entries_of(statements: Iterable[Statement]) -> tuple[list[Entry], list[Flaw]
     return entries, flaws
 
 
-def read_file(ctx: Context, path: str | os.PathLike[str]) -> list[Memory]:
+def read_file(scope: Scope, directory: Path, path: str | os.PathLike[str]) -> list[Memory]:
     """The statements of any Markdown file, unchecked. `path` is relative to the caller's folder.
 
     A source gives its mirrored memories. Any other file gives memories that are stored nowhere.
     """
-    real = os.path.realpath(ctx.directory / Path(path).expanduser())
-    name = source_name(real, str(ctx.root))
+    real = os.path.realpath(directory / Path(path).expanduser())
+    name = source_name(real, str(scope.root))
     condition = "m.source_path IS NOT NULL AND m.source_path = ?"
-    if mirrored := ctx.memories(condition, (name,), "ORDER BY m.source_line"):
+    if mirrored := scope.memories(condition, (name,), "ORDER BY m.source_line"):
         return mirrored
     try:
-        document = read_form("markdown", decode_source(read_source(real)).text, str(ctx.root))
+        document = read_form("markdown", decode_source(read_source(real)).text, str(scope.root))
     except InvalidInput as error:
         raise InvalidInput(f"{path}: {error}") from None
     entries, _ = entries_of(document.statements)
-    time = modified_at(real, ctx.now())
+    time = modified_at(real, scope.now())
     memories = []
     for statement, fields in entries:
         source = Source(name, statement.line, statement.end_line)
-        id = derived_id(ctx.workspace, str(source), fields["text"])
-        said = MirroredText(ctx.checkout.number, source, fields, USER, time)
-        memories.append(fold(id, ctx.workspace, (), said))
+        id = derived_id(scope.workspace, str(source), fields["text"])
+        said = MirroredText(scope.checkout.number, source, fields, USER, time)
+        memories.append(fold(id, scope.workspace, (), said))
     return [memory for memory in memories if memory]
 
 
@@ -231,13 +231,13 @@ def _ids_by_key(rows: list[_Row]) -> dict[str, str]:
 
 
 class Update:
-    def __init__(self, ctx: Context, scan: Scan) -> None:
-        self._ctx = ctx
+    def __init__(self, scope: Scope, scan: Scan) -> None:
+        self._scope = scope
         self._scan = scan
-        self._number = ctx.checkout.number
-        with ctx.db.reading():
+        self._number = scope.checkout.number
+        with scope.db.reading():
             self._basis = self._state()
-            rows = ctx.db.rows(f"{_SELECT} WHERE checkout = ? ORDER BY line", (self._number,))
+            rows = scope.db.rows(f"{_SELECT} WHERE checkout = ? ORDER BY line", (self._number,))
         digests = self._basis[0]
         self._changed = [f for f in scan.files.values() if f.digest != digests.get(f.name)]
         unchanged = scan.files.keys() - {file.name for file in self._changed}
@@ -259,7 +259,7 @@ class Update:
 
     def write(self) -> bool:
         """False if another process has mirrored or purged meanwhile, and nothing was written."""
-        db, number = self._ctx.db, self._number
+        db, number = self._scope.db, self._number
         if self._state() != self._basis:
             return False
         old, new = set(self._old), set(self._new)
@@ -283,7 +283,7 @@ class Update:
         return True
 
     def _write_file(self, file: File) -> None:
-        db, naming, place = self._ctx.db, self._namings[file.name], file.place
+        db, naming, place = self._scope.db, self._namings[file.name], file.place
         db.run(
             "INSERT OR REPLACE INTO source_file (checkout, path, digest, form, read_only, flaws) "
             "VALUES (?, ?, ?, ?, ?, ?)",
@@ -302,7 +302,9 @@ class Update:
         )
 
     def _state(self) -> tuple[dict[str, str], int]:
-        return mirrored_digests(self._ctx), self._ctx.db.value("SELECT count(*) FROM fingerprint")
+        return self._scope.mirrored_digests(), self._scope.db.value(
+            "SELECT count(*) FROM fingerprint"
+        )
 
     def _entries(self, file: File) -> list[Entry]:
         try:
@@ -318,7 +320,7 @@ class Update:
         return entries
 
     def _name(self, taken: set[str]) -> dict[str, Naming]:
-        db, was_purged = self._ctx.db, purged_test(self._ctx.db)
+        db, was_purged = self._scope.db, purged_test(self._scope.db)
         before: dict[tuple[str, str], list[_Row]] = defaultdict(list)
         for row in self._old:
             before[row.workspace, row.path].append(row)
@@ -345,12 +347,12 @@ class Update:
             f"{_SELECT} WHERE checkout IN (SELECT number FROM checkout) AND path = ? "
             "AND +workspace = ? ORDER BY checkout, line"
         )
-        return list(map(_Row._make, self._ctx.db.rows(sql, (file.name, file.workspace))))
+        return list(map(_Row._make, self._scope.db.rows(sql, (file.name, file.workspace))))
 
     def _seed(self, file: File) -> str:
         """The same in every clone where it can be, so that two devices agree on ids."""
         sql = "SELECT root_commit FROM checkout WHERE number = ?"
-        root_commit = file.workspace != GLOBAL and self._ctx.db.value(sql, (self._number,))
+        root_commit = file.workspace != GLOBAL and self._scope.db.value(sql, (self._number,))
         return root_commit or file.workspace
 
     def _rows(self) -> Iterable[_Row]:
@@ -358,7 +360,7 @@ class Update:
         for file in self._changed:
             naming, modified = (
                 self._namings[file.name],
-                modified_at(file.place.path, self._ctx.now()),
+                modified_at(file.place.path, self._scope.now()),
             )
             for n, entry in enumerate(naming.entries):
                 id, statement = naming.ids[n], entry.statement

@@ -15,8 +15,10 @@ from typing import NamedTuple
 from aimem.store.base.errors import InvalidInput, Refused, StoreError
 from aimem.store.base.files import DRAFTS, read_source, replace_file, source_name, stamp
 from aimem.store.base.model import random_token
-from aimem.store.db.scope import Context
-from aimem.store.memories.writer import Batch, require_user
+from aimem.store.base.settings import Home
+from aimem.store.db.connection import Database
+from aimem.store.db.scope import Scope
+from aimem.store.memories.writer import Batch, Writer
 
 _KNOWN = "SELECT 1 FROM file_change WHERE write = ? LIMIT 1"
 WRITING = "write to a source file"
@@ -88,11 +90,11 @@ class Patch(NamedTuple):
 # takes its changes back.
 
 
-def write_files(ctx: Context, patches: Sequence[Patch]) -> str:
+def write_files(scope: Scope, home: Home, patches: Sequence[Patch]) -> str:
     """Apply the patches, and give the name that the caller's transaction must record."""
-    _take_back_abandoned(ctx)
+    _take_back_abandoned(scope, home)
     name = f"{time.time_ns():020}-{random_token()}"
-    intent = ctx.home.unfinished_writes / name
+    intent = home.unfinished_writes / name
     try:
         intent.parent.mkdir(mode=0o700, exist_ok=True)
         replace_file(intent, "\n".join(patch.to_json() for patch in patches).encode())
@@ -100,44 +102,44 @@ def write_files(ctx: Context, patches: Sequence[Patch]) -> str:
         raise StoreError(f"Cannot write in {intent.parent}: {error.strerror}.") from error
     try:
         for patch in patches:
-            _apply(ctx, patch)
+            _apply(scope, patch)
     except BaseException:
         with suppress(OSError, Refused):
-            _take_back(ctx, intent)
+            _take_back(scope, intent)
         raise
     return name
 
 
-def settle_writes(ctx: Context) -> None:
+def settle_writes(scope: Scope, home: Home) -> None:
     """Clear away the intents, unless the store is read-only or their writer is still at work."""
-    if ctx.db.is_copy or not ctx.db.is_writable() or ctx.db.peewee.in_transaction():
+    if scope.db.is_copy or not scope.db.is_writable() or scope.db.peewee.in_transaction():
         return
-    with suppress(StoreError, OSError, Refused), ctx.db.writing(derived=True, patience=0):
-        _take_back_abandoned(ctx)
-        for intent in ctx.home.unfinished_writes.iterdir():
+    with suppress(StoreError, OSError, Refused), scope.db.writing(derived=True, patience=0):
+        _take_back_abandoned(scope, home)
+        for intent in home.unfinished_writes.iterdir():
             intent.unlink()
-        ctx.home.unfinished_writes.rmdir()
+        home.unfinished_writes.rmdir()
 
 
-def _take_back_abandoned(ctx: Context) -> None:
-    for intent in sorted(ctx.home.unfinished_writes.glob("[0-9]*"), reverse=True):
-        if not ctx.db.value(_KNOWN, (intent.name,)):
-            _take_back(ctx, intent)
+def _take_back_abandoned(scope: Scope, home: Home) -> None:
+    for intent in sorted(home.unfinished_writes.glob("[0-9]*"), reverse=True):
+        if not scope.db.value(_KNOWN, (intent.name,)):
+            _take_back(scope, intent)
 
 
-def _take_back(ctx: Context, intent: Path) -> None:
+def _take_back(scope: Scope, intent: Path) -> None:
     for line in reversed(intent.read_text().splitlines()):
         patch = Patch.from_json(line).reversed()
         for draft in Path(patch.path).parent.glob(DRAFTS):
             draft.unlink()
         with suppress(InvalidInput):  # It is gone, and so there is nothing to take back.
             if Version.of(read_source(patch.path)) == patch.before:
-                _apply(ctx, patch)
+                _apply(scope, patch)
     intent.unlink()
 
 
-def _apply(ctx: Context, patch: Patch) -> None:
-    name = source_name(patch.path, str(ctx.root))
+def _apply(scope: Scope, patch: Patch) -> None:
+    name = source_name(patch.path, str(scope.root))
     try:
         with _turn(patch):
             seen, content = stamp(patch.path), read_source(patch.path)
@@ -173,31 +175,35 @@ class Reverted(NamedTuple):
     skipped: tuple[str, ...] = ()  # A sentence for each file that was left as it is.
 
 
-def change_files(batch: Batch, patches: Mapping[Patch, Sequence[str]]) -> None:
+def change_files(
+    scope: Scope, home: Home, batch: Batch, patches: Mapping[Patch, Sequence[str]]
+) -> None:
     """Apply each patch, made for those memories, in a batch whose transaction is open."""
-    require_user(batch.ctx, WRITING)
+    batch.writer.require_user(WRITING)
     batch.enlist()
-    write = write_files(batch.ctx, list(patches))
-    batch.ctx.db.run_many(
+    write = write_files(scope, home, list(patches))
+    batch.writer.db.run_many(
         "INSERT INTO file_change (batch, write, memories, patch) VALUES (?, ?, ?, ?)",
         [(batch.id, write, json.dumps(ids), patch.to_json()) for patch, ids in patches.items()],
     )
 
 
-def revert_files(ctx: Context, batch_id: str) -> Reverted:
+def revert_files(writer: Writer, home: Home, batch_id: str) -> Reverted:
     """Take back what a batch wrote to files. Undo calls this inside its transaction."""
     sql = "SELECT seq, patch FROM file_change WHERE batch = ? ORDER BY seq DESC"
     paths, skipped = [], []
-    for seq, stored in ctx.db.rows(sql, (batch_id,)):
+    for seq, stored in writer.db.rows(sql, (batch_id,)):
         if stored is None:
             skipped.append("A change to a file held text that has since been purged, so it stays.")
             continue
         patch = Patch.from_json(stored).reversed()
-        name = source_name(patch.path, str(ctx.root))
+        name = source_name(patch.path, str(writer.root))
         if fitted := _fitted(patch):
-            require_user(ctx, WRITING)
-            write = write_files(ctx, [fitted])
-            ctx.db.run("UPDATE file_change SET write = ?, patch = NULL WHERE seq = ?", (write, seq))
+            writer.require_user(WRITING)
+            write = write_files(writer, home, [fitted])
+            writer.db.run(
+                "UPDATE file_change SET write = ?, patch = NULL WHERE seq = ?", (write, seq)
+            )
             paths.append(name)
         else:
             skipped.append(f"{name} has changed since, so it was left as it is.")
@@ -211,9 +217,9 @@ def _fitted(patch: Patch) -> Patch | None:
     return None
 
 
-def erase_from_journal(ctx: Context, ids: list[str]) -> None:
+def erase_from_journal(db: Database, ids: list[str]) -> None:
     """Forget the patches and wordings of these memories. Purge calls this in its transaction."""
-    ctx.db.run_many("DELETE FROM wording WHERE id = ?", [(id,) for id in ids])
-    ctx.db.run_many(
+    db.run_many("DELETE FROM wording WHERE id = ?", [(id,) for id in ids])
+    db.run_many(
         "UPDATE file_change SET patch = NULL WHERE instr(memories, ?)", [(id,) for id in ids]
     )

@@ -17,7 +17,7 @@ from aimem.store.base.model import random_token
 from aimem.store.base.settings import Home
 from aimem.store.db import tables
 from aimem.store.db.connection import Database
-from aimem.store.db.scope import Context, meta
+from aimem.store.db.scope import Scope, meta
 from aimem.store.memories.fields import clean_label
 
 _FIRST_GIT_TO_SIGN = (2, 34)
@@ -109,12 +109,12 @@ def known_signers(db: Database) -> dict[str, Signer]:
     }
 
 
-def note_seen(ctx: Context, signer: Signer) -> None:
+def note_seen(scope: Scope, signer: Signer) -> None:
     """Remember a device. Its key, former ids and standing stay as they were first recorded."""
     table = tables.Device
-    seen = {"name": signer.name, "last_seen": ctx.now()}
+    seen = {"name": signer.name, "last_seen": scope.now()}
     row = signer._asdict() | {"former": " ".join(signer.former)} | seen
-    ctx.db.run(table.insert(row).on_conflict(conflict_target=[table.id], update=seen))
+    scope.db.run(table.insert(row).on_conflict(conflict_target=[table.id], update=seen))
 
 
 def set_standing(db: Database, id: str, standing: Standing) -> None:
@@ -155,23 +155,23 @@ def find_device(db: Database, named: str) -> Device:
     )
 
 
-def this_device(ctx: Context, ids_in_use: set[str]) -> Signer:
+def this_device(scope: Scope, home: Home, ids_in_use: set[str]) -> Signer:
     """This store as a signer, with its key made if need be.
 
     A store that was copied or restored without its key cannot sign for its id, which the
     original may still be using. It takes a new id, and keeps the old among its former ones.
     """
-    db, id = ctx.db, meta(ctx.db, "device")
+    db, id = scope.db, meta(scope.db, "device")
     name = clean_label(platform.node()[:64]) or "unnamed"
-    known, key = known_signers(db).get(id), public_key(key_file(ctx.home, id))
+    known, key = known_signers(db).get(id), public_key(key_file(home, id))
     if known and known.key == key:
         return known._replace(name=name)
     former = {id}
     if known or (key is None and id in ids_in_use):
         id, key = random_token(), None
     if key is None:
-        make_key(key_file(ctx.home, id))
-        key = str(public_key(key_file(ctx.home, id)))
+        make_key(key_file(home, id))
+        key = str(public_key(key_file(home, id)))
     with db.writing():
         former |= {
             row[0] for row in db.rows(f"SELECT DISTINCT device FROM event WHERE {MADE_HERE}")
@@ -179,5 +179,5 @@ def this_device(ctx: Context, ids_in_use: set[str]) -> Signer:
         signer = Signer(id, name, key, tuple(sorted(former - {id})), "this")
         db.run(tables.Device.update(standing="trusted").where(tables.Device.standing == "this"))
         db.run(tables.Meta.update(value=id).where(tables.Meta.key == "device"))
-        note_seen(ctx, signer)
+        note_seen(scope, signer)
     return signer

@@ -9,19 +9,20 @@ from typing import Any, NamedTuple
 
 from aimem.store.base.errors import InvalidInput, Refused
 from aimem.store.base.model import GLOBAL, Memory, Progress
+from aimem.store.base.settings import Home
 from aimem.store.db import tables
-from aimem.store.db.connection import Database
-from aimem.store.db.scope import Context, find_memory
+from aimem.store.db.connection import Cache, Database
+from aimem.store.db.scope import Scope
 from aimem.store.memories.events import PURGE, Chain, Event, Step, chain_of, insert_events
 from aimem.store.memories.projection import load_statements, project
-from aimem.store.memories.writer import Change, open_batch, require_user
+from aimem.store.memories.writer import Change, Writer
 from aimem.store.recovery.backups import exclusively
-from aimem.store.recovery.purge import follow_purges
+from aimem.store.recovery.purge import Purger
 from aimem.store.sources.update import find_statement, register_statement
 from aimem.store.sync import wire
 from aimem.store.sync.devices import Device, Signer, find_device, set_standing
 from aimem.store.sync.snapshots import Inbox, stripped
-from aimem.store.verify.verdicts import checked
+from aimem.store.verify.verdicts import Verifier
 
 _CHUNK = 500  # Memories in one transaction, so that other writers get their turn.
 _ONE_EVENT = "workspace = ? AND subject = ? AND id = ?"
@@ -40,9 +41,13 @@ class _Stored(NamedTuple):
 class Merge:
     """One inbox on its way into the store. Each memory's events go in together, or not at all."""
 
-    def __init__(self, ctx: Context, inbox: Inbox) -> None:
+    def __init__(self, writer: Writer, cache: Cache, home: Home, inbox: Inbox) -> None:
         self.received = self.held = self.purged = 0
-        self._ctx, self._db, self._inbox = ctx, ctx.db, inbox
+        self._writer = writer
+        self._cache = cache
+        self._home = home
+        self._db = writer.db
+        self._inbox = inbox
         self._workspace = inbox.project.workspace
         self._signers: dict[str, list[Signer]] = defaultdict(list)
         self._stored: dict[str, _Stored] = {}
@@ -124,7 +129,9 @@ class Merge:
             mirrored = load_statements(self._db, self._workspace, doomed)
             self.purged = len(doomed & (with_events | mirrored.keys()))
             admit = partial(self._write, [event for id in doomed for event in chains[id]])
-            follow_purges(self._ctx, [(self._workspace, id) for id in doomed], admit)
+            Purger(self._writer, self._cache, self._home).follow(
+                [(self._workspace, id) for id in doomed], admit
+            )
         rest = [events for id, events in chains.items() if id not in doomed]
         for start in range(0, len(rest), _CHUNK):
             with self._db.writing():
@@ -201,10 +208,10 @@ def _key(event: Event) -> tuple[str, str, str]:
     return event.workspace, event.subject, event.id
 
 
-def trust_device(ctx: Context, named: str) -> Device:
-    device = _other_device(ctx, named, "trust")
-    db = ctx.db
-    with exclusively(ctx.home):
+def trust_device(writer: Writer, cache: Cache, home: Home, named: str) -> Device:
+    device = _other_device(writer, named, "trust")
+    db = writer.db
+    with exclusively(home):
         held = db.rows(f"SELECT workspace, subject, op FROM event WHERE {_HELD_FROM}", (device.id,))
         touched: dict[str, set[str]] = defaultdict(set)
         for workspace, subject, _ in held:
@@ -224,24 +231,24 @@ def trust_device(ctx: Context, named: str) -> Device:
                 project_links(db, workspace)
 
         if purged := {(workspace, subject) for workspace, subject, op in held if op == PURGE}:
-            follow_purges(ctx, sorted(purged), admit)
+            Purger(writer, cache, home).follow(sorted(purged), admit)
         else:
             with db.writing():
                 admit()
     return find_device(db, device.id)
 
 
-def revoke_device(ctx: Context, named: str) -> Device:
+def revoke_device(writer: Writer, home: Home, named: str) -> Device:
     """What has arrived stays in effect. What arrives later is held, whatever time it claims."""
-    device = _other_device(ctx, named, "revoke")
-    with exclusively(ctx.home), ctx.db.writing():
-        set_standing(ctx.db, device.id, "revoked")
-    return find_device(ctx.db, device.id)
+    device = _other_device(writer, named, "revoke")
+    with exclusively(home), writer.db.writing():
+        set_standing(writer.db, device.id, "revoked")
+    return find_device(writer.db, device.id)
 
 
-def _other_device(ctx: Context, named: str, verb: str) -> Device:
-    require_user(ctx, f"{verb} a device")
-    device = find_device(ctx.db, named)
+def _other_device(writer: Writer, named: str, verb: str) -> Device:
+    writer.require_user(f"{verb} a device")
+    device = find_device(writer.db, named)
     if device.standing == "this":
         raise Refused(f"{device.id} is this device. Run that on each of your other devices.")
     return device
@@ -256,12 +263,12 @@ class Rival(NamedTuple):
     served: bool
 
 
-def conflicted(ctx: Context) -> list[Memory]:
-    return checked(ctx, ctx.memories("m.conflicted", tail="ORDER BY m.updated_at"))
+def conflicted(scope: Scope, verifier: Verifier) -> list[Memory]:
+    return verifier.checked(scope.memories("m.conflicted", tail="ORDER BY m.updated_at"))
 
 
-def rivals(ctx: Context, id: str) -> list[Rival]:
-    conflicts = chain_of(ctx.db, find_memory(ctx, id)).conflicts()
+def rivals(scope: Scope, id: str) -> list[Rival]:
+    conflicts = chain_of(scope.db, scope.find(id)).conflicts()
     steps = {step.event.id: step for disputing in conflicts.values() for step in disputing}
     found = []
     for event, _ in steps.values():
@@ -271,11 +278,11 @@ def rivals(ctx: Context, id: str) -> list[Rival]:
     return sorted(found, key=lambda rival: (not rival.served, rival.time))
 
 
-def settle(ctx: Context, id: str, event: str) -> Memory:
-    require_user(ctx, "settle a conflict")
-    with open_batch(ctx, "settle") as batch:
-        memory = find_memory(ctx, id)
-        conflicts = chain_of(ctx.db, memory).conflicts()
+def settle(writer: Writer, verifier: Verifier, id: str, event: str) -> Memory:
+    writer.require_user("settle a conflict")
+    with writer.batch("settle") as batch:
+        memory = writer.find(id)
+        conflicts = chain_of(writer.db, memory).conflicts()
         steps = [step for disputing in conflicts.values() for step in disputing]
         named = {step.event.id: step for step in steps if step.event.id.startswith(event)}
         if len(named) != 1:
@@ -288,7 +295,7 @@ def settle(ctx: Context, id: str, event: str) -> Memory:
         if "text" in fields:  # Anchors are never in dispute, but belong with their wording.
             fields["anchors"] = chosen.fields.get("anchors")
         batch.record([Change.to(memory, "settle", fields)])
-    return checked(ctx, ctx.memories_with("id", [memory.id]) or [memory])[0]
+    return verifier.checked(writer.memories_with("id", [memory.id]) or [memory])[0]
 
 
 def _disputed(conflicts: Mapping[str, list[Step]], step: Step) -> dict[str, Any]:

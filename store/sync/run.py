@@ -5,16 +5,19 @@ from __future__ import annotations
 import os
 import re
 from collections.abc import Mapping
+from pathlib import Path
 from typing import NamedTuple
 
 from aimem.store.base.errors import InvalidInput
 from aimem.store.base.git import GitError, ask_git
 from aimem.store.base.model import GLOBAL, Memory, Progress
 from aimem.store.base.redaction import redact
+from aimem.store.base.settings import Home
 from aimem.store.base.text import count_memories, plural
 from aimem.store.db import tables
-from aimem.store.db.scope import Context, Part
-from aimem.store.memories.writer import require_user
+from aimem.store.db.connection import Cache
+from aimem.store.db.scope import Scope
+from aimem.store.memories.writer import Part, Writer
 from aimem.store.recovery.backups import back_up_if_due, exclusively
 from aimem.store.sync import wire
 from aimem.store.sync.devices import (
@@ -38,6 +41,7 @@ from aimem.store.sync.merge import (
 )
 from aimem.store.sync.remote import BranchMoved, Copy, Remote, RemoteError, Update, login_variables
 from aimem.store.sync.snapshots import Bookmark, Inbox, Outgoing, prepare, save_bookmarks
+from aimem.store.verify.verdicts import Verifier
 
 _ATTEMPTS = 3
 
@@ -47,21 +51,23 @@ class Address(NamedTuple):
     with_global: bool
 
 
-def remembered_address(ctx: Context) -> Address | None:
+def remembered_address(scope: Scope) -> Address | None:
     query = tables.Remote.select(tables.Remote.url, tables.Remote.with_global).where(
-        tables.Remote.workspace == ctx.workspace
+        tables.Remote.workspace == scope.workspace
     )
-    return next((Address(url, bool(flag)) for url, flag in ctx.db.rows(query)), None)
+    return next((Address(url, bool(flag)) for url, flag in scope.db.rows(query)), None)
 
 
-def remember_address(ctx: Context, address: Address) -> None:
-    ctx.db.run(tables.Remote.replace(workspace=ctx.workspace, **address._asdict()))
+def remember_address(scope: Scope, address: Address) -> None:
+    scope.db.run(tables.Remote.replace(workspace=scope.workspace, **address._asdict()))
 
 
-def choose_address(ctx: Context, given: str | None, with_global: bool | None) -> Address:
+def choose_address(
+    writer: Writer, directory: Path, given: str | None, with_global: bool | None
+) -> Address:
     """What was asked for, and for the rest what was used last."""
-    last = remembered_address(ctx)
-    url = _resolve(ctx, given) if given is not None else last and last.url
+    last = remembered_address(writer)
+    url = _resolve(writer, directory, given) if given is not None else last and last.url
     if not url:
         raise InvalidInput(
             "This workspace has no remote yet. Name one, as in `aimem sync ssh://host/~/memory.git`."
@@ -70,18 +76,20 @@ def choose_address(ctx: Context, given: str | None, with_global: bool | None) ->
         with_global = last == (url, True)
     chosen = Address(url, with_global)
     if chosen != last:
-        require_user(ctx, "choose where memories are sent")
+        writer.require_user("choose where memories are sent")
     return chosen
 
 
-def _resolve(ctx: Context, given: str) -> str:
+def _resolve(scope: Scope, directory: Path, given: str) -> str:
     if not given.strip() or given.startswith("-") or not given.isprintable():
         raise InvalidInput(
             f"{given[:60]!r} is not a git remote. Give a URL, host:path or a folder."
         )
-    url, base = given, ctx.directory
-    if ctx.checkout.repository and (named := ask_git(ctx.root, "config", f"remote.{given}.url")):
-        url, base = named, ctx.root
+    url, base = given, directory
+    if scope.checkout.repository and (
+        named := ask_git(scope.root, "config", f"remote.{given}.url")
+    ):
+        url, base = named, scope.root
     if re.match(r"[^/\\]{2,}:|[^/\\]:(?![/\\])", url):  # Anything but a folder, C:\ included.
         return url
     return os.path.normpath(base / os.path.expanduser(url))
@@ -112,68 +120,32 @@ class SyncReport(NamedTuple):
         return f"Synced with {self.remote}: {news or 'nothing new'}."
 
 
-def synchronise(
-    ctx: Context, address: Address, progress: Progress, *, interactive: bool
-) -> SyncReport:
-    rounds: list[_Round] = []
-    with exclusively(ctx.home):
-        require_signing(ctx.home)
-        login = login_variables(ctx.root, interactive=interactive)
-        for attempt in range(1, _ATTEMPTS + 1):
-            try:
-                with Copy.opened(ctx.home) as copy:
-                    remote = Remote(address.url, copy, interactive, login, progress)
-                    done = _Round(ctx, remote, address)
-                    done.run()
-            except (RemoteError, GitError) as error:
-                if isinstance(error, BranchMoved | GitError) and attempt < _ATTEMPTS:
-                    continue
-                if not rounds:
-                    raise
-                rounds[-1].problems.append(f"A purge arrived, but was not passed on. {error}")
-                break
-            rounds.append(done)
-            # A purge that arrived may have taken copies that were made here, and just sent.
-            if not any(merge.purged for merge in done.merges):
-                break
-    back_up_if_due(ctx)
-    return _report(ctx, address, rounds)
-
-
-def _report(ctx: Context, address: Address, rounds: list[_Round]) -> SyncReport:
-    merges = [merge for done in rounds for merge in done.merges]
-    devices = list_devices(ctx.db)
-    return SyncReport(
-        device=next(device.id for device in devices if device.standing == "this"),
-        remote=redact(address.url),
-        sent=sum(done.sent for done in rounds),
-        received=sum(merge.received for merge in merges),
-        held=sum(merge.held for merge in merges),
-        purged=sum(merge.purged for merge in merges),
-        conflicts=ctx.db.value(
-            f"SELECT count(*) FROM memory AS m WHERE {ctx.visible} AND conflicted"
-        ),
-        untrusted=tuple(device for device in devices if device.standing == "untrusted"),
-        problems=tuple(dict.fromkeys(problem for done in rounds for problem in done.problems)),
-    )
-
-
 class _Round:
     """One pass over the remote. Another follows if ours was overtaken, or left more to send."""
 
-    def __init__(self, ctx: Context, remote: Remote, address: Address) -> None:
+    def __init__(
+        self, writer: Writer, cache: Cache, home: Home, remote: Remote, address: Address
+    ) -> None:
         self.sent = 0
         self.merges: list[Merge] = []
         self.problems: list[str] = []
-        self._ctx, self._remote, self._address = ctx, remote, address
+        self._writer = writer
+        self._cache = cache
+        self._home = home
+        self._remote = remote
+        self._address = address
 
     def run(self) -> None:
-        ctx, remote = self._ctx, self._remote
+        remote = self._remote
         tips = remote.branches()
         in_use = {named[2] for name in tips if (named := re.fullmatch(wire.BRANCH, name))}
-        self._me = this_device(ctx, in_use)
-        scopes = [ctx.workspace, GLOBAL] if self._address.with_global else [ctx.workspace]
-        inboxes = [Inbox(ctx, remote, workspace, self._me) for workspace in scopes]
+        self._me = this_device(self._writer, self._home, in_use)
+        scopes = (
+            [self._writer.workspace, GLOBAL]
+            if self._address.with_global
+            else [self._writer.workspace]
+        )
+        inboxes = [Inbox(self._writer, remote, workspace, self._me) for workspace in scopes]
         tips |= self._receive(inboxes, tips)
         published = self._send(inboxes, tips)
         self._merge(inboxes, published)
@@ -189,7 +161,7 @@ class _Round:
         if missing := [name for _, name in unread if held.get(name) != tips[name]]:
             remote.fetch(missing)
             held = remote.copy.tips()
-        signers = known_signers(self._ctx.db)
+        signers = known_signers(self._writer.db)
         for inbox, name in unread:
             inbox.read(name, held[name], signers)
         self.problems += [problem for inbox in inboxes for problem in inbox.problems]
@@ -200,7 +172,7 @@ class _Round:
         updates, marks, events = [], {}, []
         for inbox in inboxes:
             branch = wire.branch_name(inbox.project.workspace, self._me.id)
-            outgoing, tip = prepare(self._ctx.db, inbox, self._me), tips.get(branch)
+            outgoing, tip = prepare(self._writer.db, inbox, self._me), tips.get(branch)
             there = inbox.published(branch, tip)
             if outgoing.blobs != there:
                 updates.append(Update(branch, tip, self._commit(branch, outgoing)))
@@ -215,8 +187,8 @@ class _Round:
             for update in updates:
                 if update.new:
                     self._remote.copy.point(update.branch, update.new)
-            with self._ctx.db.writing():
-                self.sent = mark_synced(self._ctx.db, events)
+            with self._writer.db.writing():
+                self.sent = mark_synced(self._writer.db, events)
         return marks
 
     def _commit(self, branch: str, outgoing: Outgoing) -> str:
@@ -224,34 +196,43 @@ class _Round:
         tip = copy.tips().get(branch)
         held = {entry.id for entry in copy.entries(tip).values()} if tip else set()
         new = [name for name, id in outgoing.blobs.items() if id not in held]
-        outgoing.require_intact(self._ctx.db, new)
-        key = key_file(self._ctx.home, self._me.id)
+        outgoing.require_intact(self._writer.db, new)
+        key = key_file(self._home, self._me.id)
         return copy.commit(outgoing.blobs, (outgoing.files[name] for name in new), key)
 
     def _merge(self, inboxes: list[Inbox], published: Mapping[str, Bookmark]) -> None:
-        ctx, remote = self._ctx, self._remote
-        with ctx.db.writing():  # Before any event, so that each signer's key is on record.
-            remember_address(ctx, self._address)
-            note_seen(ctx, self._me)
+        remote = self._remote
+        with self._writer.db.writing():  # Before any event, so that each signer's key is on record.
+            remember_address(self._writer, self._address)
+            note_seen(self._writer, self._me)
             for snapshot in (snapshot for inbox in inboxes for snapshot in inbox.snapshots):
-                note_seen(ctx, snapshot.signer)
+                note_seen(self._writer, snapshot.signer)
         for inbox in inboxes:
-            self.merges.append(Merge(ctx, inbox))
+            self.merges.append(Merge(self._writer, self._cache, self._home, inbox))
             self.merges[-1].run(remote.progress)
             ours = wire.branch_name(inbox.project.workspace, self._me.id)
             marks = {snapshot.branch: snapshot.bookmark for snapshot in inbox.snapshots}
-            with ctx.db.writing():
+            with self._writer.db.writing():
                 marks |= inbox.foreign | {ours: published[ours]}
-                save_bookmarks(ctx.db, inbox.project.workspace, remote.url, marks)
+                save_bookmarks(self._writer.db, inbox.project.workspace, remote.url, marks)
         remote.copy.forget([name for inbox in inboxes for name in inbox.unwanted])
 
 
 class Sync(Part):
     """`store.sync`"""
 
+    def __init__(
+        self, writer: Writer, verifier: Verifier, cache: Cache, home: Home, directory: Path
+    ) -> None:
+        self._writer = writer
+        self._verifier = verifier
+        self._cache = cache
+        self._home = home
+        self._directory = directory
+
     def remote(self) -> str | None:
         """The remote that this workspace last synced with, without any password."""
-        last = remembered_address(self._ctx)
+        last = remembered_address(self._writer)
         return redact(last.url) if last else None
 
     def run(
@@ -263,31 +244,78 @@ class Sync(Part):
         interactive: bool = False,
     ) -> SyncReport:
         """Exchange events with the remote. Only if `interactive` may ssh ask for a password."""
-        ctx = self._to_write()
-        chosen = choose_address(ctx, remote, include_global)
+        self._to_write()
+        chosen = choose_address(self._writer, self._directory, remote, include_global)
         report = progress or (lambda done, total: None)
-        return synchronise(ctx, chosen, report, interactive=interactive)
+        return self._synchronise(chosen, report, interactive=interactive)
 
     def devices(self) -> list[Device]:
         """Every device that a sync has met, this one first."""
-        return list_devices(self._ctx.db)
+        return list_devices(self._writer.db)
 
     def trust(self, device: str) -> Device:
         """Let a device's events take effect, those that are held included."""
-        return trust_device(self._to_write(), device)
+        self._to_write()
+        return trust_device(self._writer, self._cache, self._home, device)
 
     def revoke(self, device: str) -> Device:
         """Hold whatever else arrives from a device."""
-        return revoke_device(self._to_write(), device)
+        self._to_write()
+        return revoke_device(self._writer, self._home, device)
 
     def conflicts(self) -> list[Memory]:
         """The memories that two devices changed in different ways."""
-        return conflicted(self._ctx)
+        return conflicted(self._writer, self._verifier)
 
     def rivals(self, id: str) -> list[Rival]:
         """The versions of a memory in conflict, the one that is served first."""
-        return rivals(self._ctx, id)
+        return rivals(self._writer, id)
 
     def settle(self, id: str, event: str) -> Memory:
         """End a conflict in favour of the rival that this event id, or a prefix of it, names."""
-        return settle(self._to_write(), id, event)
+        self._to_write()
+        return settle(self._writer, self._verifier, id, event)
+
+    def _synchronise(
+        self, address: Address, progress: Progress, *, interactive: bool
+    ) -> SyncReport:
+        rounds: list[_Round] = []
+        with exclusively(self._home):
+            require_signing(self._home)
+            login = login_variables(self._writer.root, interactive=interactive)
+            for attempt in range(1, _ATTEMPTS + 1):
+                try:
+                    with Copy.opened(self._home) as copy:
+                        remote = Remote(address.url, copy, interactive, login, progress)
+                        done = _Round(self._writer, self._cache, self._home, remote, address)
+                        done.run()
+                except (RemoteError, GitError) as error:
+                    if isinstance(error, BranchMoved | GitError) and attempt < _ATTEMPTS:
+                        continue
+                    if not rounds:
+                        raise
+                    rounds[-1].problems.append(f"A purge arrived, but was not passed on. {error}")
+                    break
+                rounds.append(done)
+                # A purge that arrived may have taken copies that were made here, and just sent.
+                if not any(merge.purged for merge in done.merges):
+                    break
+        back_up_if_due(self._writer, self._writer.settings, self._home)
+        return self._report(address, rounds)
+
+    def _report(self, address: Address, rounds: list[_Round]) -> SyncReport:
+        merges = [merge for done in rounds for merge in done.merges]
+        devices = list_devices(self._writer.db)
+        return SyncReport(
+            device=next(device.id for device in devices if device.standing == "this"),
+            remote=redact(address.url),
+            sent=sum(done.sent for done in rounds),
+            received=sum(merge.received for merge in merges),
+            held=sum(merge.held for merge in merges),
+            purged=sum(merge.purged for merge in merges),
+            conflicts=self._writer.db.value(
+                f"SELECT count(*) FROM memory AS m WHERE {self._writer.visible} AND conflicted"
+            ),
+            untrusted=tuple(device for device in devices if device.standing == "untrusted"),
+            problems=tuple(dict.fromkeys(problem for done in rounds for problem in done.problems)),
+        )

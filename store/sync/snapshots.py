@@ -15,7 +15,7 @@ from aimem.store.base.model import GLOBAL, RAW_CAPTURES, text_key
 from aimem.store.base.text import one_line, plural
 from aimem.store.db import tables
 from aimem.store.db.connection import Database, damaged_error
-from aimem.store.db.scope import Context
+from aimem.store.db.scope import Scope
 from aimem.store.memories.events import PURGE, Event, select_events
 from aimem.store.sources.update import find_statement
 from aimem.store.sync import wire
@@ -74,20 +74,20 @@ class Snapshot:
 class Inbox:
     """What one project, a workspace or the global memories, finds on the remote."""
 
-    def __init__(self, ctx: Context, remote: Remote, workspace: str, me: Signer) -> None:
-        self.project = Project.here(ctx, workspace)
-        self.bookmarks = load_bookmarks(ctx.db, workspace, remote.url)
+    def __init__(self, scope: Scope, remote: Remote, workspace: str, me: Signer) -> None:
+        self.project = Project.here(scope, workspace)
+        self.bookmarks = load_bookmarks(scope.db, workspace, remote.url)
         self.snapshots: list[Snapshot] = []
         self.foreign: dict[str, Bookmark] = {}
         self.unwanted: set[str] = set()  # Fetched, but not to be kept in the local copy.
         self.problems: list[str] = []
-        self._db = ctx.db
+        self._db = scope.db
         self._me = me
         self._remote = remote
         self._lineages = json.dumps(self.project.lineages)
         self._ours_apart = {
             wire.branch_name(id, me.id)
-            for (id,) in ctx.db.rows("SELECT id FROM workspace WHERE id != ?", (workspace,))
+            for (id,) in scope.db.rows("SELECT id FROM workspace WHERE id != ?", (workspace,))
         }
 
     def unread(self, tips: Mapping[str, str]) -> list[str]:

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 
 from aimem.store.base.errors import MB, InvalidInput, Limit
 from aimem.store.base.model import GLOBAL, is_id
-from aimem.store.db.scope import Context, encode
+from aimem.store.db.scope import Scope, encode
 from aimem.store.memories.events import PURGE, Event
 from aimem.store.memories.fields import clean_fields, clean_label, clean_stamp, clean_time
 from aimem.store.memories.workspaces import Lineage
@@ -204,12 +204,12 @@ class Project(NamedTuple):
     lineages: list[Lineage]
 
     @classmethod
-    def here(cls, ctx: Context, workspace: str) -> Project:
-        rows = ctx.db.rows(
+    def here(cls, scope: Scope, workspace: str) -> Project:
+        rows = scope.db.rows(
             "SELECT DISTINCT root_commit, origin FROM checkout WHERE workspace = ? ORDER BY 1, 2",
             (workspace,),
         )
-        name = GLOBAL if workspace == GLOBAL else clean_label(ctx.checkout.workspace.name)
+        name = GLOBAL if workspace == GLOBAL else clean_label(scope.checkout.workspace.name)
         return cls(workspace, name, [Lineage(None, *row) for row in rows if any(row)])
 
     @classmethod

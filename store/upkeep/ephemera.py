@@ -5,12 +5,14 @@ from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, NamedTuple
 
 from aimem.store.base.model import GLOBAL, USER, Link, Memory, derived_id, text_key
+from aimem.store.base.settings import Settings
 from aimem.store.base.text import DAY, HOUR, WEEK, one_line
-from aimem.store.db.scope import IS_ACTIVE, STATE, Context
+from aimem.store.db.connection import Cache
+from aimem.store.db.scope import IS_ACTIVE, STATE, Scope
 from aimem.store.memories.events import load_chains
 from aimem.store.memories.fields import clean_text
 from aimem.store.memories.projection import project
-from aimem.store.memories.writer import Change, open_batch
+from aimem.store.memories.writer import Change, Writer
 from aimem.store.upkeep.standing import forget_usage, idle_ephemera, is_derived, last_active
 
 # Ephemera that upkeep may change. A mirrored statement is its file's, whatever its tier.
@@ -36,79 +38,83 @@ _CAPTURES = (
 )
 
 
-def handed_over(ctx: Context) -> set[str]:
+def handed_over(scope: Scope) -> set[str]:
     """The ids of the waiting handoffs and of what they quote, which must outlast any tidying."""
-    waiting = ctx.memories(f"m.kind != 'note' AND m.kind = 'handoff' AND {IS_ACTIVE}", (ctx.now(),))
+    waiting = scope.memories(
+        f"m.kind != 'note' AND m.kind = 'handoff' AND {IS_ACTIVE}", (scope.now(),)
+    )
     return {id for handoff in waiting for id in (handoff.id, *(to for _, to in handoff.links))}
 
 
-def evictions(ctx: Context) -> list[Change]:
+def evictions(scope: Scope, settings: Settings) -> list[Change]:
     """Expire what is over the bounds: captures before notes, the user's last, oldest first."""
-    rows = ctx.db.rows(
+    rows = scope.db.rows(
         "SELECT m.id, length(CAST(m.text AS BLOB)) FROM memory AS m "
         f"WHERE m.workspace = ? AND {LOOSE_EPHEMERA} AND ({IS_ACTIVE} OR m.state = 'hibernated') "
         "ORDER BY m.kind = 'note' DESC, "
         "(m.kind = 'note' AND m.created_by = ?) DESC, m.updated_at DESC, m.number DESC",
-        (ctx.workspace, ctx.now(), USER),
+        (scope.workspace, scope.now(), USER),
     )
     total = 0
     for count, (_, size) in enumerate(rows):
         total += size
-        if count >= ctx.settings.ephemera_max_count or total > ctx.settings.ephemera_max_bytes:
-            spared = handed_over(ctx)
+        if count >= settings.ephemera_max_count or total > settings.ephemera_max_bytes:
+            spared = handed_over(scope)
             excess = [id for id, _ in rows[count:] if id not in spared]
-            return [Change(ctx.workspace, id, "evict", {"state": "expired"}) for id in excess]
+            return [Change(scope.workspace, id, "evict", {"state": "expired"}) for id in excess]
     return []
 
 
-def sweep(ctx: Context) -> int | None:
+def sweep(scope: Scope, cache: Cache) -> int | None:
     """Delete some spent ephemera, chain and all. Says how many; None once nothing is due.
 
     Only what was already spent at the last sweep goes, so a clock that jumps ahead takes nothing
     that was still alive.
     """
-    if not _is_due(ctx):
+    if not _is_due(scope):
         return None
-    with ctx.db.writing():
-        last = _last_sweep(ctx)
-        doomed = _spent(ctx, last)[:_CHUNK] if last and last + SWEEP_EVERY <= ctx.now() else []
-        for workspace in (ctx.workspace, GLOBAL):
+    with scope.db.writing():
+        last = _last_sweep(scope)
+        doomed = _spent(scope, last)[:_CHUNK] if last and last + SWEEP_EVERY <= scope.now() else []
+        for workspace in (scope.workspace, GLOBAL):
             ids = [id for held_in, id in doomed if held_in == workspace]
             sql = "DELETE FROM event WHERE workspace = ? AND subject = ?"
-            ctx.db.run_many(sql, [(workspace, id) for id in ids])
-            project(ctx.db, workspace, ids)
+            scope.db.run_many(sql, [(workspace, id) for id in ids])
+            project(scope.db, workspace, ids)
         if len(doomed) < _CHUNK:
-            _finish_sweep(ctx, min(last or 0, ctx.now()))
-    forget_usage(ctx, [id for _, id in doomed])
+            _finish_sweep(scope, min(last or 0, scope.now()))
+    forget_usage(scope, cache, [id for _, id in doomed])
     return len(doomed)
 
 
-def _last_sweep(ctx: Context) -> int | None:
-    last: int | None = ctx.db.value("SELECT time FROM sweep WHERE workspace = ?", (ctx.workspace,))
+def _last_sweep(scope: Scope) -> int | None:
+    last: int | None = scope.db.value(
+        "SELECT time FROM sweep WHERE workspace = ?", (scope.workspace,)
+    )
     return last
 
 
-def _is_due(ctx: Context) -> bool:
-    last = _last_sweep(ctx)
-    return last is None or not last <= ctx.now() < last + SWEEP_EVERY
+def _is_due(scope: Scope) -> bool:
+    last = _last_sweep(scope)
+    return last is None or not last <= scope.now() < last + SWEEP_EVERY
 
 
-def _spent(ctx: Context, horizon: int) -> list[tuple[str, str]]:
-    rows = ctx.db.rows(
+def _spent(scope: Scope, horizon: int) -> list[tuple[str, str]]:
+    rows = scope.db.rows(
         "SELECT m.workspace, m.id, "
         "max(max(e.time), CASE WHEN m.state IN ('active', 'held') THEN m.expires_at ELSE 0 END), "
         "max(e.author = ?), "
         "json_extract(m.details, '$.signature') IS NOT NULL "
         "AND json_extract(m.details, '$.learned') IS NULL "
         "FROM memory AS m JOIN event AS e ON e.workspace = m.workspace AND e.subject = m.id "
-        f"WHERE {ctx.visible} AND {LOOSE_EPHEMERA} AND m.pending IS NULL "
+        f"WHERE {scope.visible} AND {LOOSE_EPHEMERA} AND m.pending IS NULL "
         f"AND ({STATE} IN ('expired', 'superseded') "
         "OR m.state = 'held' AND m.kind != 'note' AND m.expires_at <= ?) "
         "GROUP BY m.number HAVING NOT max(e.synced)",
         (USER, horizon, horizon),
     )
-    citing = ctx.memories("m.links IS NOT NULL AND m.kind = 'note' AND +m.tier != 'ephemera'")
-    cited = {link.to for memory in citing for link in memory.links} | handed_over(ctx)
+    citing = scope.memories("m.links IS NOT NULL AND m.kind = 'note' AND +m.tier != 'ephemera'")
+    cited = {link.to for memory in citing for link in memory.links} | handed_over(scope)
     return [
         (workspace, id)
         for workspace, id, spent_at, touched, unlearned in rows
@@ -117,36 +123,36 @@ def _spent(ctx: Context, horizon: int) -> list[tuple[str, str]]:
     ]
 
 
-def _finish_sweep(ctx: Context, horizon: int) -> None:
+def _finish_sweep(scope: Scope, horizon: int) -> None:
     # These two learn of an undo from the batch's row, which may be about to go.
     undone = "IN (SELECT id FROM batch WHERE undone)"
-    ctx.db.run(f"DELETE FROM dismissal WHERE batch {undone}")
-    ctx.db.run(f"UPDATE checkout SET finished_by = NULL WHERE finished_by {undone}")
-    ctx.db.run(
+    scope.db.run(f"DELETE FROM dismissal WHERE batch {undone}")
+    scope.db.run(f"UPDATE checkout SET finished_by = NULL WHERE finished_by {undone}")
+    scope.db.run(
         "DELETE FROM batch WHERE seq IN (SELECT seq FROM (SELECT seq, time, row_number() "
         "OVER (PARTITION BY author ORDER BY seq DESC) AS age FROM batch WHERE workspace = ?) "
         "WHERE age > ? AND time < ?)",
-        (ctx.workspace, _BATCHES_KEPT, horizon - _BATCHES_KEPT_FOR),
+        (scope.workspace, _BATCHES_KEPT, horizon - _BATCHES_KEPT_FOR),
     )
-    ctx.db.run("INSERT OR REPLACE INTO sweep VALUES (?, ?)", (ctx.workspace, ctx.now()))
+    scope.db.run("INSERT OR REPLACE INTO sweep VALUES (?, ?)", (scope.workspace, scope.now()))
 
 
-def live_tasks(ctx: Context) -> list[str]:
+def live_tasks(scope: Scope) -> list[str]:
     """The tasks with ephemera that neither sleep nor have been put away."""
-    rows = ctx.db.rows(
+    rows = scope.db.rows(
         "SELECT DISTINCT task FROM memory WHERE workspace = ? AND tier = 'ephemera' "
         "AND state = 'active' AND task IS NOT NULL",
-        (ctx.workspace,),
+        (scope.workspace,),
     )
     return [task for (task,) in rows]
 
 
-def hibernations(ctx: Context) -> list[Change]:
+def hibernations(writer: Writer) -> list[Change]:
     """To be in a task's checkout is to have resumed it, so the current task never sleeps."""
     changes = []
-    for task in sorted(set(live_tasks(ctx)) - {ctx.current_task() or ""}):
-        idle_from = last_active(ctx, task) + ctx.settings.hibernate_after
-        for memory, _ in idle_ephemera(ctx, task):
+    for task in sorted(set(live_tasks(writer)) - {writer.current_task() or ""}):
+        idle_from = last_active(writer, task) + writer.settings.hibernate_after
+        for memory, _ in idle_ephemera(writer, writer.settings, task):
             if memory.state != "hibernated":
                 details = {**memory.details, "asleep_from": idle_from}
                 fields = {"state": "hibernated", "details": details}
@@ -154,22 +160,25 @@ def hibernations(ctx: Context) -> list[Change]:
     return changes
 
 
-def resume_task(ctx: Context, task: str) -> int:
+def resume_task(writer: Writer, task: str) -> int:
     """Note that work on the task goes on, wake its ephemera, and say how many woke."""
-    with open_batch(ctx, "wake", "upkeep") as batch:
+    with writer.batch("wake", "upkeep") as batch:
         changes = []
-        for memory, left in idle_ephemera(ctx, task):
-            fields = {"state": "active", "expires_at": None if left is None else ctx.now() + left}
+        for memory, left in idle_ephemera(writer, writer.settings, task):
+            fields = {
+                "state": "active",
+                "expires_at": None if left is None else writer.now() + left,
+            }
             changes.append(Change.to(memory, "wake", fields))
         batch.record(changes)
         sql = "INSERT OR REPLACE INTO resumption VALUES (?, ?, ?)"
-        ctx.db.run(sql, (ctx.workspace, task, ctx.now()))
+        writer.db.run(sql, (writer.workspace, task, writer.now()))
     return len(changes)
 
 
-def wake_current(ctx: Context) -> int:
-    task = ctx.current_task()
-    return resume_task(ctx, task) if task and idle_ephemera(ctx, task) else 0
+def wake_current(writer: Writer) -> int:
+    task = writer.current_task()
+    return resume_task(writer, task) if task and idle_ephemera(writer, writer.settings, task) else 0
 
 
 class Digest(NamedTuple):
@@ -217,7 +226,9 @@ def _latest(items: Sequence[str], count: int) -> list[str]:
     return list(dict.fromkeys(reversed(items)))[:count][::-1]
 
 
-def _summary(ctx: Context, title: str, sources: Sequence[Memory]) -> dict[str, Any]:
+def _summary(
+    scope: Scope, settings: Settings, title: str, sources: Sequence[Memory]
+) -> dict[str, Any]:
     digest = Digest.of(sources)
     return derived_fields("\n".join([title, *digest.lines()]), digest._asdict()) | {
         "tier": "ephemera",
@@ -225,23 +236,25 @@ def _summary(ctx: Context, title: str, sources: Sequence[Memory]) -> dict[str, A
         "task": sources[-1].task,
         "anchors": [],
         "links": [Link("derived-from", source.id) for source in sources[-_SOURCES_LINKED:]],
-        "expires_at": ctx.now() + ctx.settings.ephemera_ttl,
+        "expires_at": scope.now() + settings.ephemera_ttl,
     }
 
 
-def _captures_by_session(ctx: Context) -> dict[str, list[Memory]]:
+def _captures_by_session(scope: Scope) -> dict[str, list[Memory]]:
     sessions = defaultdict(list)
-    for capture in ctx.memories(_CAPTURES, (ctx.now() - WEEK,), OLDEST_FIRST):
+    for capture in scope.memories(_CAPTURES, (scope.now() - WEEK,), OLDEST_FIRST):
         sessions[str(capture.session)].append(capture)
     return sessions
 
 
-def _closing(ctx: Context, session: str, captures: Sequence[Memory]) -> list[Change]:
+def _closing(
+    scope: Scope, settings: Settings, session: str, captures: Sequence[Memory]
+) -> list[Change]:
     told = [capture for capture in captures if capture.kind != "failure"]
     if not told:
         return []
     id, last = derived_id("session", session), told[-1]
-    earlier = ctx.memories_with("id", [id])
+    earlier = scope.memories_with("id", [id])
     if earlier:
         summary = earlier[0]
         outdated = summary.updated_at < last.updated_at or (
@@ -250,56 +263,66 @@ def _closing(ctx: Context, session: str, captures: Sequence[Memory]) -> list[Cha
         )
         if not (outdated and is_derived(summary)):
             return []
-    elif load_chains(ctx.db, ctx.workspace, [id]):
+    elif load_chains(scope.db, scope.workspace, [id]):
         return []  # It was purged.
-    fields = _summary(ctx, f"A session of {last.created_by}.", told) | {"state": "active"}
+    fields = _summary(scope, settings, f"A session of {last.created_by}.", told) | {
+        "state": "active"
+    }
     # Dated as the session's last act, so that summarising does not pass for work on its task.
     stamp = {"session": session, "updated_at": last.updated_at}
-    return [Change(ctx.workspace, id, "summarise", fields, stamp)]
+    return [Change(scope.workspace, id, "summarise", fields, stamp)]
 
 
-def own_closing(ctx: Context) -> list[Change]:
-    session = ctx.actor.session or ""
-    return _closing(ctx, session, _captures_by_session(ctx).get(session, ()))
+def own_closing(writer: Writer) -> list[Change]:
+    session = writer.actor.session or ""
+    return _closing(writer, writer.settings, session, _captures_by_session(writer).get(session, ()))
 
 
-def dead_closings(ctx: Context) -> list[Change]:
+def dead_closings(writer: Writer) -> list[Change]:
     return [
         change
-        for session, captures in _captures_by_session(ctx).items()
-        if session != ctx.actor.session and captures[-1].updated_at + _DEAD_AFTER <= ctx.now()
-        for change in _closing(ctx, session, captures)
+        for session, captures in _captures_by_session(writer).items()
+        if session != writer.actor.session and captures[-1].updated_at + _DEAD_AFTER <= writer.now()
+        for change in _closing(writer, writer.settings, session, captures)
     ]
 
 
-def compactions(ctx: Context) -> list[Change]:
-    return [change for task in live_tasks(ctx) for change in _compaction(ctx, task)]
+def compactions(writer: Writer) -> list[Change]:
+    return [
+        change
+        for task in live_tasks(writer)
+        for change in _compaction(writer, writer.settings, task)
+    ]
 
 
-def _compaction(ctx: Context, task: str) -> list[Change]:
-    now = ctx.now()
+def _compaction(scope: Scope, settings: Settings, task: str) -> list[Change]:
+    now = scope.now()
     condition = f"m.task = ? AND m.workspace = ? AND {LOOSE_EPHEMERA} AND {IS_ACTIVE}"
-    ephemera = ctx.memories(condition, (task, ctx.workspace, now), OLDEST_FIRST)
-    cutoff = now - ctx.settings.compact_after
+    ephemera = scope.memories(condition, (task, scope.workspace, now), OLDEST_FIRST)
+    cutoff = now - settings.compact_after
     if not ephemera or ephemera[-1].updated_at <= cutoff:
         return []  # An idle task is to return whole.
-    spared = handed_over(ctx).union([m.id for m in ephemera if m.kind == "goal"][-1:])
-    old = [m for m in ephemera if m.updated_at <= cutoff and m.id not in spared and _may_go(ctx, m)]
+    spared = handed_over(scope).union([m.id for m in ephemera if m.kind == "goal"][-1:])
+    old = [
+        m
+        for m in ephemera
+        if m.updated_at <= cutoff and m.id not in spared and _may_go(scope, settings, m)
+    ]
     if len(old) < _WORTH_COMPACTING:
         return []
-    fields = _summary(ctx, f"Earlier in {task}.", old)
+    fields = _summary(scope, settings, f"Earlier in {task}.", old)
     id = derived_id("compaction", *(memory.id for memory in old), str(now))
     return [
-        Change(ctx.workspace, id, "summarise", fields, {"updated_at": old[-1].updated_at}),
+        Change(scope.workspace, id, "summarise", fields, {"updated_at": old[-1].updated_at}),
         *(Change.to(memory, "compact", {"state": "superseded"}) for memory in old),
     ]
 
 
-def _may_go(ctx: Context, memory: Memory) -> bool:
+def _may_go(scope: Scope, settings: Settings, memory: Memory) -> bool:
     """Not what a summary cannot stand for: a failure, or a note meant to last."""
     if memory.kind == "failure" or memory.pending or memory.expires_at is None:
         return False
-    return memory.expires_at <= ctx.now() + ctx.settings.ephemera_ttl
+    return memory.expires_at <= scope.now() + settings.ephemera_ttl
 
 
 def derived_fields(text: str, details: Mapping[str, Any]) -> dict[str, Any]:

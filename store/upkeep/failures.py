@@ -4,13 +4,14 @@ from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
 from aimem.store.base.errors import KB, InvalidInput
-from aimem.store.base.model import Link, Memory
+from aimem.store.base.model import Actor, Link, Memory
 from aimem.store.base.redaction import redact, redacted_excerpt
 from aimem.store.base.text import head_and_tail, one_line, plural
-from aimem.store.db.scope import Context, find_memory
+from aimem.store.db.connection import Cache
+from aimem.store.db.scope import Scope
 from aimem.store.memories.curate import Draft, add_to
 from aimem.store.memories.events import load_chains
-from aimem.store.memories.writer import Change, enforce_rate_limit, open_batch, writes_are_held
+from aimem.store.memories.writer import Change, Writer
 from aimem.store.upkeep.causes import find_cause, is_no_failure, job_of, only_looks, redoes
 from aimem.store.upkeep.ephemera import derived_fields, evictions
 from aimem.store.upkeep.standing import (
@@ -38,31 +39,35 @@ _COMMAND_KEPT = 1 * KB
 # What a session did after each open failure. Kept in the cache: losing it loses only a hint.
 
 
-def _space(ctx: Context) -> str:
-    return f"trail:{ctx.workspace}"
+def _space(scope: Scope) -> str:
+    return f"trail:{scope.workspace}"
 
 
-def _key(ctx: Context) -> str:
-    return ctx.actor.session or ctx.actor.name
+def _key(actor: Actor) -> str:
+    return actor.session or actor.name
 
 
-def _steps(ctx: Context) -> dict[str, list[str]]:
-    return ctx.cache.get(_space(ctx), _key(ctx)) or {}
+def _steps(scope: Scope, cache: Cache, actor: Actor) -> dict[str, list[str]]:
+    return cache.get(_space(scope), _key(actor)) or {}
 
 
-def _extend_trail(ctx: Context, waiting: Sequence[Memory], steps: Sequence[str]) -> None:
-    before = _steps(ctx)
+def _extend_trail(
+    scope: Scope, cache: Cache, actor: Actor, waiting: Sequence[Memory], steps: Sequence[str]
+) -> None:
+    before = _steps(scope, cache, actor)
     after = {
         episode.id: list(dict.fromkeys([*before.get(episode.id, ()), *steps]))[-_STEPS_KEPT:]
         for episode in waiting
     }
     if after != before:
-        ctx.cache.put(_space(ctx), _key(ctx), after)
+        cache.put(_space(scope), _key(actor), after)
 
 
-def _fixes_on_trail(ctx: Context, fixed: Sequence[Memory], success: str) -> dict[str, str]:
+def _fixes_on_trail(
+    scope: Scope, cache: Cache, actor: Actor, fixed: Sequence[Memory], success: str
+) -> dict[str, str]:
     """For each episode, oldest first, what was done between it and the success; may be empty."""
-    steps, found = _steps(ctx), {}
+    steps, found = _steps(scope, cache, actor), {}
     for episode, following in zip(fixed, [*fixed[1:], None], strict=True):
         done = steps.get(episode.id, [])
         if following:  # What came after the next failure belongs to that one.
@@ -80,11 +85,11 @@ def _differs(success: str, failure: str) -> bool:
     return success != failure and len(job_of(success)[-1]) == len(job_of(failure)[-1])
 
 
-def forget_abandoned_trails(ctx: Context, waiting: Sequence[Memory]) -> None:
+def forget_abandoned_trails(scope: Scope, cache: Cache, waiting: Sequence[Memory]) -> None:
     ids = {episode.id for episode in waiting}
-    trails = ctx.cache.get_many(_space(ctx))
+    trails = cache.get_many(_space(scope))
     if abandoned := [key for key, steps in trails.items() if ids.isdisjoint(steps)]:
-        ctx.cache.drop(_space(ctx), abandoned)
+        cache.drop(_space(scope), abandoned)
 
 
 def has_faded(lesson: Memory) -> bool:
@@ -92,33 +97,33 @@ def has_faded(lesson: Memory) -> bool:
     return lesson.state == "expired" and lesson.details.get("faded") == lesson.updated_at
 
 
-def known_lesson(ctx: Context, signature: str) -> Memory | None:
+def known_lesson(scope: Scope, signature: str) -> Memory | None:
     """The lesson for a cause, unless somebody has put it away."""
-    for lesson in lessons_by_signature(ctx, [signature]):
+    for lesson in lessons_by_signature(scope, [signature]):
         if lesson.state == "active" or has_faded(lesson):
             return lesson
     return None
 
 
-def learn_lesson(ctx: Context, signature: str) -> bool:
+def learn_lesson(writer: Writer, signature: str) -> bool:
     """Fold a cause's episodes into its lesson and drop them. False if it has not earned one."""
-    if not _changes(ctx, signature):  # Most failures teach nothing, and need no lock.
+    if not _changes(writer, signature):  # Most failures teach nothing, and need no lock.
         return False
-    with open_batch(ctx, "learn", "upkeep") as batch:
-        batch.record(_changes(ctx, signature))
+    with writer.batch("learn", "upkeep") as batch:
+        batch.record(_changes(writer, signature))
     return True
 
 
-def _changes(ctx: Context, signature: str) -> list[Change]:
-    seen = [episode for episode in failures_with_cause(ctx, signature) if not episode.pinned]
+def _changes(scope: Scope, signature: str) -> list[Change]:
+    seen = [episode for episode in failures_with_cause(scope, signature) if not episode.pinned]
     fresh = [episode for episode in seen if not episode.details.get("learned")]
-    lesson, id = known_lesson(ctx, signature), lesson_id(signature)
-    if lesson is None and (not _is_earned(fresh) or load_chains(ctx.db, ctx.workspace, [id])):
+    lesson, id = known_lesson(scope, signature), lesson_id(signature)
+    if lesson is None and (not _is_earned(fresh) or load_chains(scope.db, scope.workspace, [id])):
         return []  # A chain with no lesson to show was expired or purged, and must stay so.
     changes = [_dropped(episode) for episode in fresh]
     if lesson is None:
         fields = {"tier": "fact", "kind": "lesson", "topics": [TOPIC], "anchors": []}
-        changes.append(Change(ctx.workspace, id, "learn", fields | _taught({}, seen, fresh)))
+        changes.append(Change(scope.workspace, id, "learn", fields | _taught({}, seen, fresh)))
     elif is_derived(lesson) and seen:
         fields = _taught(lesson.details, seen, fresh)
         if fresh or fields["text"] != lesson.text:
@@ -171,23 +176,23 @@ def _wording(details: Mapping[str, Any]) -> str:
     return text
 
 
-def unlearned_signatures(ctx: Context) -> list[str]:
+def unlearned_signatures(scope: Scope) -> list[str]:
     """The causes that have episodes which no lesson has counted, and may have something to add."""
-    rows = ctx.db.rows(
+    rows = scope.db.rows(
         "SELECT json_extract(details, '$.signature') AS signature, "
         "count(*), min(json_extract(details, '$.learned') IS NOT NULL) "
         "FROM memory INDEXED BY memory_signature "
         "WHERE kind = 'failure' AND workspace = ? AND signature IS NOT NULL GROUP BY signature",
-        (ctx.workspace,),
+        (scope.workspace,),
     )
     return [signature for signature, count, all_learned in rows if count > 1 and not all_learned]
 
 
-def fading_lessons(ctx: Context) -> list[Change]:
+def fading_lessons(writer: Writer) -> list[Change]:
     """Expire the lessons that have faded, and bring back any that only a wrong clock aged."""
     changes = []
-    for lesson in filter(is_derived, ctx.memories("m.kind != 'note' AND m.kind = 'lesson'")):
-        weak = strength(ctx, lesson) < FADED
+    for lesson in filter(is_derived, writer.memories("m.kind != 'note' AND m.kind = 'lesson'")):
+        weak = strength(lesson, writer.now(), writer.settings) < FADED
         if weak and lesson.state == "active":
             details = {**lesson.details, "faded": lesson.updated_at}
             changes.append(Change.to(lesson, "fade", {"state": "expired", "details": details}))
@@ -205,7 +210,7 @@ class Failure(NamedTuple):
 
 
 def lesson_for(
-    ctx: Context, command: str, output: str, exit_code: int | None = None
+    scope: Scope, command: str, output: str, exit_code: int | None = None
 ) -> Memory | None:
     """What is already known of this failure. Writes nothing."""
     command, output = (
@@ -213,25 +218,25 @@ def lesson_for(
         redacted_excerpt(output, _OUTPUT_READ),
     )
     signature = find_cause(command, output, exit_code).signature
-    return known_lesson(ctx, signature) if signature else None
+    return known_lesson(scope, signature) if signature else None
 
 
 def record_failure(
-    ctx: Context, command: str, output: str, exit_code: int | None = None
+    writer: Writer, command: str, output: str, exit_code: int | None = None
 ) -> Failure | None:
     """Capture a failure that a hook saw. None if it is no failure, as grep's exit 1 is not."""
     if not command.strip() or is_no_failure(command, output, exit_code):
         return None
     draft = _episode(command, output, exit_code)
-    with open_batch(ctx, "failure", "capture") as batch:
-        repeats = _repeats_a_lesson(ctx, draft)
+    with writer.batch("failure", "capture") as batch:
+        repeats = _repeats_a_lesson(writer, draft)
         id = add_to(batch, draft)
         # An agent in a loop would add an event to the lesson each time; those are counted later.
-        return _digest(ctx, id, learn=not repeats)
+        return _digest(writer, id, learn=not repeats)
 
 
 def add_failure(
-    ctx: Context,
+    writer: Writer,
     command: str,
     output: str,
     *,
@@ -243,10 +248,10 @@ def add_failure(
     if not command.strip():
         raise InvalidInput('A failure needs its command, as in --failed "make test".')
     draft = _episode(command, output, None, reported=True)
-    with open_batch(ctx, "add") as batch:
-        enforce_rate_limit(ctx)
+    with writer.batch("add") as batch:
+        writer.enforce_rate_limit()
         id = add_to(batch, draft._replace(topics=topics, task=task, expires_at=expires_at))
-        return _digest(ctx, id, learn=True)
+        return _digest(writer, id, learn=True)
 
 
 def _episode(command: str, output: str, exit_code: int | None, **marks: bool) -> Draft:
@@ -266,63 +271,77 @@ def _episode(command: str, output: str, exit_code: int | None, **marks: bool) ->
     return Draft(text, tier="ephemera", kind="failure", details=details | marks, anchors=())
 
 
-def _repeats_a_lesson(ctx: Context, draft: Draft) -> bool:
+def _repeats_a_lesson(writer: Writer, draft: Draft) -> bool:
     signature = (draft.details or {})["signature"]
     return any(
         episode.details.get("learned")
         and episode.details.get("signature") == signature
-        and episode.session == ctx.actor.session
-        for episode in awaiting_success(ctx)
+        and episode.session == writer.actor.session
+        for episode in awaiting_success(writer, writer.settings)
     )
 
 
-def _digest(ctx: Context, id: str, *, learn: bool) -> Failure:
-    signature = find_memory(ctx, id).details["signature"]
+def _digest(writer: Writer, id: str, *, learn: bool) -> Failure:
+    signature = writer.find(id).details["signature"]
     if signature and learn:
-        learn_lesson(ctx, signature)
-    if excess := evictions(ctx):
-        with open_batch(ctx, "evict", "upkeep") as batch:
+        learn_lesson(writer, signature)
+    if excess := evictions(writer, writer.settings):
+        with writer.batch("evict", "upkeep") as batch:
             batch.record(excess)
-    return Failure(find_memory(ctx, id), signature and known_lesson(ctx, signature))
+    return Failure(writer.find(id), signature and known_lesson(writer, signature))
 
 
-def record_success(ctx: Context, command: str) -> None:
+def record_success(writer: Writer, cache: Cache, command: str) -> None:
     """Close the failures of this command, or note it as a step that may be fixing another."""
-    waiting = _waiting_here(ctx)
+    waiting = _waiting_here(writer)
     if not waiting:
         return
     command = redacted_excerpt(command, _COMMAND_KEPT)
     fixed = [e for e in waiting if redoes(command, str(e.details.get("command")))]
     if fixed:
-        _close(ctx, fixed, command)
+        _close(writer, cache, fixed, command)
     if not only_looks(command):
-        _extend_trail(ctx, [e for e in waiting if e not in fixed], [f"`{one_line(command, 80)}`"])
+        _extend_trail(
+            writer,
+            cache,
+            writer.actor,
+            [e for e in waiting if e not in fixed],
+            [f"`{one_line(command, 80)}`"],
+        )
 
 
-def note_edits(ctx: Context, files: Sequence[str]) -> None:
+def note_edits(writer: Writer, cache: Cache, files: Sequence[str]) -> None:
     """Note edits, by paths relative to the checkout, as steps that may be fixing a failure."""
-    if waiting := _waiting_here(ctx):
-        _extend_trail(ctx, waiting, [f"editing {one_line(redact(file), 80)}" for file in files])
+    if waiting := _waiting_here(writer):
+        _extend_trail(
+            writer,
+            cache,
+            writer.actor,
+            waiting,
+            [f"editing {one_line(redact(file), 80)}" for file in files],
+        )
 
 
-def _waiting_here(ctx: Context) -> list[Memory]:
+def _waiting_here(writer: Writer) -> list[Memory]:
     """A success on one branch says nothing of another session's failure on another."""
-    waiting = [episode for episode in awaiting_success(ctx) if not episode.pinned]
-    if not waiting or writes_are_held(ctx):
+    waiting = [
+        episode for episode in awaiting_success(writer, writer.settings) if not episode.pinned
+    ]
+    if not waiting or writer.writes_are_held():
         return []
-    task, session = ctx.current_task(), ctx.actor.session
+    task, session = writer.current_task(), writer.actor.session
     return [e for e in waiting if e.task == task or (session and e.session == session)]
 
 
-def _close(ctx: Context, fixed: list[Memory], command: str) -> None:
-    fixes = _fixes_on_trail(ctx, fixed, command)
-    with open_batch(ctx, "success", "upkeep") as batch:
+def _close(writer: Writer, cache: Cache, fixed: list[Memory], command: str) -> None:
+    fixes = _fixes_on_trail(writer, cache, writer.actor, fixed, command)
+    with writer.batch("success", "upkeep") as batch:
         changes = []
-        for episode in ctx.memories_with("id", fixes):  # As they stand, now under the lock.
+        for episode in writer.memories_with("id", fixes):  # As they stand, now under the lock.
             details = {**episode.details, "open": False, "fix": fixes[episode.id]}
             spent = {"state": "expired"} if episode.tier == "ephemera" else {}
             changes.append(Change.to(episode, "fix", {"details": details} | spent))
         batch.record(changes)
         for signature in {episode.details.get("signature") for episode in fixed}:
             if signature:
-                learn_lesson(ctx, signature)
+                learn_lesson(writer, signature)

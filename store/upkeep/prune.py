@@ -22,23 +22,18 @@ from aimem.store.base.model import (
     derived_id,
     describe_finding,
 )
+from aimem.store.base.settings import Settings
 from aimem.store.base.text import DAY, WEEK, YEAR, exact_form, parse_deadline, short_span
-from aimem.store.db.scope import IS_ACTIVE, STATE, Context, Part, find_memories, find_memory
+from aimem.store.db.connection import Cache
+from aimem.store.db.scope import IS_ACTIVE, STATE, Scope
 from aimem.store.memories.curate import Draft, add_to, supersession
 from aimem.store.memories.fields import clean_text
-from aimem.store.memories.writer import (
-    PINNED,
-    Batch,
-    enforce_rate_limit,
-    open_batch,
-    permitted_change,
-    require_user,
-)
+from aimem.store.memories.writer import PINNED, Batch, Part, Writer
 from aimem.store.upkeep.compare import Gist, find_conflicts, read_gist, say_the_same, similar_pairs
 from aimem.store.upkeep.failures import Failure, add_failure
 from aimem.store.upkeep.standing import last_served, renewed_at
 from aimem.store.upkeep.tasks import Report, run_upkeep
-from aimem.store.verify.verdicts import checked, reanchor
+from aimem.store.verify.verdicts import Verifier
 
 ProposalKind = Literal["conflict", "stale", "duplicate", "unused"]
 KINDS: tuple[ProposalKind, ...] = get_args(ProposalKind)  # In the order of the queue.
@@ -72,40 +67,30 @@ def _proposal(kind: ProposalKind, reason: str, *memories: Memory, exact: bool = 
     return Proposal(key, kind, reason, memories, tokens, exact)
 
 
-def queue(ctx: Context, progress: Progress | None = None) -> list[Proposal]:
-    """What has not been dismissed, by kind, and the greatest saving first."""
-    lasting = ctx.memories(_LASTING, (ctx.now(),), "ORDER BY m.number")
-    memories = checked_in_steps(ctx, lasting, progress)
-    dismissed = dismissed_keys(ctx)
-    found = {p.key: p for p in (*_singles(ctx, memories), *pairs(memories))}
-    return sorted(
-        (proposal for key, proposal in found.items() if key not in dismissed),
-        key=lambda p: (KINDS.index(p.kind), not p.exact, -p.tokens, p.key),
-    )
-
-
 def checked_in_steps(
-    ctx: Context, memories: Sequence[Memory], progress: Progress | None
+    verifier: Verifier, memories: Sequence[Memory], progress: Progress | None
 ) -> list[Memory]:
     verified: list[Memory] = []
     for start in range(0, len(memories), _CHECKED_AT_ONCE):
         if progress:
             progress(start, len(memories))
-        verified += checked(ctx, memories[start : start + _CHECKED_AT_ONCE])
+        verified += verifier.checked(memories[start : start + _CHECKED_AT_ONCE])
     return verified
 
 
-def dismissed_keys(ctx: Context) -> set[str]:
-    rows = ctx.db.rows(
+def dismissed_keys(scope: Scope) -> set[str]:
+    rows = scope.db.rows(
         "SELECT key FROM dismissal AS d WHERE workspace = ? "
         "AND NOT EXISTS (SELECT 1 FROM batch WHERE id = d.batch AND undone)",
-        (ctx.workspace,),
+        (scope.workspace,),
     )
     return {key for (key,) in rows}
 
 
-def _singles(ctx: Context, memories: Sequence[Memory]) -> Iterator[Proposal]:
-    served, now = last_served(ctx), ctx.now()
+def _singles(
+    scope: Scope, cache: Cache, settings: Settings, memories: Sequence[Memory]
+) -> Iterator[Proposal]:
+    served, now = last_served(scope, cache), scope.now()
     for memory in memories:
         # A decision often names the very thing that it removed, and never fades.
         if memory.pinned or memory.tier == "decision":
@@ -113,7 +98,7 @@ def _singles(ctx: Context, memories: Sequence[Memory]) -> Iterator[Proposal]:
         idle = now - max(renewed_at(memory), served.get(memory.id, 0))
         if memory.check.stale:
             yield _proposal("stale", _why_stale(memory), memory)
-        elif idle >= ctx.settings.review_after and _is_used_only_here(memory):
+        elif idle >= settings.review_after and _is_used_only_here(memory):
             reason = f"Not served, changed or confirmed for {short_span(idle)}."
             yield _proposal("unused", reason, memory)
 
@@ -253,67 +238,17 @@ def _can_replace(kept: Memory, dropped: Memory) -> bool:
 # The user's answers to the prune queue. Each call is one batch, and so one undo.
 
 
-def keeping(ctx: Context, proposal: Proposal, id: str) -> Proposal:
+def keeping(scope: Scope, proposal: Proposal, id: str) -> Proposal:
     """The proposal, with this one of its two memories as the one to keep."""
-    kept = find_memory(ctx, id).id
+    kept = scope.find(id).id
     if len(proposal.memories) < 2 or kept not in (memory.id for memory in proposal.memories):
         raise InvalidInput(f"{kept} is not one of two memories in proposal {proposal.key}.")
     return proposal._replace(memories=tuple(sorted(proposal.memories, key=lambda m: m.id != kept)))
 
 
-def accept_proposals(ctx: Context, proposals: Sequence[Proposal]) -> list[Memory]:
-    """Carry out the proposals that still stand, and give the memories taken out of service."""
-    dropped = []
-    with open_batch(ctx, "prune") as batch:
-        enforce_rate_limit(ctx)
-        for proposal in proposals:
-            # One that an earlier acceptance overtook is passed over, so both sides never go.
-            if not (memories := _as_shown(ctx, proposal)):
-                continue
-            if len(memories) == 1:
-                _change(batch, memories[0], "expire", {"state": "expired"})
-            else:
-                _replace(batch, *memories, absorb=proposal.kind == "duplicate")
-            dropped.append(memories[-1].id)
-        return find_memories(ctx, dropped)
-
-
-def merge_pair(ctx: Context, proposal: Proposal, text: str | None = None) -> list[Memory]:
-    """Put one wording in place of both, and give it, then what it replaced."""
-    if len(proposal.memories) < 2:
-        raise InvalidInput("Only a duplicate or a conflict has two memories to merge.")
-    if text is None and proposal.kind == "conflict":
-        raise InvalidInput("These two disagree. Give the wording that is to replace both.")
-    first = proposal.memories[0]
-    text = first.text if text is None else clean_text(text)
-    anchors = () if first.is_global else reanchor(ctx, first, text)
-    with open_batch(ctx, "merge") as batch:
-        enforce_rate_limit(ctx)
-        if not (memories := _as_shown(ctx, proposal)):
-            raise Refused("One of these memories has changed since. Open the queue again.")
-        is_global = all(memory.is_global for memory in memories)
-        tier = "decision" if any(m.tier == "decision" for m in memories) else first.tier
-        kept = next((memory.id for memory in memories if memory.text == text), None) or add_to(
-            batch, Draft(text, tier=tier, task=first.task, anchors=anchors, is_global=is_global)
-        )
-        replaced = [memory for memory in memories if memory.id != kept]
-        for memory in replaced:
-            _replace(batch, find_memory(ctx, kept), memory, absorb=True)
-        return find_memories(ctx, [kept, *(memory.id for memory in replaced)])
-
-
-def dismiss_proposals(ctx: Context, proposals: Sequence[Proposal]) -> None:
-    require_user(ctx, "dismiss a proposal for good")
-    if proposals:
-        with open_batch(ctx, "keep") as batch:
-            batch.enlist()
-            rows = [(ctx.workspace, proposal.key, batch.id) for proposal in proposals]
-            ctx.db.run_many("INSERT OR REPLACE INTO dismissal VALUES (?, ?, ?)", rows)
-
-
-def _as_shown(ctx: Context, proposal: Proposal) -> list[Memory]:
+def _as_shown(scope: Scope, proposal: Proposal) -> list[Memory]:
     """The proposal's memories as they are now; none if one has changed since it was made."""
-    now = {m.id: m for m in ctx.memories_with("id", [m.id for m in proposal.memories])}
+    now = {m.id: m for m in scope.memories_with("id", [m.id for m in proposal.memories])}
     unchanged = all(
         (memory := now.get(shown.id))
         and (memory.state, memory.text, memory.pinned) == ("active", shown.text, shown.pinned)
@@ -324,7 +259,7 @@ def _as_shown(ctx: Context, proposal: Proposal) -> list[Memory]:
 
 def _replace(batch: Batch, kept: Memory, dropped: Memory, *, absorb: bool) -> None:
     fields: dict[str, Any] = {"links": [*kept.links, Link("supersedes", dropped.id)]}
-    if dropped.pinned and batch.ctx.actor.is_user:
+    if dropped.pinned and batch.writer.actor.is_user:
         fields |= PINNED
     if absorb:
         fields |= _absorbed(kept, dropped)
@@ -346,7 +281,7 @@ def _absorbed(kept: Memory, dropped: Memory) -> dict[str, Any]:
 
 
 def _change(batch: Batch, memory: Memory, op: str, fields: dict[str, Any]) -> None:
-    batch.record(permitted_change(batch.ctx, memory, op, fields))
+    batch.record(batch.writer.permitted_change(memory, op, fields))
 
 
 class Overview(NamedTuple):
@@ -360,36 +295,18 @@ class Overview(NamedTuple):
     activity: dict[str, tuple[int, ...]]  # Each author's changes on each day, today last.
 
 
-def overview(ctx: Context, progress: Progress | None = None) -> Overview:
-    now = ctx.now()
-    memories = checked_in_steps(ctx, ctx.memories(IS_ACTIVE, (now,)), progress)
-    tiers = Counter(memory.tier for memory in memories)
-    checks = Counter(memory.check.status for memory in memories)
-    ages = Counter(_age(now - memory.updated_at) for memory in memories)
-    sql = f"SELECT {STATE}, count(*) FROM memory AS m WHERE {ctx.visible} GROUP BY 1"
-    states = dict(ctx.db.rows(sql, (now,)))
-    return Overview(
-        total=len(memories),
-        by_tier={tier: tiers[tier] for tier in TIERS},
-        by_check={status: checks[status] for status in STATUSES},
-        by_age={age: ages[age] for age in (*_AGES, "older")},
-        by_state={state: states.get(state, 0) for state in STATES},
-        activity=_activity(ctx),
-    )
-
-
 def _age(seconds: int) -> str:
     return next((name for name, within in _AGES.items() if seconds < within), "older")
 
 
-def _activity(ctx: Context) -> dict[str, tuple[int, ...]]:
+def _activity(scope: Scope) -> dict[str, tuple[int, ...]]:
     """The busiest author first. A day is 24 hours counted back from now."""
-    now = ctx.now()
+    now = scope.now()
     days: dict[str, list[int]] = defaultdict(lambda: [0] * DAYS_OF_ACTIVITY)
-    for author, days_ago, count in ctx.db.rows(
+    for author, days_ago, count in scope.db.rows(
         "SELECT author, (? - time) / ?, count(*) FROM event "
         "WHERE workspace IN (?, ?) AND time > ? AND time <= ? GROUP BY 1, 2",
-        (now, DAY, ctx.workspace, GLOBAL, now - DAYS_OF_ACTIVITY * DAY, now),
+        (now, DAY, scope.workspace, GLOBAL, now - DAYS_OF_ACTIVITY * DAY, now),
     ):
         days[author][-1 - days_ago] = count
     return {author: tuple(days[author]) for author in sorted(days, key=lambda a: -sum(days[a]))}
@@ -398,9 +315,16 @@ def _activity(ctx: Context) -> dict[str, tuple[int, ...]]:
 class Upkeep(Part):
     """`store.upkeep`"""
 
+    def __init__(self, writer: Writer, verifier: Verifier, cache: Cache) -> None:
+        self._writer = writer
+        self._verifier = verifier
+        self._cache = cache
+
     def run(self, seconds: float | None = None) -> Report:
         """Learn, summarise, hibernate, fade and delete what is due, for about this long at most."""
-        return run_upkeep(self._ctx, None if seconds is None else time.monotonic() + seconds)
+        return run_upkeep(
+            self._writer, self._cache, None if seconds is None else time.monotonic() + seconds
+        )
 
     def add_failure(
         self,
@@ -412,33 +336,102 @@ class Upkeep(Part):
         ttl: str | float | None = None,
     ) -> Failure:
         """Store a failed command with its output. The second with one cause makes a lesson."""
-        expires_at = None if ttl is None else parse_deadline(ttl, self._ctx.clock())
+        expires_at = None if ttl is None else parse_deadline(ttl, self._writer.clock())
+        self._to_write()
         return add_failure(
-            self._to_write(), command, output, topics=topics, task=task, expires_at=expires_at
+            self._writer, command, output, topics=topics, task=task, expires_at=expires_at
         )
 
     def proposals(self, progress: Progress | None = None) -> list[Proposal]:
         """The prune queue: conflicts, then stale, duplicate and unused memories."""
-        return queue(self._ctx, progress)
+        lasting = self._writer.memories(_LASTING, (self._writer.now(),), "ORDER BY m.number")
+        memories = checked_in_steps(self._verifier, lasting, progress)
+        dismissed = dismissed_keys(self._writer)
+        found = {
+            p.key: p
+            for p in (
+                *_singles(self._writer, self._cache, self._writer.settings, memories),
+                *pairs(memories),
+            )
+        }
+        return sorted(
+            (proposal for key, proposal in found.items() if key not in dismissed),
+            key=lambda p: (KINDS.index(p.kind), not p.exact, -p.tokens, p.key),
+        )
 
     def accept(self, *proposals: Proposal, keep: str | None = None) -> list[Memory]:
         """Do as proposed, in one undo, and give what was dropped. `keep` picks one pair's side."""
-        ctx = self._to_write()
+        self._to_write()
         if keep is not None:
             if len(proposals) != 1:
                 raise InvalidInput("Choose the memory to keep for one proposal at a time.")
-            proposals = (keeping(ctx, proposals[0], keep),)
-        return checked(ctx, accept_proposals(ctx, proposals))
+            proposals = (keeping(self._writer, proposals[0], keep),)
+        dropped = []
+        with self._writer.batch("prune") as batch:
+            self._writer.enforce_rate_limit()
+            for proposal in proposals:
+                # One that an earlier acceptance overtook is passed over, so both sides never go.
+                if not (memories := _as_shown(self._writer, proposal)):
+                    continue
+                if len(memories) == 1:
+                    _change(batch, memories[0], "expire", {"state": "expired"})
+                else:
+                    _replace(batch, *memories, absorb=proposal.kind == "duplicate")
+                dropped.append(memories[-1].id)
+            memories = self._writer.find_all(dropped)
+        return self._verifier.checked(memories)
 
     def merge(self, proposal: Proposal, text: str | None = None) -> list[Memory]:
         """Make one memory of a pair, in this wording or the first one's. It comes back first."""
-        ctx = self._to_write()
-        return checked(ctx, merge_pair(ctx, proposal, text))
+        self._to_write()
+        if len(proposal.memories) < 2:
+            raise InvalidInput("Only a duplicate or a conflict has two memories to merge.")
+        if text is None and proposal.kind == "conflict":
+            raise InvalidInput("These two disagree. Give the wording that is to replace both.")
+        first = proposal.memories[0]
+        text = first.text if text is None else clean_text(text)
+        anchors = () if first.is_global else self._verifier.reanchor(first, text)
+        with self._writer.batch("merge") as batch:
+            self._writer.enforce_rate_limit()
+            if not (memories := _as_shown(self._writer, proposal)):
+                raise Refused("One of these memories has changed since. Open the queue again.")
+            is_global = all(memory.is_global for memory in memories)
+            tier = "decision" if any(m.tier == "decision" for m in memories) else first.tier
+            kept = next((memory.id for memory in memories if memory.text == text), None) or add_to(
+                batch, Draft(text, tier=tier, task=first.task, anchors=anchors, is_global=is_global)
+            )
+            replaced = [memory for memory in memories if memory.id != kept]
+            for memory in replaced:
+                _replace(batch, self._writer.find(kept), memory, absorb=True)
+            memories = self._writer.find_all([kept, *(memory.id for memory in replaced)])
+        return self._verifier.checked(memories)
 
     def dismiss(self, *proposals: Proposal) -> None:
         """Keep things as they are, and never propose this again."""
-        dismiss_proposals(self._to_write(), proposals)
+        self._to_write()
+        self._writer.require_user("dismiss a proposal for good")
+        if proposals:
+            with self._writer.batch("keep") as batch:
+                batch.enlist()
+                rows = [(self._writer.workspace, proposal.key, batch.id) for proposal in proposals]
+                self._writer.db.run_many("INSERT OR REPLACE INTO dismissal VALUES (?, ?, ?)", rows)
 
     def overview(self, progress: Progress | None = None) -> Overview:
         """Memories by tier, check, age and state, and each author's recent activity."""
-        return overview(self._ctx, progress)
+        now = self._writer.now()
+        memories = checked_in_steps(
+            self._verifier, self._writer.memories(IS_ACTIVE, (now,)), progress
+        )
+        tiers = Counter(memory.tier for memory in memories)
+        checks = Counter(memory.check.status for memory in memories)
+        ages = Counter(_age(now - memory.updated_at) for memory in memories)
+        sql = f"SELECT {STATE}, count(*) FROM memory AS m WHERE {self._writer.visible} GROUP BY 1"
+        states = dict(self._writer.db.rows(sql, (now,)))
+        return Overview(
+            total=len(memories),
+            by_tier={tier: tiers[tier] for tier in TIERS},
+            by_check={status: checks[status] for status in STATUSES},
+            by_age={age: ages[age] for age in (*_AGES, "older")},
+            by_state={state: states.get(state, 0) for state in STATES},
+            activity=_activity(self._writer),
+        )

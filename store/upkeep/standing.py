@@ -5,8 +5,10 @@ from dataclasses import replace
 
 from aimem.store.base.git import Repository, ask_git
 from aimem.store.base.model import Memory, derived_id, text_key
+from aimem.store.base.settings import Settings
 from aimem.store.base.text import HOUR
-from aimem.store.db.scope import COLUMNS, IS_ACTIVE, Context, to_memory
+from aimem.store.db.connection import Cache
+from aimem.store.db.scope import COLUMNS, IS_ACTIVE, Scope, to_memory
 
 FADED = 0.1  # A lesson weaker than this expires.
 _P0_WITHOUT_FIX = 0.5  # A lesson that knows no way out is worth less, and fades sooner.
@@ -38,12 +40,12 @@ def is_derived(memory: Memory) -> bool:
     )
 
 
-def strength(ctx: Context, memory: Memory) -> float:
+def strength(memory: Memory, now: int, settings: Settings) -> float:
     """From 1 down to 0. Pins and decisions stay at 1, and only derived memories go below 0.5."""
     if memory.pinned or memory.tier == "decision":
         return 1.0
-    windows = max(ctx.now() - renewed_at(memory), 0) // ctx.settings.decay_window
-    left = ctx.settings.decay_factor**windows
+    windows = max(now - renewed_at(memory), 0) // settings.decay_window
+    left = settings.decay_factor**windows
     if not is_derived(memory):
         return _LEAST_IF_WRITTEN + (1 - _LEAST_IF_WRITTEN) * left
     lacks_fix = memory.kind == "lesson" and not memory.details.get("fix")
@@ -53,89 +55,89 @@ def strength(ctx: Context, memory: Memory) -> float:
 # When each memory was last given to an agent. Best effort: it never makes a read fail or wait.
 
 
-def _space(ctx: Context) -> str:
-    return f"served:{ctx.workspace}"
+def _space(scope: Scope) -> str:
+    return f"served:{scope.workspace}"
 
 
-def last_served(ctx: Context, ids: Iterable[str] | None = None) -> dict[str, int]:
+def last_served(scope: Scope, cache: Cache, ids: Iterable[str] | None = None) -> dict[str, int]:
     """The time, to the hour, for those of the ids that were ever served; with no ids, for all."""
-    return ctx.cache.get_many(_space(ctx), ids)
+    return cache.get_many(_space(scope), ids)
 
 
-def record_served(ctx: Context, ids: Iterable[str]) -> None:
-    now, served = ctx.now(), list(ids)
-    known = last_served(ctx, served)
+def record_served(scope: Scope, cache: Cache, ids: Iterable[str]) -> None:
+    now, served = scope.now(), list(ids)
+    known = last_served(scope, cache, served)
     due = {id: now for id in served if abs(now - known.get(id, 0)) >= _PRECISION}
-    ctx.cache.put_many(_space(ctx), due)
+    cache.put_many(_space(scope), due)
 
 
-def forget_usage(ctx: Context, ids: Iterable[str]) -> None:
-    ctx.cache.drop(_space(ctx), ids)
+def forget_usage(scope: Scope, cache: Cache, ids: Iterable[str]) -> None:
+    cache.drop(_space(scope), ids)
 
 
-def last_active(ctx: Context, task: str) -> int:
+def last_active(scope: Scope, task: str) -> int:
     """When anybody last wrote to the task, started it or came back to it."""
-    latest: int = ctx.db.value(
+    latest: int = scope.db.value(
         "SELECT ifnull(max(time), 0) FROM ("
         "SELECT max(updated_at) AS time FROM memory INDEXED BY memory_in_task "
         "WHERE workspace = ?1 AND task IS NOT NULL AND task = ?2 "
         "UNION ALL SELECT time FROM resumption WHERE workspace = ?1 AND task = ?2)",
-        (ctx.workspace, task),
+        (scope.workspace, task),
     )
     return latest
 
 
-def idle_ephemera(ctx: Context, task: str) -> list[tuple[Memory, int | None]]:
+def idle_ephemera(scope: Scope, settings: Settings, task: str) -> list[tuple[Memory, int | None]]:
     """The task's ephemera that hibernate or should, each with the seconds it has left to live.
 
     Upkeep may not run for days, so a task is taken to have fallen asleep when it became idle, not
     when upkeep noticed: what was alive at that moment has lost none of its time.
     """
-    idle_from = last_active(ctx, task) + ctx.settings.hibernate_after
-    alive_at = idle_from if idle_from <= ctx.now() else _NEVER
-    found = ctx.memories(_IDLE_EPHEMERA, (task, alive_at))
-    return [(memory, _time_left(ctx, memory, idle_from)) for memory in found]
+    idle_from = last_active(scope, task) + settings.hibernate_after
+    alive_at = idle_from if idle_from <= scope.now() else _NEVER
+    found = scope.memories(_IDLE_EPHEMERA, (task, alive_at))
+    return [(memory, _time_left(settings, memory, idle_from)) for memory in found]
 
 
-def _time_left(ctx: Context, memory: Memory, idle_from: int) -> int | None:
+def _time_left(settings: Settings, memory: Memory, idle_from: int) -> int | None:
     if memory.expires_at is None:
         return None
     stopped = memory.details.get("asleep_from") if memory.state == "hibernated" else idle_from
     if not isinstance(stopped, int):
-        return ctx.settings.ephemera_ttl
+        return settings.ephemera_ttl
     return max(memory.expires_at - max(stopped, memory.created_at), 0)
 
 
-def waking_ephemera(ctx: Context, task: str | None) -> list[Memory]:
+def waking_ephemera(scope: Scope, settings: Settings, task: str | None) -> list[Memory]:
     """The current task's ephemera that the next upkeep will wake, as they will then be.
 
     With these a read can serve a resumed task whole, and still write nothing.
     """
     return [
-        replace(memory, state="active", expires_at=None if left is None else ctx.now() + left)
-        for memory, left in (idle_ephemera(ctx, task) if task else ())
+        replace(memory, state="active", expires_at=None if left is None else scope.now() + left)
+        for memory, left in (idle_ephemera(scope, settings, task) if task else ())
         if memory.state != "active"
     ]
 
 
-def unmerged(ctx: Context, tasks: Iterable[str]) -> set[str]:
+def unmerged(scope: Scope, cache: Cache, tasks: Iterable[str]) -> set[str]:
     """Those of the tasks whose decisions do not yet belong to the whole workspace."""
-    repository, names = ctx.checkout.repository, set(tasks)
+    repository, names = scope.checkout.repository, set(tasks)
     if not repository or not names:
         return set()
     default = repository.default_branch()
     trunk = default and repository.tip(default)
-    outcomes = ctx.memories("m.kind != 'note' AND m.kind = 'outcome' AND m.state != 'held'")
+    outcomes = scope.memories("m.kind != 'note' AND m.kind = 'outcome' AND m.state != 'held'")
     unfinished = names - {outcome.task for outcome in outcomes} - {default}
     tips = {name: tip for name in unfinished if (tip := repository.tip(name))}
     if not tips or not trunk:
         return set(tips)
-    space = f"merged:{ctx.checkout.number}"
-    known = ctx.cache.get_many(space, tips)
+    space = f"merged:{scope.checkout.number}"
+    known = cache.get_many(space, tips)
     if outdated := [name for name, tip in tips.items() if known.get(name, ())[:2] != [tip, trunk]]:
         merged = _merged(repository, trunk, outdated)
         learned = {name: [tips[name], trunk, name in merged] for name in outdated}
-        ctx.cache.put_many(space, learned)
+        cache.put_many(space, learned)
         known |= learned
     return {name for name in tips if not known[name][2]}
 
@@ -158,43 +160,45 @@ def _is_untouched(repository: Repository, branch: str) -> bool:
 # succeeds; `fix`, from then on; and `learned`, once a lesson has counted it.
 
 
-def _select(ctx: Context, index: str, condition: str, *params: object) -> list[Memory]:
+def _select(scope: Scope, index: str, condition: str, *params: object) -> list[Memory]:
     """Oldest first."""
     sql = (
         f"SELECT {COLUMNS} FROM memory AS m INDEXED BY {index} "
         f"WHERE m.workspace = ? AND {condition} ORDER BY m.created_at, m.number"
     )
-    return [to_memory(row, ctx.clock()) for row in ctx.db.rows(sql, (ctx.workspace, *params))]
+    return [to_memory(row, scope.clock()) for row in scope.db.rows(sql, (scope.workspace, *params))]
 
 
-def open_failures(ctx: Context) -> list[Memory]:
+def open_failures(scope: Scope) -> list[Memory]:
     """The latest active failure of each command that has not succeeded since, newest first."""
-    active = _select(ctx, "memory_open_failure", f"{_OPEN} AND {IS_ACTIVE}", ctx.now())
+    active = _select(scope, "memory_open_failure", f"{_OPEN} AND {IS_ACTIVE}", scope.now())
     latest: dict[tuple[str | None, str], Memory] = {}
     for episode in reversed(active):
         latest.setdefault((episode.task, str(episode.details.get("command"))), episode)
     return list(latest.values())
 
 
-def awaiting_success(ctx: Context) -> list[Memory]:
+def awaiting_success(scope: Scope, settings: Settings) -> list[Memory]:
     """Open episodes that are active or recent. One that a lesson took in still awaits its fix."""
-    now = ctx.now()
+    now = scope.now()
     condition = f"{_OPEN} AND m.state != 'held' AND ({IS_ACTIVE} OR m.created_at > ?)"
-    return _select(ctx, "memory_open_failure", condition, now, now - ctx.settings.ephemera_ttl)
+    return _select(scope, "memory_open_failure", condition, now, now - settings.ephemera_ttl)
 
 
-def open_lessons(ctx: Context) -> list[Memory]:
+def open_lessons(scope: Scope, settings: Settings) -> list[Memory]:
     """The lessons whose failure has just happened again and is not yet fixed, for a handoff."""
-    task = ctx.current_task()
-    learned = [e for e in awaiting_success(ctx) if e.details.get("learned") and e.task == task]
-    lessons = lessons_by_signature(ctx, {str(e.details.get("signature")) for e in learned})
+    task = scope.current_task()
+    learned = [
+        e for e in awaiting_success(scope, settings) if e.details.get("learned") and e.task == task
+    ]
+    lessons = lessons_by_signature(scope, {str(e.details.get("signature")) for e in learned})
     return [lesson for lesson in lessons if lesson.state == "active"]
 
 
-def failures_with_cause(ctx: Context, signature: str) -> list[Memory]:
+def failures_with_cause(scope: Scope, signature: str) -> list[Memory]:
     """Every episode with one cause that is still stored, expired or not, oldest first."""
     condition = f"m.kind = 'failure' AND {_SIGNATURE} = ? AND m.state != 'held'"
-    return _select(ctx, "memory_signature", condition, signature)
+    return _select(scope, "memory_signature", condition, signature)
 
 
 def lesson_id(signature: str) -> str:
@@ -202,5 +206,5 @@ def lesson_id(signature: str) -> str:
     return derived_id("lesson", signature)
 
 
-def lessons_by_signature(ctx: Context, signatures: Iterable[str]) -> list[Memory]:
-    return ctx.memories_with("id", map(lesson_id, signatures))
+def lessons_by_signature(scope: Scope, signatures: Iterable[str]) -> list[Memory]:
+    return scope.memories_with("id", map(lesson_id, signatures))

@@ -11,11 +11,12 @@ from typing import Any, Literal, NamedTuple
 from aimem.store.base.errors import InvalidInput, Refused, StoreBusy
 from aimem.store.base.model import UPKEEP, Memory
 from aimem.store.base.text import one_line
-from aimem.store.db.scope import IS_ACTIVE, Context, Part, find_memory
+from aimem.store.db.connection import Cache, Database
+from aimem.store.db.scope import IS_ACTIVE, Scope
 from aimem.store.memories.curate import Draft, add_to
 from aimem.store.memories.events import Step, chain_of
 from aimem.store.memories.fields import clean_label, clean_text
-from aimem.store.memories.writer import Change, enforce_rate_limit, open_batch, writes_are_held
+from aimem.store.memories.writer import Change, Part, Writer
 from aimem.store.upkeep.ephemera import (
     LOOSE_EPHEMERA,
     OLDEST_FIRST,
@@ -36,7 +37,7 @@ from aimem.store.upkeep.failures import (
     unlearned_signatures,
 )
 from aimem.store.upkeep.standing import awaiting_success
-from aimem.store.verify.verdicts import checked, record_anchors
+from aimem.store.verify.verdicts import Verifier
 
 _EVICTED_AT_ONCE = 500
 TaskState = Literal["active", "compacted", "hibernated", "done"]
@@ -49,13 +50,13 @@ _LIVE = f"({IS_ACTIVE} OR m.state = 'hibernated')"
 # Settles what two devices' upkeep did to one memory. No person need be asked about that.
 
 
-def settlements(ctx: Context) -> list[Change]:
-    conflicted = ctx.memories("m.conflicted AND NOT m.pinned")
-    return [change for memory in conflicted for change in _settlement(ctx, memory)]
+def settlements(scope: Scope) -> list[Change]:
+    conflicted = scope.memories("m.conflicted AND NOT m.pinned")
+    return [change for memory in conflicted for change in _settlement(scope.db, memory)]
 
 
-def _settlement(ctx: Context, memory: Memory) -> list[Change]:
-    conflicts = chain_of(ctx.db, memory).conflicts()
+def _settlement(db: Database, memory: Memory) -> list[Change]:
+    conflicts = chain_of(db, memory).conflicts()
     if not conflicts or any(
         s.event.author != UPKEEP for steps in conflicts.values() for s in steps
     ):
@@ -93,68 +94,70 @@ class Report(NamedTuple):
     finished: bool = True  # False if time ran out or the store was busy; the next run goes on.
 
 
-def run_upkeep(ctx: Context, deadline: float | None = None) -> Report:
+def run_upkeep(writer: Writer, cache: Cache, deadline: float | None = None) -> Report:
     """Work until done. Past a `time.monotonic()` deadline, each job left gets one step only.
 
     So no job starves, however short the slices. Where the store cannot be written, as in an
     agent's sandbox, it does nothing.
     """
-    if ctx.db.is_copy or not ctx.db.is_writable():
+    if writer.db.is_copy or not writer.db.is_writable():
         return Report(finished=False)
     done: Counter[str] = Counter()
     finished = True
     try:
-        done.update(_single_steps(ctx))
-        for name, steps in _long_jobs(ctx).items():
+        done.update(_single_steps(writer))
+        for name, steps in _long_jobs(writer, cache).items():
             for count in steps:
                 done[name] += count
                 if deadline is not None and time.monotonic() >= deadline:
                     finished = False
                     break
-        forget_abandoned_trails(ctx, awaiting_success(ctx))
+        forget_abandoned_trails(writer, cache, awaiting_success(writer, writer.settings))
     except StoreBusy:
         finished = False
     return Report(**done, finished=finished)
 
 
-def close_session(ctx: Context) -> None:
+def close_session(writer: Writer) -> None:
     """The actor's session has ended: summarise it, and count its failures."""
-    _apply(ctx, own_closing)
-    for signature in unlearned_signatures(ctx):
-        learn_lesson(ctx, signature)
+    _apply(writer, own_closing)
+    for signature in unlearned_signatures(writer):
+        learn_lesson(writer, signature)
 
 
-def _single_steps(ctx: Context) -> dict[str, int]:
+def _single_steps(writer: Writer) -> dict[str, int]:
     """These come first: an idle task's lapsed ephemera must be asleep before any are deleted."""
-    _apply(ctx, settlements)
+    _apply(writer, settlements)
     return {
-        "woken": wake_current(ctx),
-        "summarised": _apply(ctx, dead_closings)["summarise"],
-        "hibernated": _apply(ctx, hibernations)["hibernate"],
-        "compacted": _apply(ctx, compactions)["compact"],
-        "faded": _apply(ctx, fading_lessons)["fade"],
+        "woken": wake_current(writer),
+        "summarised": _apply(writer, dead_closings)["summarise"],
+        "hibernated": _apply(writer, hibernations)["hibernate"],
+        "compacted": _apply(writer, compactions)["compact"],
+        "faded": _apply(writer, fading_lessons)["fade"],
     }
 
 
-def _long_jobs(ctx: Context) -> dict[str, Iterator[int]]:
+def _long_jobs(writer: Writer, cache: Cache) -> dict[str, Iterator[int]]:
     """Each does a step when it is asked for its next count."""
 
     def evict() -> int:
-        return _apply(ctx, lambda ctx: evictions(ctx)[-_EVICTED_AT_ONCE:])["evict"]
+        return _apply(writer, lambda _: evictions(writer, writer.settings)[-_EVICTED_AT_ONCE:])[
+            "evict"
+        ]
 
     return {
         "evicted": iter(evict, 0),
-        "learned": (1 for cause in unlearned_signatures(ctx) if learn_lesson(ctx, cause)),
-        "deleted": iter(lambda: sweep(ctx), None),
+        "learned": (1 for cause in unlearned_signatures(writer) if learn_lesson(writer, cause)),
+        "deleted": iter(lambda: sweep(writer, cache), None),
     }
 
 
-def _apply(ctx: Context, plan: Callable[[Context], list[Change]]) -> Counter[str]:
+def _apply(writer: Writer, plan: Callable[[Writer], list[Change]]) -> Counter[str]:
     """Record a plan's changes, and count them by operation. No work takes no lock."""
-    if not plan(ctx):
+    if not plan(writer):
         return Counter()
-    with open_batch(ctx, "upkeep", "upkeep") as batch:
-        changes = plan(ctx)  # Again: somebody may have pinned one meanwhile.
+    with writer.batch("upkeep", "upkeep") as batch:
+        changes = plan(writer)  # Again: somebody may have pinned one meanwhile.
         batch.record(changes)
     return Counter(change.op for change in changes)
 
@@ -182,47 +185,57 @@ class Finished(NamedTuple):
 class Tasks(Part):
     """`store.tasks`"""
 
+    def __init__(self, writer: Writer, verifier: Verifier, cache: Cache) -> None:
+        self._writer = writer
+        self._verifier = verifier
+        self._cache = cache
+
     def current(self) -> str | None:
         """The task started in this checkout, else its branch unless that is the default one."""
-        return self._ctx.current_task()
+        return self._writer.current_task()
 
     def start(self, name: str) -> Task:
         """Make a task this checkout's own. One that hibernates comes back whole."""
-        ctx, name = self._to_write(), clean_label(name)
+        self._to_write()
+        name = clean_label(name)
         if not name:
             raise InvalidInput("A task needs a name, as in `aimem task start auth-migration`.")
-        with ctx.db.writing():
-            ctx.db.run(
+        with self._writer.db.writing():
+            self._writer.db.run(
                 "UPDATE checkout SET task = ?, finished_by = NULL WHERE number = ?",
-                (name, ctx.checkout.number),
+                (name, self._writer.checkout.number),
             )
-            resume_task(ctx, name)
+            resume_task(self._writer, name)
         return next(task for task in self.list() if task.name == name)
 
     def done(self, outcome: str | None = None, *, name: str | None = None) -> Finished:
         """Finish a task, by default the current one: keep its outcome and decisions. One undo."""
-        ctx = self._to_write()
+        self._to_write()
         task = clean_label(name) if name else self.current()
         text = clean_text(outcome) if outcome and outcome.strip() else None
         if task is not None:
             self._require_unfinished(task, has_news=text is not None)
-        elif ctx.actor.is_user or not text:  # An agent's session is its task, if it has no other.
+        elif (
+            self._writer.actor.is_user or not text
+        ):  # An agent's session is its task, if it has no other.
             raise Refused("No task is under way. Start one with `aimem task start NAME`.")
-        finished = _finish(ctx, task, text)
-        run_upkeep(ctx, time.monotonic() + _UPKEEP_SLICE)
-        verified = checked(ctx, [finished.outcome, *finished.decisions])
+        finished = self._finish(task, text)
+        run_upkeep(self._writer, self._cache, time.monotonic() + _UPKEEP_SLICE)
+        verified = self._verifier.checked([finished.outcome, *finished.decisions])
         return finished._replace(outcome=verified[0], decisions=tuple(verified[1:]))
 
     def list(self) -> builtins.list[Task]:
         """Every task that left anything or is under way: the current one, then the latest."""
-        ctx, current = self._ctx, self.current()
+        current = self.current()
         by_task: dict[str, builtins.list[Memory]] = defaultdict(builtins.list)
-        for memory in ctx.memories(f"m.task IS NOT NULL AND {_LIVE}", (ctx.now(),), OLDEST_FIRST):
+        for memory in self._writer.memories(
+            f"m.task IS NOT NULL AND {_LIVE}", (self._writer.now(),), OLDEST_FIRST
+        ):
             by_task[str(memory.task)].append(memory)
         sql = "SELECT task, time FROM resumption WHERE workspace = ?"
-        resumed: dict[str, int] = dict(ctx.db.rows(sql, (ctx.workspace,)))
-        recent = ctx.now() - ctx.settings.review_after
-        started = _started(ctx)
+        resumed: dict[str, int] = dict(self._writer.db.rows(sql, (self._writer.workspace,)))
+        recent = self._writer.now() - self._writer.settings.review_after
+        started = _started(self._writer)
         names = {*by_task, *started, *(name for name, at in resumed.items() if at > recent)}
         tasks = [
             _task(name, by_task[name], resumed.get(name, 0), name == current, name in started)
@@ -237,12 +250,36 @@ class Tasks(Part):
         if task.state == "done" and not has_news:
             raise Refused(f"{name} is already done. `aimem task start` takes it up again.")
 
+    def _finish(self, task: str | None, text: str | None) -> Finished:
+        anchors = self._verifier.record_anchors(text) if text else ()
+        own = "m.task = ?" if task else "m.task IS NULL AND m.session = ?"
+        params = (task or self._writer.actor.session, self._writer.now())
+        with self._writer.batch("task done") as batch:
+            self._writer.enforce_rate_limit()
+            # Lapsed ones too: they would otherwise wake if the task were taken up again.
+            loose = f"{own} AND {LOOSE_EPHEMERA} AND m.state IN ('active', 'hibernated')"
+            ephemera = self._writer.memories(loose, params[:1], OLDEST_FIRST)
+            decisions = self._writer.memories(
+                f"{own} AND m.tier = 'decision' AND {IS_ACTIVE}", params
+            )
+            said = text or _default_outcome(str(task), Digest.of(ephemera))
+            id = add_to(batch, Draft(said, tier="fact", task=task, kind="outcome", anchors=anchors))
+            if self._writer.writes_are_held():  # Until the user agrees, nothing is thrown away.
+                return Finished(task, self._writer.find(id), tuple(decisions), 0)
+            batch.record(Change.to(memory, "discard", {"state": "expired"}) for memory in ephemera)
+            self._writer.db.run(
+                "UPDATE checkout SET finished_by = ? "
+                f"WHERE workspace = ? AND task = ? AND {_UNFINISHED}",
+                (batch.id, self._writer.workspace, task),
+            )
+            return Finished(task, self._writer.find(id), tuple(decisions), len(ephemera))
 
-def _started(ctx: Context) -> set[str]:
+
+def _started(scope: Scope) -> set[str]:
     """The tasks that `task start` began, in any checkout, and nobody has finished."""
-    rows = ctx.db.rows(
+    rows = scope.db.rows(
         f"SELECT task FROM checkout WHERE workspace = ? AND task IS NOT NULL AND {_UNFINISHED}",
-        (ctx.workspace,),
+        (scope.workspace,),
     )
     return {task for (task,) in rows}
 
@@ -270,29 +307,6 @@ def _task(
         updated_at=max([resumed_at, *(m.updated_at for m in memories)]),
         outcome=outcome.text if outcome else None,
     )
-
-
-def _finish(ctx: Context, task: str | None, text: str | None) -> Finished:
-    anchors = record_anchors(ctx, text) if text else ()
-    own = "m.task = ?" if task else "m.task IS NULL AND m.session = ?"
-    params = (task or ctx.actor.session, ctx.now())
-    with open_batch(ctx, "task done") as batch:
-        enforce_rate_limit(ctx)
-        # Lapsed ones too: they would otherwise wake if the task were taken up again.
-        loose = f"{own} AND {LOOSE_EPHEMERA} AND m.state IN ('active', 'hibernated')"
-        ephemera = ctx.memories(loose, params[:1], OLDEST_FIRST)
-        decisions = ctx.memories(f"{own} AND m.tier = 'decision' AND {IS_ACTIVE}", params)
-        said = text or _default_outcome(str(task), Digest.of(ephemera))
-        id = add_to(batch, Draft(said, tier="fact", task=task, kind="outcome", anchors=anchors))
-        if writes_are_held(ctx):  # Until the user agrees, nothing is thrown away.
-            return Finished(task, find_memory(ctx, id), tuple(decisions), 0)
-        batch.record(Change.to(memory, "discard", {"state": "expired"}) for memory in ephemera)
-        ctx.db.run(
-            "UPDATE checkout SET finished_by = ? "
-            f"WHERE workspace = ? AND task = ? AND {_UNFINISHED}",
-            (batch.id, ctx.workspace, task),
-        )
-        return Finished(task, find_memory(ctx, id), tuple(decisions), len(ephemera))
 
 
 def _default_outcome(task: str, digest: Digest) -> str:

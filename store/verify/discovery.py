@@ -7,18 +7,18 @@ import posixpath
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from functools import cached_property
+from pathlib import Path
 from typing import NamedTuple
 
 from aimem.store.base.errors import SOURCE_LIMIT, InvalidInput
 from aimem.store.base.model import Memory, text_key
 from aimem.store.base.text import decode, split_lines
-from aimem.store.db.scope import Context
 from aimem.store.verify.claims import Line, is_said_absent, read_lines
 from aimem.store.verify.commits import Authorship, History, Past, Revisions
 from aimem.store.verify.kinds import RESOLVERS
 from aimem.store.verify.resolver import Reference, Resolver, Scene, Sighting, Survey, is_commit_id
 from aimem.store.verify.trees import Tree, WorkTree, is_inside
-from aimem.store.verify.verdicts import Remembered, is_inferred
+from aimem.store.verify.verdicts import Verifier, is_inferred
 
 _MOST_REFERENCES = 900
 _GITS_AT_ONCE = min(max((os.cpu_count() or 1) - 1, 1), 4)  # One core is left to us.
@@ -30,8 +30,8 @@ _GITS_AT_ONCE = min(max((os.cpu_count() or 1) - 1, 1), 4)  # One core is left to
 class Reading:
     """Reads each source file once."""
 
-    def __init__(self, ctx: Context) -> None:
-        self._root = ctx.root
+    def __init__(self, root: Path) -> None:
+        self._root = root
         self._files: dict[str, list[Line]] = {}
 
     def lines(self, memory: Memory) -> list[Line]:
@@ -227,11 +227,11 @@ def expect(survey: Survey, ties: Iterable[Tie]) -> None:
 
 
 class Discovery:
-    def __init__(self, ctx: Context, scene: Scene) -> None:
-        self._ctx, self._scene = ctx, scene
-        self._survey = ctx.keep(Survey)
-        self._space = ctx.keep(Remembered).space("sightings")
-        self._reading = Reading(ctx)
+    def __init__(self, verifier: Verifier, scene: Scene) -> None:
+        self._verifier, self._scene = verifier, scene
+        self._survey = verifier.survey
+        self._space = verifier.remembered.space("sightings")
+        self._reading = Reading(verifier.checkout.root)
         self._tracer = scene.history and Tracer(scene.history, scene.now, self._reading)
         self._seen: dict[str, dict[str, Sighting | None]] = {}  # By memory and by reference.
 
@@ -245,7 +245,7 @@ class Discovery:
     def ties(self, memories: Sequence[Memory], *, fresh: bool = False) -> dict[str, list[Tie]]:
         """By id. What has been found once is remembered, and so watched from then on."""
         inferred = list(filter(is_inferred, memories))
-        stored = self._ctx.cache.get_many(self._space, [memory.id for memory in inferred])
+        stored = self._verifier.cache.get_many(self._space, [memory.id for memory in inferred])
         if self._tracer:
             self._tracer.expect(memory for memory in inferred if memory.id not in stored)
         references = {}
@@ -309,7 +309,7 @@ class Discovery:
             for memory in memories
             if memory.source or any(self._seen[memory.id].values())
         }
-        self._ctx.cache.put_many(self._space, values)
+        self._verifier.cache.put_many(self._space, values)
 
 
 def _is_awaited(reference: Reference) -> bool:

@@ -9,7 +9,6 @@ from pathlib import Path
 
 from aimem.store.base.errors import InvalidInput
 from aimem.store.base.model import STATUSES, Anchor, Finding, Memory, text_key
-from aimem.store.db.scope import Context
 from aimem.store.verify.discovery import (
     Discovery,
     Tie,
@@ -21,9 +20,9 @@ from aimem.store.verify.discovery import (
 from aimem.store.verify.formats import Unreadable
 from aimem.store.verify.kinds import RESOLVERS
 from aimem.store.verify.kinds.paths import LONGEST_SPAN, SPAN, nearest_lines
-from aimem.store.verify.resolver import NeverHere, Reference, Scene, Sighting, Survey, fingerprint
+from aimem.store.verify.resolver import NeverHere, Reference, Scene, Sighting, fingerprint
 from aimem.store.verify.trees import OutOfTime, Tree, extension
-from aimem.store.verify.verdicts import GIT_STATE, PRESENT, Disk, Verdict, signature
+from aimem.store.verify.verdicts import GIT_STATE, PRESENT, Disk, Verdict, Verifier, signature
 
 _NEIGHBOURS = 16
 _NEIGHBOURS_IN_MID_EDIT = 1000
@@ -31,14 +30,18 @@ _AT_ONCE_IN_A_HURRY = 25  # So that a hook that runs out of time still leaves le
 
 
 def judge(
-    ctx: Context, memories: Sequence[Memory], *, deadline: float | None, fresh: bool
+    verifier: Verifier, memories: Sequence[Memory], *, deadline: float | None, fresh: bool
 ) -> dict[str, Verdict]:
     """By id. Those that there was no time for are left out."""
     verdicts: dict[str, Verdict] = {}
     size = len(memories) if deadline is None else _AT_ONCE_IN_A_HURRY
-    survey = ctx.keep(Survey)
-    with suppress(OutOfTime), survey.scene(deadline) as scene, Discovery(ctx, scene) as discovery:
-        judging = Judging(ctx, scene)
+    survey = verifier.survey
+    with (
+        suppress(OutOfTime),
+        survey.scene(deadline) as scene,
+        Discovery(verifier, scene) as discovery,
+    ):
+        judging = Judging(verifier, scene)
         for source in {memory.source.path for memory in memories if memory.source}:
             scene.now.stamp(source)  # Before it is read.
         for start in range(0, len(memories), size):
@@ -57,10 +60,10 @@ def vouch_mark(finding: Finding) -> str:
 class Judging:
     """Judges each anchor once, however many memories share it."""
 
-    def __init__(self, ctx: Context, scene: Scene) -> None:
-        self._scene, self._survey = scene, ctx.keep(Survey)
-        self._git_state = Disk(ctx).stamp(GIT_STATE)
-        repository = ctx.checkout.repository
+    def __init__(self, verifier: Verifier, scene: Scene) -> None:
+        self._scene, self._survey = scene, verifier.survey
+        self._git_state = Disk(verifier.checkout).stamp(GIT_STATE)
+        repository = verifier.checkout.repository
         self._is_shallow = bool(repository and repository.shallow)
         self._judged: dict[tuple[str, str, Sighting], tuple[Finding | None, dict[str, str]]] = {}
 
@@ -173,32 +176,34 @@ def _best_readings(findings: list[Finding]) -> list[Finding]:
     return [f for f in findings if f.status == "ok" or f.kind == "value" or f.subject not in held]
 
 
-def record(ctx: Context, text: str, given: Sequence[str]) -> tuple[Anchor, ...]:
+def record(verifier: Verifier, text: str, given: Sequence[str]) -> tuple[Anchor, ...]:
     references = references_in_text(text)
     if not references and not given:
         return ()
-    with ctx.keep(Survey).scene() as scene:
-        named = [_given(ctx, scene, spec) for spec in given]
-        return _anchors([*named, *_located(ctx, scene, [Tie(r, None) for r in references])])
+    with verifier.survey.scene() as scene:
+        named = [_given(verifier, scene, spec) for spec in given]
+        return _anchors([*named, *_located(verifier, scene, [Tie(r, None) for r in references])])
 
 
-def reword(ctx: Context, memory: Memory, text: str) -> tuple[Anchor, ...]:
+def reword(verifier: Verifier, memory: Memory, text: str) -> tuple[Anchor, ...]:
     """What the old wording also said keeps its anchor, so that an edit silences no finding."""
     if memory.is_global:
         return ()
-    with ctx.keep(Survey).scene() as scene, Discovery(ctx, scene) as discovery:
+    with verifier.survey.scene() as scene, Discovery(verifier, scene) as discovery:
         old = discovery.ties([memory])[memory.id]
         kept = {identity(r, seen): seen for r, seen, given in old if seen and not given}
         new = [Tie(r, kept.get(identity(r))) for r in references_in_text(text)]
-        return _anchors([*(tie for tie in old if tie.given), *_located(ctx, scene, new)])
+        return _anchors([*(tie for tie in old if tie.given), *_located(verifier, scene, new)])
 
 
-def vouch(ctx: Context, memory: Memory) -> tuple[Anchor, ...]:
-    with ctx.keep(Survey).scene() as scene, Discovery(ctx, scene) as discovery:
-        judging = Judging(ctx, scene)
+def vouch(verifier: Verifier, memory: Memory) -> tuple[Anchor, ...]:
+    with verifier.survey.scene() as scene, Discovery(verifier, scene) as discovery:
+        judging = Judging(verifier, scene)
         old = discovery.ties([memory], fresh=True)[memory.id]
         if not memory.source and not memory.is_global:  # Also what has come to exist since.
-            old += _located(ctx, scene, [Tie(r, None) for r in references_in_text(memory.text)])
+            old += _located(
+                verifier, scene, [Tie(r, None) for r in references_in_text(memory.text)]
+            )
         wording = text_key(memory.text) if memory.source else ""
         ties = []
         for tie in old:
@@ -209,9 +214,9 @@ def vouch(ctx: Context, memory: Memory) -> tuple[Anchor, ...]:
         return _anchors(ties)
 
 
-def follow_given(ctx: Context, anchor: Anchor, subject: str) -> Anchor:
+def follow_given(verifier: Verifier, anchor: Anchor, subject: str) -> Anchor:
     """A given anchor, at the new place that a finding names."""
-    with ctx.keep(Survey).scene() as scene:
+    with verifier.survey.scene() as scene:
         tie = _resolved(subject, scene)
     return _anchors([tie])[0] if tie else anchor
 
@@ -228,8 +233,8 @@ def _vouched(tie: Tie, finding: Finding, scene: Scene) -> Tie:
     return tie._replace(seen=seen._replace(confirmed=vouch_mark(finding)))
 
 
-def _located(ctx: Context, scene: Scene, ties: list[Tie]) -> list[Tie]:
-    expect(ctx.keep(Survey), ties)
+def _located(verifier: Verifier, scene: Scene, ties: list[Tie]) -> list[Tie]:
+    expect(verifier.survey, ties)
     return [tie._replace(seen=tie.seen or locate_now(tie.reference, scene)) for tie in ties]
 
 
@@ -242,22 +247,24 @@ def _anchors(ties: Iterable[Tie]) -> tuple[Anchor, ...]:
     return tuple(anchors.values())
 
 
-def _given(ctx: Context, scene: Scene, spec: str) -> Tie:
+def _given(verifier: Verifier, scene: Scene, spec: str) -> Tie:
     """The path may be written from the caller's folder or from the root."""
     drive, rest = os.path.splitdrive(spec.strip())
     path, colon, detail = rest.partition(":")
     inside = []
-    for start in (ctx.directory, ctx.root):
+    for start in (verifier.directory, verifier.checkout.root):
         full = Path(os.path.normpath(start / os.path.expanduser(drive + path)))
-        if not full.is_relative_to(ctx.root):  # It may be reached through a symlink.
+        if not full.is_relative_to(verifier.checkout.root):  # It may be reached through a symlink.
             full = Path(os.path.realpath(full.parent)) / full.name
-        if path and full != ctx.root and full.is_relative_to(ctx.root):
-            inside.append(full.relative_to(ctx.root).as_posix())
+        if path and full != verifier.checkout.root and full.is_relative_to(verifier.checkout.root):
+            inside.append(full.relative_to(verifier.checkout.root).as_posix())
     for relative in inside:
         if tie := _resolved(relative + colon + detail.lstrip(":"), scene):
             return tie
     if not inside:
-        raise InvalidInput(f"Cannot anchor to {spec!r}: give a path inside {ctx.root}.")
+        raise InvalidInput(
+            f"Cannot anchor to {spec!r}: give a path inside {verifier.checkout.root}."
+        )
     if detail and (file := next(filter(scene.now.is_file, inside), None)):
         is_span = SPAN.fullmatch(f"{file}:{detail}")
         lacks = f"lines {detail} (at most {LONGEST_SPAN:,})" if is_span else f"symbol {detail}"

@@ -12,8 +12,8 @@ from contextlib import contextmanager, suppress
 from itertools import chain
 from typing import TYPE_CHECKING, Any, NamedTuple
 
+from aimem.store.base.git import Checkout
 from aimem.store.base.model import Finding
-from aimem.store.db.scope import Context
 from aimem.store.verify.commits import History, Turn
 from aimem.store.verify.formats import Unreadable
 from aimem.store.verify.moves import Fate, follow_path
@@ -194,9 +194,9 @@ def digest(*parts: object) -> str:
 class Survey:
     """One for each open store. It serves one thread at a time."""
 
-    def __init__(self, ctx: Context) -> None:
-        self._checkout = ctx.checkout
-        self._git = Git(ctx.root)
+    def __init__(self, checkout: Checkout) -> None:
+        self._checkout = checkout
+        self._git = Git(checkout.root)
         self.words = WordFinder()
         self._lock = threading.Lock()
         self._history: History | None = None

@@ -10,11 +10,17 @@ import re
 import zlib
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import replace
-from typing import Any, NamedTuple
+from functools import cached_property
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from aimem.store.base.files import stamp
+from aimem.store.base.git import Checkout
 from aimem.store.base.model import RAW_CAPTURES, STATUSES, Anchor, Check, Finding, Memory, Status
-from aimem.store.db.scope import Context
+from aimem.store.db.connection import Cache
+
+if TYPE_CHECKING:
+    from aimem.store.verify.resolver import Survey
 
 PRESENT = "present"  # Stands for a stamp where a file need only be there.
 GIT_STATE = ""  # Stands for a path where a verdict rests on HEAD and the index.
@@ -47,9 +53,9 @@ def signature(memory: Memory) -> int:
 class Disk:
     """The disk at one instant: no file is asked for its stamp twice."""
 
-    def __init__(self, ctx: Context) -> None:
-        self._repository = ctx.checkout.repository
-        self._root = str(ctx.root)
+    def __init__(self, checkout: Checkout) -> None:
+        self._repository = checkout.repository
+        self._root = str(checkout.root)
         self._stamps: dict[str, str] = {}
 
     def stamp(self, path: str) -> str:
@@ -74,10 +80,10 @@ class Disk:
 class Remembered:
     """One checkout's verdicts. They are also held in memory, as the cache may be read-only."""
 
-    def __init__(self, ctx: Context) -> None:
-        repository = ctx.checkout.repository
-        self._ctx = ctx
-        self._suffix = f"{_RULES}:{ctx.checkout.number}:{bool(repository and repository.shallow)}"
+    def __init__(self, checkout: Checkout, cache: Cache) -> None:
+        repository = checkout.repository
+        self._checkout, self._cache = checkout, cache
+        self._suffix = f"{_RULES}:{checkout.number}:{bool(repository and repository.shallow)}"
         self._own: dict[str, Verdict] = {}
         self._unsaved: dict[str, Status | None] = {}
         self._watched: dict[str, str] = {}
@@ -88,12 +94,12 @@ class Remembered:
 
     def get(self, ids: Iterable[str]) -> dict[str, Verdict]:
         ids = list(ids)
-        stored = self._ctx.cache.get_many(self.space("verdicts"), ids)
+        stored = self._cache.get_many(self.space("verdicts"), ids)
         found = {id: Verdict(*value) for id, value in stored.items()}
         return found | {id: self._own[id] for id in ids if id in self._own}
 
     def put(self, verdicts: Mapping[str, Verdict], before: Mapping[str, Verdict]) -> None:
-        cache = self._ctx.cache
+        cache = self._cache
         checks = {id: verdict.check for id, verdict in verdicts.items() if verdict.findings}
         problems = {id: check.status for id, check in checks.items() if check.problems}
         if settled := [id for id in verdicts if id in before and id not in problems]:
@@ -111,12 +117,12 @@ class Remembered:
                 self._own[id], self._unsaved[id] = verdict, problems.get(id)
 
     def problems(self) -> dict[str, Status]:
-        known = self._ctx.cache.get_many(self.space("problems")) | self._unsaved
+        known = self._cache.get_many(self.space("problems")) | self._unsaved
         return {id: status for id, status in known.items() if status}
 
     def watched_ids(self) -> set[str]:
         """The memories whose verdict a change on disk could overturn."""
-        return {*self._ctx.cache.get_many(self.space("watched")), *self._own}
+        return {*self._cache.get_many(self.space("watched")), *self._own}
 
     def watch(self, witnesses: Mapping[str, str]) -> None:
         for path, then in witnesses.items():
@@ -125,60 +131,90 @@ class Remembered:
 
     def disk_changed(self) -> bool:
         """True once for each change to what the watched verdicts rest on."""
-        disk = Disk(self._ctx)
+        disk = Disk(self._checkout)
         changed = [p for p, then in list(self._watched.items()) if not disk.bears_out({p: then})]
         self._watched.update({path: disk.stamp(path) for path in changed})
         return bool(changed)
 
 
-def checked(
-    ctx: Context, memories: Sequence[Memory], *, deadline: float | None = None, fresh: bool = False
-) -> list[Memory]:
-    """The memories with their checks as of this instant.
+class Verifier:
+    """Checks memories against one checkout. `directory` is where the caller stands in it."""
 
-    What cannot be judged by the deadline, a `time.monotonic()` value, stays unchecked.
-    `fresh` distrusts every remembered verdict.
-    """
-    if ctx.keep(Remembered).defers and not fresh:
-        known = ctx.keep(Remembered).get(memory.id for memory in memories)
-        last = {m.id: v for m in memories if (v := known.get(m.id)) and v[0] == signature(m)}
-        return with_checks(memories, last)
-    return with_checks(memories, verdicts_on(ctx, memories, deadline=deadline, fresh=fresh))
+    def __init__(self, checkout: Checkout, cache: Cache, directory: Path) -> None:
+        self.checkout = checkout
+        self.cache = cache
+        self.directory = directory
+        self.remembered = Remembered(checkout, cache)
 
+    @cached_property
+    def survey(self) -> Survey:
+        from aimem.store.verify.resolver import Survey
 
-def verdicts_on(
-    ctx: Context,
-    memories: Sequence[Memory],
-    *,
-    deadline: float | None = None,
-    fresh: bool = False,
-    whole_tree: Callable[[], str] | None = None,
-) -> dict[str, Verdict]:
-    """By id. `whole_tree` gives the tree's fingerprint, for those who can wait for git."""
-    remembered, disk = ctx.keep(Remembered), Disk(ctx)
-    known = remembered.get(memory.id for memory in memories)
-    verdicts, due = {}, []
-    for memory in memories:
-        verdict = known.get(memory.id)
-        if verdict is None:
-            if _has_anything_to_check(memory):
+        return Survey(self.checkout)
+
+    def checked(
+        self, memories: Sequence[Memory], *, deadline: float | None = None, fresh: bool = False
+    ) -> list[Memory]:
+        """The memories with their checks as of this instant.
+
+        What cannot be judged by the deadline, a `time.monotonic()` value, stays unchecked.
+        `fresh` distrusts every remembered verdict.
+        """
+        if self.remembered.defers and not fresh:
+            known = self.remembered.get(memory.id for memory in memories)
+            last = {m.id: v for m in memories if (v := known.get(m.id)) and v[0] == signature(m)}
+            return with_checks(memories, last)
+        return with_checks(memories, self.verdicts_on(memories, deadline=deadline, fresh=fresh))
+
+    def verdicts_on(
+        self,
+        memories: Sequence[Memory],
+        *,
+        deadline: float | None = None,
+        fresh: bool = False,
+        whole_tree: Callable[[], str] | None = None,
+    ) -> dict[str, Verdict]:
+        """By id. `whole_tree` gives the tree's fingerprint, for those who can wait for git."""
+        remembered, disk = self.remembered, Disk(self.checkout)
+        known = remembered.get(memory.id for memory in memories)
+        verdicts, due = {}, []
+        for memory in memories:
+            verdict = known.get(memory.id)
+            if verdict is None:
+                if _has_anything_to_check(memory):
+                    due.append(memory)
+            elif (
+                not fresh
+                and verdict.signature == signature(memory)
+                and disk.bears_out(verdict.witnesses)
+                and not (whole_tree and verdict.whole_tree and verdict.whole_tree != whole_tree())
+            ):
+                verdicts[memory.id] = verdict
+            else:
                 due.append(memory)
-        elif (
-            not fresh
-            and verdict.signature == signature(memory)
-            and disk.bears_out(verdict.witnesses)
-            and not (whole_tree and verdict.whole_tree and verdict.whole_tree != whole_tree())
-        ):
-            verdicts[memory.id] = verdict
-        else:
-            due.append(memory)
-    if due:
-        from aimem.store.verify.engine import judge
+        if due:
+            from aimem.store.verify.engine import judge
 
-        judged = judge(ctx, due, deadline=deadline, fresh=fresh)
-        remembered.put(judged, known)
-        verdicts |= judged
-    return verdicts
+            judged = judge(self, due, deadline=deadline, fresh=fresh)
+            remembered.put(judged, known)
+            verdicts |= judged
+        return verdicts
+
+    def known_statuses(self) -> dict[str, Status]:
+        """The last verdict on each memory of this checkout that had a problem. Checks nothing."""
+        return self.remembered.problems()
+
+    def record_anchors(self, text: str, given: Sequence[str] = ()) -> tuple[Anchor, ...]:
+        """A new memory's anchors: those given as `PATH[:SYMBOL|:FROM-TO]`, and those inferred."""
+        from aimem.store.verify.engine import record
+
+        return record(self, text, given)
+
+    def reanchor(self, memory: Memory, text: str, *, confirmed: bool = False) -> tuple[Anchor, ...]:
+        """The anchors of a memory that is reworded as `text`, or confirmed as still true."""
+        from aimem.store.verify.engine import reword, vouch
+
+        return vouch(self, memory) if confirmed else reword(self, memory, text)
 
 
 def with_checks(memories: Sequence[Memory], verdicts: dict[str, Verdict]) -> list[Memory]:
@@ -204,11 +240,6 @@ def _has_anything_to_check(memory: Memory) -> bool:
     return is_inferred(memory) and bool(re.search(_MAY_REFER, memory.text))
 
 
-def known_statuses(ctx: Context) -> dict[str, Status]:
-    """The last verdict on each memory of this checkout that had a problem. Checks nothing."""
-    return ctx.keep(Remembered).problems()
-
-
 def is_rule(memory: Memory) -> bool:
     return bool(re.search(_RULE, memory.text))
 
@@ -218,19 +249,3 @@ def is_withheld(memory: Memory) -> bool:
     if memory.check.status != "gone" or memory.pinned or memory.kind == "handoff":
         return False
     return memory.tier != "decision" and not is_rule(memory)
-
-
-def record_anchors(ctx: Context, text: str, given: Sequence[str] = ()) -> tuple[Anchor, ...]:
-    """The anchors of a new memory: those given as `PATH[:SYMBOL|:FROM-TO]`, and those inferred."""
-    from aimem.store.verify.engine import record
-
-    return record(ctx, text, given)
-
-
-def reanchor(
-    ctx: Context, memory: Memory, text: str, *, confirmed: bool = False
-) -> tuple[Anchor, ...]:
-    """The anchors of a memory that is reworded as `text`, or confirmed as still true."""
-    from aimem.store.verify.engine import reword, vouch
-
-    return vouch(ctx, memory) if confirmed else reword(ctx, memory, text)

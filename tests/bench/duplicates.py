@@ -13,7 +13,7 @@ def measure(bench):
     for size in bench.sizes:
         with bench.filled(size).open() as store:
             start = time.perf_counter()
-            memories = store._ctx.memories()
+            memories = store._core.scope.memories()
             planted = _reworded(memories)
             proposals = list(pairs(memories + planted))
             seconds = time.perf_counter() - start

@@ -69,14 +69,14 @@ def _newest_first(store, only):
     """The same budget and layout, filled with the newest active memories."""
     page = BriefText(store.settings.budget)
     tail = "ORDER BY m.updated_at DESC, m.number DESC LIMIT 300"
-    for memory in store._ctx.memories(f"{IS_ACTIVE} AND {only}", (store.now(),), tail):
+    for memory in store._core.scope.memories(f"{IS_ACTIVE} AND {only}", (store.now(),), tail):
         page.add("", entry(memory, page.width), memory)
     return page.finish(0).text
 
 
 def _size(store, written):
     """Nothing is deleted on the day that it is written, so a daily look misses no event."""
-    events = store._ctx.db.rows(
+    events = store._core.scope.db.rows(
         "SELECT e.id, e.author, m.tier, length(CAST(e.payload AS BLOB)) "
         "FROM event AS e JOIN memory AS m ON m.id = e.subject"
     )

@@ -31,7 +31,7 @@ def data_folder():
 
 
 def assert_sound(store):
-    db = store._ctx.db
+    db = store._core.scope.db
     assert db.rows("PRAGMA integrity_check") == [("ok",)]
     events = select_events(db, "1")
     ids = {event.id for event in events}
@@ -43,4 +43,4 @@ def assert_sound(store):
 def everything(store):
     """Every memory by its text, read without verifying it."""
     store.revision()
-    return {memory.text: memory for memory in store._ctx.memories()}
+    return {memory.text: memory for memory in store._core.scope.memories()}

@@ -16,7 +16,6 @@ from aimem.store.base import errors as limits
 from aimem.store.base.errors import Limit
 from aimem.store.base.settings import KEYS, Settings
 from aimem.store.base.text import short_span
-from aimem.store.db.scope import Part
 
 PATH = Path(__file__).parents[2] / "docs" / "reference.md"
 
@@ -129,7 +128,7 @@ def part_of(name, cls=Store):
     getter = getattr(vars(cls)[name], "fget", None)
     imported = getter and re.search(r"from (\S+) import (\w+)", inspect.getsource(getter))
     found = imported and getattr(import_module(imported[1]), imported[2])
-    return found if inspect.isclass(found) and issubclass(found, Part) else None
+    return found if inspect.isclass(found) and (found.__doc__ or "").startswith("`store.") else None
 
 
 def render():

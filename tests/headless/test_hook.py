@@ -109,12 +109,12 @@ def test_a_start_that_runs_out_of_time_gives_the_brief_unchecked(hook, store, mo
     store.handoffs.send(store.handoffs.draft("claude", "Migrate the old hashes"))
     released = threading.Event()
 
-    def slow_refresh(ctx):
+    def slow_refresh(_):
         stuck.set()
         released.wait()
 
     stuck, join = threading.Event(), threading.Thread.join
-    monkeypatch.setattr(mirror, "refresh", slow_refresh)
+    monkeypatch.setattr(mirror.Mirror, "refresh", slow_refresh)
     monkeypatch.setattr(threading.Thread, "join", lambda thread, timeout: stuck.wait(timeout))
     others = set(threading.enumerate())
     try:

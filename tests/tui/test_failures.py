@@ -30,7 +30,7 @@ async def test_a_full_disk_keeps_the_form_until_there_is_room(store, notes, monk
     add, room = store.add, [1]
 
     def add_within_room(*args, **options):
-        store._ctx.db.value(f"PRAGMA max_page_count = {room[0]}")  # SQLite then says "full".
+        store._core.scope.db.value(f"PRAGMA max_page_count = {room[0]}")  # SQLite then says "full".
         return add(*args, **options)
 
     monkeypatch.setattr(store, "add", add_within_room)

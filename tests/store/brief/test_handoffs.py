@@ -8,7 +8,7 @@ import pytest
 from aimem.store import InvalidInput, Refused, Store
 from aimem.store.agents.vendor import TAKE_OVER, SessionEvent
 from aimem.store.brief.page import DATA_LABEL
-from aimem.store.memories.curate import Draft, add
+from aimem.store.memories.curate import Draft
 from tests.support import write_lock
 
 GOAL = "Move the logins over to argon2id"
@@ -68,7 +68,7 @@ def test_it_goes_to_one_fresh_session_of_its_agent_and_again_after_compaction(st
     assert "Migrate" not in start(store, "codex", "old", "resume")
     assert "Migrate" in start(store, "codex", "x1")
     assert store.handoffs.waiting() == []
-    store._ctx.cache.erase()
+    store._core.cache.erase()
     assert "Migrate" not in start(store, "codex", "x2")
     assert "Migrate" in start(store, "codex", "x1", "resume")
 
@@ -191,7 +191,7 @@ def test_an_imported_handoff_with_nonsense_for_details_is_harmless(store):
         {"section": "Goal", "text": 3},
     ]
     details = {"lines": lines}  # The ledger itself refuses nonsense in the others.
-    add(store._ctx, Draft("Migrate", tier="ephemera", kind="handoff", details=details))
+    store._curator().add(Draft("Migrate", tier="ephemera", kind="handoff", details=details))
     assert "Note: Migrate" in start(store, "codex", "x1")
 
 

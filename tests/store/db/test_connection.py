@@ -168,7 +168,7 @@ def test_threads_share_a_store_and_lose_nothing(store):
 
 
 def test_a_full_disk_is_named_and_changes_nothing(store):
-    db = store._ctx.db
+    db = store._core.scope.db
     kept = store.add("Kept")
     db.run(f"PRAGMA max_page_count = {db.value('PRAGMA page_count')}")
     with pytest.raises(StoreError, match="is full"):

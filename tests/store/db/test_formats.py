@@ -28,7 +28,7 @@ def saved(format, tmp_path, monkeypatch):
 
 
 def schema(store):
-    return set(store._ctx.db.rows("SELECT type, name, sql FROM sqlite_master"))
+    return set(store._core.scope.db.rows("SELECT type, name, sql FROM sqlite_master"))
 
 
 def test_it_ends_with_the_schema_of_a_fresh_install(saved, tmp_path):

@@ -71,7 +71,7 @@ def test_a_dry_run_shows_what_would_come_in_and_changes_nothing(store, bring):
 
 
 def test_a_long_import_reports_progress(bring, monkeypatch):
-    monkeypatch.setattr("aimem.store.exchange.api._TRANSACTION_SIZE", 2)
+    monkeypatch.setattr("aimem.store.exchange.transfer._TRANSACTION_SIZE", 2)
     reports = []
     bring([{"text": f"Note {n}"} for n in range(5)], progress=lambda *told: reports.append(told))
     assert reports == [(2, 5), (4, 5), (5, 5)]

@@ -47,6 +47,6 @@ def test_an_untrusted_event_changes_nothing_and_an_untrusted_memory_is_held():
 
 def test_nothing_is_built_on_an_altered_event(store):
     memory = store.add("Port is 8443")
-    store._ctx.db.run("UPDATE event SET payload = replace(payload, '8443', '80')")
+    store._core.scope.db.run("UPDATE event SET payload = replace(payload, '8443', '80')")
     with pytest.raises(StoreDamaged, match="does not match its hash"):
         store.pin(memory.id)

@@ -154,7 +154,7 @@ class Memories(RuleBasedStateMachine):
 
     @rule()
     def rebuild(self):
-        rebuild(self.store._ctx.db)
+        rebuild(self.store._core.scope.db)
 
     @invariant()
     def the_store_is_the_model(self):
@@ -173,7 +173,7 @@ class Memories(RuleBasedStateMachine):
 
     @invariant()
     def projections_equal_a_rebuild_from_intact_events(self):
-        db = self.store._ctx.db
+        db = self.store._core.scope.db
         assert all(event.is_intact() for event in select_events(db, "1"))
         assert outdated_ids(db) == index.problems(db) == []
 

@@ -4,16 +4,16 @@ import pytest
 
 from aimem.store import AimemError, Link, Refused, Store, UnknownMemory
 from aimem.store.memories.curate import Draft, add_to
-from aimem.store.memories.writer import open_batch
 from aimem.store.recovery.doctor import Doctor
 from aimem.store.search import index
 from tests.store.sync.fleet import holders, served
+from tests.support import writer_of
 
 SECRET = "The vault opens with zebraquartz"
 
 
 def derive(store, kind, text, **others):
-    with open_batch(store._ctx, kind, "capture") as batch:
+    with writer_of(store).batch(kind, "capture") as batch:
         return add_to(batch, Draft(text, kind=kind, **others))
 
 
@@ -131,7 +131,7 @@ def test_the_backups_do_not_go_while_they_hold_what_the_store_has_lost(store, re
     id = store.add(SECRET).id
     store.add("Use argon2id")
     store.back_up_if_due()
-    store._ctx.db.run("UPDATE event SET payload = replace(payload, 'argon2id', 'md5')")
+    store._core.scope.db.run("UPDATE event SET payload = replace(payload, 'argon2id', 'md5')")
 
     with pytest.raises(AimemError, match="doctor --repair"):
         store.purge(id)
@@ -145,7 +145,7 @@ def test_the_backups_do_not_go_while_they_hold_what_the_store_has_lost(store, re
 
 def test_its_vector_goes_too(store):
     id, vector = store.add(SECRET).id, b"zebravector" * 35
-    store._ctx.db.run(
+    store._core.scope.db.run(
         "INSERT INTO search_vector (number, model, passages) SELECT number, 'any', ? FROM memory",
         (vector,),
     )

@@ -7,7 +7,6 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from aimem.store import Refused
-from aimem.store.verify.verdicts import known_statuses
 
 AUTH = "def hash_password(secret):\n    salt = make_salt()\n    return argon2(secret, salt)\n"
 MOVE = {"src/auth.py": None, "lib/auth.py": AUTH}
@@ -110,4 +109,4 @@ def test_deferred_reads_wait_for_the_background_check(repo, store):
     assert [store.review.disk_changed(), store.review.disk_changed()] == [True, False]
     store.review.check_all()
     assert store.get(memory.id).check.status == "gone"
-    assert known_statuses(store._ctx) == {memory.id: "gone"}
+    assert store._core.verifier.known_statuses() == {memory.id: "gone"}

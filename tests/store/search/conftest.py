@@ -1,7 +1,7 @@
 import pytest
 
 from aimem.store.memories.curate import Draft, add_to
-from aimem.store.memories.writer import open_batch
+from tests.support import writer_of
 
 
 @pytest.fixture
@@ -15,7 +15,7 @@ def fill(store):
     """Adds many notes at once."""
 
     def add_all(texts, **fields):
-        with open_batch(store._ctx, "add", "import") as batch:
+        with writer_of(store).batch("add", "import") as batch:
             return [add_to(batch, Draft(text, **fields)) for text in texts]
 
     return add_all

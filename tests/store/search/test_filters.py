@@ -1,7 +1,6 @@
 import pytest
 
 from aimem.store import Store
-from aimem.store.search.find import find
 from tests.support import Repo
 
 
@@ -109,7 +108,7 @@ def test_withheld_memories_are_left_out_without_shortening_the_list(store, repo,
     repo.commit({"src/cache.py": None})
     assert found("cache", limit=1) == found("cache !is:stale") == [kept]
     withheld = []
-    find(store._ctx, "cache", withheld=withheld)
+    store._core.search.find("cache", withheld=withheld)
     assert len(withheld) == 30
     assert len(found("cache is:stale", limit=0)) == 30
     assert len(found("cache", everything=True, limit=0)) == 31

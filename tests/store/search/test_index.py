@@ -8,7 +8,7 @@ from aimem.store.search.index import mentioning
 
 @pytest.fixture
 def db(store):
-    return store._ctx.db
+    return store._core.scope.db
 
 
 def test_the_index_follows_edits_and_undo(store, db, found):
@@ -79,5 +79,7 @@ def test_scrubbing_leaves_no_trace_of_a_deleted_word_or_spelling(store, db, foun
 
 def test_memories_are_found_by_any_end_of_a_changed_files_path(store, fill):
     *named, _ = fill(["See src/auth.py", "auth.py is slow", "See lib/auth.py"])
-    numbers = mentioning(store._ctx, ["src/auth.py"], 10)
-    assert {memory.id for memory in store._ctx.memories_with("number", numbers)} == set(named)
+    numbers = mentioning(store._core.scope, ["src/auth.py"], 10)
+    assert {memory.id for memory in store._core.scope.memories_with("number", numbers)} == set(
+        named
+    )

@@ -51,7 +51,7 @@ def test_vectors_follow_additions_and_edits(notes, store, found):
     store.edit(notes[1], text="The logo is teal")
     store.add("Customers are charged monthly")
     assert found("billing schedule", semantic=True) == ["Customers are charged monthly"]
-    rebuild(store._ctx.db)
+    rebuild(store._core.scope.db)
     assert found("brand colour", semantic=True) == ["The logo is teal"]
 
 

@@ -1,6 +1,3 @@
-from aimem.store.search.find import strong_matches
-
-
 def test_a_rare_word_counts_for_more_than_a_common_one(fill, found):
     fill(["Rotate zebra keys", *(f"Rotate common keys {n}" for n in range(5))])
     assert found("common zebra")[0] == "Rotate zebra keys"
@@ -77,7 +74,7 @@ def test_a_prompt_gets_only_what_it_is_plainly_about(store, fill):
     staging, _ = fill(["Staging runs on port 8443", "Prefer small pull requests with one test"])
 
     def matches(prompt, **options):
-        return [memory.id for memory in strong_matches(store._ctx, prompt, **options)]
+        return [memory.id for memory in store._core.search.strong_matches(prompt, **options)]
 
     asking = "I can't reach staging from my laptop; could you check which port it listens on?"
     assert matches(asking) == matches(f"{'Some log line. ' * 2000} {asking}") == [staging]
@@ -88,4 +85,4 @@ def test_a_prompt_gets_only_what_it_is_plainly_about(store, fill):
 
 def test_a_prompt_never_gets_raw_captures(store, fill):
     fill(["fix the staging port"], kind="goal", tier="ephemera")
-    assert strong_matches(store._ctx, "fix the staging port") == []
+    assert store._core.search.strong_matches("fix the staging port") == []

@@ -192,7 +192,7 @@ def test_a_folder_outside_git_is_searched_too(tmp_path, notes):
 
 def test_any_markdown_file_can_be_read_without_being_stored(repo, store, notes):
     repo.write({"docs/guide.md": TWO.encode("utf-16")})
-    read = read_file(store._ctx, "docs/guide.md")
+    read = read_file(store._core.scope, store._core.mirror.directory, "docs/guide.md")
     assert [(m.text, str(m.source)) for m in read] == [
         (DEPLOY, "docs/guide.md:1"),
         (PRICES, "docs/guide.md:2"),

@@ -4,7 +4,6 @@ import pytest
 
 from aimem.store import Store
 from aimem.store.agents.claude import slug
-from aimem.store.sources.mirror import loaded_by
 from tests.support import Repo
 
 NOTE = "Prices are in cents"
@@ -16,7 +15,7 @@ def loaders(store):
 
 def loaded(store, agent):
     store.revision()
-    return [memory.text for memory in loaded_by(store._ctx, agent)]
+    return [memory.text for memory in store._core.mirror.loaded_by(agent)]
 
 
 def memory_folder(root):

@@ -21,9 +21,9 @@ def edit(store, memory, text, **others):
 
 def fix(store, memory, old, new):
     """Replaces the last `old` on the memory's last line."""
-    line = Reading(store._ctx).lines(memory)[-1]
+    line = Reading(store._core.scope.root).lines(memory)[-1]
     replacement = Replacement(memory, line.number, old, new, line.raw.rindex(old))
-    return store.sources.apply(plan_replacements(store._ctx, [replacement]))[0]
+    return store.sources.apply(plan_replacements(store._core.scope, [replacement]))[0]
 
 
 def test_a_plan_shows_a_diff_and_changes_nothing(repo, store, notes):
@@ -114,7 +114,7 @@ def test_a_fix_replaces_only_what_stands_at_its_column(repo, store, notes):
     line = "Wait 300, or 1.30, or 30"
     repo.write({"CLAUDE.md": f"{line}\n\n{line} too\n"})
     with pytest.raises(NeedsEditor, match="does not plainly say"):
-        plan_replacements(store._ctx, [Replacement(notes()[line], 1, "30", "60", 0)])
+        plan_replacements(store._core.scope, [Replacement(notes()[line], 1, "30", "60", 0)])
     fix(store, notes()[line], "30", "60")
     assert repo.read("CLAUDE.md") == f"Wait 300, or 1.30, or 60\n\n{line} too\n"
 

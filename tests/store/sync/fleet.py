@@ -6,8 +6,8 @@ from itertools import product
 
 from aimem.store import Store
 from aimem.store.memories.curate import Draft, add_to
-from aimem.store.memories.writer import open_batch
 from aimem.store.sync.devices import key_file, note_seen, this_device
+from tests.support import writer_of
 
 
 def git(directory, *args, stdin=b""):
@@ -33,9 +33,11 @@ class Fleet:
     def trusting(self, *names):
         """Devices that trust each other. Syncing until they have met would cost far more."""
         stores = [self.device(name) for name in names]
-        signers = [this_device(store._ctx, set()) for store in stores]
+        signers = [
+            this_device(store._core.scope, store._core.mirror.home, set()) for store in stores
+        ]
         for store, signer in product(stores, signers):
-            note_seen(store._ctx, signer._replace(standing="trusted"))
+            note_seen(store._core.scope, signer._replace(standing="trusted"))
         return stores
 
     def sync(self, *stores, **options):
@@ -87,7 +89,7 @@ def trust_all(store):
 
 
 def add_kind(store, kind, text):
-    with open_batch(store._ctx, kind, "capture") as batch:
+    with writer_of(store).batch(kind, "capture") as batch:
         return add_to(batch, Draft(text, tier="ephemera", kind=kind))
 
 

@@ -46,7 +46,7 @@ def test_three_devices_converge_and_lose_no_edit(tmp_path, repo, steps, order):
         assert state(stores[0]) == state(stores[1]) == state(stores[2])
         assert {id for id, *_ in state(stores[0])} == set(written.values()) - purged
         for store in stores:
-            events = select_events(store._ctx.db, "trusted AND payload IS NOT NULL")
+            events = select_events(store._core.scope.db, "trusted AND payload IS NOT NULL")
             kept = {event.content()["set"].get("text") for event in events} - {None}
             assert kept == {text for text, id in written.items() if id not in purged}
             assert holders(store.home.data, *written.keys() - kept) == []

@@ -2,9 +2,9 @@ from aimem.store import Store
 from aimem.store.base.model import Link
 from aimem.store.memories.curate import Draft, add_to
 from aimem.store.memories.projection import outdated_ids
-from aimem.store.memories.writer import Batch, open_batch
+from aimem.store.memories.writer import Batch
 from aimem.store.upkeep.standing import last_served, record_served
-from tests.support import write_lock
+from tests.support import write_lock, writer_of
 
 
 def pass_days(store, clock, days):
@@ -15,7 +15,7 @@ def pass_days(store, clock, days):
 
 def stored(store):
     """The ids that still have events."""
-    return {id for (id,) in store._ctx.db.rows("SELECT subject FROM event")}
+    return {id for (id,) in store._core.scope.db.rows("SELECT subject FROM event")}
 
 
 def reopened(store, clock, settings):
@@ -43,7 +43,7 @@ def test_failures_keep_within_the_bytes_as_they_come(store, clock):
 def test_a_waiting_handoff_and_what_it_quotes_are_not_evicted(store, clock):
     quoted = store.add("The goal", tier="ephemera")
     links = [Link("derived-from", quoted.id)]
-    with open_batch(store._ctx, "handoff") as batch:
+    with writer_of(store).batch("handoff") as batch:
         add_to(batch, Draft("Carry on", tier="ephemera", kind="handoff", links=links))
     store.add("Newer", tier="ephemera")
     with reopened(store, clock, "ephemera_max_count = 1") as bounded:
@@ -55,13 +55,13 @@ def test_spent_ephemera_are_deleted_chain_and_all_and_nothing_else_is(store, clo
     agent.add("Scratch", tier="ephemera")
     agent.add("Scratch for all", tier="ephemera", is_global=True)
     synced, cited = agent.add("Synced", tier="ephemera"), agent.add("Cited", tier="ephemera")
-    store._ctx.db.run("UPDATE event SET synced = 1 WHERE subject = ?", (synced.id,))
+    store._core.scope.db.run("UPDATE event SET synced = 1 WHERE subject = ?", (synced.id,))
     fact, pin = agent.add("A fact"), store.add("A pin", tier="ephemera", pinned=True)
     agent.link(fact.id, "derived-from", cited.id)
     expired = agent.expire(agent.add("An expired fact").id)[0]
     pass_days(store, clock, 6)
     assert stored(store) == {m.id for m in (synced, cited, fact, pin, expired)}
-    assert outdated_ids(store._ctx.db) == []
+    assert outdated_ids(store._core.scope.db) == []
 
 
 def test_what_the_user_expired_can_be_restored_for_a_month(store, clock):
@@ -85,18 +85,18 @@ def test_a_clock_that_jumps_ahead_and_back_deletes_nothing_alive(store, clock):
 
 
 def test_old_batches_go_but_the_latest_can_always_be_undone(store, clock):
-    with store._ctx.db.writing():
+    with store._core.scope.db.writing():
         for number in range(120):
-            add_to(Batch(store._ctx, "import", "import"), Draft(f"Fact {number}"))
+            add_to(Batch(writer_of(store), "import", "import"), Draft(f"Fact {number}"))
     for _ in range(3):
         clock.advance("40d")
         store.upkeep.run()
-    assert store._ctx.db.value("SELECT count(*) FROM batch") == 100
+    assert store._core.scope.db.value("SELECT count(*) FROM batch") == 100
     assert store.history.undo()
 
 
 def test_a_slice_stops_at_its_deadline_and_the_next_goes_on(store, clock, monkeypatch):
-    monkeypatch.setattr("aimem.store.upkeep.bounds._CHUNK", 2)
+    monkeypatch.setattr("aimem.store.upkeep.ephemera._CHUNK", 2)
     for n in range(5):
         store.acting_as("codex").add(f"Scratch {n}", tier="ephemera")
     clock.advance("3d")
@@ -131,7 +131,10 @@ def test_upkeep_gives_way_to_another_writer(store, clock):
 
 def test_being_served_is_noted_to_the_hour(store, clock):
     first = clock.time
-    record_served(store._ctx, ["a"])
+    record_served(store._core.scope, store._core.cache, ["a"])
     clock.advance("5m")
-    record_served(store._ctx, ["a", "b"])
-    assert last_served(store._ctx, ["a", "b", "c"]) == {"a": first, "b": clock.time}
+    record_served(store._core.scope, store._core.cache, ["a", "b"])
+    assert last_served(store._core.scope, store._core.cache, ["a", "b", "c"]) == {
+        "a": first,
+        "b": clock.time,
+    }

@@ -5,12 +5,13 @@ from aimem.store.memories.events import insert_events, select_events
 from aimem.store.memories.projection import project
 from aimem.store.upkeep.failures import lesson_for, note_edits, record_failure, record_success
 from aimem.store.upkeep.standing import is_derived, open_failures, open_lessons, strength
+from tests.support import writer_of
 
 MISSING = "E   ModuleNotFoundError: No module named 'yaml'"
 
 
 def session(store, name):
-    return store.acting_as("claude", name)._ctx
+    return writer_of(store.acting_as("claude", name))
 
 
 def fail(store, name, output=MISSING, command="pytest"):
@@ -18,7 +19,7 @@ def fail(store, name, output=MISSING, command="pytest"):
 
 
 def lessons(store):
-    return store._ctx.memories("m.kind = 'lesson'")
+    return store._core.scope.memories("m.kind = 'lesson'")
 
 
 @pytest.fixture
@@ -40,30 +41,30 @@ def test_two_sessions_make_one_lesson_and_drop_its_episodes(store):
 def test_one_session_needs_three_failures_and_a_fix(store, times, learned):
     for _ in range(times):
         assert fail(store, "one").lesson is None
-    record_success(session(store, "one"), "pytest")
+    record_success(session(store, "one"), store._core.cache, "pytest")
     assert bool(lessons(store)) is learned
-    assert open_failures(store._ctx) == []
+    assert open_failures(store._core.scope) == []
 
 
 def test_the_lesson_names_what_was_done_before_the_success(store, lesson):
-    ctx = session(store, "two")
-    assert open_lessons(ctx) == [lesson]
-    record_success(ctx, "pip install yamlx")
+    writer = session(store, "two")
+    assert open_lessons(writer) == [lesson]
+    record_success(writer, store._core.cache, "pip install yamlx")
     fail(store, "two")
     for command in ("cat setup.cfg", "git status", "pip install pyyaml"):
-        record_success(ctx, command)
-    record_success(session(store, "bystander"), "rm -r build")
-    note_edits(ctx, ["requirements.txt"])
-    record_success(ctx, "pytest -q")
+        record_success(writer, store._core.cache, command)
+    record_success(session(store, "bystander"), store._core.cache, "rm -r build")
+    note_edits(writer, store._core.cache, ["requirements.txt"])
+    record_success(writer, store._core.cache, "pytest -q")
     assert store.get(lesson.id).text.endswith(
         "(3 times in 2 sessions). It next succeeded after: "
         "`pip install pyyaml`, editing requirements.txt"
     )
-    assert open_lessons(ctx) == []
+    assert open_lessons(writer) == []
 
 
 def test_running_it_another_way_is_a_fix_too(store, lesson):
-    record_success(session(store, "two"), "uv run pytest")
+    record_success(session(store, "two"), store._core.cache, "uv run pytest")
     assert "running it as `uv run pytest`" in store.get(lesson.id).text
 
 
@@ -71,16 +72,16 @@ def test_a_lesson_stays_under_400_characters(store):
     command, output = "make " + "x" * 900, "error: " + "long words " * 90
     for name in ("one", "two"):
         fail(store, name, output, command)
-    note_edits(session(store, "two"), [letter * 300 for letter in "abcd"])
-    record_success(session(store, "two"), command)
+    note_edits(session(store, "two"), store._core.cache, [letter * 300 for letter in "abcd"])
+    record_success(session(store, "two"), store._core.cache, command)
     (lesson,) = lessons(store)
     assert "succeeded" in lesson.text and len(lesson.text) < 400
 
 
 def test_looking_a_lesson_up_writes_nothing(store, lesson):
     revision = store.revision()
-    assert lesson_for(store._ctx, "python app.py", MISSING[4:]) == lesson
-    assert lesson_for(store._ctx, "pytest", MISSING.replace("yaml", "toml")) is None
+    assert lesson_for(store._core.scope, "python app.py", MISSING[4:]) == lesson
+    assert lesson_for(store._core.scope, "pytest", MISSING.replace("yaml", "toml")) is None
     assert store.revision() == revision
 
 
@@ -88,20 +89,20 @@ def test_failing_assertions_stay_open_but_teach_nothing(store):
     for name in ("one", "two", "three"):
         latest = fail(store, name, "E   assert 2 == 3").memory
     assert lessons(store) == []
-    assert open_failures(store._ctx) == [latest]
+    assert open_failures(store._core.scope) == [latest]
 
 
 def test_interrupts_and_grep_are_not_stored(store):
     assert fail(store, "one", "", "grep todo a.py") is None
-    assert record_failure(store._ctx, "make", "error: x", 130) is None
+    assert record_failure(writer_of(store), "make", "error: x", 130) is None
     assert store.search(everything=True) == []
 
 
 def test_a_success_on_another_branch_closes_nothing(store, repo):
     fail(store, "one")
     repo.git("switch", "-qc", "other")
-    record_success(session(store, "two"), "pytest")
-    assert len(open_failures(store._ctx)) == 1
+    record_success(session(store, "two"), store._core.cache, "pytest")
+    assert len(open_failures(store._core.scope)) == 1
 
 
 def test_a_failure_that_returns_after_ten_days_is_still_recognised(store, clock):
@@ -141,10 +142,13 @@ def test_an_agents_reports_are_held_and_rate_limited(store, repo):
 def test_strength_halves_each_window_until_confirmed(store, clock, lesson):
     strengths = []
     for _ in range(3):
-        strengths.append(strength(store._ctx, lesson))
+        strengths.append(strength(lesson, store._core.scope.now(), writer_of(store).settings))
         clock.advance("29d")
     assert strengths == [0.5, 0.5, 0.25]
-    assert strength(store._ctx, store.confirm(lesson.id)[0]) == 0.5
+    assert (
+        strength(store.confirm(lesson.id)[0], store._core.scope.now(), writer_of(store).settings)
+        == 0.5
+    )
 
 
 def test_a_faded_lesson_expires_and_recurrence_brings_it_back(store, clock, lesson):
@@ -152,7 +156,12 @@ def test_a_faded_lesson_expires_and_recurrence_brings_it_back(store, clock, less
     clock.advance("400d")
     assert store.upkeep.run().faded == 1
     assert {m.id for m in store.search()} == {fact.id, decision.id}
-    assert 0.5 <= strength(store._ctx, fact) < strength(store._ctx, decision) == 1
+    assert (
+        0.5
+        <= strength(fact, store._core.scope.now(), writer_of(store).settings)
+        < strength(decision, store._core.scope.now(), writer_of(store).settings)
+        == 1
+    )
     again = fail(store, "three").lesson
     assert (again.id, again.state) == (lesson.id, "active") and "3 times" in again.text
 
@@ -191,11 +200,11 @@ def test_two_devices_that_learn_one_lesson_end_with_one_and_no_conflict(
     with Store.open(repo.root, home=tmp_path / "laptop") as laptop:
         for name in "abc":
             fail(laptop, name)
-        events = select_events(laptop._ctx.db, "subject = ?", [lesson.id])
-    ctx = store._ctx
-    with ctx.db.writing():
-        insert_events(ctx.db, [event._replace(workspace=ctx.workspace) for event in events])
-        project(ctx.db, ctx.workspace, [lesson.id])
+        events = select_events(laptop._core.scope.db, "subject = ?", [lesson.id])
+    writer = writer_of(store)
+    with writer.db.writing():
+        insert_events(writer.db, [event._replace(workspace=writer.workspace) for event in events])
+        project(writer.db, writer.workspace, [lesson.id])
     assert store.get(lesson.id).conflicted
     store.upkeep.run()
     (settled,) = lessons(store)

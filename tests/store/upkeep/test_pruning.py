@@ -32,7 +32,7 @@ def test_only_what_was_neither_served_nor_confirmed_is_unused(store, clock, repo
     repo.commit({"CLAUDE.md": "- Agents read this line by themselves\n"})
     unused, served, confirmed = (store.add(text) for text in ("Alpha", "Beta", "Gamma"))
     clock.advance("60d")
-    record_served(store._ctx, [served.id])
+    record_served(store._core.scope, store._core.cache, [served.id])
     store.confirm(confirmed.id)
     clock.advance("60d")
     assert [(p.kind, p.dropped[0].id) for p in store.upkeep.proposals()] == [("unused", unused.id)]

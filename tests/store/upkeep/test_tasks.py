@@ -2,13 +2,13 @@ import pytest
 
 from aimem.store import InvalidInput, Refused
 from aimem.store.memories.curate import Draft, add_to
-from aimem.store.memories.writer import open_batch
 from aimem.store.upkeep.standing import unmerged, waking_ephemera
 from aimem.store.upkeep.tasks import close_session
+from tests.support import writer_of
 
 
 def capture(store, kind, text, **details):
-    with open_batch(store._ctx, "capture", "capture") as batch:
+    with writer_of(store).batch("capture", "capture") as batch:
         return add_to(batch, Draft(text, tier="ephemera", kind=kind, details=details))
 
 
@@ -101,9 +101,15 @@ def test_a_branch_that_is_checked_out_again_can_be_read_whole_before_upkeep(stor
     clock.advance("3d")
     store.upkeep.run()
     repo.git("switch", "-q", "tax")
-    assert [(m.id, m.state) for m in waking_ephemera(store._ctx, "tax")] == [(note.id, "active")]
+    assert [
+        (m.id, m.state)
+        for m in waking_ephemera(store._core.scope, writer_of(store).settings, "tax")
+    ] == [(note.id, "active")]
     assert store.upkeep.run().woken == 1
-    assert active(store) == {note.text} and waking_ephemera(store._ctx, "tax") == []
+    assert (
+        active(store) == {note.text}
+        and waking_ephemera(store._core.scope, writer_of(store).settings, "tax") == []
+    )
 
 
 def test_a_long_tasks_older_ephemera_become_one_summary(store, clock):
@@ -138,7 +144,7 @@ def test_a_resumed_session_updates_its_summary(store, clock):
     agent = store.acting_as("claude", "s")
     for message in ("Half done", "All done"):
         capture(agent, "message", message)
-        close_session(agent._ctx)
+        close_session(writer_of(agent))
     assert [m.text.splitlines()[-1] for m in summaries(store)] == ["Last message: All done"]
     clock.advance("3h")
     assert store.upkeep.run().summarised == 0
@@ -152,7 +158,7 @@ def test_a_branch_is_unmerged_until_it_is_merged_or_finished(store, repo):
     repo.git("switch", "-q", "finished")
     store.tasks.done("Done")
     names = ["merged", "finished", "open", "fresh", "no branch"]
-    assert unmerged(store._ctx, names) == {"merged", "open", "fresh"}
+    assert unmerged(store._core.scope, store._core.cache, names) == {"merged", "open", "fresh"}
     repo.git("switch", "-q", "main")
     repo.git("merge", "-q", "merged")
-    assert unmerged(store._ctx, names) == {"open", "fresh"}
+    assert unmerged(store._core.scope, store._core.cache, names) == {"open", "fresh"}

@@ -12,7 +12,7 @@ from aimem.store import InvalidInput, Store
 from aimem.store.verify.code import Syntax
 from aimem.store.verify.discovery import references_in_text
 from aimem.store.verify.trees import Git
-from aimem.store.verify.verdicts import checked, is_withheld, known_statuses
+from aimem.store.verify.verdicts import is_withheld
 
 TAX = "def tax_rate(region):\n    rates = load()\n    return rates[region]\n"
 LINES = "".join(f"line_{n} = {n}\n" for n in range(1, 21))
@@ -89,19 +89,22 @@ def test_verify_notices_a_symbol_that_returns_in_a_distant_file(repo, store):
 
 
 def test_what_there_is_no_time_for_stays_unchecked(repo, store, fact):
-    unchecked = store._ctx.memories_with("id", [fact.id])
+    unchecked = store._core.scope.memories_with("id", [fact.id])
     repo.write({"lib/tax.py": None})
-    assert checked(store._ctx, unchecked, deadline=time.monotonic())[0].check.status == "unchecked"
+    assert (
+        store._core.verifier.checked(unchecked, deadline=time.monotonic())[0].check.status
+        == "unchecked"
+    )
     assert status(store, fact) == "gone"
 
 
 def test_verdicts_are_known_when_the_cache_cannot_be_written(repo, store, fact):
-    store._ctx.cache.close()
+    store._core.cache.close()
     store.home.cache.unlink()
     store.home.cache.mkdir()
     repo.write({"lib/tax.py": None})
     assert status(store, fact) == "gone"
-    assert known_statuses(store._ctx) == {fact.id: "gone"}
+    assert store._core.verifier.known_statuses() == {fact.id: "gone"}
 
 
 def test_a_confirmation_holds_until_the_disk_changes_again(repo, store):
@@ -127,7 +130,7 @@ def test_an_edit_silences_no_finding(repo, store, fact):
     repo.write({"lib/tax.py": None})
     assert store.edit(fact.id, text="VAT is in lib/tax.py").check.status == "gone"
     assert store.edit(fact.id, text="VAT is not ours").check.status == "unchecked"
-    assert known_statuses(store._ctx) == {}
+    assert store._core.verifier.known_statuses() == {}
 
 
 def test_a_given_span_follows_the_code_and_notices_an_edit(repo, store):
