@@ -1,29 +1,290 @@
-"""The app: it applies the settings, and opens the main screen."""
+"""The app: it takes the terminal, applies the keymap and the theme, and opens the main screen."""
 
 import asyncio
+import io
 import os
-from collections.abc import Sequence
+import signal
+import sys
+import tomllib
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import ExitStack, contextmanager
+from difflib import get_close_matches
 from functools import partial
+from pathlib import Path
+from typing import Any
 
 import textual.screen
 from rich.console import RenderableType
 from textual.binding import Binding
+from textual.color import Color, ColorParseError
 from textual.filter import LineFilter
+from textual.keys import format_key
+from textual.theme import Theme
 
-from aimem.store import Store
+import aimem.themes
+from aimem.store import InvalidInput, Refused, Store
+from aimem.store.base.files import stamp
 from aimem.store.base.text import one_line
-from aimem.tui.host import Host, start
-from aimem.tui.screens.main import MainScreen
-from aimem.tui.terminal import Terminal
-from aimem.tui.theming import Theming
-from aimem.tui.widgets.keys import EVERYWHERE, PALETTE
-from aimem.tui.widgets.page import Page
+from aimem.tui.base_app import BaseApp
+from aimem.tui.keys import BACK, EVERYWHERE, MAIN_KEYS, MOVES, PALETTE
+from aimem.tui.main_screen import MainScreen
+from aimem.tui.widgets import BaseScreen, FullScreen
 
+BUILT_IN = Path(aimem.themes.__file__).parent
+DEFAULT = "dark"
+TERMINAL = "terminal"
+_TABLES = ("colors", "syntax")
+_TEXTUAL_COLORS = (
+    *("background", "surface", "foreground", "primary", "secondary"),
+    *("accent", "success", "warning", "error"),
+)
+_KEYS, _DISPLAY = 0, 1  # File descriptors.
+_HANGUP = 1  # SIGHUP, which Windows lacks.
+_ENDINGS = signal.valid_signals() & {_HANGUP, signal.SIGINT, signal.SIGTERM}
+_MODIFIERS = {"ctrl", "alt", "shift", "super", "meta"}
+_NAMED_KEYS = {
+    *("up", "down", "left", "right", "home", "end", "pageup", "pagedown"),
+    *("enter", "escape", "tab", "space", "backspace", "delete", "insert"),
+    *(f"f{number}" for number in range(1, 25)),
+}
 _FRAME = 0.004  # Seconds.
 _ENDING_POLL = 0.2
 
 
-class AimemApp(Host):
+class _Display(io.FileIO):
+    def write(self, data: Any) -> int:
+        """A failure would end Textual's writing thread, and the app would wait for it for ever."""
+        try:
+            return super().write(data)
+        except OSError:
+            return len(data)
+
+
+class Terminal:
+    """The terminal, which may go away, and the signals that ask the app to end."""
+
+    def __init__(self) -> None:
+        if not os.isatty(_KEYS):
+            raise Refused(
+                "The app reads keys from a terminal, and its input is not one. "
+                "Run it without `<` or a pipe, or add --print."
+            )
+        self._signal = 0
+        self.asked_twice = False  # Whether the app was asked to end a second time.
+
+    def ending(self) -> int:
+        """The signal that asks the app to end, or 0. A terminal that is gone counts as a hangup."""
+        return self._signal or (0 if os.isatty(_KEYS) else _HANGUP)
+
+    @contextmanager
+    def guarded(self) -> Iterator[None]:
+        """Meanwhile a signal is only noted, so that it cuts no write short."""
+        with ExitStack() as restoring:
+            for number in _ENDINGS:
+                if signal.getsignal(number) != signal.SIG_IGN:
+                    restoring.callback(signal.signal, number, signal.signal(number, self._note))
+            # Textual draws on this stream, even if `2>` has sent it to a file.
+            restoring.callback(setattr, sys, "__stderr__", sys.__stderr__)
+            display = io.BufferedWriter(_Display(_DISPLAY, "w", closefd=False))
+            sys.__stderr__ = io.TextIOWrapper(display, "utf-8", "replace")  # type: ignore[misc]
+            yield
+
+    def _note(self, number: int, _frame: object) -> None:
+        # One closed terminal can send several hangups.
+        self.asked_twice |= bool(self._signal) and number != _HANGUP
+        self._signal = self._signal or number
+
+
+def _screens_with_keys() -> list[type[BaseScreen[Any]]]:
+    """These are imported only for help, or to check a keymap."""
+    from aimem.tui.dialogs import Confirm, Picker
+    from aimem.tui.forms import Form
+    from aimem.tui.handoff import HandoffScreen
+    from aimem.tui.prune import PruneScreen
+    from aimem.tui.timeline import TimelineScreen
+
+    return [HandoffScreen, PruneScreen, TimelineScreen, Form, Picker, Confirm]
+
+
+def key_groups() -> dict[str, Sequence[Binding]]:
+    """All keys, under the headings that help gives them."""
+    from aimem.tui.navigation import GROUPS
+
+    return {
+        **{heading: list(actions) for heading, actions in GROUPS.items()},
+        "Everywhere": [*MOVES, BACK, *EVERYWHERE],
+        **{screen.HEADING: screen.declared_keys() for screen in _screens_with_keys()},
+    }
+
+
+def check_keymap(keymap: Mapping[str, str], path: Path) -> None:
+    """Refuse an unknown action or key, and a key that two actions of one screen would share."""
+    ids = {str(binding.id) for group in key_groups().values() for binding in group}
+    for id, keys in keymap.items():
+        if id not in ids:
+            close = get_close_matches(id, ids, n=1)
+            advice = f"Did you mean {close[0]}?" if close else "docs/app.md lists them."
+            raise InvalidInput(f"{path}: keys: {id} is not an action. {advice}")
+        for key in _split(keys):
+            if not _is_key(key):
+                raise InvalidInput(
+                    f'{path}: keys: {id}: "{key}" is not a key. Write "P", "ctrl+o" or "comma".'
+                )
+    _check_clashes([*MAIN_KEYS, *MOVES, *EVERYWHERE], keymap, path)
+    for screen in _screens_with_keys():
+        if issubclass(screen, FullScreen):
+            _check_clashes([*screen.declared_keys(), *MOVES, *EVERYWHERE], keymap, path)
+
+
+def _check_clashes(bindings: Sequence[Binding], keymap: Mapping[str, str], path: Path) -> None:
+    owners: dict[str, str | None] = {}
+    for binding in bindings:
+        for key in _split(keymap.get(str(binding.id), binding.key)):
+            shown = format_key(key)
+            if (owner := owners.setdefault(shown, binding.id)) != binding.id:
+                raise InvalidInput(
+                    f'{path}: keys: "{key}" is both {owner} and {binding.id}. Give one another key.'
+                )
+
+
+def _split(keys: str) -> list[str]:
+    return [key.strip() for key in keys.split(",")]
+
+
+def _is_key(key: str) -> bool:
+    *modifiers, name = key.split("+") if len(key) > 1 else [key]
+    return set(modifiers) <= _MODIFIERS and (name in _NAMED_KEYS or len(format_key(name)) == 1)
+
+
+def theme_files(user_folder: Path) -> dict[str, Path]:
+    """Each theme's file, by name. The user's replaces ours of the same name."""
+    folders = (BUILT_IN, user_folder)
+    return {path.stem: path for folder in folders for path in sorted(folder.glob("*.toml"))}
+
+
+def load_theme(path: Path) -> Theme:
+    """A colour that the file leaves out comes from our dark theme, or from our light one."""
+    given = _read(path)
+    dark = given.pop("dark", True)
+    if not isinstance(dark, bool):
+        raise InvalidInput(f"{path}: dark must be true or false.")
+    tables = _read(BUILT_IN / ("dark.toml" if dark else "light.toml"))
+    for table, colors in given.items():
+        if table not in _TABLES or not isinstance(colors, dict):
+            raise InvalidInput(f"{path}: a theme has dark, [colors] and [syntax], not {table}.")
+        for name, color in colors.items():
+            if name not in tables[table]:
+                raise InvalidInput(
+                    f"{path}: {table}.{name} is unknown. Choose from {', '.join(tables[table])}."
+                )
+            tables[table][name] = _color(color, f"{path}: {table}.{name}")
+    return _build(path.stem, dark, tables["colors"], tables["syntax"])
+
+
+def _read(path: Path) -> dict[str, Any]:
+    try:
+        return tomllib.loads(path.read_text(encoding="utf-8-sig"))
+    except OSError as error:
+        raise InvalidInput(f"Cannot read {path}: {error.strerror}.") from error
+    except (ValueError, RecursionError) as error:
+        raise InvalidInput(f"{path} is not valid TOML in UTF-8: {error}.") from error
+
+
+def _color(value: object, field: str) -> str:
+    try:
+        return Color.parse(str(value)).hex
+    except (ColorParseError, ValueError):
+        raise InvalidInput(
+            f'{field}: {value!r} is not a colour. Write it as "#7fa8f5" or "ansi_blue".'
+        ) from None
+
+
+def _build(name: str, dark: bool, colors: dict[str, str], syntax: dict[str, str]) -> Theme:
+    ansi = colors["background"].startswith("ansi_")
+    variables = {
+        **{ours: colors[ours] for ours in ("muted", "frame", "cursor")},
+        **{f"syntax-{token}": color for token, color in syntax.items()},
+        "scrollbar": colors["frame"],
+        "scrollbar-hover": colors["muted"],
+        "scrollbar-active": colors["primary"],
+        **{f"scrollbar-background{at}": colors["background"] for at in ("", "-hover", "-active")},
+    }
+    if ansi:
+        variables |= {"ansi-background": "ansi_black", "ansi-foreground": "ansi_white"}
+    textual_colors: dict[str, Any] = {theirs: colors[theirs] for theirs in _TEXTUAL_COLORS}
+    return Theme(name, dark=dark, ansi=ansi, variables=variables, **textual_colors)
+
+
+class ThemeSwitcher:
+    def __init__(self, app: BaseApp) -> None:
+        self._app = app
+        self._path = BUILT_IN / f"{DEFAULT}.toml"
+        self._stamp = ""
+
+    def start(self) -> str | None:
+        """Apply the first theme. If that cannot be, apply ours and give the reason."""
+        app = self._app
+        try:
+            self._apply(TERMINAL if app.no_color else self._preferred())
+        except InvalidInput as error:
+            self._use(BUILT_IN / f"{DEFAULT}.toml")
+            return str(error)
+        return None
+
+    async def pick(self) -> None:
+        from aimem.tui.dialogs import Choice, Picker
+
+        app, before = self._app, self._app.theme
+        choices = [
+            Choice(name, name, "" if path.parent == BUILT_IN else "yours")
+            for name, path in theme_files(app.store.home.themes).items()
+        ]
+        name = await app.ask(Picker("Theme", choices, before, self._try))
+        self._apply(name or before)
+        if name:
+            app.preferences.update(theme=name, theme_setting=app.store.settings.theme or "")
+
+    def follow_file(self) -> None:
+        if stamp(self._path) not in (self._stamp, ""):
+            self._try(self._path.stem)
+
+    def _preferred(self) -> str:
+        """The later word wins: a choice in the app, or a change to the setting."""
+        app = self._app
+        chosen, setting = app.preferences.get("theme", ""), app.store.settings.theme or ""
+        stands = app.preferences.get("theme_setting", "") == setting
+        known = chosen in theme_files(app.store.home.themes)
+        return chosen if stands and known else setting or DEFAULT
+
+    def _try(self, name: str) -> None:
+        with self._app.reporting():
+            self._apply(name)
+
+    def _apply(self, name: str) -> None:
+        app = self._app
+        files = theme_files(app.store.home.themes)
+        if name not in files:
+            raise InvalidInput(
+                f"{app.store.home.settings}: theme: there is none named {name}. "
+                f"Choose from {', '.join(files)}."
+            )
+        if (self._path, self._stamp) != (files[name], stamp(files[name])):
+            self._use(files[name])
+
+    def _use(self, path: Path) -> None:
+        app, name = self._app, path.stem
+        self._path, self._stamp = path, stamp(path)
+        app.register_theme(theme := load_theme(path))
+        if not (app.is_running or theme.ansi):  # Assigning it would have all styles parsed twice.
+            app.set_reactive(BaseApp.theme, name)
+            app.stylesheet.set_variables(app.get_css_variables())
+        elif app.theme == name:
+            app.mutate_reactive(BaseApp.theme)
+        else:
+            app.theme = name
+
+
+class AimemApp(BaseApp):
     TITLE = "aimem"
     CSS_PATH = "app.tcss"
     ENABLE_COMMAND_PALETTE = False  # Ours answers each key at once, so it can be typed ahead into.
@@ -34,11 +295,9 @@ class AimemApp(Host):
         super().__init__(store, ansi_color=True if "NO_COLOR" in os.environ else None)
         self._terminal = terminal
         self._query = one_line(query)
-        self._theming = Theming(self)
-        self._theme_trouble = self._theming.start()
+        self._themes = ThemeSwitcher(self)
+        self._theme_trouble = self._themes.start()
         if self.keymap:
-            from aimem.tui.keymap import check_keymap
-
             check_keymap(self.keymap, store.home.settings)
 
     def get_default_screen(self) -> MainScreen:
@@ -50,9 +309,9 @@ class AimemApp(Host):
 
     def on_mount(self) -> None:
         self.set_keymap(self.keymap)
-        self.set_interval(1, self._theming.follow_file)
+        self.set_interval(1, self._themes.follow_file)
         if terminal := self._terminal:
-            start(self, "ending", partial(self._quit_when_asked, terminal))
+            self.start(partial(self._quit_when_asked, terminal), "ending")
         if self._theme_trouble:
             self.say(self._theme_trouble, "error")
 
@@ -67,24 +326,23 @@ class AimemApp(Host):
     async def _quit_when_asked(self, terminal: Terminal) -> None:
         while not terminal.ending():
             await asyncio.sleep(_ENDING_POLL)
-        typed_ahead = start(self, "ending", self.keyboard.caught_up)
-        while not (typed_ahead.is_finished or terminal.insists):
+        typed_ahead = self.start(self.keyboard.caught_up, "ending")
+        while not (typed_ahead.is_finished or terminal.asked_twice):
             await asyncio.sleep(_ENDING_POLL / 10)
         self.exit()
 
     def action_help(self) -> None:
-        from aimem.tui.dialogs.help import Help
-        from aimem.tui.keymap import key_groups
+        from aimem.tui.dialogs import Help
 
         groups, here = key_groups(), getattr(self.screen, "HEADING", "")
         first = {here: groups[here]} if here in groups else {}
         self.perform(lambda: self.ask(Help(first | groups)))
 
     def action_palette(self) -> None:
-        from aimem.tui.dialogs.picker import Choice, Picker
+        from aimem.tui.dialogs import Choice, Picker
 
         screen = self.screen
-        own = screen.declared_keys() if isinstance(screen, Page) else []
+        own = screen.declared_keys() if isinstance(screen, BaseScreen) else []
         choices = [
             Choice(binding, binding.tooltip, self.shown_keys(binding)[0])
             for binding in (*own, *EVERYWHERE)
@@ -98,7 +356,7 @@ class AimemApp(Host):
         self.perform(choose)
 
     def action_pick_theme(self) -> None:
-        self.perform(self._theming.pick)
+        self.perform(self._themes.pick)
 
 
 def run(store: Store, query: str = "") -> None:
@@ -108,7 +366,7 @@ def run(store: Store, query: str = "") -> None:
     terminal = Terminal()
     app = AimemApp(store, query, terminal)
     # Closing the runner waits for the threads, before the stores that they use are closed.
-    with terminal.taken(), app.opened_stores, asyncio.Runner() as runner:
+    with terminal.guarded(), app.opened_stores, asyncio.Runner() as runner:
         app.run(loop=runner.get_loop())
     if app.failure:
         raise app.failure

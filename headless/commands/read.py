@@ -38,7 +38,7 @@ def _open_or_print(call: Call) -> None:
     args = call.args
     query = " ".join(args.query)
     if not (args.print or call.wants_json) and sys.stdout.isatty():
-        from aimem.tui.launch import launch
+        from aimem.tui import launch
 
         launch(call.store.acting_as(USER), query)
         return

@@ -17,9 +17,9 @@ from pathlib import Path
 from textual.events import Key
 
 from aimem.store import Store
+from aimem.tui import launch
 from aimem.tui.app import AimemApp
-from aimem.tui.browse.browser import Browser
-from aimem.tui.launch import launch
+from aimem.tui.browser import Browser
 
 _SETTLING = 3  # Seconds for the work that the app does at its start.
 _BETWEEN_KEYS = 0.08

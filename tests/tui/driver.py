@@ -3,8 +3,9 @@
 import asyncio
 from contextlib import asynccontextmanager, suppress
 
+from textual.binding import Binding
 from textual.events import Callback, Key
-from textual.keys import _character_to_key, key_to_character
+from textual.keys import key_to_character
 from textual.messages import InvokeLater, Prompt
 from textual.worker import WorkerError
 
@@ -12,6 +13,11 @@ from aimem.tui.app import AimemApp
 
 PATIENCE = 90  # Seconds. Only a failing test waits this long.
 _WAITING = Callback | InvokeLater | Prompt  # Messages that waiting itself sends.
+
+
+def _key_name(character):
+    separators = {",": "comma", " ": "space"}
+    return separators.get(character) or next(iter(Binding.make_bindings([(character, "")]))).key
 
 
 class User:
@@ -27,7 +33,7 @@ class User:
 
     def send(self, *keys):
         for key in keys:
-            name = _character_to_key(key) if len(key) == 1 else key
+            name = _key_name(key) if len(key) == 1 else key
             self.app.post_message(Key(name, key if len(key) == 1 else key_to_character(key)))
 
     async def _caught_up(self):
@@ -97,8 +103,13 @@ class User:
         return self.app.return_code is not None
 
     @property
+    def strips(self):
+        """The rows of the screen, with their styles. Textual's public way gives only a picture."""
+        return self.app.screen._compositor.render_strips()
+
+    @property
     def screen(self):
-        return "\n".join(strip.text for strip in self.app.screen._compositor.render_strips())
+        return "\n".join(strip.text for strip in self.strips)
 
     @property
     def status(self):

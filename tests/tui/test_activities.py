@@ -21,7 +21,7 @@ async def test_slow_work_waits_for_a_pause_in_the_typing(store, notes, monkeypat
 
     time.sleep = sleep
     async with opened(store) as user:
-        monkeypatch.setattr("aimem.tui.activities.time", time)
+        monkeypatch.setattr("aimem.tui.base_app.time", time)
         user.app.activities.note_typing()
         await user.app.call_with_progress("Working", work)
     assert happened == ["typed a", "typed b", "work went on"]

@@ -29,7 +29,7 @@ async def test_the_screen_looks_as_it_did(store, clock, snapshot, size, keys):
 async def test_the_cursor_stands_out_in_the_terminals_own_colours(store, notes):
     async with opened(store) as user:
         await user.press("ctrl+t", *"terminal", "enter", "j")
-        strips = user.app.screen._compositor.render_strips()
+        strips = user.strips
     reversed_text = "".join(s.text for strip in strips for s in strip if s.style.reverse)
     assert notes[1].text in reversed_text
     assert notes[0].text not in reversed_text
@@ -37,7 +37,7 @@ async def test_the_cursor_stands_out_in_the_terminals_own_colours(store, notes):
 
 async def test_rows_that_stay_follow_the_search_the_focus_and_the_theme(store, notes):
     def row():
-        strips = user.app.screen._compositor.render_strips()
+        strips = user.strips
         return next(strip.crop(23, 60) for strip in strips if "port 8443" in strip.text[:60])
 
     def colors():

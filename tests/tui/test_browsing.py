@@ -75,14 +75,15 @@ async def test_a_field_of_one_line_keeps_every_line_of_a_paste(store, notes):
         await user.press("/")
         user.app.post_message(Paste("staging\r\nport\n"))
         await user.settle()
-        assert user.app.screen.browser.place.query == "staging port"
+        assert user.app.focused.value == "staging port"
+        assert user.listed == [notes[0].text]
 
 
 async def test_the_view_sort_and_theme_are_remembered(store, notes):
     async with opened(store) as user:
         await user.press("4", "s", *"old", "enter", "ctrl+t", *"light", "enter")
     async with opened(store) as user:
-        assert user.app.screen.browser.place.view.name == "fact"
+        assert "─ Facts ─" in user.screen
         assert user.listed == [note.text for note in reversed(notes)]
         assert user.app.theme == "light"
 

@@ -34,7 +34,7 @@ async def test_a_change_to_all_marked_is_one_undo(store, notes):
         assert len(user.listed) == 3
 
 
-async def test_what_expired_can_be_restored_and_expiry_can_be_put_off(store, notes, clock):
+async def test_what_expired_can_be_restored_and_expiry_can_be_postpone(store, notes, clock):
     async with opened(store) as user:
         await user.press("x", "7")
         assert "r restore" in user.key_bar

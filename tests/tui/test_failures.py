@@ -5,6 +5,7 @@ import sqlite3
 from contextlib import closing
 
 import pytest
+from peewee import SqliteDatabase
 
 from aimem.store import Store
 from tests.tui.driver import opened
@@ -27,14 +28,15 @@ async def test_a_locked_store_keeps_the_form_until_it_can_be_saved(repo, store, 
 
 
 async def test_a_full_disk_keeps_the_form_until_there_is_room(store, notes, monkeypatch):
-    add, room = store.add, [1]
+    execute, room = SqliteDatabase.execute_sql, [1]
 
-    def add_within_room(*args, **options):
-        store._core.scope.db.value(f"PRAGMA max_page_count = {room[0]}")  # SQLite then says "full".
-        return add(*args, **options)
+    def execute_within_room(db, *args, **options):
+        if store.home.store.name in db.database:  # Past this many pages, SQLite says "full".
+            db.connection().execute(f"PRAGMA max_page_count = {room[0]}")
+        return execute(db, *args, **options)
 
-    monkeypatch.setattr(store, "add", add_within_room)
     async with opened(store) as user:
+        monkeypatch.setattr(SqliteDatabase, "execute_sql", execute_within_room)
         await user.press("n")
         user.app.focused.insert("Keep me. " * 3000)
         await user.press("ctrl+s")
@@ -68,7 +70,7 @@ async def test_memory_text_is_never_markup_or_a_terminal_escape(repo, store):
             await user.press(*keys)
             assert "[/]" in user.screen
             assert not {"\x1b", "\x9b", "\u202e", "\x07"} & set(user.screen)
-            strips = user.app.screen._compositor.render_strips()
+            strips = user.strips
             assert {sum(segment.cell_length for segment in strip) for strip in strips} == {160}
 
 

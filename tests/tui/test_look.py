@@ -4,9 +4,16 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from aimem.store.base.text import printable
-from aimem.tui.look.code import highlight, markdown
-from aimem.tui.look.diffs import contrasted, unified, word_diff
-from aimem.tui.look.text import prose, prose_line, with_matches
+from aimem.tui.drawing import (
+    contrasted,
+    highlight,
+    markdown,
+    prose,
+    prose_line,
+    unified,
+    with_matches,
+)
+from aimem.tui.timeline import word_diff
 
 AWKWARD = st.lists(
     st.sampled_from(

@@ -7,8 +7,7 @@ from pathlib import Path
 import pytest
 
 from aimem.store import InvalidInput, Store
-from aimem.tui.keymap import check_keymap, key_groups
-from aimem.tui.look.themes import BUILT_IN, load_theme
+from aimem.tui.app import BUILT_IN, AimemApp, check_keymap, key_groups, load_theme
 from tests.tui.driver import opened
 
 
@@ -39,9 +38,11 @@ async def test_a_remapped_key_acts_and_is_offered(configured, notes):
         ({"memory.pin": "/"}, "both list.search and memory.pin"),
     ],
 )
-def test_a_bad_keymap_names_its_file_and_entry(keymap, complaint):
-    with pytest.raises(InvalidInput, match=f"settings.toml: keys: .*{re.escape(complaint)}"):
-        check_keymap(keymap, Path("settings.toml"))
+def test_a_bad_keymap_names_its_file_and_entry(configured, keymap, complaint):
+    [(id, key)] = keymap.items()
+    refused = pytest.raises(InvalidInput, match=f"settings.toml: keys: .*{re.escape(complaint)}")
+    with configured(f'[keys]\n"{id}" = "{key}"') as store, refused:
+        AimemApp(store)
 
 
 def test_our_own_keys_never_clash_and_are_all_documented():
@@ -54,7 +55,7 @@ def test_our_own_keys_never_clash_and_are_all_documented():
 async def test_search_by_meaning_without_its_extra_says_so_and_goes_by_words(
     configured, notes, monkeypatch
 ):
-    monkeypatch.setitem(sys.modules, "aimem.store.search.model", None)
+    monkeypatch.setitem(sys.modules, "aimem.store.search.semantic", None)
     with configured("semantic = true") as store:
         async with opened(store, "staging") as user:
             assert "aimem-tui[semantic]" in user.status
@@ -108,7 +109,7 @@ def test_a_bad_theme_names_its_field(tmp_path, content, complaint):
 async def test_no_color_draws_no_colour(store, notes, monkeypatch):
     monkeypatch.setenv("NO_COLOR", "1")
     async with opened(store) as user:
-        styles = {s.style for strip in user.app.screen._compositor.render_strips() for s in strip}
+        styles = {s.style for strip in user.strips for s in strip}
         colors = {color for style in styles if style for color in (style.color, style.bgcolor)}
         assert all(color is None or color.is_default for color in colors)
         assert "▸" in user.screen

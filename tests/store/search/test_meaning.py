@@ -90,7 +90,7 @@ def test_what_another_process_has_embedded_is_not_embedded_again(
     assert not store.meaning.ready
     with Store.open(repo.root) as other:
         other.meaning.prepare()
-    monkeypatch.delattr("aimem.store.search.model.Model.embed")
+    monkeypatch.delattr("aimem.store.search.semantic.Model.embed")
     assert store.meaning.prepare().ready
 
 
@@ -111,7 +111,7 @@ def test_the_server_embeds_what_another_process_adds(notes, store, repo, fill):
 
 def test_a_missing_extra_gives_one_line_and_lexical_results(aimem, monkeypatch):
     monkeypatch.setitem(sys.modules, "onnxruntime", None)
-    monkeypatch.delitem(sys.modules, "aimem.store.search.model", raising=False)
+    monkeypatch.delitem(sys.modules, "aimem.store.search.semantic", raising=False)
     aimem("add", NOTES[0])
     result = aimem("query", "--semantic", "passwords")
     assert result.code == 0 and NOTES[0] in result.out

@@ -1,1 +1,0 @@
-"""Small modal screens that ask one question."""

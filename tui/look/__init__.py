@@ -1,1 +1,0 @@
-"""How things are drawn: themes, safe text, code, diffs and charts."""

@@ -1,0 +1,233 @@
+"""The screen that the app opens on, kept true while other processes write and the disk changes."""
+
+import asyncio
+import time
+from collections.abc import Sequence
+from contextlib import suppress
+
+from textual.app import ComposeResult
+from textual.binding import Binding
+from textual.content import Content
+
+from aimem.store import AimemError, Memory, Refused, Store
+from aimem.store.base.text import count_memories
+from aimem.store.search.browse import SORTS
+from aimem.tui import keys
+from aimem.tui.base_app import Refresher
+from aimem.tui.browser import Browser, Place
+from aimem.tui.drawing import line, muted, plain, waits
+from aimem.tui.keys import HELP, MOVES, NEXT_MATCH, PALETTE, relabelled
+from aimem.tui.lists import ALL, INACTIVE, REVIEW, parse_view
+from aimem.tui.widgets import FullScreen, TitleBar
+
+_FIRST_PAINT_WAIT = 1  # Seconds to wait for the list, rather than draw the panes empty first.
+_WORKSPACE_KEYS = (keys.HANDOFF, keys.NEW, keys.PRUNE, keys.FIND_VIEW, keys.TIMELINE, keys.OVERVIEW)
+_FOR_MARKED = {REVIEW: (keys.FIX, keys.CONFIRM, keys.EXPIRE), INACTIVE: (keys.RESTORE, keys.PURGE)}
+_POLL = 0.4  # Seconds, so that another process's write shows within one.
+_UPKEEP_SLICE = 0.3
+_CLOCK_TICK = 30  # Seconds. Ages grow and expiries fall due without any write.
+Revision = tuple[str, int]  # A workspace's id, and the store's own revision.
+
+
+class MainScreen(FullScreen[None]):
+    AUTO_FOCUS = "#memories"
+    BLANK = True
+    BINDINGS = [*keys.MAIN_KEYS]
+
+    def __init__(self, query: str) -> None:
+        super().__init__()
+        remembered = self.app.preferences
+        view = ALL if query else parse_view(remembered.get("view", ""))
+        sort = remembered.get("sort", "")
+        self.browser = Browser(Place(view, query, sort if sort in SORTS else SORTS[0]))
+        self._watcher = Watcher(self.browser, self.title_bar)
+
+    def compose_body(self) -> ComposeResult:
+        yield self.browser
+
+    async def on_mount(self) -> None:
+        self.app.perform(self._open)
+        with suppress(TimeoutError):
+            await asyncio.wait_for(self.app.keyboard.free.wait(), _FIRST_PAINT_WAIT)
+
+    def on_browser_workspace_chosen(self, chosen: Browser.WorkspaceChosen) -> None:
+        async def switch() -> None:
+            await self.app.open_store(chosen.root)
+            await self.browser.remove()
+            self.browser = Browser(Place(sort=self.browser.place.sort))
+            self._watcher = Watcher(self.browser, self.title_bar)
+            await self.mount(self.browser, after=self.title_bar)
+            self.set_focus(self.browser.memories)
+            await self._open(chosen.memory)
+
+        self.app.perform(switch)
+
+    async def _open(self, select: str | None = None) -> None:
+        browser, place = self.browser, self.browser.place
+        await self.app.call(lambda: browser.store.review.defer())
+        await (browser.reveal(select) if select else browser.go(place))
+        if not browser.memories.items and place.view != ALL:
+            await browser.go(place._replace(view=ALL))
+        self.call_after_refresh(self._watcher.start)
+
+    def offered_keys(self) -> Sequence[Binding]:
+        return _offered_keys(self.browser)
+
+    def on_descendant_focus(self) -> None:
+        self.refresh_bindings()
+
+    def action_undo(self) -> None:
+        self.action_do(str(keys.UNDO.id))
+
+    def action_do(self, id: str) -> None:
+        from aimem.tui.navigation import ACTIONS, ONLY_MOVING  # The first list needs none.
+
+        if id != keys.REMOVE.id:
+            self.browser.just_expired = []
+
+        async def act() -> None:
+            await ACTIONS[id](self.browser)
+            self.refresh_bindings()
+            if id not in ONLY_MOVING:
+                self._watcher.poll_now()
+
+        self.app.perform(act)
+
+
+def _offered_keys(browser: Browser) -> list[Binding]:
+    """The keys that apply now, the most useful first."""
+    if browser.search.input.has_focus:
+        return [relabelled(keys.OPEN, "to the list"), NEXT_MATCH, keys.CLEAR]
+    memory = browser.memories.current
+    if browser.preview.has_focus:
+        offers = [relabelled(keys.CLEAR, "list"), relabelled(MOVES[0], "scroll")]
+    else:
+        offers = [keys.CLEAR if browser.place.query or browser.memories.marked else keys.SEARCH]
+    if browser.walked_from:
+        offers.append(keys.RETURN)
+    if browser.memories.marked:
+        offers += [keys.MARK, *_FOR_MARKED.get(browser.place.view, (keys.PIN, keys.EXPIRE))]
+    elif memory:
+        offers += _for_memory(memory)
+    return [*offers, keys.UNDO, *_WORKSPACE_KEYS, PALETTE, keys.QUIT, HELP]
+
+
+def _for_memory(memory: Memory) -> list[Binding]:
+    if memory.conflicted:
+        return [keys.SETTLE, relabelled(keys.CONFIRM, "keep this"), keys.EDIT]
+    if waits(memory):
+        return [keys.APPROVE, keys.REJECT, keys.EDIT]
+    if memory.state != "active":
+        return [keys.RESTORE, keys.HISTORY, keys.PURGE]
+    match memory.check.status:
+        case "moved":
+            return [keys.FIX, keys.CONFIRM, keys.EDIT, keys.EXPIRE]
+        case "gone":
+            return [keys.EXPIRE, *([keys.REMOVE] if memory.source else []), keys.EDIT, keys.CONFIRM]
+        case "changed" | "elsewhere":
+            return [keys.CONFIRM, keys.OPEN_EVIDENCE, keys.EDIT, keys.EXPIRE]
+    return [relabelled(keys.PIN, "unpin" if memory.pinned else "pin"), keys.EDIT, keys.EXPIRE]
+
+
+class Watcher:
+    """Lists, counts and verifies again whenever the store or the disk changes."""
+
+    def __init__(self, browser: Browser, title: TitleBar) -> None:
+        self._browser, self._title, self._app = browser, title, browser.app
+        self._store = browser.store
+        self._revision: Revision | None = None
+        self._trouble = ""
+        self._refreshed = time.monotonic()
+        self._counting_took = 0.0
+        self._counter = Refresher(browser, self._count)
+        self._checker = Refresher(browser, self._check)
+        self._embedder = Refresher(browser, self._embed)
+        self._upkeep = Refresher(browser, self._run_upkeep)
+        self._poller = Refresher(browser, self._poll)
+        title.show(line(self._store.checkout.workspace.name, "bold"))
+
+    def start(self) -> None:
+        self._poller.request()
+        self._upkeep.request()
+        self._browser.set_interval(_POLL, self._poller.request)
+
+    def poll_now(self) -> None:
+        """Catch up with what the user has just done."""
+        self._poller.request()
+        self._counter.request()
+
+    async def _poll(self) -> None:
+        await self._app.activities.typing_pause()
+        try:
+            revision, disk_changed = await asyncio.to_thread(_read_revision, self._store)
+        except (AimemError, OSError) as error:
+            if self._trouble != str(error):  # Once is enough; the user has other things to read.
+                self._trouble = str(error)
+                raise
+            return
+        changed = revision != self._revision or disk_changed
+        if changed:
+            self._checker.request()
+            if self._store.settings.semantic:
+                self._embedder.request()
+        # Verdicts fill in each second, or less often where counting would starve the checks.
+        pause = max(1, 10 * self._counting_took) if self._checker.busy else _CLOCK_TICK
+        due = time.monotonic() - self._refreshed > pause
+        self._revision, self._trouble = revision, ""
+        if changed or due:
+            self._refresh()
+
+    def _refresh(self) -> None:
+        self._refreshed = time.monotonic()
+        self._browser.lister.request()
+        self._counter.request()
+
+    async def _count(self) -> None:
+        await self._app.activities.typing_pause()
+        store, started = self._store, time.monotonic()
+        counts = await asyncio.to_thread(lambda: store.browser.counts())
+        self._browser.show_counts(counts)
+        self._title.show(*await asyncio.to_thread(_summarise, store, counts[ALL]))
+        self._counting_took = time.monotonic() - started
+
+    async def _check(self) -> None:
+        await self._app.verify_all()
+        self._refresh()
+
+    async def _embed(self) -> None:
+        store = self._store
+        known = await asyncio.to_thread(lambda: store.meaning.reason)
+        state = await self._app.call_with_progress("Embedding", store.meaning.prepare)
+        if state.reason and not known:
+            self._app.say(state.reason, "note")
+        if state.ready and self._browser.place.query:
+            self._browser.lister.request()
+
+    async def _run_upkeep(self) -> None:
+        store = self._store
+        await asyncio.to_thread(lambda: store.upkeep.run(_UPKEEP_SLICE))
+        await asyncio.to_thread(store.back_up_if_due)
+        if problems := await asyncio.to_thread(lambda: store.sources.problems()):
+            self._app.say(str(problems[0]), "note", [keys.OVERVIEW] if problems[1:] else [])
+
+
+def _read_revision(store: Store) -> tuple[Revision, bool]:
+    if not store.root.is_dir():
+        raise Refused(
+            f"The folder {store.root} was deleted or moved. Its memories are safe: put it back, "
+            "or open aimem in its new place."
+        )
+    review = store.review
+    review.defer()  # The store forgets this when its checkout joins another workspace.
+    return (store.checkout.workspace.id, store.revision()), review.disk_changed()
+
+
+def _summarise(store: Store, total: int) -> tuple[Content, list[Content]]:
+    place = line(store.checkout.workspace.name, "bold")
+    if task := store.tasks.current():
+        place += line(f"({task})", "$secondary").pad_left(1)
+    figures = [muted(count_memories(total))]
+    if stale := len(store.browser.listing("is:stale")):
+        figures.append(plain(f"{stale:,} stale", "bold $warning"))
+    brief = store.briefs.compose(record_use=False)
+    return place, [*figures, muted(f"brief {brief.tokens:,}/{brief.budget:,}")]

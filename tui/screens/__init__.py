@@ -1,1 +1,0 @@
-"""Whole screens. All but the main one are imported when first opened."""
