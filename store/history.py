@@ -8,12 +8,15 @@ from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from difflib import SequenceMatcher
 from typing import Any, Literal, NamedTuple
 
+from peewee import fn
+
 from aimem.store.base.errors import InvalidInput, UnknownMemory
 from aimem.store.base.model import GLOBAL, PREFIX, UPKEEP, Actor, Memory
 from aimem.store.base.text import count_memories, iso, one_line, parse_since, plural
 from aimem.store.db import tables
 from aimem.store.db.connection import Database
 from aimem.store.db.scope import Scope
+from aimem.store.db.tables import m
 from aimem.store.memories.events import (
     PURGE,
     Chain,
@@ -56,13 +59,17 @@ def find_recorded(scope: Scope, id: str) -> Recorded:
     except UnknownMemory:
         prefix = PREFIX + id.strip().lower().removeprefix(PREFIX)
         span = (prefix, prefix + "~")
+        event = tables.Event
         hidden = scope.db.rows(
-            "SELECT workspace, subject, max(trusted AND op = ?) FROM event "
-            "WHERE workspace IN (?, ?) AND subject >= ? AND subject < ? GROUP BY 1, 2 LIMIT 2",
-            (PURGE, scope.workspace, GLOBAL, *span),
+            event.select(
+                event.workspace, event.subject, fn.MAX(event.trusted & (event.op == PURGE))
+            )
+            .where(event.workspace.in_([scope.workspace, GLOBAL]), event.subject.between(*span))
+            .group_by(event.workspace, event.subject)
+            .limit(2)
         )
         # Mirrored statements have no events, yet may be why the prefix is ambiguous.
-        shown = scope.memories("m.id >= ? AND m.id < ?", span, tail="LIMIT 1")
+        shown = scope.read(tables.visible(scope).where(m.id.between(*span)).limit(1))
         if len(hidden) != 1 or shown or prefix == PREFIX:
             raise
         return Recorded(*hidden[0])
@@ -105,20 +112,20 @@ class Selection(NamedTuple):
 
     def events(self, scope: Scope, limit: int = 0) -> list[Event]:
         """Newest first."""
-        narrowing = {
-            "subject = ?": self.memory,
-            "author = ? COLLATE NOCASE": self.by,
-            "instr(session, ?) = 1": self.session,
-            "time >= ?": self.since,
-            "time <= ?": self.until,
-        }
-        given = {condition: value for condition, value in narrowing.items() if value is not None}
-        condition = " AND ".join(["workspace IN (?, ?)", *given])
-        return select_events(
-            scope.db,
-            f"{condition} ORDER BY time DESC, seq DESC LIMIT ?",
-            [scope.workspace, GLOBAL, *given.values(), limit or -1],
+        event = tables.Event
+        narrowing = [
+            (self.memory, event.subject == self.memory),
+            (self.by, event.author.collate("NOCASE") == self.by),
+            (self.session, fn.instr(event.session, self.session) == 1),
+            (self.since, event.time >= self.since),
+            (self.until, event.time <= self.until),
+        ]
+        query = event.select().where(
+            event.workspace.in_([scope.workspace, GLOBAL]),
+            *(condition for given, condition in narrowing if given is not None),
         )
+        newest = query.order_by(event.time.desc(), event.seq.desc())
+        return select_events(scope.db, newest.limit(limit or None))
 
 
 def chains_of(db: Database, events: Iterable[Event]) -> Iterator[tuple[str, str, Chain]]:
@@ -393,7 +400,7 @@ class History(Part):
                 if not (found := self._writer.db.rows(latest)):
                     return None
                 id, label, beyond_events = found[0]
-                events = select_events(self._writer.db, "batch = ?", [id])
+                events = select_events(self._writer.db, tables.Event.select().filter(batch=id))
                 inverse = invert(self._writer.db, self._writer.actor, events, UNDO)
                 reversal = _apply(batch, label, inverse)
                 files = revert_files(self._writer, self._mirror.home, id)

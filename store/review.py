@@ -9,7 +9,9 @@ from typing import TYPE_CHECKING, NamedTuple, TypeVar
 
 from aimem.store.base.git import Checkout
 from aimem.store.base.model import Finding, Memory, Progress
-from aimem.store.db.scope import IS_ACTIVE, Scope
+from aimem.store.db import queries
+from aimem.store.db.queries import IS_ACTIVE
+from aimem.store.db.scope import Scope
 from aimem.store.memories.writer import Part, Writer
 from aimem.store.sources.mirror import Mirror
 from aimem.store.verify.verdicts import GIT_STATE, Disk, Verifier, with_checks
@@ -107,18 +109,13 @@ class Review(Part):
         # After the first time, only what was written since, is mirrored, or rests on some file.
         remembered = self._verifier.remembered
         space = remembered.space("swept")
-        latest = self._writer.db.value("SELECT max(seq) FROM event") or 0
+        latest = self._writer.db.value(queries.LAST_EVENT) or 0
         swept = self._verifier.cache.get(space, self._writer.workspace)
         remembered.watch({GIT_STATE: Disk(self._writer.checkout).stamp(GIT_STATE)})
         if swept is None or swept > latest:
             ids = _ids(self._writer, IS_ACTIVE, self._writer.now())
         else:
-            written = {
-                id
-                for (id,) in self._writer.db.rows(
-                    "SELECT subject FROM event WHERE seq > ?", (swept,)
-                )
-            }
+            written = {id for (id,) in self._writer.db.rows(queries.SUBJECTS_SINCE, (swept,))}
             mirrored = _ids(self._writer, "m.source_path IS NOT NULL")
             ids = mirrored + sorted((written | remembered.watched_ids()).difference(mirrored))
         for _ in self._swept(_loaded(self._writer, ids, _FIRST_SLICE_WATCHED), len(ids), progress):

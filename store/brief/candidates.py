@@ -14,7 +14,8 @@ from aimem.store.base.model import GLOBAL, TIERS, UPKEEP, USER, Memory
 from aimem.store.base.settings import Settings
 from aimem.store.base.text import DAY
 from aimem.store.db.connection import Cache
-from aimem.store.db.scope import COLUMNS, IS_ACTIVE, ROW_BITS, Scope, to_memory
+from aimem.store.db.queries import COLUMNS, IS_ACTIVE, ROW_BITS
+from aimem.store.db.scope import Scope, to_memory
 from aimem.store.search.index import mentioning
 from aimem.store.upkeep.standing import strength
 

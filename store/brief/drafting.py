@@ -30,8 +30,10 @@ from aimem.store.brief.handoff import (
     to_details,
 )
 from aimem.store.brief.page import Brief
+from aimem.store.db import tables
 from aimem.store.db.connection import Cache
-from aimem.store.db.scope import IS_ACTIVE, Scope
+from aimem.store.db.scope import Scope
+from aimem.store.db.tables import m
 from aimem.store.memories.curate import Draft, creation, supersession
 from aimem.store.memories.fields import clean_text
 from aimem.store.memories.writer import Change, Part, Writer
@@ -89,9 +91,8 @@ def _last_session(
     scope: Scope, actor: Actor, task: str | None, sleeping: list[Memory]
 ) -> list[Memory]:
     """What was captured of the actor's own session, else of the task's last, oldest first."""
-    stored = scope.memories(
-        f"m.tier = 'ephemera' AND {IS_ACTIVE}", (scope.now(),), "ORDER BY m.number"
-    )
+    query = tables.visible(scope).where(m.tier == "ephemera", tables.active(scope.now()))
+    stored = scope.read(query.order_by(m.number))
     captures = [memory for memory in (*sleeping, *stored) if memory.kind in _TELLING]
     captures.sort(key=lambda memory: memory.updated_at)
     own = [memory for memory in captures if _of_session(memory, actor.session)]
@@ -121,20 +122,21 @@ def _uncaptured_session(
     if _of_session(last, actor.session):
         return None
     found = newest_transcript(scope.root, since=last.updated_at + _CLEARLY_LATER)
-    is_captured = found and scope.memories(
-        "m.kind != 'note' AND m.session = ?", (found.session,), "LIMIT 1"
-    )
+    captured = tables.visible(scope).where(m.kind != "note").limit(1)
+    is_captured = found and scope.read(captured.where(m.session == found.session))
     return None if is_captured else found
 
 
 def _decisions(scope: Scope, task: str | None, session: str | None) -> list[Memory]:
     """The task's and the session's; with no task, those of the last week."""
-    return scope.memories(
-        f"m.tier = 'decision' AND {IS_ACTIVE} AND m.source_path IS NULL AND (m.task = ? "
-        "OR m.session = ? OR (? IS NULL AND m.task IS NULL AND m.updated_at > ?))",
-        (scope.now(), task, session, task, scope.now() - WEEK),
-        f"ORDER BY m.updated_at DESC, m.number DESC LIMIT {_MOST_DECISIONS}",
+    ours = m.task == task if task else m.task.is_null() & (m.updated_at > scope.now() - WEEK)
+    query = tables.visible(scope).where(
+        m.tier == "decision",
+        tables.active(scope.now()),
+        m.source_path.is_null(),
+        ours | (m.session == session) if session else ours,
     )
+    return scope.read(query.order_by(m.updated_at.desc(), m.number.desc()).limit(_MOST_DECISIONS))
 
 
 def _from_captures(captures: Sequence[Memory]) -> list[Line]:

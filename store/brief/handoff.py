@@ -12,8 +12,9 @@ from aimem.store.base.redaction import redact
 from aimem.store.base.settings import AGENTS
 from aimem.store.base.text import iso
 from aimem.store.brief.page import BriefText, entry, inline, is_captured, plain_entry, text_of
+from aimem.store.db import queries
 from aimem.store.db.connection import Cache
-from aimem.store.db.scope import IS_ACTIVE, Scope
+from aimem.store.db.scope import Scope
 from aimem.store.memories.writer import Batch, Change, Writer
 from aimem.store.upkeep.standing import lessons_by_signature
 from aimem.store.verify.verdicts import Verifier, is_withheld
@@ -208,9 +209,7 @@ class Delivery:
 
     def _active(self) -> list[tuple[Memory, str | None]]:
         """Each handoff that has not lapsed, with the session that took it."""
-        memories = self._writer.memories(
-            f"m.kind != 'note' AND m.kind = 'handoff' AND {IS_ACTIVE}", (self._writer.now(),)
-        )
+        memories = self._writer.memories(queries.ACTIVE_HANDOFFS, (self._writer.now(),))
         if not memories:
             return []
         task, takers = (
@@ -289,7 +288,5 @@ def put_handoff(page: BriefText, handoff: Handoff, keep: int) -> int:
 
 def stands_for(scope: Scope, handoff: Handoff) -> set[str]:
     """What the rest of the brief leaves out. A session's summary would say it all over again."""
-    summaries = scope.memories(
-        "m.kind != 'note' AND m.kind = 'summary' AND m.session IS NOT NULL AND NOT m.pinned"
-    )
+    summaries = scope.memories(queries.SESSION_SUMMARIES)
     return handoff.covered | {summary.id for summary in summaries}

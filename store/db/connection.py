@@ -175,6 +175,15 @@ class Database:
         rows = self.rows(query, params)
         return rows[0][0] if rows else None
 
+    def column(self, query: Query, params: Sequence[Any] = ()) -> list[Any]:
+        return [row[0] for row in self.rows(query, params)]
+
+    def count(self, query: peewee.Select) -> int:
+        return int(self.value(query.select_from(peewee.fn.COUNT(peewee.SQL("*")))))
+
+    def exists(self, query: peewee.Select) -> bool:
+        return bool(self.rows(query.limit(1)))
+
     def run(self, query: Query, params: Sequence[Any] = ()) -> int:
         """Run a change and say how many rows it touched."""
         with self.explaining():

@@ -11,25 +11,9 @@ from aimem.store.base.errors import UnknownMemory
 from aimem.store.base.files import stamp, storable
 from aimem.store.base.git import Checkout, Repository, Workspace
 from aimem.store.base.model import GLOBAL, PREFIX, Anchor, Link, Memory, Pending, Source
-from aimem.store.db.connection import Database, damaged_error
-
-NAMES = (
-    *("id", "text", "tier", "state", "pinned", "rationale", "topics", "task", "kind", "details"),
-    *("workspace", "source_path", "source_line", "source_end_line", "links", "anchors"),
-    *("created_by", "created_at", "updated_by", "updated_at", "session", "git_commit"),
-    *("confirmed_at", "expires_at", "pending", "conflicted"),
-)
-# Fixed SQL calls the table `m`.
-COLUMNS = ", ".join(f"m.{name}" for name in NAMES)
-
-# A workspace's rows are numbered from `workspace.number << ROW_BITS`, so a range finds them.
-ROW_BITS = 32
-
-# Expiry needs no sweep: a memory is expired from the instant that its time comes.
-# Each takes the present time as its one parameter.
-_LAPSED = "(NOT m.pinned AND m.expires_at IS NOT NULL AND m.expires_at <= ?)"
-IS_ACTIVE = f"(m.state = 'active' AND NOT {_LAPSED})"
-STATE = f"(CASE WHEN m.state = 'active' AND {_LAPSED} THEN 'expired' ELSE m.state END)"
+from aimem.store.db import queries
+from aimem.store.db.connection import Database, Query, damaged_error
+from aimem.store.db.queries import COLUMNS
 
 encode = json.JSONEncoder(ensure_ascii=False, separators=(",", ":"), sort_keys=True).encode
 _decode = json.JSONDecoder().decode
@@ -91,7 +75,7 @@ def to_row(m: Memory) -> tuple[Any, ...]:
 
 
 def meta(db: Database, key: str) -> str:
-    value: str | None = db.value("SELECT value FROM meta WHERE key = ?", (key,))
+    value: str | None = db.value(queries.META, (key,))
     if value is None:
         raise damaged_error(db.path, f"its {key} is missing")
     return value
@@ -103,20 +87,14 @@ def revision(db: Database) -> int:
 
 
 def advance_revision(db: Database) -> None:
-    db.run("UPDATE meta SET value = value + 1 WHERE key = 'revision'")
-
-
-CHECKOUT = (
-    "SELECT c.number, c.signature, c.root_commit, c.origin, w.id, w.name, w.number "
-    "FROM checkout AS c JOIN workspace AS w ON w.id = c.workspace WHERE c.root = ?"
-)
+    db.run(queries.ADVANCE_REVISION)
 
 
 def known_checkout(db: Database, directory: Path) -> Checkout | None:
     """The checkout that holds a directory, unless it is new or may be another repository now."""
     repository = Repository.holding(directory)
     root = repository.root if repository else directory
-    for number, signature, _, _, *workspace in db.rows(CHECKOUT, (storable(root),)):
+    for number, signature, _, _, *workspace in db.rows(queries.CHECKOUT, (storable(root),)):
         if signature == signature_of(repository):
             return Checkout(number, root, Workspace(*workspace), repository)
     return None
@@ -144,7 +122,7 @@ class Scope:
 
     def is_current(self) -> bool:
         """False once another process has merged, split or identified this checkout anew."""
-        known = self.db.rows(CHECKOUT, (storable(self.root),))
+        known = self.db.rows(queries.CHECKOUT, (storable(self.root),))
         ours = self.checkout.number, self.workspace, self.checkout.repository is not None
         return bool(known) and (known[0][0], known[0][4], bool(known[0][1])) == ours
 
@@ -166,6 +144,10 @@ class Scope:
         """Visible memories that meet a fixed SQL condition, not yet verified."""
         return self._read(self.db.rows(f"{self._select} AND ({condition}) {tail}", params))
 
+    def read(self, query: Query) -> list[Memory]:
+        """The memories of a query that was built on `tables.visible`."""
+        return self._read(self.db.rows(query))
+
     def memories_with(self, column: str, values: Iterable[Any]) -> list[Memory]:
         """Visible memories whose indexed column has one of the values, in no set order."""
         # Left alone, SQLite would rather walk the whole workspace by another index.
@@ -175,8 +157,7 @@ class Scope:
     def current_task(self) -> str | None:
         """The task started in this checkout, else its branch unless that is the default one."""
         started: str | None = self.db.value(
-            "SELECT task FROM checkout WHERE number = ? "
-            "AND (finished_by IS NULL OR (SELECT undone FROM batch WHERE id = finished_by))",
+            queries.STARTED_TASK,
             (self.checkout.number,),
         )
         repository = self.checkout.repository
@@ -214,17 +195,15 @@ class Scope:
         return memory if seen and memory.state == "active" else None
 
     def heirs_of(self, memory: Memory) -> list[Memory]:
-        linked = self.memories("m.links IS NOT NULL AND instr(m.links, ?)", (memory.id,))
+        linked = self.memories(queries.LINKING, (memory.id,))
         return [m for m in linked if Link("supersedes", memory.id) in m.links]
 
     def mirrored_digests(self) -> dict[str, str]:
-        sql = "SELECT path, digest FROM source_file WHERE checkout = ?"
-        return dict(self.db.rows(sql, (self.checkout.number,)))
+        return dict(self.db.rows(queries.SOURCE_DIGESTS, (self.checkout.number,)))
 
     def _by_prefix(self, prefix: str) -> Memory:
         ids = self.db.rows(
-            "SELECT m.id FROM memory AS m INDEXED BY memory_id_workspace_checkout "
-            f"WHERE m.id >= ? AND m.id < ? AND {self.visible} LIMIT ?",
+            queries.IDS_BETWEEN.format(visible=self.visible),
             (prefix, prefix + "~", _CANDIDATES_NAMED + 1),
         )
         if len(ids) > 1:

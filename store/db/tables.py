@@ -3,9 +3,14 @@
 A read of an unchanged workspace never loads this module.
 """
 
+from typing import Any
+
 import peewee
-from peewee import AutoField, BlobField, BooleanField, CompositeKey, IntegerField, TextField
+from peewee import SQL, AutoField, BlobField, BooleanField, CompositeKey, IntegerField, TextField
 from playhouse import sqlite_ext
+
+from aimem.store.db.queries import COLUMNS, IS_ACTIVE
+from aimem.store.db.scope import Scope
 
 
 class Table(peewee.Model):
@@ -318,3 +323,16 @@ class LostEvent(Table):
     """An event that a repair reported as lost, so that the gap is not reported again."""
 
     id = TextField(primary_key=True)
+
+
+# The `memory` table by the name that fixed SQL gives it, so that its conditions can be mixed in.
+m: Any = MemoryRow.alias("m")
+
+
+def visible(scope: Scope, *columns: peewee.Node) -> Any:
+    """Selects the memories that a checkout sees: whole, for `Scope.read`, or some columns."""
+    return m.select(*(columns or [SQL(COLUMNS)])).where(SQL(scope.visible))
+
+
+def active(now: int) -> SQL:
+    return SQL(IS_ACTIVE, [now])

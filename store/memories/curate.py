@@ -17,6 +17,7 @@ from aimem.store.base.model import (
     new_id,
     text_key,
 )
+from aimem.store.db import queries
 from aimem.store.db.connection import Database
 from aimem.store.db.scope import Scope
 from aimem.store.memories.events import chain_of, fold_fields
@@ -198,7 +199,7 @@ class Curator:
         """What naming a memory settles: itself if it waits, else the held ones that replace it."""
         if named.state == "held" or named.pending:
             return [named]
-        held = self._writer.memories("m.state != 'active' AND m.state = 'held'")
+        held = self._writer.memories(queries.HELD)
         if successors := [m for m in held if Link("supersedes", named.id) in m.links]:
             return successors
         raise Refused(

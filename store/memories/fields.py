@@ -17,6 +17,7 @@ from aimem.store.base.model import (
     text_key,
 )
 from aimem.store.base.redaction import redact
+from aimem.store.db import queries
 from aimem.store.db.connection import Database
 from aimem.store.db.scope import meta
 
@@ -237,11 +238,11 @@ def _fingerprinter(db: Database) -> Callable[[str], bytes]:
 
 def remember_purged(db: Database, texts: Iterable[str]) -> None:
     fingerprint = _fingerprinter(db)
-    db.run_many("INSERT OR IGNORE INTO fingerprint VALUES (?)", [(fingerprint(t),) for t in texts])
+    db.run_many(queries.INSERT_FINGERPRINT, [(fingerprint(t),) for t in texts])
 
 
 def purged_test(db: Database) -> Callable[[str], bool]:
     """A function that says whether a text, already cleaned, was purged."""
-    known = {bytes(digest) for (digest,) in db.rows("SELECT digest FROM fingerprint")}
+    known = {bytes(digest) for (digest,) in db.rows(queries.FINGERPRINTS)}
     fingerprint = _fingerprinter(db)
     return lambda text: bool(known) and fingerprint(text) in known

@@ -8,8 +8,10 @@ from typing import Any
 
 from aimem.store.base.errors import Refused
 from aimem.store.base.model import GLOBAL, Link, Memory, Source, text_key
+from aimem.store.db import queries
 from aimem.store.db.connection import Database
-from aimem.store.db.scope import COLUMNS, NAMES, ROW_BITS, advance_revision, to_memory, to_row
+from aimem.store.db.queries import NAMES, ROW_BITS
+from aimem.store.db.scope import advance_revision, to_memory, to_row
 from aimem.store.memories.events import Chain, MirroredText, load_chains
 from aimem.store.search import index
 
@@ -24,8 +26,7 @@ def load_statements(
 ) -> dict[str, list[MirroredText]]:
     statements: dict[str, list[MirroredText]] = defaultdict(list)
     for id, checkout, path, line, end_line, fields, author, time in db.rows_in(
-        "SELECT id, checkout, path, line, end_line, fields, author, time FROM statement "
-        "WHERE workspace = ? AND id IN (*)",
+        queries.STATEMENTS,
         (workspace,),
         ids,
     ):
@@ -53,10 +54,7 @@ def expected_rows(
 def _with_local_links(db: Database, workspace: str, rows: dict[Slot, Memory]) -> dict[Slot, Memory]:
     """Another clone's link may name a mirrored statement by an id that it has only there."""
     targets = {link.to for memory in rows.values() for link in memory.links}
-    sql = (
-        "SELECT id, min(local) FROM alias WHERE trusted AND workspace = ? AND id IN (*) GROUP BY id"
-    )
-    if not (local := dict(db.rows_in(sql, (workspace,), targets))):
+    if not (local := dict(db.rows_in(queries.ALIASES, (workspace,), targets))):
         return rows
     return {
         slot: replace(memory, links=tuple(Link(how, local.get(to, to)) for how, to in memory.links))
@@ -68,13 +66,9 @@ def stored_rows(
     db: Database, workspace: str, ids: Collection[str]
 ) -> dict[Slot, tuple[int, Memory]]:
     """What the rows of these memories do hold, each with its row number."""
-    sql = (
-        f"SELECT m.number, m.checkout, {COLUMNS} FROM memory AS m "
-        "WHERE +m.workspace = ? AND m.id IN (*)"
-    )
     return {
         (row[2], row[1]): (row[0], to_memory(row[2:], None))
-        for row in db.rows_in(sql, (workspace,), ids)
+        for row in db.rows_in(queries.MEMORY_ROWS, (workspace,), ids)
     }
 
 
@@ -97,7 +91,7 @@ def project(
             number = last_number = last_number + 1
         written[number] = memory
         rows.append((number, slot[1], text_key(memory.text), *to_row(memory)))
-    db.run_many("DELETE FROM memory WHERE number = ?", [row[:1] for row in outdated.values()])
+    db.run_many(queries.DELETE_MEMORY, [row[:1] for row in outdated.values()])
     db.insert_many("INSERT INTO memory", _WRITTEN, rows)
     index.update(db, dict(outdated.values()), written)
     if outdated or written:
@@ -105,26 +99,18 @@ def project(
 
 
 def _last_number(db: Database, workspace: str) -> int:
-    number = (
-        0
-        if workspace == GLOBAL
-        else db.value("SELECT number FROM workspace WHERE id = ?", (workspace,))
-    )
+    number = 0 if workspace == GLOBAL else db.value(queries.WORKSPACE_NUMBER, (workspace,))
     if number is None:
         raise Refused("The workspace changed meanwhile, so nothing was written. Try again.")
     first, end = number << ROW_BITS, (number + 1) << ROW_BITS
-    last = db.value("SELECT max(number) FROM memory WHERE number >= ? AND number < ?", (first, end))
+    last = db.value(queries.LAST_NUMBER, (first, end))
     return int(last or first)
 
 
 def subjects(db: Database) -> list[tuple[str, list[str]]]:
     """Every id that has an event, a statement or a row, oldest first, in chunks by workspace."""
     by_workspace: dict[str, dict[str, None]] = defaultdict(dict)
-    for workspace, id in db.rows(
-        "SELECT * FROM (SELECT workspace, id FROM statement ORDER BY path, line) "
-        "UNION ALL SELECT * FROM (SELECT workspace, subject FROM event ORDER BY seq) "
-        "UNION ALL SELECT workspace, id FROM memory"
-    ):
+    for workspace, id in db.rows(queries.ALL_SUBJECTS):
         by_workspace[workspace][id] = None
     return [
         (workspace, listed[start : start + _REBUILD_CHUNK])

@@ -14,9 +14,11 @@ from aimem.store.base.errors import InvalidInput, Refused, StoreBusy
 from aimem.store.base.files import storable
 from aimem.store.base.git import Checkout, Repository, Workspace, ask_git
 from aimem.store.base.model import random_token
-from aimem.store.db import tables
+from aimem.store.db import queries, tables
 from aimem.store.db.connection import DERIVED_WAIT, Database
-from aimem.store.db.scope import CHECKOUT, signature_of
+from aimem.store.db.queries import CHECKOUT
+from aimem.store.db.scope import signature_of
+from aimem.store.db.tables import m
 from aimem.store.memories.events import insert_events, load_chains
 from aimem.store.memories.projection import project
 from aimem.store.memories.writer import Part, Writer
@@ -115,14 +117,10 @@ def _is_same_repository(repository: Repository | None, now: Lineage, before: Lin
 
 
 def _related_workspace(db: Database, root: Path, lineage: Lineage) -> str | None:
-    others = [
-        (workspace, Lineage(*columns))
-        for workspace, *columns in db.rows(
-            "SELECT workspace, common_dir, root_commit, origin FROM checkout "
-            "WHERE root != ? AND common_dir IS NOT NULL ORDER BY number",
-            (storable(root),),
-        )
-    ]
+    c = tables.Checkout
+    query = c.select(c.workspace, c.common_dir, c.root_commit, c.origin).order_by(c.number)
+    rows = db.rows(query.where(c.root != storable(root), c.common_dir.is_null(False)))
+    others = [(workspace, Lineage(*columns)) for workspace, *columns in rows]
     origins = {workspace: other.origin for workspace, other in others if other.origin}
     for workspace, other in others:
         roots = {other.root_commit, lineage.root_commit} - {None}
@@ -136,7 +134,7 @@ def _related_workspace(db: Database, root: Path, lineage: Lineage) -> str | None
 
 
 def _has_events(db: Database, workspace: str) -> bool:
-    return bool(db.value("SELECT 1 FROM event WHERE workspace = ? LIMIT 1", (workspace,)))
+    return db.exists(tables.Event.filter(workspace=workspace))
 
 
 def _name(root: Path, repository: Repository | None) -> str:
@@ -158,17 +156,17 @@ def create_workspace(db: Database, name: str) -> str:
 
 def merge_workspaces(db: Database, source: str, target: str) -> None:
     """Make everything of one workspace the other's. The caller holds the write lock."""
-    ids = _ids(db, "SELECT subject FROM event WHERE workspace = ? ORDER BY seq", source)
-    ids += _ids(db, "SELECT id FROM statement WHERE workspace = ?", source)
-    for table in _tables_with(db, "workspace"):
+    event, statement = tables.Event, tables.Statement
+    ids = db.column(event.select(event.subject).filter(workspace=source).order_by(event.seq))
+    ids += db.column(statement.select(statement.id).filter(workspace=source))
+    for table in _tables_with("workspace"):
         # What the target has already, such as an event that both received, is kept once.
-        db.run(
-            f'UPDATE OR IGNORE "{table}" SET workspace = ? WHERE workspace = ?', (target, source)
-        )
-        db.run(f'DELETE FROM "{table}" WHERE workspace = ?', (source,))
+        theirs = table._meta.fields["workspace"] == source
+        db.run(table.update(workspace=target).where(theirs).on_conflict("IGNORE"))
+        db.run(table.delete().where(theirs))
     for workspace in (source, target):
         project(db, workspace, dict.fromkeys(ids))
-    db.run("DELETE FROM workspace WHERE id = ?", (source,))
+    db.run(tables.Workspace.delete().where(tables.Workspace.id == source))
 
 
 def copy_memories(db: Database, ids: Collection[str], source: str, target: str) -> None:
@@ -179,36 +177,31 @@ def copy_memories(db: Database, ids: Collection[str], source: str, target: str) 
 
 def move_memories(db: Database, ids: Collection[str], source: str, target: str) -> None:
     copy_memories(db, ids, source, target)
-    db.rows_in("DELETE FROM event WHERE workspace = ? AND subject IN (*)", (source,), ids)
+    db.run_many(queries.DELETE_CHAIN, [(source, id) for id in ids])
     project(db, source, ids)
 
 
 def renumber_checkout(db: Database, number: int, workspace: str) -> None:
     """Put a checkout in another workspace, under a new number, with nothing mirrored yet."""
-    old = db.value("SELECT workspace FROM checkout WHERE number = ?", (number,))
-    mirrored = _ids(db, "SELECT id FROM statement WHERE checkout = ?", number)
-    for table in _tables_with(db, "checkout"):
-        db.run(f'DELETE FROM "{table}" WHERE checkout = ?', (number,))
+    checkout, statement = tables.Checkout, tables.Statement
+    old = db.value(checkout.select(checkout.workspace).filter(number=number))
+    mirrored = db.column(statement.select(statement.id).filter(checkout=number))
+    for table in _tables_with("checkout"):
+        db.run(table.delete().where(table._meta.fields["checkout"] == number))
     project(db, old, mirrored)
-    db.run(
-        "UPDATE checkout SET workspace = ?, task = NULL, "
-        "number = (SELECT max(number) + 1 FROM checkout) WHERE number = ?",
-        (workspace, number),
-    )
+    last = db.value(checkout.select(fn.MAX(checkout.number)))
+    moved = checkout.update(workspace=workspace, task=None, number=last + 1)
+    db.run(moved.where(checkout.number == number))
 
 
-def _ids(db: Database, sql: str, param: object) -> list[str]:
-    return [id for (id,) in db.rows(sql, (param,))]
-
-
-def _tables_with(db: Database, column: str) -> list[str]:
-    """Asked of the schema, so that no table is forgotten. `memory` follows by projection."""
-    return _ids(
-        db,
-        "SELECT t.name FROM sqlite_master AS t, pragma_table_info(t.name) AS c "
-        "WHERE t.type = 'table' AND t.name != 'memory' AND c.name = ?",
-        column,
-    )
+def _tables_with(column: str) -> list[type[tables.Table]]:
+    """Asked of the models, so that no table is forgotten. `memory` follows by projection."""
+    models = (table for table in tables.Table.__subclasses__() if table is not tables.MemoryRow)
+    return [
+        table
+        for table in models
+        if column in table._meta.fields and table is not tables.SearchTotal
+    ]
 
 
 class WorkspaceSummary(NamedTuple):
@@ -292,9 +285,10 @@ class Workspaces(Part):
             if len(leaving) == len(members):
                 raise Refused("No other clone shares this workspace, so there is nothing to split.")
             new = create_workspace(db, storable(self._writer.root.name))
-            mirrored = [
-                m.id for m in self._writer.memories("m.source_path IS NOT NULL") if not m.is_global
-            ]
+            stated = self._writer.read(
+                tables.visible(self._writer).where(m.source_path.is_null(False))
+            )
+            mirrored = [memory.id for memory in stated if not memory.is_global]
             copy_memories(db, mirrored, self._writer.workspace, new)  # Their pins and history.
             move_memories(db, taken, self._writer.workspace, new)
             for number in leaving:

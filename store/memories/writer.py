@@ -12,6 +12,7 @@ from aimem.store.base.errors import Refused
 from aimem.store.base.model import UPKEEP, Actor, Memory, Pending, Tier, random_token, text_key
 from aimem.store.base.settings import Settings
 from aimem.store.base.text import HOUR, short_span
+from aimem.store.db import queries
 from aimem.store.db.scope import Scope, encode, meta
 from aimem.store.memories.events import Chain, Event, hash_payload, insert_events, load_chains
 from aimem.store.memories.fields import clean_fields, clean_label, clean_stamp, differences
@@ -87,9 +88,7 @@ class Batch:
         writer = self.writer
         if self._purpose in _UNDOABLE:
             writer.db.run(
-                "INSERT INTO batch (id, workspace, author, time, label, beyond_events) "
-                "VALUES (?, ?, ?, ?, ?, ?) "
-                "ON CONFLICT (id) DO UPDATE SET beyond_events = beyond_events OR ?6",
+                queries.ENLIST_BATCH,
                 (
                     self.id,
                     writer.workspace,
@@ -217,8 +216,7 @@ class Writer(Scope):
             return
         allowed, now = self.settings.agent_writes_per_hour, self.now()
         oldest = self.db.value(
-            "SELECT time FROM batch WHERE workspace = ? AND author = ? AND time > ? AND time <= ? "
-            "ORDER BY time DESC LIMIT 1 OFFSET ?",
+            queries.NTH_RECENT_BATCH,
             (self.workspace, self.actor.name, now - HOUR, now, allowed - 1),
         )
         if oldest is not None:

@@ -1,4 +1,4 @@
-"""Consistent copies of the store: on request, daily, and before a migration."""
+"""Whether a store is sound, and consistent copies of it: on request, daily and to migrate."""
 
 from __future__ import annotations
 
@@ -10,9 +10,13 @@ import time
 from collections.abc import Iterator
 from contextlib import closing, contextmanager, suppress
 from pathlib import Path
+from typing import NamedTuple
+
+from peewee import fn
 
 from aimem.store.base.errors import AimemError, InvalidInput, StoreBusy, StoreError
 from aimem.store.base.settings import Home, Settings
+from aimem.store.db import tables
 from aimem.store.db.connection import (
     STORE_PRAGMAS,
     Database,
@@ -22,10 +26,12 @@ from aimem.store.db.connection import (
 )
 from aimem.store.db.schema import format_of
 from aimem.store.db.scope import Scope
+from aimem.store.memories.events import PURGE, Event
 
 # Only files with these names are ever deleted: the folder may hold the user's own too.
 _DAILY = "daily-????-??-??.db"
 _BEFORE_MIGRATION = "format-*.db"
+_EVENTS_AT_ONCE = 5000
 _DRAFTS = ".aimem-*.draft*"
 
 
@@ -146,7 +152,7 @@ def _is_replaceable(path: Path) -> bool:
     if not path.stat().st_size:
         return True
     with closing(Database(path)) as earlier, suppress(StoreError):
-        return bool(earlier.value("SELECT 1 FROM meta WHERE key = 'fingerprint_key'"))
+        return earlier.exists(tables.Meta.filter(key="fingerprint_key"))
     return False
 
 
@@ -175,3 +181,47 @@ def _copy_pages(db: Database, draft: Database) -> None:
         db.peewee.connection().backup(draft.peewee.connection())
     except sqlite3.OperationalError as error:  # No room, or a failing disk: the target's fault.
         raise store_error(error, draft.path) from error
+
+
+class Break(NamedTuple):
+    seq: int
+    event: str
+    memory: str
+    cause: str
+
+
+def is_intact(event: Event) -> bool:
+    """Even if damage has left a value of the wrong type in it."""
+    try:
+        return event.is_intact()
+    except TypeError:
+        return False
+
+
+def broken_events(db: Database) -> list[Break]:
+    """The events whose hash chains do not hold, in the order in which they were stored."""
+    e, other, lost = tables.Event, tables.Event.alias(), tables.LostEvent.select()
+    siblings = other.select().where(other.workspace == e.workspace, other.subject == e.subject)
+    orphaned = e.parent.not_in(lost) & ~fn.EXISTS(siblings.where(other.id == e.parent))
+    unpurged = e.id.not_in(lost) & ~fn.EXISTS(siblings.where(other.op == PURGE))
+    gaps = {
+        "follows an event that is missing": e.parent.is_null(False) & orphaned,
+        "has lost its payload, though nothing purged it": e.payload.is_null() & unpurged,
+    }
+    # Another device's chain may rightly have gaps: its parent's device may never have synced here.
+    made_here = ~fn.EXISTS(tables.Receipt.filter(event=e.id))
+    breaks = list(_altered(db))
+    for cause, gap in gaps.items():
+        rows = db.rows(e.select(e.seq, e.id, e.subject).where(gap, made_here))
+        breaks += [Break(seq, str(id), str(subject), cause) for seq, id, subject in rows]
+    return sorted(breaks)
+
+
+def _altered(db: Database) -> Iterator[Break]:
+    e, last = tables.Event, 0
+    query = e.select(e.seq, *(getattr(e, name) for name in Event._fields)).order_by(e.seq)
+    while rows := db.rows(query.where(e.seq > last).limit(_EVENTS_AT_ONCE)):
+        for seq, *values in rows:
+            if not is_intact(event := Event(*values)):
+                yield Break(seq, str(event.id), str(event.subject), "does not match its hash")
+        last = rows[-1][0]

@@ -12,6 +12,8 @@ from itertools import count
 from pathlib import Path
 from typing import Literal, NamedTuple
 
+from peewee import fn
+
 from aimem.store.agents.install import wiring_reports
 from aimem.store.agents.vendor import clear_errors, recent_errors
 from aimem.store.base.errors import MB, InvalidInput, StoreBusy, StoreDamaged
@@ -19,10 +21,12 @@ from aimem.store.base.files import resolve_directory, stamp
 from aimem.store.base.model import Actor, Memory, Pending
 from aimem.store.base.settings import Home, Settings, load_settings
 from aimem.store.base.text import count_memories, iso, one_line, plural, short_span
+from aimem.store.db import tables
 from aimem.store.db.connection import Cache, Database
 from aimem.store.db.schema import FORMAT, format_of, open_database
 from aimem.store.db.scope import Scope, known_checkout, meta
-from aimem.store.memories.events import broken_events, chain_of
+from aimem.store.db.tables import m
+from aimem.store.memories.events import chain_of
 from aimem.store.memories.fields import clean_fields, differences
 from aimem.store.memories.projection import outdated_ids, rebuild, stored_rows
 from aimem.store.memories.workspaces import register_checkout
@@ -30,6 +34,7 @@ from aimem.store.memories.writer import Change, Writer
 from aimem.store.recovery.backups import (
     automatic_backups,
     back_up_before_migration,
+    broken_events,
     damaged_folder,
     exclusively,
 )
@@ -124,13 +129,13 @@ def _check_chains(db: Database) -> str:
         _, event, memory, cause = breaks[0]
         more = f" It is the first of {len(breaks):,} broken events." if breaks[1:] else ""
         raise _Fault(one_line(f"Event {event[:64]} of {memory[:70]} {cause}.{more}"))
-    return f"Verified {plural(db.value('SELECT count(*) FROM event'), 'event')}."
+    return f"Verified {plural(db.count(tables.Event.select()), 'event')}."
 
 
 def _check_projections(db: Database) -> str:
     if ids := outdated_ids(db):
         raise _Fault(f"The rows of {name_some(ids)} differ from what their events say.")
-    return f"Compared {count_memories(db.value('SELECT count(*) FROM memory'))} with a rebuild."
+    return f"Compared {count_memories(db.count(m.select()))} with a rebuild."
 
 
 def _check_index(db: Database) -> str:
@@ -217,14 +222,11 @@ def _rebuild(db: Database) -> list[str]:
 def _rows_tell_of_lost_events(target: DoctorTarget) -> bool:
     """A chain's last events can go without a break. Its row is then the only trace of them."""
     with target.database() as db:
-        return bool(
-            db.value(
-                "SELECT 1 FROM memory AS m WHERE source_path IS NULL AND NOT EXISTS ("
-                "SELECT 1 FROM event WHERE workspace = m.workspace AND subject = m.id AND "
-                # An import may have given the row a time later than that of any event.
-                """(time >= m.updated_at OR instr(payload, '"updated_at":'))) LIMIT 1"""
-            )
-        )
+        event = tables.Event
+        # An import may have given the row a time later than that of any event.
+        recent = (event.time >= m.updated_at) | fn.instr(event.payload, '"updated_at":')
+        told = event.select().where(event.workspace == m.workspace, event.subject == m.id, recent)
+        return db.exists(m.select().where(m.source_path.is_null(), ~fn.EXISTS(told)))
 
 
 def _replace_store(target: DoctorTarget) -> list[str] | None:
@@ -285,7 +287,7 @@ def _offer(db: Database, shown: Memory, is_harmed: bool) -> list[Change]:
         proposal = {"pending": Pending(DOCTOR, changed)}
         return [Change.to(memory, "propose", proposal)] if changed else []
     chain = chain_of(db, shown)
-    known = db.value("SELECT 1 FROM workspace WHERE id = ?", (shown.workspace,))
+    known = db.exists(tables.Workspace.filter(id=shown.workspace))
     if chain.purged or chain.fields().get("retracted") or not (known or shown.is_global):
         return []
     kept = clean_fields({name: getattr(shown, name) for name in ("kind", "expires_at")})

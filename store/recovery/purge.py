@@ -12,15 +12,17 @@ from aimem.store.base.errors import StoreError, UnknownMemory
 from aimem.store.base.model import GLOBAL, Memory
 from aimem.store.base.settings import Home
 from aimem.store.base.text import plural
+from aimem.store.db import tables
 from aimem.store.db.connection import Cache, Database, damaged_error
 from aimem.store.db.scope import Scope
 from aimem.store.history import find_recorded
-from aimem.store.memories.events import PURGE, Chain, broken_events, fold_fields, load_chains
+from aimem.store.memories.events import PURGE, Chain, fold_fields, load_chains
 from aimem.store.memories.fields import remember_purged
 from aimem.store.memories.projection import load_statements, project, stored_rows
 from aimem.store.memories.writer import Batch, Change, Writer
 from aimem.store.recovery.backups import (
     back_up_daily,
+    broken_events,
     damaged_folder,
     damaged_originals,
     delete_automatic_backups,
@@ -125,14 +127,13 @@ def strings_in(value: Any) -> Iterator[str]:
 
 def _records(db: Database) -> dict[Subject, _Record]:
     records: dict[Subject, _Record] = defaultdict(_Record)
-    for workspace, id, payload, trusted in db.rows(
-        "SELECT workspace, subject, payload, trusted FROM event "
-        "WHERE payload IS NOT NULL ORDER BY seq"
-    ):
+    e, s = tables.Event, tables.Statement
+    events = e.select(e.workspace, e.subject, e.payload, e.trusted).where(e.payload.is_null(False))
+    for workspace, id, payload, trusted in db.rows(events.order_by(e.seq)):
         record, fields = records[workspace, id], json.loads(payload).get("set", {})
         if trusted or not record.text:
             record.add(fields)
-    for workspace, id, fields in db.rows("SELECT workspace, id, fields FROM statement"):
+    for workspace, id, fields in db.rows(s.select(s.workspace, s.id, s.fields)):
         records[workspace, id].add(json.loads(fields))
     return records
 
@@ -222,7 +223,7 @@ class Purger:
             yield
             index.scrub(self._writer.db)
             # Any file of a peer may hold the text, so none counts as read once its branch moves.
-            self._writer.db.run("UPDATE branch SET files = '{}'")
+            self._writer.db.run(tables.Branch.update(files="{}"))
         self._cache.erase()
         try:
             self._writer.db.run(
@@ -242,13 +243,11 @@ class Purger:
             db, [text for said in wordings(db, workspace, ids).values() for text in said]
         )
         erase_from_journal(self._writer.db, list(ids))
-        subjects = [(workspace, id) for id in ids]
-        db.run_many(
-            "UPDATE event SET salt = NULL, payload = NULL "
-            f"WHERE workspace = ? AND subject = ? AND op != '{PURGE}'",
-            subjects,
-        )
-        db.run_many("DELETE FROM statement WHERE workspace = ? AND id = ?", subjects)
+        e, s = tables.Event, tables.Statement
+        for id in ids:
+            said = (e.workspace == workspace) & (e.subject == id) & (e.op != PURGE)
+            db.run(e.update(salt=None, payload=None).where(said))
+            db.run(s.delete().where(s.workspace == workspace, s.id == id))
         project(db, workspace, ids)
 
     def _clear_other_files(self, texts: set[str]) -> None:
@@ -278,7 +277,7 @@ class Purger:
         if more := len(mentions[_MENTIONS_NAMED:]):
             verb = "does" if more == 1 else "do"
             yield f"So {verb} {plural(more, 'more memory', 'more memories')}."
-        if self._writer.db.value("SELECT 1 FROM remote LIMIT 1"):
+        if self._writer.db.exists(tables.Remote.select()):
             yield (
                 "Other devices keep the text until you and then they have synced, and for good if "
                 "they do not trust this one. The remote keeps it until its git collects garbage."
@@ -299,8 +298,9 @@ def _find(scope: Scope, id: str) -> Memory:
 
 
 def _began_here(db: Database, subject: Subject) -> bool:
-    first = "SELECT id FROM event WHERE workspace = ? AND subject = ? ORDER BY seq LIMIT 1"
-    return not db.value(f"SELECT 1 FROM receipt WHERE event = ({first})", subject)
+    e = tables.Event
+    first = e.select(e.id).filter(workspace=subject[0], subject=subject[1]).order_by(e.seq).limit(1)
+    return not db.exists(tables.Receipt.filter(event=first))
 
 
 def _by_workspace(subjects: Iterable[Subject]) -> dict[str, list[str]]:

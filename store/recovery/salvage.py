@@ -16,9 +16,11 @@ import peewee
 from aimem.store.base.model import GLOBAL, Memory, is_id
 from aimem.store.db import tables
 from aimem.store.db.connection import Database
-from aimem.store.db.scope import NAMES, to_memory
-from aimem.store.memories.events import PURGE, Event, is_intact
+from aimem.store.db.queries import NAMES
+from aimem.store.db.scope import to_memory
+from aimem.store.memories.events import PURGE, Event
 from aimem.store.memories.projection import rebuild
+from aimem.store.recovery.backups import is_intact
 
 _USUAL_PAGE_SIZE = 4096
 _TABLE_LEAF = 13
@@ -237,12 +239,12 @@ def _purged(events: Iterable[Row]) -> set[str]:
 
 
 def _copy_tables(db: Database, damaged: DamagedStore, backups: Sequence[DamagedStore]) -> None:
-    fresh = [{"key": key, "value": value} for key, value in db.rows("SELECT key, value FROM meta")]
-    db.run("DELETE FROM meta")
+    fresh = [{"key": key, "value": value} for key, value in db.rows(tables.Meta.select())]
+    db.run(tables.Meta.delete())
     for table in tables.Table.__subclasses__():
         if table not in (tables.Event, *_DERIVED) and not table.__name__.startswith("Search"):
             _insert(db, table, damaged.rows(table))
-    for backup in () if damaged.is_in_order and db.value("SELECT 1 FROM meta") else backups:
+    for backup in () if damaged.is_in_order and db.exists(tables.Meta.select()) else backups:
         for table in _LASTING:
             _insert(db, table, backup.rows(table))
     _insert(db, tables.Meta, fresh)
@@ -266,14 +268,14 @@ def _insert_events(db: Database, events: Iterable[Row]) -> None:
 
 def _note_losses(db: Database, events: dict[str, Row], expected: dict[str, str]) -> dict[str, str]:
     purged = _purged(events.values())
-    received = {id for (id,) in db.rows("SELECT event FROM receipt")}
+    received = set(db.column(tables.Receipt.select(tables.Receipt.event)))
     lost = {id: subject for id, subject in expected.items() if id not in events}
     for id, row in events.items():
         if row["payload"] is None and row["subject"] not in purged:
             lost[id] = row["subject"]
         if row["parent"] and row["parent"] not in events and id not in received:
             lost[row["parent"]] = row["subject"]
-    reported = {id for (id,) in db.rows("SELECT id FROM lost_event")}
+    reported = set(db.column(tables.LostEvent.select()))
     lost = {
         id: subject
         for id, subject in lost.items()
@@ -284,13 +286,13 @@ def _note_losses(db: Database, events: dict[str, Row], expected: dict[str, str])
 
 
 def _adopt_orphans(db: Database) -> list[str]:
-    db.run(
-        "INSERT OR IGNORE INTO workspace (id, name) SELECT workspace, 'salvaged' FROM "
-        "(SELECT workspace FROM event UNION SELECT workspace FROM checkout) WHERE workspace != ?",
-        (GLOBAL,),
+    with_events, with_checkouts = (
+        set(db.column(table.select(table.workspace).distinct())) - {GLOBAL}
+        for table in (tables.Event, tables.Checkout)
     )
-    sql = "SELECT workspace FROM event WHERE workspace != ? EXCEPT SELECT workspace FROM checkout"
-    return [id for (id,) in db.rows(sql, (GLOBAL,))]
+    for id in sorted(with_events | with_checkouts):
+        db.run(tables.Workspace.insert(id=id, name="salvaged").on_conflict_ignore())
+    return sorted(with_events - with_checkouts)
 
 
 def _last_shown(damaged: DamagedStore) -> list[Memory]:

@@ -7,9 +7,11 @@ from typing import Literal, NamedTuple, get_args
 
 from aimem.store.base.errors import UnknownMemory
 from aimem.store.base.model import STALE, STATUSES, TIERS, Memory, Relation, Status, parse_choice
+from aimem.store.db import queries
 from aimem.store.db.connection import Database
-from aimem.store.db.scope import COLUMNS, IS_ACTIVE, ROW_BITS, Scope, revision, to_memory
-from aimem.store.search.find import NEWEST, PINS_THEN_NEWEST, Search
+from aimem.store.db.queries import COLUMNS, NEWEST, PINS_THEN_NEWEST, ROW_BITS
+from aimem.store.db.scope import Scope, revision, to_memory
+from aimem.store.search.find import Search
 from aimem.store.search.index import Tag, tags_of
 from aimem.store.search.query import (
     Condition,
@@ -96,10 +98,6 @@ def _largest_topics(scope: Scope, active: Condition) -> dict[View, int]:
     return {View("topic", name): count for name, count in rows}
 
 
-# A list of any length that holds only row numbers, and reads memories a page at a time.
-_IN_ORDER = "FROM json_each(?) AS wanted CROSS JOIN memory AS m ON m.number = wanted.value"
-
-
 class Listing:
     """The memories that matched when it was made. Make another when the store's revision moves."""
 
@@ -123,14 +121,14 @@ class Listing:
     def page(self, start: int, count: int) -> list[Memory]:
         """Memories by position, each with its last known check in place of a fresh one."""
         numbers = self._numbers[max(start, 0) : max(start + count, 0)].tolist()
-        rows = self._scope.db.rows(f"SELECT {COLUMNS} {_IN_ORDER}", (json.dumps(numbers),))
+        rows = self._scope.db.rows(f"SELECT {COLUMNS} {queries.IN_ORDER}", (json.dumps(numbers),))
         now = self._scope.clock()
         memories = as_last_checked(self._verifier, [to_memory(row, now) for row in rows])
         return [self._highlighter.mark(memory) for memory in memories]
 
     def position(self, id: str) -> int | None:
         """Where the memory with this whole id stands, if it is listed."""
-        for (number,) in self._scope.db.rows("SELECT number FROM memory WHERE id = ?", (id,)):
+        for (number,) in self._scope.db.rows(queries.NUMBERS_OF_ID, (id,)):
             if number in self._numbers:
                 return self._numbers.index(number)
         return None
@@ -138,7 +136,7 @@ class Listing:
     def ids(self) -> list[str]:
         """Every id, in order."""
         rows = self._scope.db.rows(
-            f"SELECT m.id {_IN_ORDER}", (json.dumps(self._numbers.tolist()),)
+            f"SELECT m.id {queries.IN_ORDER}", (json.dumps(self._numbers.tolist()),)
         )
         return [id for (id,) in rows]
 
@@ -170,7 +168,7 @@ def neighbours(scope: Scope, memory: Memory, limit: int) -> list[Related]:
         for link in memory.links
         if link.to in targets
     ]
-    for other in scope.memories("m.links IS NOT NULL AND instr(m.links, ?)", (memory.id,)):
+    for other in scope.memories(queries.LINKING, (memory.id,)):
         found += [Related(other, _LINKS[r][1]) for r, target in other.links if target == memory.id]
     first: dict[str, Related] = {}
     for neighbour in (*found, *_sharing(scope, memory, limit + len(found))):
@@ -183,9 +181,7 @@ def _sharing(scope: Scope, memory: Memory, limit: int) -> list[Related]:
     shared: dict[int, list[tuple[float, Tag]]] = {}
     for tag in sorted(tags_of(memory)):
         rows = scope.db.rows(
-            "SELECT m.number FROM search_tag AS t CROSS JOIN memory AS m USING (number) "
-            f"WHERE t.kind = ? AND t.name = ? AND m.id != ? AND {scope.visible} AND {IS_ACTIVE} "
-            "ORDER BY t.number DESC LIMIT ?",
+            queries.SHARING_A_TAG.format(visible=scope.visible),
             (*tag, memory.id, scope.now(), _SHARERS),
         )
         for (number,) in rows:
@@ -221,11 +217,6 @@ _ORDERS: dict[Sort, str] = {
 }
 _WITHOUT_WORDS: dict[str, Sort] = {"source": "source", "review": "status"}
 _ALL = View("all")
-# Each checkout has its own row for a mirrored statement: take this one's, else the oldest's.
-_EVERYWHERE = (
-    "m.checkout IN (0, ?) "
-    "OR m.checkout IN (SELECT min(number) FROM checkout WHERE workspace != ? GROUP BY workspace)"
-)
 
 
 class Browser:
@@ -288,8 +279,7 @@ def _condition(
     everywhere: bool,
 ) -> Condition:
     # The latest expiry selects the same rows as the present does, and changes far less often.
-    expiries = "SELECT max(expires_at) FROM memory WHERE expires_at IS NOT NULL AND expires_at <= ?"
-    now = scope.db.value(expiries, (scope.now(),))
+    now = scope.db.value(queries.LAST_EXPIRY, (scope.now(),))
     now = -1 if now is None else now
     conditions = [
         view_condition(view, now, statuses, any_state=query.names_a_state),
@@ -299,7 +289,7 @@ def _condition(
         stale = with_ids(id for id, status in statuses.items() if status in STALE)
         conditions.append(stale if query.stale else negation(stale))
     if everywhere:
-        conditions.append(Condition(_EVERYWHERE, (scope.checkout.number, scope.workspace)))
+        conditions.append(Condition(queries.EVERYWHERE, (scope.checkout.number, scope.workspace)))
     return all_of(conditions) if everywhere else visible_and(scope, conditions)
 
 
@@ -315,7 +305,7 @@ def _by_relevance(
 
 def _worst_first(db: Database, numbers: Sequence[int], statuses: Mapping[str, Status]) -> list[int]:
     """What waits for the user, then the worst verdicts."""
-    rows = db.rows_in("SELECT number, id FROM memory WHERE id IN (*)", (), statuses)
+    rows = db.rows_in(queries.NUMBERS_OF_IDS, (), statuses)
     badness = {number: STATUSES.index(statuses[id]) for number, id in rows}
     waiting = db.rows(f"SELECT m.number FROM memory AS m WHERE {WAITING.sql}")
     badness |= {number: len(STATUSES) for (number,) in waiting}

@@ -10,8 +10,9 @@ from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
 from aimem.store.base.errors import QUERY_LIMIT, StoreBusy
-from aimem.store.base.model import RAW_CAPTURES, Memory, Progress, Tier
+from aimem.store.base.model import Memory, Progress, Tier
 from aimem.store.base.text import head_and_tail, one_line
+from aimem.store.db import queries
 from aimem.store.db.scope import Scope, revision
 from aimem.store.search.index import STOP_WORDS, words
 from aimem.store.search.query import (
@@ -35,11 +36,7 @@ if TYPE_CHECKING:
     from aimem.store.search.semantic import VectorIndex
 
 _BY_WORDS = "Searching by words alone"
-# Statements that were mirrored together keep the order of their file.
-NEWEST = "m.updated_at DESC, m.source_path, m.source_line, m.number DESC"
-PINS_THEN_NEWEST = f"m.pinned DESC, {NEWEST}"
 _NO_LIMIT = 1 << 40
-_UNASKED = f"m.kind NOT IN {(*RAW_CAPTURES, 'handoff')}"
 _OVERLAP = 0.5
 _ALWAYS_RARE = 10  # Memories. In a larger store, a word is rare if this share of them has it:
 _RARE_SHARE = 0.02
@@ -235,7 +232,7 @@ class Search:
         where = all_of(
             [
                 Condition(self._scope.visible),
-                Condition(_UNASKED),
+                Condition(queries.UNASKED),
                 only_active(self._scope.now()),
                 negation(with_ids(exclude)),
             ]
@@ -286,7 +283,7 @@ class Search:
         """With no words to rank by, the score only says whether a memory is pinned."""
         sql = (
             "SELECT m.pinned, m.number, m.id FROM memory AS m "
-            f"WHERE {where.sql} ORDER BY {PINS_THEN_NEWEST} LIMIT ? OFFSET ?"
+            f"WHERE {where.sql} ORDER BY {queries.PINS_THEN_NEWEST} LIMIT ? OFFSET ?"
         )
         start = 0
         while rows := self._scope.db.rows(sql, (*where.params, size, start)):

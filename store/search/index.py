@@ -11,8 +11,10 @@ from typing import Literal, NamedTuple
 
 from aimem.store.base.model import Memory
 from aimem.store.base.text import count_memories
+from aimem.store.db import queries
 from aimem.store.db.connection import Database
-from aimem.store.db.scope import COLUMNS, ROW_BITS, Scope, to_memory
+from aimem.store.db.queries import ROW_BITS
+from aimem.store.db.scope import Scope, to_memory
 
 # English stems, by the algorithm that Martin Porter published in 1980. SQLite has the same stemmer
 # but keeps its answers to itself, and ranking and highlighting need them.
@@ -240,9 +242,7 @@ def mentioning(scope: Scope, paths: Sequence[str], limit: int) -> list[int]:
     split = [path_key(path).split("/") for path in paths]
     names = sorted({"/".join(parts[start:]) for parts in split for start in range(len(parts))})
     rows = scope.db.rows(
-        "SELECT DISTINCT t.number FROM json_each(?) AS wanted "
-        "CROSS JOIN search_tag AS t ON t.kind = 'file' AND t.name = wanted.value "
-        f"CROSS JOIN memory AS m USING (number) WHERE {scope.visible} ORDER BY 1 DESC LIMIT ?",
+        queries.MENTIONING.format(visible=scope.visible),
         (json.dumps(names), limit),
     )
     return [number for (number,) in rows]
@@ -305,7 +305,6 @@ def entry_of(in_text: list[Word], beside: list[Word]) -> Entry:
 _BY_NUMBER = ("search_entry", "search_tag", "search_vector")
 _WORD_LENGTHS = range(3, 33)  # What is worth completing and correcting.
 _CHUNK = 2000
-_ENTRIES = "SELECT number, size, text, extra, repeated FROM search_entry WHERE number IN (*)"
 
 
 def update(db: Database, before: Mapping[int, Memory], after: Mapping[int, Memory]) -> None:
@@ -322,7 +321,7 @@ def update(db: Database, before: Mapping[int, Memory], after: Mapping[int, Memor
 
 def clear(db: Database) -> None:
     """Empty the index, before a rebuild."""
-    db.run("INSERT INTO search_text (search_text) VALUES ('delete-all')")
+    db.run(queries.CLEAR_POSTINGS)
     for table in (*_BY_NUMBER, "search_total", "search_word"):
         db.run(f"DELETE FROM {table}")
 
@@ -331,7 +330,7 @@ def scrub(db: Database) -> None:
     """Leave no trace of deleted words in the index, the word list or the vectors."""
     with db.writing():
         # FTS5 only notes a deletion, and a spelling stays listed while another has its stem.
-        db.run("INSERT INTO search_text (search_text) VALUES ('delete-all')")
+        db.run(queries.CLEAR_POSTINGS)
         db.run("DELETE FROM search_word")
         for memories in _all_memories(db):
             _post(db, _stored_entries(db, memories))
@@ -370,11 +369,11 @@ def _add(db: Database, memories: Mapping[int, Memory]) -> None:
         entries[number] = entry_of(in_text, beside)
         seen.update(in_text, beside)
     db.run_many(
-        "INSERT INTO search_entry (number, size, text, extra, repeated) VALUES (?, ?, ?, ?, ?)",
+        queries.INSERT_ENTRY,
         [(number, *entry) for number, entry in entries.items()],
     )
     db.run_many(
-        "INSERT INTO search_tag (kind, name, number) VALUES (?, ?, ?)",
+        queries.INSERT_TAG,
         [(*tag, number) for number, memory in memories.items() for tag in tags_of(memory)],
     )
     _list_words(db, seen)
@@ -384,7 +383,7 @@ def _add(db: Database, memories: Mapping[int, Memory]) -> None:
 
 def _post(db: Database, entries: Mapping[int, Entry]) -> None:
     db.run_many(
-        "INSERT INTO search_text (rowid, text, extra, repeated) VALUES (?, ?, ?, ?)",
+        queries.INSERT_POSTING,
         [(entry.posting(number), *entry[1:]) for number, entry in entries.items()],
     )
 
@@ -397,15 +396,16 @@ def _remove(db: Database, numbers: list[int]) -> Collection[Entry]:
         db.run_many(f"DELETE FROM {table} WHERE number = ?", [(number,) for number in numbers])
     _count(db, entries, -1)
     db.run_many(
-        "INSERT INTO search_text (search_text, rowid, text, extra, repeated) "
-        "VALUES ('delete', ?, ?, ?, ?)",
+        queries.DELETE_POSTING,
         [(entry.posting(number), *entry[1:]) for number, entry in entries.items()],
     )
     return entries.values()
 
 
 def _stored_entries(db: Database, numbers: Iterable[int]) -> dict[int, Entry]:
-    return {number: Entry(*entry) for number, *entry in db.rows_in(_ENTRIES, (), numbers)}
+    return {
+        number: Entry(*entry) for number, *entry in db.rows_in(queries.SEARCH_ENTRIES, (), numbers)
+    }
 
 
 def _count(db: Database, entries: Mapping[int, Entry], sign: int) -> None:
@@ -415,8 +415,7 @@ def _count(db: Database, entries: Mapping[int, Entry], sign: int) -> None:
         counts[number >> ROW_BITS] += sign
         sizes[number >> ROW_BITS] += sign * entry.size
     db.run_many(
-        "INSERT INTO search_total (workspace, entries, size) VALUES (?1, ?2, ?3) "
-        "ON CONFLICT (workspace) DO UPDATE SET entries = entries + ?2, size = size + ?3",
+        queries.COUNT_ENTRIES,
         [(workspace, count, sizes[workspace]) for workspace, count in counts.items()],
     )
 
@@ -424,7 +423,7 @@ def _count(db: Database, entries: Mapping[int, Entry], sign: int) -> None:
 def _list_words(db: Database, words: Collection[Word]) -> None:
     spelled = {part for word in words for part in word.parts} | {word.whole or "" for word in words}
     db.run_many(
-        "INSERT OR IGNORE INTO search_word (word, stem) VALUES (?, ?)",
+        queries.INSERT_WORD,
         [
             (word, stem(word))
             for word in sorted(spelled)
@@ -437,16 +436,14 @@ def _drop_unused_words(db: Database, removed: Collection[Entry]) -> None:
     stems = {held for entry in removed for held in f"{entry.text} {entry.extra}".split()}
     if stems:
         db.run_many(
-            "DELETE FROM search_word WHERE stem = ? "
-            "AND NOT EXISTS (SELECT 1 FROM search_text WHERE search_text MATCH ?)",
+            queries.DROP_UNUSED_WORD,
             [(held, f'"{held}"') for held in stems],
         )
 
 
 def _all_memories(db: Database) -> Iterator[dict[int, Memory]]:
-    sql = f"SELECT m.number, {COLUMNS} FROM memory AS m WHERE m.number > ? ORDER BY 1 LIMIT ?"
     last = 0
-    while rows := db.rows(sql, (last, _CHUNK)):
+    while rows := db.rows(queries.MEMORIES_AFTER, (last, _CHUNK)):
         yield {row[0]: to_memory(row[1:], None) for row in rows}
         last = rows[-1][0]
 

@@ -13,7 +13,8 @@ from aimem.store.base.errors import QUERY_LIMIT, InvalidInput, byte_size
 from aimem.store.base.model import PREFIX, STATES, parse_tier
 from aimem.store.base.text import parse_since
 from aimem.store.db.connection import Database
-from aimem.store.db.scope import IS_ACTIVE, STATE, Scope
+from aimem.store.db.queries import IS_ACTIVE, STATE
+from aimem.store.db.scope import Scope
 from aimem.store.search.index import path_key, stems, topic_key
 from aimem.store.verify.verdicts import Verifier
 

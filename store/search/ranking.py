@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 from aimem.store.base.model import Match, Memory, Status
 from aimem.store.base.text import DAY, short_span
+from aimem.store.db import queries
 from aimem.store.db.scope import Scope
 from aimem.store.search.index import analyse, is_unspaced, spellings, stems
 from aimem.store.search.query import Condition, Query
@@ -36,11 +37,6 @@ _CURRENT_TASK = 1.15
 _AGE_EFFECT = 0.1  # The most that age takes away; half of it is gone after _HALF_AGE.
 _HALF_AGE = 180 * DAY
 _MEANING = 2.0  # What the very same meaning is worth, beside the best match by words.
-_CANDIDATES = (
-    "SELECT m.number, m.id, m.pinned, m.task, m.updated_at, e.size, e.text, e.extra "
-    "FROM json_each(?) AS wanted CROSS JOIN memory AS m ON m.number = wanted.value "
-    "CROSS JOIN search_entry AS e ON e.number = m.number WHERE "
-)
 
 
 def estimates(terms: Sequence[Term]) -> dict[int, float]:
@@ -266,7 +262,9 @@ class Ranking:
 
     def hits(self, numbers: Sequence[int], where: Condition) -> list[Hit]:
         """Those of the matches that meet the condition, scored in full."""
-        rows = self._db.rows(_CANDIDATES + where.sql, (json.dumps(numbers), *where.params))
+        rows = self._db.rows(
+            queries.ENTRIES_WHERE + where.sql, (json.dumps(numbers), *where.params)
+        )
         hits = []
         for number, id, pinned, task, updated_at, size, text, extra in rows:
             shares = self._scorer.shares(size, text, extra)

@@ -11,7 +11,9 @@ from numpy.typing import NDArray
 from tokenizers import Tokenizer, Truncation
 
 from aimem.store.base.model import Progress
-from aimem.store.db.scope import ROW_BITS, Scope, revision
+from aimem.store.db import queries
+from aimem.store.db.queries import ROW_BITS
+from aimem.store.db.scope import Scope, revision
 from aimem.store.search.index import with_names_apart
 
 REPOSITORY = "Xenova/all-MiniLM-L6-v2"
@@ -28,19 +30,6 @@ _TOO_FEW_TO_TELL = 20  # once there are many more passages than this.
 _WRITTEN_AT_ONCE = 64
 _FEW = 16
 _READ_AT_ONCE = 10_000
-_LACKS_A_VECTOR = (
-    "NOT EXISTS (SELECT 1 FROM search_vector AS v WHERE v.number = m.number AND v.model = ?)"
-)
-_MISSING = f"SELECT number FROM memory AS m WHERE {{visible}} AND {_LACKS_A_VECTOR} ORDER BY 1 DESC"
-# Another process may have embedded it since it was found missing.
-_STILL_MISSING = (
-    f"SELECT number, text, rationale FROM memory AS m WHERE {_LACKS_A_VECTOR} AND number IN (*)"
-)
-# The memory may have been edited or purged while the model was at work.
-_WRITE = (
-    "INSERT OR IGNORE INTO search_vector (number, model, passages) "
-    "SELECT number, ?, ? FROM memory WHERE number = ? AND text = ? AND rationale IS ?"
-)
 
 
 class Model:
@@ -164,7 +153,9 @@ class VectorIndex:
         """The revision, and the row numbers that have no vector at it."""
         db, backlog = self._scope.db, self._backlog
         if (now := revision(db)) != backlog[0]:
-            rows = db.rows(_MISSING.format(visible=self._scope.visible), (REPOSITORY,))
+            rows = db.rows(
+                queries.MISSING_VECTORS.format(visible=self._scope.visible), (REPOSITORY,)
+            )
             backlog = self._backlog = now, [number for (number,) in rows]
         return backlog
 
@@ -177,7 +168,7 @@ class VectorIndex:
         """These workspaces' vectors, fetching only what changed since the last time."""
         db = self._scope.db
         with self._reading:
-            state = (revision(db), db.value("SELECT max(id) FROM search_vector"), *workspaces)
+            state = (revision(db), db.value(queries.LAST_VECTOR), *workspaces)
             if state != self._read_at:
                 wanted = np.array([id for w in workspaces for id in self._stored_ids(w)], np.int64)
                 kept = [_only(block, wanted) for block in self._passages.blocks]
@@ -189,28 +180,27 @@ class VectorIndex:
 
     def _embed(self, numbers: list[int]) -> None:
         db, rows = self._scope.db, []
-        for number, text, rationale in db.rows_in(_STILL_MISSING, (REPOSITORY,), numbers):
+        for number, text, rationale in db.rows_in(
+            queries.STILL_MISSING_VECTORS, (REPOSITORY,), numbers
+        ):
             vectors = self._model.embed(_passages(f"{text} {rationale or ''}"))
             scaled = vectors * (127 / np.abs(vectors).max(axis=1, keepdims=True))
             packed = scaled.round().astype(np.int8).tobytes()
             rows.append((REPOSITORY, packed, number, text, rationale))
         if rows:
             with db.writing(derived=True):
-                db.run_many(_WRITE, rows)
+                db.run_many(queries.INSERT_VECTOR, rows)
 
     def _stored_ids(self, workspace: int) -> list[int]:
-        sql = (
-            "SELECT json_group_array(id) FROM search_vector "
-            "WHERE number >= ? AND number < ? AND model = ?"
-        )
         span = (workspace << ROW_BITS, (workspace + 1) << ROW_BITS)
-        ids: list[int] = json.loads(self._scope.db.value(sql, (*span, REPOSITORY)))
+        ids: list[int] = json.loads(self._scope.db.value(queries.VECTOR_IDS, (*span, REPOSITORY)))
         return ids
 
     def _fetch(self, ids: list[int]) -> Iterator[_Block]:
-        sql = "SELECT id, number, passages FROM search_vector WHERE id IN (*)"
         for start in range(0, len(ids), _READ_AT_ONCE):
-            if rows := self._scope.db.rows_in(sql, (), ids[start : start + _READ_AT_ONCE]):
+            if rows := self._scope.db.rows_in(
+                queries.VECTORS, (), ids[start : start + _READ_AT_ONCE]
+            ):
                 found, numbers, packed = zip(*rows, strict=True)
                 counts = [len(passages) // DIMENSIONS for passages in packed]
                 vectors = np.frombuffer(b"".join(packed), np.int8).astype(np.float32)

@@ -6,8 +6,9 @@ from collections.abc import Iterable, Sequence
 from functools import cached_property
 from typing import NamedTuple
 
+from aimem.store.db import queries
 from aimem.store.db.connection import Database
-from aimem.store.db.scope import ROW_BITS
+from aimem.store.db.queries import ROW_BITS
 from aimem.store.search.index import (
     LARGEST_SIZE,
     REPEATED,
@@ -29,10 +30,6 @@ _LAST_CHARACTER = "\U0010ffff"
 _STEM_ENDINGS = ("", "e", "i", "l")  # What stemming puts in place of a suffix.
 _FEW = 24  # Holders. So few will all be scored in full, repeats and all.
 _MOST_REMEMBERED = 100_000  # Postings: about 10 MB.
-_POSTINGS = (
-    "SELECT json_group_array(rowid) FROM search_text "
-    "WHERE search_text MATCH ? AND rowid >= ? AND rowid < ?"
-)
 _TWO_SLIPS_FROM = 8  # Letters. A shorter word is two slips away from too many others.
 _ALPHABET = "abcdefghijklmnopqrstuvwxyz"
 _VOWELS = frozenset("aeiou")
@@ -72,7 +69,7 @@ class Corpus:
         self._db, self._everywhere = db, workspace is None
         totals = [
             row
-            for row in db.rows("SELECT workspace, entries, size FROM search_total")
+            for row in db.rows(queries.INDEX_TOTALS)
             if row[1] and (self._everywhere or row[0] in (0, workspace))
         ]
         self.workspaces: list[int] = [number for number, _, _ in totals]
@@ -102,42 +99,39 @@ class Corpus:
 
     @cached_property
     def pinned(self) -> frozenset[int]:
-        return frozenset(n for (n,) in self._db.rows("SELECT number FROM memory WHERE pinned"))
+        return frozenset(n for (n,) in self._db.rows(queries.PINNED_NUMBERS))
 
     @cached_property
     def tasks(self) -> dict[str, list[int]]:
         """The row numbers of each task's memories."""
-        sql = "SELECT task, json_group_array(number) FROM memory WHERE task IS NOT NULL GROUP BY 1"
-        return {task: json.loads(numbers) for task, numbers in self._db.rows(sql)}
+        return {
+            task: json.loads(numbers) for task, numbers in self._db.rows(queries.NUMBERS_BY_TASK)
+        }
 
     def words_from(self, prefix: str, shortest: int, longest: int) -> list[str]:
         joined = self._db.value(
-            "SELECT group_concat(word, ' ') FROM search_word "
-            "WHERE word >= ? AND word < ? AND length(word) BETWEEN ? AND ?",
+            queries.WORDS_BETWEEN,
             (prefix, prefix + _LAST_CHARACTER, shortest, longest),
         )
         return joined.split() if joined else []
 
     def words_beginning(self, prefixes: Sequence[str]) -> list[str]:
         rows = self._db.rows(
-            "SELECT word FROM json_each(?) CROSS JOIN search_word "
-            "ON word >= value AND word < value || ?",
+            queries.WORDS_BEGINNING,
             (json.dumps(prefixes, ensure_ascii=False), _LAST_CHARACTER),
         )
         return [word for (word,) in rows]
 
     def listed(self, words: Sequence[str]) -> list[str]:
         """Those of the words that some memory has."""
-        sql = "SELECT word FROM json_each(?) CROSS JOIN search_word ON word = value"
-        return [word for (word,) in self._db.rows(sql, (json.dumps(words),))]
+        return [word for (word,) in self._db.rows(queries.LISTED_WORDS, (json.dumps(words),))]
 
     def stems_shorter_than(self, prefix: str) -> list[str]:
         """The stems of words with this prefix that lack it themselves: `run`, for `runn`."""
         cuts = range(max(len(prefix) - 8, 2), len(prefix))
         possible = [prefix[:cut] + ending for cut in cuts for ending in _STEM_ENDINGS]
         rows = self._db.rows(
-            "SELECT DISTINCT stem FROM json_each(?) CROSS JOIN search_word ON stem = value "
-            "WHERE +word > ? AND +word < ?",
+            queries.SHORTER_STEMS,
             (json.dumps(possible), prefix, prefix + _LAST_CHARACTER),
         )
         return [stem for (stem,) in rows if not stem.startswith(prefix)]
@@ -149,7 +143,7 @@ class Corpus:
             posting >> SIZE_BITS: strengths[posting & LARGEST_SIZE]
             for span in ([(0, 1 << 62)] if self._everywhere else spans)
             # One JSON value costs a third of what a row for each posting would.
-            for posting in json.loads(self._db.value(_POSTINGS, (expression, *span)))
+            for posting in json.loads(self._db.value(queries.POSTINGS, (expression, *span)))
         }
 
 

@@ -13,8 +13,9 @@ from aimem.store.base.errors import StoreBusy, StoreError
 from aimem.store.base.model import Actor, Kind, Memory
 from aimem.store.base.settings import Home
 from aimem.store.base.text import plural
+from aimem.store.db import queries
 from aimem.store.db.connection import Cache, Database
-from aimem.store.db.scope import STATE, Scope
+from aimem.store.db.scope import Scope
 from aimem.store.memories.curate import Draft, creation
 from aimem.store.memories.fields import differences
 from aimem.store.memories.writer import Change, Writer
@@ -58,8 +59,7 @@ def record_edits(writer: Writer, edited: Sequence[str]) -> None:
 def _current(scope: Scope, actor: Actor, kind: Kind) -> Memory | None:
     """This session's capture in this task, unless the user has made it their own."""
     found = scope.memories(
-        "m.kind != 'note' AND m.kind = ? AND m.session IS ? AND m.created_by = ? AND m.task IS ? "
-        f"AND m.tier = 'ephemera' AND NOT m.pinned AND {STATE} IN ('active', 'held')",
+        queries.SESSION_CAPTURE,
         (kind, actor.session, actor.name, scope.current_task(), scope.now()),
         "ORDER BY m.number DESC LIMIT 1",
     )
@@ -87,8 +87,7 @@ def _keep(
 
 
 def _chain_length(db: Database, memory: Memory) -> int:
-    sql = "SELECT count(*) FROM event WHERE workspace = ? AND subject = ?"
-    return int(db.value(sql, (memory.workspace, memory.id)))
+    return int(db.value(queries.CHAIN_LENGTH, (memory.workspace, memory.id)))
 
 
 def flush(writer: Writer, cache: Cache, home: Home, deadline: float | None) -> None:

@@ -15,6 +15,7 @@ from aimem.store.base.files import read_source
 from aimem.store.base.model import Memory, parse_tier, text_key
 from aimem.store.base.redaction import redacted_lines
 from aimem.store.base.text import decode, split_lines
+from aimem.store.db import tables
 from aimem.store.db.scope import Scope
 from aimem.store.memories.curate import Draft, add_to
 from aimem.store.memories.writer import Part, Writer
@@ -67,8 +68,9 @@ def source_files(scope: Scope, mirror: Mirror) -> list[SourceFile]:
     for problem in (*scan.problems, *_flaws(scope)):
         problems[problem.path].append(problem)
     last_lines: dict[str, list[int]] = defaultdict(list)
-    sql = "SELECT path, end_line FROM statement WHERE checkout = ?"
-    for path, end_line in scope.db.rows(sql, (scope.checkout.number,)):
+    statement = tables.Statement
+    query = statement.select(statement.path, statement.end_line)
+    for path, end_line in scope.db.rows(query.filter(checkout=scope.checkout.number)):
         last_lines[path].append(end_line)
     loads = mirror.loads_here()
     files = [
@@ -80,8 +82,9 @@ def source_files(scope: Scope, mirror: Mirror) -> list[SourceFile]:
 
 
 def _flaws(scope: Scope) -> Iterator[Problem]:
-    sql = "SELECT path, flaws FROM source_file WHERE checkout = ?"
-    for path, flaws in scope.db.rows(sql, (scope.checkout.number,)):
+    file = tables.SourceFile
+    query = file.select(file.path, file.flaws).filter(checkout=scope.checkout.number)
+    for path, flaws in scope.db.rows(query):
         yield from (Problem(path, *flaw) for flaw in json.loads(flaws))
 
 

@@ -16,6 +16,7 @@ from aimem.store.base.files import Stamps, stamp
 from aimem.store.base.git import Checkout, GitError, git_bytes
 from aimem.store.base.model import Memory
 from aimem.store.base.settings import AGENTS, Home, agent_folder
+from aimem.store.db import queries
 from aimem.store.db.connection import DERIVED_WAIT, Cache
 from aimem.store.db.scope import Scope
 from aimem.store.documents import READER
@@ -241,7 +242,7 @@ class Mirror:
             memory
             for path, last in self.loaded_lines(agent).items()
             for memory in self._scope.memories(
-                "m.source_path IS NOT NULL AND m.source_path = ? AND m.source_end_line <= ?",
+                queries.LOADED_STATEMENTS,
                 (path, last),
                 "ORDER BY m.source_line",
             )

@@ -11,8 +11,10 @@ from typing import NamedTuple
 from aimem.store.base.errors import InvalidInput
 from aimem.store.base.files import decode_source, read_source, source_name
 from aimem.store.base.model import GLOBAL, USER, Memory, Source, derived_id, text_key
+from aimem.store.db import queries, tables
 from aimem.store.db.connection import Database
 from aimem.store.db.scope import Scope, encode
+from aimem.store.db.tables import m
 from aimem.store.documents.forms import read_form
 from aimem.store.documents.front_matter import Document, Flaw, Statement
 from aimem.store.memories.events import MirroredText, fold
@@ -55,8 +57,8 @@ def read_file(scope: Scope, directory: Path, path: str | os.PathLike[str]) -> li
     """
     real = os.path.realpath(directory / Path(path).expanduser())
     name = source_name(real, str(scope.root))
-    condition = "m.source_path IS NOT NULL AND m.source_path = ?"
-    if mirrored := scope.memories(condition, (name,), "ORDER BY m.source_line"):
+    query = tables.visible(scope).where(m.source_path == name).order_by(m.source_line)
+    if mirrored := scope.read(query):
         return mirrored
     try:
         document = read_form("markdown", decode_source(read_source(real)).text, str(scope.root))
@@ -82,19 +84,19 @@ def modified_at(path: str, now: int) -> int:
 
 def find_statement(db: Database, workspace: str, path: str, key: str) -> str | None:
     """The id of the statement in that file that has, or once had, the text with that key."""
-    sql = "SELECT id FROM wording WHERE workspace = ? AND path = ? AND key = ?"
-    id: str | None = db.value(sql, (workspace, path, key))
+    query = tables.Wording.select(tables.Wording.id)
+    id: str | None = db.value(query.filter(workspace=workspace, path=path, key=key))
     return id
 
 
 def register_statement(db: Database, workspace: str, path: str, key: str, id: str) -> None:
     """Give this id to the statement with that wording, when its file is next read with it."""
-    db.run("INSERT OR REPLACE INTO wording VALUES (?, ?, ?, ?)", (workspace, path, key, id))
+    db.run(queries.INSERT_WORDING, (workspace, path, key, id))
 
 
 def known_wordings(db: Database, workspace: str, path: str) -> dict[str, str]:
-    sql = "SELECT key, id FROM wording WHERE workspace = ? AND path = ?"
-    return dict(db.rows(sql, (workspace, path)))
+    query = tables.Wording.select(tables.Wording.key, tables.Wording.id)
+    return dict(db.rows(query.filter(workspace=workspace, path=path)))
 
 
 class Wording(NamedTuple):
@@ -222,10 +224,6 @@ class _Row(NamedTuple):
         return str(json.loads(self.fields)["text"])
 
 
-_SELECT = f"SELECT {', '.join(_Row._fields)} FROM statement"
-_INSERT = f"INSERT OR REPLACE INTO statement ({', '.join(_Row._fields)}) VALUES (?,?,?,?,?,?,?,?,?)"
-
-
 def _ids_by_key(rows: list[_Row]) -> dict[str, str]:
     return dict(zip(keys_of(row.text for row in rows), (row.id for row in rows), strict=True))
 
@@ -237,7 +235,8 @@ class Update:
         self._number = scope.checkout.number
         with scope.db.reading():
             self._basis = self._state()
-            rows = scope.db.rows(f"{_SELECT} WHERE checkout = ? ORDER BY line", (self._number,))
+            query = tables.Statement.filter(checkout=self._number).order_by(tables.Statement.line)
+            rows = scope.db.rows(query)
         digests = self._basis[0]
         self._changed = [f for f in scan.files.values() if f.digest != digests.get(f.name)]
         unchanged = scan.files.keys() - {file.name for file in self._changed}
@@ -265,14 +264,13 @@ class Update:
         old, new = set(self._old), set(self._new)
         removed, added = old - new, [row for row in self._new if row not in old]
         db.run_many(
-            "DELETE FROM statement WHERE workspace = ? AND id = ? AND checkout = ?",
+            queries.DELETE_STATEMENT,
             [row[:3] for row in removed],
         )
-        db.run_many(_INSERT, added)
-        db.run_many(
-            "DELETE FROM source_file WHERE checkout = ? AND path = ?",
-            [(number, path) for path in self._lost],
-        )
+        db.insert_many("INSERT OR REPLACE INTO statement", _Row._fields, added)
+        known = tables.SourceFile
+        for path in self._lost:
+            db.run(known.delete().where(known.checkout == number, known.path == path))
         for file in self._changed:
             self._write_file(file)
         touched: dict[str, dict[str, None]] = defaultdict(dict)
@@ -284,27 +282,18 @@ class Update:
 
     def _write_file(self, file: File) -> None:
         db, naming, place = self._scope.db, self._namings[file.name], file.place
+        traits = {"form": place.form, "read_only": place.read_only, "digest": file.digest}
+        flaws = encode(self._flaws[file.name])
         db.run(
-            "INSERT OR REPLACE INTO source_file (checkout, path, digest, form, read_only, flaws) "
-            "VALUES (?, ?, ?, ?, ?, ?)",
-            (
-                self._number,
-                file.name,
-                file.digest,
-                place.form,
-                place.read_only,
-                encode(self._flaws[file.name]),
-            ),
+            tables.SourceFile.replace(checkout=self._number, path=file.name, flaws=flaws, **traits)
         )
         db.run_many(
-            "INSERT OR REPLACE INTO wording VALUES (?, ?, ?, ?)",
+            queries.INSERT_WORDING,
             [(file.workspace, file.name, naming.keys[n], id) for n, id in naming.ids.items()],
         )
 
     def _state(self) -> tuple[dict[str, str], int]:
-        return self._scope.mirrored_digests(), self._scope.db.value(
-            "SELECT count(*) FROM fingerprint"
-        )
+        return self._scope.mirrored_digests(), self._scope.db.count(tables.Fingerprint.select())
 
     def _entries(self, file: File) -> list[Entry]:
         try:
@@ -343,16 +332,15 @@ class Update:
         return namings
 
     def _in_other_checkouts(self, file: File) -> list[_Row]:
-        sql = (
-            f"{_SELECT} WHERE checkout IN (SELECT number FROM checkout) AND path = ? "
-            "AND +workspace = ? ORDER BY checkout, line"
-        )
-        return list(map(_Row._make, self._scope.db.rows(sql, (file.name, file.workspace))))
+        row, checkouts = tables.Statement, tables.Checkout.select(tables.Checkout.number)
+        query = row.filter(checkout__in=checkouts, path=file.name).order_by(row.checkout, row.line)
+        rows = map(_Row._make, self._scope.db.rows(query))
+        return [row for row in rows if row.workspace == file.workspace]
 
     def _seed(self, file: File) -> str:
         """The same in every clone where it can be, so that two devices agree on ids."""
-        sql = "SELECT root_commit FROM checkout WHERE number = ?"
-        root_commit = file.workspace != GLOBAL and self._scope.db.value(sql, (self._number,))
+        query = tables.Checkout.select(tables.Checkout.root_commit).filter(number=self._number)
+        root_commit = file.workspace != GLOBAL and self._scope.db.value(query)
         return root_commit or file.workspace
 
     def _rows(self) -> Iterable[_Row]:

@@ -12,15 +12,17 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import NamedTuple
 
+from peewee import fn
+
 from aimem.store.base.errors import InvalidInput, Refused, StoreError
 from aimem.store.base.files import DRAFTS, read_source, replace_file, source_name, stamp
 from aimem.store.base.model import random_token
 from aimem.store.base.settings import Home
+from aimem.store.db import tables
 from aimem.store.db.connection import Database
 from aimem.store.db.scope import Scope
 from aimem.store.memories.writer import Batch, Writer
 
-_KNOWN = "SELECT 1 FROM file_change WHERE write = ? LIMIT 1"
 WRITING = "write to a source file"
 
 
@@ -123,7 +125,7 @@ def settle_writes(scope: Scope, home: Home) -> None:
 
 def _take_back_abandoned(scope: Scope, home: Home) -> None:
     for intent in sorted(home.unfinished_writes.glob("[0-9]*"), reverse=True):
-        if not scope.db.value(_KNOWN, (intent.name,)):
+        if not scope.db.exists(tables.FileChange.filter(write=intent.name)):
             _take_back(scope, intent)
 
 
@@ -182,17 +184,17 @@ def change_files(
     batch.writer.require_user(WRITING)
     batch.enlist()
     write = write_files(scope, home, list(patches))
-    batch.writer.db.run_many(
-        "INSERT INTO file_change (batch, write, memories, patch) VALUES (?, ?, ?, ?)",
-        [(batch.id, write, json.dumps(ids), patch.to_json()) for patch, ids in patches.items()],
-    )
+    for patch, ids in patches.items():
+        row = {"write": write, "memories": json.dumps(ids), "patch": patch.to_json()}
+        batch.writer.db.run(tables.FileChange.insert(batch=batch.id, **row))
 
 
 def revert_files(writer: Writer, home: Home, batch_id: str) -> Reverted:
     """Take back what a batch wrote to files. Undo calls this inside its transaction."""
-    sql = "SELECT seq, patch FROM file_change WHERE batch = ? ORDER BY seq DESC"
+    change = tables.FileChange
+    query = change.select(change.seq, change.patch).filter(batch=batch_id)
     paths, skipped = [], []
-    for seq, stored in writer.db.rows(sql, (batch_id,)):
+    for seq, stored in writer.db.rows(query.order_by(change.seq.desc())):
         if stored is None:
             skipped.append("A change to a file held text that has since been purged, so it stays.")
             continue
@@ -201,9 +203,7 @@ def revert_files(writer: Writer, home: Home, batch_id: str) -> Reverted:
         if fitted := _fitted(patch):
             writer.require_user(WRITING)
             write = write_files(writer, home, [fitted])
-            writer.db.run(
-                "UPDATE file_change SET write = ?, patch = NULL WHERE seq = ?", (write, seq)
-            )
+            writer.db.run(change.update(write=write, patch=None).where(change.seq == seq))
             paths.append(name)
         else:
             skipped.append(f"{name} has changed since, so it was left as it is.")
@@ -219,7 +219,7 @@ def _fitted(patch: Patch) -> Patch | None:
 
 def erase_from_journal(db: Database, ids: list[str]) -> None:
     """Forget the patches and wordings of these memories. Purge calls this in its transaction."""
-    db.run_many("DELETE FROM wording WHERE id = ?", [(id,) for id in ids])
-    db.run_many(
-        "UPDATE file_change SET patch = NULL WHERE instr(memories, ?)", [(id,) for id in ids]
-    )
+    change = tables.FileChange
+    for id in ids:
+        db.run(tables.Wording.delete().where(tables.Wording.id == id))
+        db.run(change.update(patch=None).where(fn.instr(change.memories, id)))

@@ -11,6 +11,8 @@ import subprocess
 from pathlib import Path
 from typing import Literal, NamedTuple
 
+from peewee import JOIN, fn
+
 from aimem.store.base.errors import AimemError, InvalidInput
 from aimem.store.base.git import git_bytes
 from aimem.store.base.model import random_token
@@ -24,7 +26,8 @@ _FIRST_GIT_TO_SIGN = (2, 34)
 Standing = Literal["this", "trusted", "untrusted", "revoked"]
 
 # The events that this store made, as against those that came under another's signature.
-MADE_HERE = "trusted AND NOT EXISTS (SELECT 1 FROM receipt WHERE receipt.event = event.id)"
+_RECEIPT = tables.Receipt.select().where(tables.Receipt.event == tables.Event.id)
+MADE_HERE = tables.Event.trusted & ~fn.EXISTS(_RECEIPT)
 
 
 def require_signing(home: Home) -> None:
@@ -122,11 +125,12 @@ def set_standing(db: Database, id: str, standing: Standing) -> None:
 
 
 def list_devices(db: Database) -> list[Device]:
+    event, receipt = tables.Event, tables.Receipt
+    counts = event.select(receipt.signer, fn.COUNT(event.subject.distinct())).join(
+        receipt, JOIN.CROSS
+    )
     held = dict(
-        db.rows(
-            "SELECT signer, count(DISTINCT subject) FROM event CROSS JOIN receipt "
-            "ON receipt.event = event.id WHERE NOT trusted GROUP BY signer"
-        )
+        db.rows(counts.where(receipt.event == event.id, ~event.trusted).group_by(receipt.signer))
     )
     table = tables.Device
     query = table.select(table.id, table.name, table.key, table.standing, table.last_seen)
@@ -173,9 +177,9 @@ def this_device(scope: Scope, home: Home, ids_in_use: set[str]) -> Signer:
         make_key(key_file(home, id))
         key = str(public_key(key_file(home, id)))
     with db.writing():
-        former |= {
-            row[0] for row in db.rows(f"SELECT DISTINCT device FROM event WHERE {MADE_HERE}")
-        }
+        former.update(
+            db.column(tables.Event.select(tables.Event.device).distinct().where(MADE_HERE))
+        )
         signer = Signer(id, name, key, tuple(sorted(former - {id})), "this")
         db.run(tables.Device.update(standing="trusted").where(tables.Device.standing == "this"))
         db.run(tables.Meta.update(value=id).where(tables.Meta.key == "device"))

@@ -10,9 +10,10 @@ from typing import Any, NamedTuple
 from aimem.store.base.errors import InvalidInput, Refused
 from aimem.store.base.model import GLOBAL, Memory, Progress
 from aimem.store.base.settings import Home
-from aimem.store.db import tables
+from aimem.store.db import queries, tables
 from aimem.store.db.connection import Cache, Database
 from aimem.store.db.scope import Scope
+from aimem.store.db.tables import m
 from aimem.store.memories.events import PURGE, Chain, Event, Step, chain_of, insert_events
 from aimem.store.memories.projection import load_statements, project
 from aimem.store.memories.writer import Change, Writer
@@ -25,8 +26,6 @@ from aimem.store.sync.snapshots import Inbox, stripped
 from aimem.store.verify.verdicts import Verifier
 
 _CHUNK = 500  # Memories in one transaction, so that other writers get their turn.
-_ONE_EVENT = "workspace = ? AND subject = ? AND id = ?"
-_HELD_FROM = "NOT trusted AND id IN (SELECT event FROM receipt WHERE signer = ?)"
 
 
 # Adds what arrived to the store. It is a union of events, so order and repetition do no harm.
@@ -73,9 +72,10 @@ class Merge:
         ]
 
     def _load(self) -> None:
+        e = tables.Event
+        query = e.select(e.id, e.subject, e.trusted, e.payload.is_null(False), e.op)
         for id, subject, trusted, has_payload, op in self._db.rows(
-            "SELECT id, subject, trusted, payload IS NOT NULL, op FROM event WHERE workspace = ?",
-            (self._workspace,),
+            query.filter(workspace=self._workspace)
         ):
             self._stored[id] = _Stored(subject, trusted, has_payload)
             if trusted and op == PURGE:
@@ -113,9 +113,10 @@ class Merge:
 
     def _of_another_scope(self, ids: Iterable[str]) -> set[str]:
         """Ids that a stranger must not shadow: those of global memories, or the reverse."""
-        others = "!=" if self._workspace == GLOBAL else "="
-        sql = f"SELECT id FROM memory WHERE +workspace {others} ? AND id IN (*)"
-        return {id for (id,) in self._db.rows_in(sql, (GLOBAL,), ids)}
+        rows = self._db.rows_in(queries.WORKSPACES_OF_IDS, (), ids)
+        return {
+            id for id, workspace in rows if (workspace == GLOBAL) != (self._workspace == GLOBAL)
+        }
 
     def _store(self, chains: dict[str, list[Event]], progress: Progress) -> None:
         doomed = {
@@ -149,10 +150,10 @@ class Merge:
         vouched = [event for event in known if event.trusted and not stored[event.id].trusted]
         insert_events(db, new)
         db.run_many(
-            f"UPDATE event SET salt = ?, payload = ? WHERE {_ONE_EVENT}",
+            queries.FILL_PAYLOAD,
             [(event.salt, event.payload, *_key(event)) for event in filled],
         )
-        db.run_many(f"UPDATE event SET trusted = 1 WHERE {_ONE_EVENT}", map(_key, vouched))
+        db.run_many(queries.TRUST_EVENT, map(_key, vouched))
         mark_synced(db, events)
         self._write_receipts(events)
         project(db, self._workspace, dict.fromkeys(e.subject for e in (*new, *filled, *vouched)))
@@ -168,8 +169,8 @@ class Merge:
                 ours.append((event.id,))
             elif not (stored and stored.trusted):
                 theirs += [(event.id, signer.id) for signer in signers]
-        self._db.run_many("DELETE FROM receipt WHERE event = ?", ours)
-        self._db.run_many("INSERT OR IGNORE INTO receipt VALUES (?, ?)", theirs)
+        self._db.run_many(queries.DELETE_RECEIPTS, ours)
+        self._db.run_many(queries.INSERT_RECEIPT, theirs)
 
     def _disown_purged_text(self, chains: dict[str, list[Event]]) -> None:
         """A device that has not heard of a purge still sends the text. Its files must not stay."""
@@ -189,19 +190,18 @@ class Merge:
         ]
         if aliases:
             with self._db.writing():
-                self._db.run_many("INSERT OR IGNORE INTO alias VALUES (?, ?, ?, ?, ?)", aliases)
+                self._db.run_many(queries.INSERT_ALIAS, aliases)
                 project_links(self._db, self._workspace)
 
 
 def project_links(db: Database, workspace: str) -> None:
-    sql = "SELECT DISTINCT id FROM memory WHERE workspace = ? AND links IS NOT NULL"
-    project(db, workspace, [id for (id,) in db.rows(sql, (workspace,))])
+    linking = m.select(m.id).distinct().where(m.workspace == workspace, m.links.is_null(False))
+    project(db, workspace, db.column(linking))
 
 
 def mark_synced(db: Database, events: Iterable[Event]) -> int:
     """Keep upkeep from deleting what other devices now hold too. Gives how many were unmarked."""
-    sql = f"UPDATE event SET synced = 1 WHERE {_ONE_EVENT} AND NOT synced"
-    return sum(db.run(sql, _key(event)) for event in events)
+    return sum(db.run(queries.MARK_SYNCED, _key(event)) for event in events)
 
 
 def _key(event: Event) -> tuple[str, str, str]:
@@ -212,14 +212,18 @@ def trust_device(writer: Writer, cache: Cache, home: Home, named: str) -> Device
     device = _other_device(writer, named, "trust")
     db = writer.db
     with exclusively(home):
-        held = db.rows(f"SELECT workspace, subject, op FROM event WHERE {_HELD_FROM}", (device.id,))
+        event, receipt = tables.Event, tables.Receipt
+        its_held = ~event.trusted & event.id.in_(
+            receipt.select(receipt.event).filter(signer=device.id)
+        )
+        held = db.rows(event.select(event.workspace, event.subject, event.op).where(its_held))
         touched: dict[str, set[str]] = defaultdict(set)
         for workspace, subject, _ in held:
             touched[workspace].add(subject)
 
         def admit() -> None:
             set_standing(db, device.id, "trusted")
-            db.run(f"UPDATE event SET trusted = 1 WHERE {_HELD_FROM}", (device.id,))
+            db.run(event.update(trusted=True).where(its_held))
             db.run(tables.Alias.update(trusted=True).where(tables.Alias.signer == device.id))
             # Some lines of its files were left unread until now.
             its_branches = (
@@ -264,7 +268,9 @@ class Rival(NamedTuple):
 
 
 def conflicted(scope: Scope, verifier: Verifier) -> list[Memory]:
-    return verifier.checked(scope.memories("m.conflicted", tail="ORDER BY m.updated_at"))
+    return verifier.checked(
+        scope.read(tables.visible(scope).where(m.conflicted).order_by(m.updated_at))
+    )
 
 
 def rivals(scope: Scope, id: str) -> list[Rival]:

@@ -17,6 +17,7 @@ from aimem.store.base.text import count_memories, plural
 from aimem.store.db import tables
 from aimem.store.db.connection import Cache
 from aimem.store.db.scope import Scope
+from aimem.store.db.tables import m
 from aimem.store.memories.writer import Part, Writer
 from aimem.store.recovery.backups import back_up_if_due, exclusively
 from aimem.store.sync import wire
@@ -313,9 +314,7 @@ class Sync(Part):
             received=sum(merge.received for merge in merges),
             held=sum(merge.held for merge in merges),
             purged=sum(merge.purged for merge in merges),
-            conflicts=self._writer.db.value(
-                f"SELECT count(*) FROM memory AS m WHERE {self._writer.visible} AND conflicted"
-            ),
+            conflicts=self._writer.db.count(tables.visible(self._writer).where(m.conflicted)),
             untrusted=tuple(device for device in devices if device.standing == "untrusted"),
             problems=tuple(dict.fromkeys(problem for done in rounds for problem in done.problems)),
         )

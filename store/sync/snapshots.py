@@ -17,6 +17,7 @@ from aimem.store.db import tables
 from aimem.store.db.connection import Database, damaged_error
 from aimem.store.db.scope import Scope
 from aimem.store.memories.events import PURGE, Event, select_events
+from aimem.store.memories.projection import load_statements
 from aimem.store.sources.update import find_statement
 from aimem.store.sync import wire
 from aimem.store.sync.devices import MADE_HERE, Signer
@@ -85,10 +86,8 @@ class Inbox:
         self._me = me
         self._remote = remote
         self._lineages = json.dumps(self.project.lineages)
-        self._ours_apart = {
-            wire.branch_name(id, me.id)
-            for (id,) in scope.db.rows("SELECT id FROM workspace WHERE id != ?", (workspace,))
-        }
+        others = tables.Workspace.select(tables.Workspace.id).filter(id__ne=workspace)
+        self._ours_apart = {wire.branch_name(id, me.id) for id in scope.db.column(others)}
 
     def unread(self, tips: Mapping[str, str]) -> list[str]:
         """The branches that may hold something new for this project."""
@@ -260,9 +259,10 @@ def prepare(db: Database, inbox: Inbox, me: Signer) -> Outgoing:
 
 def _own_events(db: Database, inbox: Inbox, me: Signer) -> list[Event]:
     workspace = inbox.project.workspace
-    made_here = select_events(db, f"workspace = ? AND {MADE_HERE}", (workspace,))
+    stored = tables.Event.filter(workspace=workspace)
+    made_here = select_events(db, stored.where(MADE_HERE))
     own = {event.id: event for event in made_here if me.may_sign_for(event.device)}
-    purges = select_events(db, "workspace = ? AND trusted AND op = ?", (workspace, PURGE))
+    purges = select_events(db, stored.filter(trusted=True, op=PURGE))
     for snapshot in inbox.snapshots:
         if snapshot.signer.is_trusted:
             purges += [event for event in snapshot.events if event.op == PURGE]
@@ -300,11 +300,11 @@ def _linked_statements(
         if event.payload and '"links":' in event.payload
         for _, target in event.content()["set"].get("links") or ()
     }
-    sql = "SELECT id, path, fields FROM statement WHERE workspace = ? AND id IN (*)"
     return {
-        id: wire.Whereabouts(path, text_key(json.loads(fields)["text"]))
-        for id, path, fields in db.rows_in(sql, (workspace,), targets)
-        if wire.is_inside_workspace(path)
+        id: wire.Whereabouts(statement.source.path, text_key(statement.fields["text"]))
+        for id, statements in load_statements(db, workspace, targets).items()
+        for statement in statements
+        if wire.is_inside_workspace(statement.source.path)
     }
 
 

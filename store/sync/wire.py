@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 
 from aimem.store.base.errors import MB, InvalidInput, Limit
 from aimem.store.base.model import GLOBAL, is_id
+from aimem.store.db import tables
 from aimem.store.db.scope import Scope, encode
 from aimem.store.memories.events import PURGE, Event
 from aimem.store.memories.fields import clean_fields, clean_label, clean_stamp, clean_time
@@ -205,10 +206,9 @@ class Project(NamedTuple):
 
     @classmethod
     def here(cls, scope: Scope, workspace: str) -> Project:
-        rows = scope.db.rows(
-            "SELECT DISTINCT root_commit, origin FROM checkout WHERE workspace = ? ORDER BY 1, 2",
-            (workspace,),
-        )
+        root, origin = tables.Checkout.root_commit, tables.Checkout.origin
+        query = tables.Checkout.select(root, origin).distinct().filter(workspace=workspace)
+        rows = scope.db.rows(query.order_by(root, origin))
         name = GLOBAL if workspace == GLOBAL else clean_label(scope.checkout.workspace.name)
         return cls(workspace, name, [Lineage(None, *row) for row in rows if any(row)])
 

@@ -4,19 +4,19 @@ from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, NamedTuple
 
+from peewee import fn
+
 from aimem.store.base.model import GLOBAL, USER, Link, Memory, derived_id, text_key
 from aimem.store.base.settings import Settings
 from aimem.store.base.text import DAY, HOUR, WEEK, one_line
+from aimem.store.db import queries
 from aimem.store.db.connection import Cache
-from aimem.store.db.scope import IS_ACTIVE, STATE, Scope
+from aimem.store.db.scope import Scope
 from aimem.store.memories.events import load_chains
 from aimem.store.memories.fields import clean_text
 from aimem.store.memories.projection import project
 from aimem.store.memories.writer import Change, Writer
 from aimem.store.upkeep.standing import forget_usage, idle_ephemera, is_derived, last_active
-
-# Ephemera that upkeep may change. A mirrored statement is its file's, whatever its tier.
-LOOSE_EPHEMERA = "m.tier = 'ephemera' AND NOT m.pinned AND m.source_path IS NULL"
 
 SWEEP_EVERY = 2 * DAY
 _KEPT_IF_TOUCHED = 30 * DAY  # What the user wrote or expired can be restored for this long.
@@ -28,31 +28,21 @@ _LINE_WIDTH = 200
 _NOTES_KEPT = 12
 _FILES_KEPT = 40
 _FILES_NAMED = 8
-OLDEST_FIRST = "ORDER BY m.updated_at, m.number"
 _DEAD_AFTER = 2 * HOUR  # A session that was only quiet is summarised again when it ends.
 _WORTH_COMPACTING = 5
 _SOURCES_LINKED = 200
-_CAPTURES = (
-    "m.tier = 'ephemera' AND m.kind IN ('goal', 'edits', 'message', 'failure') "
-    "AND m.state = 'active' AND m.session IS NOT NULL AND m.updated_at > ?"
-)
 
 
 def handed_over(scope: Scope) -> set[str]:
     """The ids of the waiting handoffs and of what they quote, which must outlast any tidying."""
-    waiting = scope.memories(
-        f"m.kind != 'note' AND m.kind = 'handoff' AND {IS_ACTIVE}", (scope.now(),)
-    )
+    waiting = scope.memories(queries.ACTIVE_HANDOFFS, (scope.now(),))
     return {id for handoff in waiting for id in (handoff.id, *(to for _, to in handoff.links))}
 
 
 def evictions(scope: Scope, settings: Settings) -> list[Change]:
     """Expire what is over the bounds: captures before notes, the user's last, oldest first."""
     rows = scope.db.rows(
-        "SELECT m.id, length(CAST(m.text AS BLOB)) FROM memory AS m "
-        f"WHERE m.workspace = ? AND {LOOSE_EPHEMERA} AND ({IS_ACTIVE} OR m.state = 'hibernated') "
-        "ORDER BY m.kind = 'note' DESC, "
-        "(m.kind = 'note' AND m.created_by = ?) DESC, m.updated_at DESC, m.number DESC",
+        queries.EPHEMERA_SIZES,
         (scope.workspace, scope.now(), USER),
     )
     total = 0
@@ -78,8 +68,7 @@ def sweep(scope: Scope, cache: Cache) -> int | None:
         doomed = _spent(scope, last)[:_CHUNK] if last and last + SWEEP_EVERY <= scope.now() else []
         for workspace in (scope.workspace, GLOBAL):
             ids = [id for held_in, id in doomed if held_in == workspace]
-            sql = "DELETE FROM event WHERE workspace = ? AND subject = ?"
-            scope.db.run_many(sql, [(workspace, id) for id in ids])
+            scope.db.run_many(queries.DELETE_CHAIN, [(workspace, id) for id in ids])
             project(scope.db, workspace, ids)
         if len(doomed) < _CHUNK:
             _finish_sweep(scope, min(last or 0, scope.now()))
@@ -88,9 +77,7 @@ def sweep(scope: Scope, cache: Cache) -> int | None:
 
 
 def _last_sweep(scope: Scope) -> int | None:
-    last: int | None = scope.db.value(
-        "SELECT time FROM sweep WHERE workspace = ?", (scope.workspace,)
-    )
+    last: int | None = scope.db.value(queries.LAST_SWEEP, (scope.workspace,))
     return last
 
 
@@ -101,19 +88,10 @@ def _is_due(scope: Scope) -> bool:
 
 def _spent(scope: Scope, horizon: int) -> list[tuple[str, str]]:
     rows = scope.db.rows(
-        "SELECT m.workspace, m.id, "
-        "max(max(e.time), CASE WHEN m.state IN ('active', 'held') THEN m.expires_at ELSE 0 END), "
-        "max(e.author = ?), "
-        "json_extract(m.details, '$.signature') IS NOT NULL "
-        "AND json_extract(m.details, '$.learned') IS NULL "
-        "FROM memory AS m JOIN event AS e ON e.workspace = m.workspace AND e.subject = m.id "
-        f"WHERE {scope.visible} AND {LOOSE_EPHEMERA} AND m.pending IS NULL "
-        f"AND ({STATE} IN ('expired', 'superseded') "
-        "OR m.state = 'held' AND m.kind != 'note' AND m.expires_at <= ?) "
-        "GROUP BY m.number HAVING NOT max(e.synced)",
+        queries.SPENT_EPHEMERA.format(visible=scope.visible),
         (USER, horizon, horizon),
     )
-    citing = scope.memories("m.links IS NOT NULL AND m.kind = 'note' AND +m.tier != 'ephemera'")
+    citing = scope.memories(queries.CITING_NOTES)
     cited = {link.to for memory in citing for link in memory.links} | handed_over(scope)
     return [
         (workspace, id)
@@ -124,24 +102,23 @@ def _spent(scope: Scope, horizon: int) -> list[tuple[str, str]]:
 
 
 def _finish_sweep(scope: Scope, horizon: int) -> None:
+    from aimem.store.db.tables import Batch, Checkout, Dismissal, Sweep  # Once in two days.
+
     # These two learn of an undo from the batch's row, which may be about to go.
-    undone = "IN (SELECT id FROM batch WHERE undone)"
-    scope.db.run(f"DELETE FROM dismissal WHERE batch {undone}")
-    scope.db.run(f"UPDATE checkout SET finished_by = NULL WHERE finished_by {undone}")
-    scope.db.run(
-        "DELETE FROM batch WHERE seq IN (SELECT seq FROM (SELECT seq, time, row_number() "
-        "OVER (PARTITION BY author ORDER BY seq DESC) AS age FROM batch WHERE workspace = ?) "
-        "WHERE age > ? AND time < ?)",
-        (scope.workspace, _BATCHES_KEPT, horizon - _BATCHES_KEPT_FOR),
-    )
-    scope.db.run("INSERT OR REPLACE INTO sweep VALUES (?, ?)", (scope.workspace, scope.now()))
+    undone = Batch.select(Batch.id).where(Batch.undone)
+    scope.db.run(Dismissal.delete().where(Dismissal.batch.in_(undone)))
+    scope.db.run(Checkout.update(finished_by=None).where(Checkout.finished_by.in_(undone)))
+    age = fn.ROW_NUMBER().over(partition_by=[Batch.author], order_by=[Batch.seq.desc()])
+    aged = Batch.select(Batch.seq, Batch.time, age.alias("age")).filter(workspace=scope.workspace)
+    spent = (aged.c.age > _BATCHES_KEPT) & (aged.c.time < horizon - _BATCHES_KEPT_FOR)
+    scope.db.run(Batch.delete().where(Batch.seq.in_(aged.select_from(aged.c.seq).where(spent))))
+    scope.db.run(Sweep.replace(workspace=scope.workspace, time=scope.now()))
 
 
 def live_tasks(scope: Scope) -> list[str]:
     """The tasks with ephemera that neither sleep nor have been put away."""
     rows = scope.db.rows(
-        "SELECT DISTINCT task FROM memory WHERE workspace = ? AND tier = 'ephemera' "
-        "AND state = 'active' AND task IS NOT NULL",
+        queries.LIVE_TASKS,
         (scope.workspace,),
     )
     return [task for (task,) in rows]
@@ -171,8 +148,7 @@ def resume_task(writer: Writer, task: str) -> int:
             }
             changes.append(Change.to(memory, "wake", fields))
         batch.record(changes)
-        sql = "INSERT OR REPLACE INTO resumption VALUES (?, ?, ?)"
-        writer.db.run(sql, (writer.workspace, task, writer.now()))
+        writer.db.run(queries.NOTE_RESUMPTION, (writer.workspace, task, writer.now()))
     return len(changes)
 
 
@@ -242,7 +218,9 @@ def _summary(
 
 def _captures_by_session(scope: Scope) -> dict[str, list[Memory]]:
     sessions = defaultdict(list)
-    for capture in scope.memories(_CAPTURES, (scope.now() - WEEK,), OLDEST_FIRST):
+    for capture in scope.memories(
+        queries.RECENT_CAPTURES, (scope.now() - WEEK,), queries.OLDEST_FIRST
+    ):
         sessions[str(capture.session)].append(capture)
     return sessions
 
@@ -297,8 +275,9 @@ def compactions(writer: Writer) -> list[Change]:
 
 def _compaction(scope: Scope, settings: Settings, task: str) -> list[Change]:
     now = scope.now()
-    condition = f"m.task = ? AND m.workspace = ? AND {LOOSE_EPHEMERA} AND {IS_ACTIVE}"
-    ephemera = scope.memories(condition, (task, scope.workspace, now), OLDEST_FIRST)
+    ephemera = scope.memories(
+        queries.TASK_EPHEMERA, (task, scope.workspace, now), queries.OLDEST_FIRST
+    )
     cutoff = now - settings.compact_after
     if not ephemera or ephemera[-1].updated_at <= cutoff:
         return []  # An idle task is to return whole.

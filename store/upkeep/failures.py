@@ -7,6 +7,7 @@ from aimem.store.base.errors import KB, InvalidInput
 from aimem.store.base.model import Actor, Link, Memory
 from aimem.store.base.redaction import redact, redacted_excerpt
 from aimem.store.base.text import head_and_tail, one_line, plural
+from aimem.store.db import queries
 from aimem.store.db.connection import Cache
 from aimem.store.db.scope import Scope
 from aimem.store.memories.curate import Draft, add_to
@@ -179,10 +180,7 @@ def _wording(details: Mapping[str, Any]) -> str:
 def unlearned_signatures(scope: Scope) -> list[str]:
     """The causes that have episodes which no lesson has counted, and may have something to add."""
     rows = scope.db.rows(
-        "SELECT json_extract(details, '$.signature') AS signature, "
-        "count(*), min(json_extract(details, '$.learned') IS NOT NULL) "
-        "FROM memory INDEXED BY memory_signature "
-        "WHERE kind = 'failure' AND workspace = ? AND signature IS NOT NULL GROUP BY signature",
+        queries.CAUSES,
         (scope.workspace,),
     )
     return [signature for signature, count, all_learned in rows if count > 1 and not all_learned]
@@ -191,7 +189,7 @@ def unlearned_signatures(scope: Scope) -> list[str]:
 def fading_lessons(writer: Writer) -> list[Change]:
     """Expire the lessons that have faded, and bring back any that only a wrong clock aged."""
     changes = []
-    for lesson in filter(is_derived, writer.memories("m.kind != 'note' AND m.kind = 'lesson'")):
+    for lesson in filter(is_derived, writer.memories(queries.LESSONS)):
         weak = strength(lesson, writer.now(), writer.settings) < FADED
         if weak and lesson.state == "active":
             details = {**lesson.details, "faded": lesson.updated_at}

@@ -9,6 +9,8 @@ from math import inf
 from pathlib import PurePosixPath
 from typing import Any, Literal, NamedTuple, get_args
 
+from peewee import SQL, fn
+
 from aimem.store.base.errors import InvalidInput, Refused, count_tokens
 from aimem.store.base.model import (
     GLOBAL,
@@ -24,8 +26,11 @@ from aimem.store.base.model import (
 )
 from aimem.store.base.settings import Settings
 from aimem.store.base.text import DAY, WEEK, YEAR, exact_form, parse_deadline, short_span
+from aimem.store.db import tables
 from aimem.store.db.connection import Cache
-from aimem.store.db.scope import IS_ACTIVE, STATE, Scope
+from aimem.store.db.queries import IS_ACTIVE, STATE
+from aimem.store.db.scope import Scope
+from aimem.store.db.tables import m
 from aimem.store.memories.curate import Draft, add_to, supersession
 from aimem.store.memories.fields import clean_text
 from aimem.store.memories.writer import PINNED, Batch, Part, Writer
@@ -40,7 +45,6 @@ KINDS: tuple[ProposalKind, ...] = get_args(ProposalKind)  # In the order of the 
 
 _CHECKED_AT_ONCE = 500
 _KEY_LENGTH = 8
-_LASTING = f"m.tier != 'ephemera' AND m.kind IN ('note', 'outcome') AND {IS_ACTIVE}"
 DAYS_OF_ACTIVITY = 14
 _AGES = {"day": DAY, "week": WEEK, "month": 30 * DAY, "quarter": 91 * DAY, "year": YEAR}
 
@@ -79,12 +83,9 @@ def checked_in_steps(
 
 
 def dismissed_keys(scope: Scope) -> set[str]:
-    rows = scope.db.rows(
-        "SELECT key FROM dismissal AS d WHERE workspace = ? "
-        "AND NOT EXISTS (SELECT 1 FROM batch WHERE id = d.batch AND undone)",
-        (scope.workspace,),
-    )
-    return {key for (key,) in rows}
+    dismissal, undone = tables.Dismissal, tables.Batch.select(tables.Batch.id).filter(undone=True)
+    query = dismissal.select(dismissal.key).where(dismissal.batch.not_in(undone))
+    return set(scope.db.column(query.filter(workspace=scope.workspace)))
 
 
 def _singles(
@@ -303,11 +304,12 @@ def _activity(scope: Scope) -> dict[str, tuple[int, ...]]:
     """The busiest author first. A day is 24 hours counted back from now."""
     now = scope.now()
     days: dict[str, list[int]] = defaultdict(lambda: [0] * DAYS_OF_ACTIVITY)
-    for author, days_ago, count in scope.db.rows(
-        "SELECT author, (? - time) / ?, count(*) FROM event "
-        "WHERE workspace IN (?, ?) AND time > ? AND time <= ? GROUP BY 1, 2",
-        (now, DAY, scope.workspace, GLOBAL, now - DAYS_OF_ACTIVITY * DAY, now),
-    ):
+    event, ago = tables.Event, (now - tables.Event.time) / DAY
+    query = event.select(event.author, ago, fn.COUNT(event.seq)).where(
+        event.workspace.in_([scope.workspace, GLOBAL]),
+        event.time.between(now - DAYS_OF_ACTIVITY * DAY + 1, now),
+    )
+    for author, days_ago, count in scope.db.rows(query.group_by(event.author, ago)):
         days[author][-1 - days_ago] = count
     return {author: tuple(days[author]) for author in sorted(days, key=lambda a: -sum(days[a]))}
 
@@ -344,7 +346,10 @@ class Upkeep(Part):
 
     def proposals(self, progress: Progress | None = None) -> list[Proposal]:
         """The prune queue: conflicts, then stale, duplicate and unused memories."""
-        lasting = self._writer.memories(_LASTING, (self._writer.now(),), "ORDER BY m.number")
+        query = tables.visible(self._writer).where(
+            m.tier != "ephemera", m.kind.in_(["note", "outcome"]), tables.active(self._writer.now())
+        )
+        lasting = self._writer.read(query.order_by(m.number))
         memories = checked_in_steps(self._verifier, lasting, progress)
         dismissed = dismissed_keys(self._writer)
         found = {
@@ -413,8 +418,9 @@ class Upkeep(Part):
         if proposals:
             with self._writer.batch("keep") as batch:
                 batch.enlist()
-                rows = [(self._writer.workspace, proposal.key, batch.id) for proposal in proposals]
-                self._writer.db.run_many("INSERT OR REPLACE INTO dismissal VALUES (?, ?, ?)", rows)
+                row = {"workspace": self._writer.workspace, "batch": batch.id}
+                for proposal in proposals:
+                    self._writer.db.run(tables.Dismissal.replace(key=proposal.key, **row))
 
     def overview(self, progress: Progress | None = None) -> Overview:
         """Memories by tier, check, age and state, and each author's recent activity."""
@@ -425,8 +431,8 @@ class Upkeep(Part):
         tiers = Counter(memory.tier for memory in memories)
         checks = Counter(memory.check.status for memory in memories)
         ages = Counter(_age(now - memory.updated_at) for memory in memories)
-        sql = f"SELECT {STATE}, count(*) FROM memory AS m WHERE {self._writer.visible} GROUP BY 1"
-        states = dict(self._writer.db.rows(sql, (now,)))
+        query = tables.visible(self._writer, SQL(STATE, [now]), fn.COUNT(m.id)).group_by(SQL("1"))
+        states = dict(self._writer.db.rows(query))
         return Overview(
             total=len(memories),
             by_tier={tier: tiers[tier] for tier in TIERS},

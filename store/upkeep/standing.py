@@ -7,22 +7,16 @@ from aimem.store.base.git import Repository, ask_git
 from aimem.store.base.model import Memory, derived_id, text_key
 from aimem.store.base.settings import Settings
 from aimem.store.base.text import HOUR
+from aimem.store.db import queries
 from aimem.store.db.connection import Cache
-from aimem.store.db.scope import COLUMNS, IS_ACTIVE, Scope, to_memory
+from aimem.store.db.queries import COLUMNS, IS_ACTIVE
+from aimem.store.db.scope import Scope, to_memory
 
 FADED = 0.1  # A lesson weaker than this expires.
 _P0_WITHOUT_FIX = 0.5  # A lesson that knows no way out is worth less, and fades sooner.
 _LEAST_IF_WRITTEN = 0.5  # Age lowers the rank of what somebody wrote, but only so far.
 _PRECISION = HOUR  # So that serving the same brief again writes nothing.
-_IDLE_EPHEMERA = (
-    "m.task IS NOT NULL AND m.task = ? AND m.tier = 'ephemera' AND NOT m.pinned "
-    "AND m.source_path IS NULL AND m.kind != 'handoff' "
-    "AND (m.state = 'hibernated' OR m.state = 'active' AND m.expires_at > ?)"
-)
 _NEVER = 2**40
-# Spelt as in the partial indexes, or SQLite would not use them.
-_OPEN = "m.kind = 'failure' AND json_extract(m.details, '$.open')"
-_SIGNATURE = "json_extract(m.details, '$.signature')"
 
 
 def renewed_at(memory: Memory) -> int:
@@ -78,10 +72,7 @@ def forget_usage(scope: Scope, cache: Cache, ids: Iterable[str]) -> None:
 def last_active(scope: Scope, task: str) -> int:
     """When anybody last wrote to the task, started it or came back to it."""
     latest: int = scope.db.value(
-        "SELECT ifnull(max(time), 0) FROM ("
-        "SELECT max(updated_at) AS time FROM memory INDEXED BY memory_in_task "
-        "WHERE workspace = ?1 AND task IS NOT NULL AND task = ?2 "
-        "UNION ALL SELECT time FROM resumption WHERE workspace = ?1 AND task = ?2)",
+        queries.TASK_LAST_ACTIVE,
         (scope.workspace, task),
     )
     return latest
@@ -95,7 +86,7 @@ def idle_ephemera(scope: Scope, settings: Settings, task: str) -> list[tuple[Mem
     """
     idle_from = last_active(scope, task) + settings.hibernate_after
     alive_at = idle_from if idle_from <= scope.now() else _NEVER
-    found = scope.memories(_IDLE_EPHEMERA, (task, alive_at))
+    found = scope.memories(queries.IDLE_EPHEMERA, (task, alive_at))
     return [(memory, _time_left(settings, memory, idle_from)) for memory in found]
 
 
@@ -127,7 +118,7 @@ def unmerged(scope: Scope, cache: Cache, tasks: Iterable[str]) -> set[str]:
         return set()
     default = repository.default_branch()
     trunk = default and repository.tip(default)
-    outcomes = scope.memories("m.kind != 'note' AND m.kind = 'outcome' AND m.state != 'held'")
+    outcomes = scope.memories(queries.OUTCOMES)
     unfinished = names - {outcome.task for outcome in outcomes} - {default}
     tips = {name: tip for name in unfinished if (tip := repository.tip(name))}
     if not tips or not trunk:
@@ -171,7 +162,9 @@ def _select(scope: Scope, index: str, condition: str, *params: object) -> list[M
 
 def open_failures(scope: Scope) -> list[Memory]:
     """The latest active failure of each command that has not succeeded since, newest first."""
-    active = _select(scope, "memory_open_failure", f"{_OPEN} AND {IS_ACTIVE}", scope.now())
+    active = _select(
+        scope, "memory_open_failure", f"{queries.OPEN_FAILURE} AND {IS_ACTIVE}", scope.now()
+    )
     latest: dict[tuple[str | None, str], Memory] = {}
     for episode in reversed(active):
         latest.setdefault((episode.task, str(episode.details.get("command"))), episode)
@@ -181,8 +174,9 @@ def open_failures(scope: Scope) -> list[Memory]:
 def awaiting_success(scope: Scope, settings: Settings) -> list[Memory]:
     """Open episodes that are active or recent. One that a lesson took in still awaits its fix."""
     now = scope.now()
-    condition = f"{_OPEN} AND m.state != 'held' AND ({IS_ACTIVE} OR m.created_at > ?)"
-    return _select(scope, "memory_open_failure", condition, now, now - settings.ephemera_ttl)
+    return _select(
+        scope, "memory_open_failure", queries.AWAITING_SUCCESS, now, now - settings.ephemera_ttl
+    )
 
 
 def open_lessons(scope: Scope, settings: Settings) -> list[Memory]:
@@ -197,8 +191,7 @@ def open_lessons(scope: Scope, settings: Settings) -> list[Memory]:
 
 def failures_with_cause(scope: Scope, signature: str) -> list[Memory]:
     """Every episode with one cause that is still stored, expired or not, oldest first."""
-    condition = f"m.kind = 'failure' AND {_SIGNATURE} = ? AND m.state != 'held'"
-    return _select(scope, "memory_signature", condition, signature)
+    return _select(scope, "memory_signature", queries.WITH_CAUSE, signature)
 
 
 def lesson_id(signature: str) -> str:

@@ -11,15 +11,15 @@ from typing import Any, Literal, NamedTuple
 from aimem.store.base.errors import InvalidInput, Refused, StoreBusy
 from aimem.store.base.model import UPKEEP, Memory
 from aimem.store.base.text import one_line
+from aimem.store.db import queries
 from aimem.store.db.connection import Cache, Database
-from aimem.store.db.scope import IS_ACTIVE, Scope
+from aimem.store.db.queries import IS_ACTIVE, LOOSE_EPHEMERA, OLDEST_FIRST
+from aimem.store.db.scope import Scope
 from aimem.store.memories.curate import Draft, add_to
 from aimem.store.memories.events import Step, chain_of
 from aimem.store.memories.fields import clean_label, clean_text
 from aimem.store.memories.writer import Change, Part, Writer
 from aimem.store.upkeep.ephemera import (
-    LOOSE_EPHEMERA,
-    OLDEST_FIRST,
     Digest,
     compactions,
     dead_closings,
@@ -43,15 +43,13 @@ _EVICTED_AT_ONCE = 500
 TaskState = Literal["active", "compacted", "hibernated", "done"]
 
 _UPKEEP_SLICE = 0.2
-_UNFINISHED = "(finished_by IS NULL OR (SELECT undone FROM batch WHERE id = finished_by))"
-_LIVE = f"({IS_ACTIVE} OR m.state = 'hibernated')"
 
 
 # Settles what two devices' upkeep did to one memory. No person need be asked about that.
 
 
 def settlements(scope: Scope) -> list[Change]:
-    conflicted = scope.memories("m.conflicted AND NOT m.pinned")
+    conflicted = scope.memories(queries.UNPINNED_CONFLICTS)
     return [change for memory in conflicted for change in _settlement(scope.db, memory)]
 
 
@@ -201,10 +199,7 @@ class Tasks(Part):
         if not name:
             raise InvalidInput("A task needs a name, as in `aimem task start auth-migration`.")
         with self._writer.db.writing():
-            self._writer.db.run(
-                "UPDATE checkout SET task = ?, finished_by = NULL WHERE number = ?",
-                (name, self._writer.checkout.number),
-            )
+            self._writer.db.run(queries.START_TASK, (name, self._writer.checkout.number))
             resume_task(self._writer, name)
         return next(task for task in self.list() if task.name == name)
 
@@ -229,11 +224,10 @@ class Tasks(Part):
         current = self.current()
         by_task: dict[str, builtins.list[Memory]] = defaultdict(builtins.list)
         for memory in self._writer.memories(
-            f"m.task IS NOT NULL AND {_LIVE}", (self._writer.now(),), OLDEST_FIRST
+            queries.IN_TASKS, (self._writer.now(),), queries.OLDEST_FIRST
         ):
             by_task[str(memory.task)].append(memory)
-        sql = "SELECT task, time FROM resumption WHERE workspace = ?"
-        resumed: dict[str, int] = dict(self._writer.db.rows(sql, (self._writer.workspace,)))
+        resumed = dict(self._writer.db.rows(queries.RESUMPTIONS, (self._writer.workspace,)))
         recent = self._writer.now() - self._writer.settings.review_after
         started = _started(self._writer)
         names = {*by_task, *started, *(name for name, at in resumed.items() if at > recent)}
@@ -267,21 +261,13 @@ class Tasks(Part):
             if self._writer.writes_are_held():  # Until the user agrees, nothing is thrown away.
                 return Finished(task, self._writer.find(id), tuple(decisions), 0)
             batch.record(Change.to(memory, "discard", {"state": "expired"}) for memory in ephemera)
-            self._writer.db.run(
-                "UPDATE checkout SET finished_by = ? "
-                f"WHERE workspace = ? AND task = ? AND {_UNFINISHED}",
-                (batch.id, self._writer.workspace, task),
-            )
+            self._writer.db.run(queries.FINISH_TASK, (batch.id, self._writer.workspace, task))
             return Finished(task, self._writer.find(id), tuple(decisions), len(ephemera))
 
 
 def _started(scope: Scope) -> set[str]:
     """The tasks that `task start` began, in any checkout, and nobody has finished."""
-    rows = scope.db.rows(
-        f"SELECT task FROM checkout WHERE workspace = ? AND task IS NOT NULL AND {_UNFINISHED}",
-        (scope.workspace,),
-    )
-    return {task for (task,) in rows}
+    return set(scope.db.column(queries.STARTED_TASKS, (scope.workspace,)))
 
 
 def _task(

@@ -11,7 +11,7 @@ from aimem.store.agents.vendor import SessionEvent
 from aimem.store.base.model import UPKEEP
 from aimem.store.base.text import DAY, HOUR
 from aimem.store.brief.page import BriefText, entry
-from aimem.store.db.scope import IS_ACTIVE
+from aimem.store.db.queries import IS_ACTIVE
 from tests.bench.frame import Result
 from tests.bench.workload import FILES, Team
 from tests.support import Clock
