@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import json
 import sys
-from argparse import ArgumentTypeError, Namespace
+from argparse import ArgumentParser, ArgumentTypeError, Namespace
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from functools import cached_property
@@ -14,6 +14,7 @@ from aimem.store import Memory, Store
 from aimem.store.base.model import Progress, describe_finding, describe_pending, flags, memory_json
 from aimem.store.base.text import iso, one_line, printable, short_span
 
+FORMATS = ("text", "markdown", "json")
 Run = Callable[["Call"], int | None]  # Gives the exit code, if that is not 0.
 _WRAPS_FROM = 30  # A column with a cell this wide gives way; narrower ones are never cut.
 _STYLES = {"+": "green", "-": "red", "@": "cyan"}
@@ -184,8 +185,9 @@ def say_json(value: Any) -> None:
 
 
 class Call:
-    def __init__(self, args: Namespace) -> None:
+    def __init__(self, args: Namespace, whole_parser: Callable[[], ArgumentParser]) -> None:
         self.args = args
+        self.whole_parser = whole_parser
 
     @cached_property
     def store(self) -> Store:

@@ -7,6 +7,7 @@ import os
 import signal
 import sys
 import threading
+import time
 from collections.abc import AsyncIterable, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
@@ -23,7 +24,6 @@ from mcp.server.stdio import stdio_server
 from mcp.shared.message import SessionMessage
 
 from aimem.headless.call import note
-from aimem.headless.commands.hook import HookTool, keep_for_later
 from aimem.headless.mcp_tools import (
     INSTRUCTIONS,
     TOOLS,
@@ -34,17 +34,75 @@ from aimem.headless.mcp_tools import (
     unknown_names,
 )
 from aimem.store import AimemError, InvalidInput, Store
-from aimem.store.agents.registry import agent_named
-from aimem.store.agents.vendor import log_error
-from aimem.store.base.model import UPKEEP, USER, random_token
+from aimem.store.agents.registry import agent_named, vendor_named
+from aimem.store.agents.vendor import Payload, SessionEvent, log_error
+from aimem.store.base.model import UPKEEP, USER, Actor, random_token
 from aimem.store.base.settings import Home, current_actor
 from aimem.store.base.text import one_line, printable
+from aimem.store.sessions.hooks import Hook
 
 _NAMELESS = "mcp-client"
 Incoming = SessionMessage | Exception
 _HOOK = "hook"  # Called by the client's own hooks. It is not listed, so no model sees it.
 
 Request = ServerRequestContext[Any]
+
+_ANSWER_WITHIN = 1.0
+_HEAD_START = 0.02  # Lets the answer leave before the writer competes for the interpreter.
+
+
+class HookTool:
+    """The unlisted `hook` tool: it answers first, and writes just after."""
+
+    def __init__(self, store: Store) -> None:
+        self._store = store
+        self._unexplained: dict[str, SessionEvent] = {}
+        self._work = threading.Event()
+        self._closed = False
+        self._writer = threading.Thread(target=self._write, name="captures", daemon=True)
+        self._writer.start()
+
+    def answer(self, agent: str, arguments: Mapping[str, Any]) -> str:
+        """What `aimem hook` would print. Never raises."""
+        payload = Payload(dict(arguments))
+        try:
+            hook = Hook(vendor_named(agent), payload)
+            store = self._store.acting_as(hook.vendor.name, hook.session)
+            if hook.events:
+                hook.set_aside(store.home, store.root, store.actor)
+                self._work.set()
+            return hook.reply([self._context_for(store, event) for event in hook.events])
+        except Exception as error:
+            log_error(self._store.home, agent, payload["hook_event_name"].text, error)
+            return ""
+
+    def close(self) -> None:
+        self._closed = True
+        self._work.set()
+        self._writer.join()
+
+    def _context_for(self, store: Store, event: SessionEvent) -> str:
+        sessions = store.sessions
+        text = sessions.context_for(event, time.monotonic() + _ANSWER_WITHIN)
+        # Writing a failure can be what makes it a lesson, which the next event then brings.
+        earlier = self._unexplained.pop(event.session, None)
+        if event.kind == "failure" and not text:
+            self._unexplained[event.session] = event
+        if earlier and not text and event.kind in ("success", "edit"):
+            return sessions.context_for(earlier)
+        return text
+
+    def _write(self) -> None:
+        closing = False
+        while not closing:
+            self._work.wait()
+            time.sleep(_HEAD_START)
+            self._work.clear()
+            closing = self._closed
+            try:
+                self._store.sessions.flush()
+            except Exception as error:  # This thread must live to write the next.
+                log_error(self._store.home, "", "capture", error)
 
 
 class _Opened:
@@ -112,7 +170,9 @@ class Service:
             return self._opened.hook.answer(agent, arguments)
         except (AimemError, OSError) as error:
             home = Home.find(self._home)
-            keep_for_later(home, self._directory, agent, arguments)
+            with suppress(AimemError):  # The event waits until the store opens.
+                hook = Hook(vendor_named(agent), Payload(dict(arguments)))
+                hook.set_aside(home, self._directory, Actor(hook.vendor.name, hook.session))
             log_error(home, agent, str(arguments.get("hook_event_name")), error)
             return ""
 

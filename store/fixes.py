@@ -15,7 +15,7 @@ from aimem.store.sources.plans import Plan, Replacement, apply_plan, plan_replac
 from aimem.store.sources.write import WRITING
 from aimem.store.verify.discovery import Reading
 from aimem.store.verify.engine import follow_given, reword
-from aimem.store.verify.resolver import Reference, Scene
+from aimem.store.verify.resolver import Claim, RepoState
 from aimem.store.verify.trees import is_inside
 from aimem.store.verify.verdicts import Verifier, is_rule
 
@@ -35,18 +35,18 @@ class Evidence(NamedTuple):
 def evidence_for(verifier: Verifier, finding: Finding) -> Evidence | None:
     if not finding.path or not is_inside(finding.path):
         return None
-    with verifier.survey.scene() as scene:
+    with verifier.reader.state() as repo:
         is_edit = finding.status in ("gone", "changed") or finding.kind in ("value", "version")
-        diff = _diff(finding, finding.path, scene) if is_edit and finding.status != "ok" else None
-        return diff or _code(finding, finding.path, scene)
+        diff = _diff(finding, finding.path, repo) if is_edit and finding.status != "ok" else None
+        return diff or _code(finding, finding.path, repo)
 
 
-def _code(finding: Finding, path: str, scene: Scene) -> Evidence | None:
+def _code(finding: Finding, path: str, repo: RepoState) -> Evidence | None:
     from pygments.lexers import find_lexer_class_for_filename
 
     if finding.status == "gone":
         return None
-    lines = scene.now.text(path).rstrip("\n").split("\n")
+    lines = repo.now.text(path).rstrip("\n").split("\n")
     first = max((finding.path_line or 1) - _BEFORE, 1)
     text = _shown(lines[first - 1 : first + _BEFORE + _AFTER])
     lexer = find_lexer_class_for_filename(path.rpartition("/")[2])
@@ -54,12 +54,12 @@ def _code(finding: Finding, path: str, scene: Scene) -> Evidence | None:
     return Evidence(path, text, language, first, finding.path_line) if text.strip() else None
 
 
-def _diff(finding: Finding, path: str, scene: Scene) -> Evidence | None:
-    if scene.history is None:
+def _diff(finding: Finding, path: str, repo: RepoState) -> Evidence | None:
+    if repo.history is None:
         return None
     commits = [f"{finding.commit}^", finding.commit] if finding.commit else ["HEAD"]
     options = ("--no-ext-diff", "--no-textconv", "--no-color", "--unified=2")
-    lines = (scene.history.git.run("diff", *options, *commits, "--", path) or "").splitlines()
+    lines = (repo.history.git.run("diff", *options, *commits, "--", path) or "").splitlines()
     edits = [
         n for n, line in enumerate(lines) if line[:1] in "+-" and line[:3] not in ("+++", "---")
     ]
@@ -109,7 +109,7 @@ class FixPlan(NamedTuple):
         return bool(self.steps.files)
 
 
-Rewrite = tuple[Reference, str]
+Rewrite = tuple[Claim, str]
 
 
 def plan_fix(writer: Writer, verifier: Verifier, memories: Sequence[Memory]) -> FixPlan:
@@ -128,7 +128,7 @@ def plan_fix(writer: Writer, verifier: Verifier, memories: Sequence[Memory]) -> 
         certain = [finding for finding, reason in reasons.items() if not reason]
         if not certain:
             continue
-        rewrites = _rewrites(reading.references(memory), certain)
+        rewrites = _rewrites(reading.claims(memory), certain)
         if memory.source:
             writer.require_user(WRITING)
             replacements += _replacements(memory, rewrites, reading)
@@ -167,16 +167,16 @@ def _why_not(memory: Memory, finding: Finding) -> str | None:
     return None
 
 
-def _rewrites(references: Sequence[Reference], findings: Sequence[Finding]) -> list[Rewrite]:
+def _rewrites(claims: Sequence[Claim], findings: Sequence[Finding]) -> list[Rewrite]:
     return [
-        (reference, finding.replacement)
+        (claim, finding.replacement)
         for finding in findings
-        for reference in references
+        for claim in claims
         if finding.replacement
-        and reference[:2] == finding[:2]
-        and finding.line in (None, reference.line)
+        and claim[:2] == finding[:2]
+        and finding.line in (None, claim.line)
         # One statement may give a name two values, such as its default and its limit.
-        and (not reference.said or finding.evidence.startswith(f"was {reference.said};"))
+        and (not claim.said or finding.evidence.startswith(f"was {claim.said};"))
     ]
 
 
@@ -184,23 +184,23 @@ def _replacements(
     memory: Memory, rewrites: list[Rewrite], reading: Reading
 ) -> Iterator[Replacement]:
     for line in reading.lines(memory):
-        for reference, new in _on_line(line.number, rewrites):
-            old = line.raw[reference.start : reference.end]
-            yield Replacement(memory, line.number, old, new, column=reference.start)
+        for claim, new in _on_line(line.number, rewrites):
+            old = line.raw[claim.start : claim.end]
+            yield Replacement(memory, line.number, old, new, column=claim.start)
 
 
 def _on_line(line: int, rewrites: list[Rewrite]) -> list[Rewrite]:
     """From left to right. Where two overlap, as a span and its path do, the longer says more."""
     kept: list[Rewrite] = []
-    for reference, new in sorted(rewrites, key=lambda each: (each[0].start, -each[0].end)):
-        if reference.line == line and not (kept and reference.start < kept[-1][0].end):
-            kept.append((reference, new))
+    for claim, new in sorted(rewrites, key=lambda each: (each[0].start, -each[0].end)):
+        if claim.line == line and not (kept and claim.start < kept[-1][0].end):
+            kept.append((claim, new))
     return kept
 
 
 def _rewritten(text: str, line: int, rewrites: list[Rewrite]) -> str:
-    for reference, new in reversed(_on_line(line, rewrites)):
-        text = text[: reference.start] + new + text[reference.end :]
+    for claim, new in reversed(_on_line(line, rewrites)):
+        text = text[: claim.start] + new + text[claim.end :]
     return text
 
 

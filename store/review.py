@@ -14,7 +14,8 @@ from aimem.store.db.queries import IS_ACTIVE
 from aimem.store.db.scope import Scope
 from aimem.store.memories.writer import Part, Writer
 from aimem.store.sources.mirror import Mirror
-from aimem.store.verify.verdicts import GIT_STATE, Disk, Verifier, with_checks
+from aimem.store.verify.cache import GIT_STATE, Disk
+from aimem.store.verify.verdicts import Verifier, with_checks
 
 if TYPE_CHECKING:
     from aimem.store.fixes import Evidence, FixPlan
@@ -107,17 +108,17 @@ class Review(Part):
     def check_all(self, progress: Progress | None = None) -> None:
         """Bring every verdict up to date. Raising from `progress` stops it, and loses no work."""
         # After the first time, only what was written since, is mirrored, or rests on some file.
-        remembered = self._verifier.remembered
-        space = remembered.space("swept")
+        kept = self._verifier.verdicts
+        space = kept.space("swept")
         latest = self._writer.db.value(queries.LAST_EVENT) or 0
         swept = self._verifier.cache.get(space, self._writer.workspace)
-        remembered.watch({GIT_STATE: Disk(self._writer.checkout).stamp(GIT_STATE)})
+        kept.watch({GIT_STATE: Disk(self._writer.checkout).stamp(GIT_STATE)})
         if swept is None or swept > latest:
             ids = _ids(self._writer, IS_ACTIVE, self._writer.now())
         else:
             written = {id for (id,) in self._writer.db.rows(queries.SUBJECTS_SINCE, (swept,))}
             mirrored = _ids(self._writer, "m.source_path IS NOT NULL")
-            ids = mirrored + sorted((written | remembered.watched_ids()).difference(mirrored))
+            ids = mirrored + sorted((written | kept.watched_ids()).difference(mirrored))
         for _ in self._swept(_loaded(self._writer, ids, _FIRST_SLICE_WATCHED), len(ids), progress):
             pass
         self._verifier.cache.put(space, self._writer.workspace, latest)
@@ -129,11 +130,11 @@ class Review(Part):
 
     def defer(self) -> None:
         """Make reads of this open store give the last verdict, and leave checking to this part."""
-        self._verifier.remembered.defers = True
+        self._verifier.verdicts.defers = True
 
     def disk_changed(self) -> bool:
         """Whether `check_all` is due, at the cost of some stat calls. True once for each change."""
-        return self._verifier.remembered.disk_changed()
+        return self._verifier.verdicts.disk_changed()
 
     def evidence(self, memory: Memory, finding: Finding) -> Evidence | None:
         """The lines of code, or the diff, that one of a memory's findings rests on."""
@@ -165,8 +166,8 @@ class Review(Part):
         def whole_tree() -> str:
             from aimem.store.verify.resolver import fingerprint
 
-            with self._verifier.survey.scene() as scene:
-                return fingerprint(scene.now)
+            with self._verifier.reader.state() as repo:
+                return fingerprint(repo.now)
 
         done = 0
         for some in slices:
@@ -175,7 +176,7 @@ class Review(Part):
             done += len(some)
             verdicts = self._verifier.verdicts_on(some, whole_tree=whole_tree)
             for verdict in verdicts.values():
-                self._verifier.remembered.watch(verdict.witnesses)
+                self._verifier.verdicts.watch(verdict.dependencies)
             yield from with_checks(some, verdicts)
         if progress:
             progress(count, count)

@@ -20,6 +20,7 @@ from aimem.store.db.connection import DERIVED_WAIT, Cache, Database
 from aimem.store.db.schema import ensure_format, open_database
 from aimem.store.db.scope import Scope, known_checkout, revision
 from aimem.store.memories.writer import Part, Writer
+from aimem.store.search.index import follow_stemmer
 from aimem.store.sources.mirror import Mirror
 from aimem.store.verify.verdicts import Verifier
 
@@ -58,6 +59,7 @@ class _Core:
         clock: Callable[[], float],
         patience: float | None = None,
     ) -> None:
+        follow_stemmer(db)
         if not (checkout := known_checkout(db, directory)):
             from aimem.store.memories.workspaces import register_checkout
 

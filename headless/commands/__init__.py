@@ -14,8 +14,7 @@ _MODULES = (
     ("data", "import export"),
     ("review", "sources log undo rollback revert"),
     ("curate", "purge task"),
-    ("agents", "handoff install uninstall mcp"),
-    ("hook", "hook"),
+    ("agents", "handoff install uninstall mcp hook"),
     ("data", "sync trust settle backup doctor workspace"),
     ("read", "locate completions"),
 )

@@ -109,6 +109,4 @@ def completions(call: Call) -> None:
     """Print a completion script for your shell."""
     import shtab
 
-    from aimem.headless.parsers import whole_parser
-
-    print(shtab.complete(whole_parser(), call.args.shell))
+    print(shtab.complete(call.whole_parser(), call.args.shell))

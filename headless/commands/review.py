@@ -7,8 +7,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
-from aimem.headless.call import ID, Call, argument, command, count, note, say, say_json
-from aimem.headless.parsers import FORMATS
+from aimem.headless.call import FORMATS, ID, Call, argument, command, count, note, say, say_json
 from aimem.store import Finding, InvalidInput, Memory
 from aimem.store.base.model import STALE, describe_finding, memory_json
 from aimem.store.base.text import count_memories, iso, one_line, parse_since, plural

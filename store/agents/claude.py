@@ -177,63 +177,63 @@ CLAUDE = Vendor(
 )
 
 
-def find_notes(look: DiskScan, folders: Sequence[str]) -> Iterator[NoteFile]:
-    yield from look.once(_outside_the_checkout)
-    own = [path for folder in folders for path in look.each(folder, *_NAMES)]
-    for path in own or [path for folder in folders for path in look.each(folder, "AGENTS.md")]:
+def find_notes(disk: DiskScan, folders: Sequence[str]) -> Iterator[NoteFile]:
+    yield from disk.once(_outside_the_checkout)
+    own = [path for folder in folders for path in disk.each(folder, *_NAMES)]
+    for path in own or [path for folder in folders for path in disk.each(folder, "AGENTS.md")]:
         yield NoteFile(path, hops=_HOPS)
     for folder in folders:
-        for path in look.under(look.find(folder, ".claude/rules"), ".md"):
-            yield NoteFile(path, loaded=_applies_everywhere(look, path), hops=_HOPS)
+        for path in disk.under(disk.find(folder, ".claude/rules"), ".md"):
+            yield NoteFile(path, loaded=_applies_everywhere(disk, path), hops=_HOPS)
 
 
-def _applies_everywhere(look: DiskScan, rule: str) -> bool:
-    return not look.front_matter(rule).get("paths")
+def _applies_everywhere(disk: DiskScan, rule: str) -> bool:
+    return not disk.front_matter(rule).get("paths")
 
 
-def _outside_the_checkout(look: DiskScan) -> Iterator[NoteFile]:
-    folders = look.agent_folders["claude"]
-    for path in look.existing(folders, "CLAUDE.md"):
+def _outside_the_checkout(disk: DiskScan) -> Iterator[NoteFile]:
+    folders = disk.agent_folders["claude"]
+    for path in disk.existing(folders, "CLAUDE.md"):
         yield user_level(path, hops=_HOPS)
-    for rules in look.existing(folders, "rules"):
-        for path in look.under(rules, ".md"):
-            yield user_level(path, loaded=_applies_everywhere(look, path), hops=_HOPS)
+    for rules in disk.existing(folders, "rules"):
+        for path in disk.under(rules, ".md"):
+            yield user_level(path, loaded=_applies_everywhere(disk, path), hops=_HOPS)
     # They cost tokens here, but speak of a wider folder than this workspace.
-    for path in look.existing([str(parent) for parent in Path(look.root).parents], "CLAUDE.md"):
+    for path in disk.existing([str(parent) for parent in Path(disk.root).parents], "CLAUDE.md"):
         yield NoteFile(path, form="unread", personal=True)
     for folder in folders:
-        yield from _automatic_memory(look, folder)
+        yield from _automatic_memory(disk, folder)
 
 
-def _automatic_memory(look: DiskScan, claude_folder: str) -> Iterator[NoteFile]:
-    moved = look.setting(os.path.join(claude_folder, "settings.json"), "autoMemoryDirectory")
+def _automatic_memory(disk: DiskScan, claude_folder: str) -> Iterator[NoteFile]:
+    moved = disk.setting(os.path.join(claude_folder, "settings.json"), "autoMemoryDirectory")
     if isinstance(moved, str) and moved:
-        folder = os.path.join(look.home, moved.removeprefix("~/"))
-        if look.exists(folder):
-            yield from _memory_files(look, folder, is_global=True)  # Every project writes there.
+        folder = os.path.join(disk.home, moved.removeprefix("~/"))
+        if disk.exists(folder):
+            yield from _memory_files(disk, folder, is_global=True)  # Every project writes there.
         return
-    for root in look.main_roots:
-        for folder in look.existing([claude_folder], f"projects/{slug(root)}/memory"):
-            yield from _memory_files(look, folder, is_global=False)
+    for root in disk.main_roots:
+        for folder in disk.existing([claude_folder], f"projects/{slug(root)}/memory"):
+            yield from _memory_files(disk, folder, is_global=False)
             if others := sorted(set(_folders_with_slug(Path(root).anchor, slug(root))) - {root}):
                 cause = f"Claude Code shares this memory folder with {', '.join(others)}"
-                look.report(folder, None, f"{cause}, so some notes may be about that one.")
+                disk.report(folder, None, f"{cause}, so some notes may be about that one.")
 
 
-def _memory_files(look: DiskScan, folder: str, *, is_global: bool) -> Iterator[NoteFile]:
-    for path in look.under(folder, ".md"):
+def _memory_files(disk: DiskScan, folder: str, *, is_global: bool) -> Iterator[NoteFile]:
+    for path in disk.under(folder, ".md"):
         place = NoteFile(path, loaded=False, personal=True, is_global=is_global, author="claude")
         if path == os.path.join(folder, _INDEX):
             place = place._replace(loaded=True, max_lines=_INDEX_LINES, max_bytes=_INDEX_BYTES)
-            _report_dangling_links(look, path)
+            _report_dangling_links(disk, path)
         yield place
 
 
-def _report_dangling_links(look: DiskScan, index: str) -> None:
-    for number, line in enumerate(split_lines(look.text(index)), start=1):
+def _report_dangling_links(disk: DiskScan, index: str) -> None:
+    for number, line in enumerate(split_lines(disk.text(index)), start=1):
         for target in re.findall(r"\]\(([^():#]{1,255}\.md)\)", line):
             if not os.path.exists(os.path.join(os.path.dirname(index), unquote(target))):
-                look.report(index, number, f"It links to {target}, and there is no such file.")
+                disk.report(index, number, f"It links to {target}, and there is no such file.")
 
 
 def _folders_with_slug(folder: str, wanted: str) -> Iterator[str]:

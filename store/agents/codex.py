@@ -34,7 +34,7 @@ from aimem.store.base.errors import KB, MB, byte_size
 from aimem.store.base.settings import agent_folder
 
 _PATCHED_FILE = r"(?m)^\*\*\* (?:(?:Add|Update|Delete) File|Move to): ([^\r\n]+)"
-# How far back to look for a command in the transcript, and how long to wait before each look.
+# How far back to look for a command in the transcript, and how long to wait before each disk.
 _LOOKS = ((64 * KB, 0), (4 * MB, 0), (4 * MB, 0.005), (4 * MB, 0.02))
 _NAMES = ("AGENTS.override.md", "AGENTS.md")  # The first that exists is loaded.
 _PROJECT_BYTES = 32_768  # For all of a project's files together.
@@ -171,24 +171,24 @@ CODEX = Vendor(
 )
 
 
-def find_notes(look: DiskScan, folders: Sequence[str]) -> Iterator[NoteFile]:
-    yield from look.once(_user_level)
-    left = _project_bytes(look)
+def find_notes(disk: DiskScan, folders: Sequence[str]) -> Iterator[NoteFile]:
+    yield from disk.once(_user_level)
+    left = _project_bytes(disk)
     for folder in folders:
-        for n, path in enumerate(look.each(folder, *_NAMES)):
+        for n, path in enumerate(disk.each(folder, *_NAMES)):
             yield NoteFile(path, loaded=n == 0, max_bytes=left)
-            left = max(left - byte_size(look.text(path)), 0) if n == 0 else left
+            left = max(left - byte_size(disk.text(path)), 0) if n == 0 else left
 
 
-def _project_bytes(look: DiskScan) -> int:
-    configs = (_config(look, folder) for folder in look.agent_folders["codex"])
+def _project_bytes(disk: DiskScan) -> int:
+    configs = (_config(disk, folder) for folder in disk.agent_folders["codex"])
     sizes = (config.get("project_doc_max_bytes") for config in configs)
     return next((size for size in sizes if type(size) is int), _PROJECT_BYTES)
 
 
-def _config(look: DiskScan, folder: str) -> dict[str, Any]:
+def _config(disk: DiskScan, folder: str) -> dict[str, Any]:
     path = os.path.join(folder, "config.toml")
-    text = look.text(path) if look.exists(path) else ""
+    text = disk.text(path) if disk.exists(path) else ""
     if "memories" not in text and "project_doc_max_bytes" not in text:
         return {}
     import tomllib
@@ -199,17 +199,17 @@ def _config(look: DiskScan, folder: str) -> dict[str, Any]:
         return {}
 
 
-def _user_level(look: DiskScan) -> Iterator[NoteFile]:
-    for folder in look.agent_folders["codex"]:
-        found = [path for name in _NAMES for path in look.existing([folder], name)]
+def _user_level(disk: DiskScan) -> Iterator[NoteFile]:
+    for folder in disk.agent_folders["codex"]:
+        found = [path for name in _NAMES for path in disk.existing([folder], name)]
         for n, path in enumerate(found):
             yield user_level(path, loaded=n == 0)
         # Codex writes these afresh from its own records, so an edit would be lost.
-        for path in look.existing([folder], "memories/memory_summary.md"):
-            features = _config(look, folder).get("features")
+        for path in disk.existing([folder], "memories/memory_summary.md"):
+            features = _config(disk, folder).get("features")
             loaded = isinstance(features, dict) and features.get("memories") is True
             yield user_level(path, loaded=loaded, author="codex", read_only=True)
-        for path in look.existing([folder], "memories/MEMORY.md"):
+        for path in disk.existing([folder], "memories/MEMORY.md"):
             yield NoteFile(
                 path, False, "task-groups", personal=True, author="codex", read_only=True
             )

@@ -100,9 +100,9 @@ CURSOR = Vendor(
 )
 
 
-def find_notes(look: DiskScan, folders: Sequence[str]) -> Iterator[NoteFile]:
+def find_notes(disk: DiskScan, folders: Sequence[str]) -> Iterator[NoteFile]:
     for folder in folders:
-        yield from map(NoteFile, look.each(folder, "AGENTS.md", ".cursorrules"))
-        for path in look.under(look.find(folder, ".cursor/rules"), ".mdc"):
-            always = str(look.front_matter(path).get("alwaysapply")).lower() == "true"
+        yield from map(NoteFile, disk.each(folder, "AGENTS.md", ".cursorrules"))
+        for path in disk.under(disk.find(folder, ".cursor/rules"), ".mdc"):
+            always = str(disk.front_matter(path).get("alwaysapply")).lower() == "true"
             yield NoteFile(path, loaded=always, hops=1)

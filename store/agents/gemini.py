@@ -120,33 +120,33 @@ GEMINI = Vendor(
 )
 
 
-def find_notes(look: DiskScan, folders: Sequence[str]) -> Iterator[NoteFile]:
-    names = _context_names(look)
+def find_notes(disk: DiskScan, folders: Sequence[str]) -> Iterator[NoteFile]:
+    names = _context_names(disk)
     for name in dict.fromkeys([*names, _NAME]):
-        for path in look.existing(look.agent_folders["gemini"], name):
+        for path in disk.existing(disk.agent_folders["gemini"], name):
             yield user_level(path, loaded=name in names, hops=_HOPS)
         for folder in folders:
-            for path in look.each(folder, name):
+            for path in disk.each(folder, name):
                 yield NoteFile(path, loaded=name in names, hops=_HOPS)
-    yield from look.once(_private_memory)
+    yield from disk.once(_private_memory)
 
 
-def _context_names(look: DiskScan) -> list[str]:
-    settings = look.each(look.root, ".gemini/settings.json")
-    for path in settings + look.existing(look.agent_folders["gemini"], "settings.json"):
-        value = look.setting(path, "context", "fileName")
+def _context_names(disk: DiskScan) -> list[str]:
+    settings = disk.each(disk.root, ".gemini/settings.json")
+    for path in settings + disk.existing(disk.agent_folders["gemini"], "settings.json"):
+        value = disk.setting(path, "context", "fileName")
         listed = value if isinstance(value, list) else [value]
         if names := [n for n in listed if isinstance(n, str) and n and n == os.path.basename(n)]:
             return names
     return [_NAME]
 
 
-def _private_memory(look: DiskScan) -> Iterator[NoteFile]:
-    for folder in look.agent_folders["gemini"]:
-        project = look.setting(os.path.join(folder, "projects.json"), "projects", look.root)
+def _private_memory(disk: DiskScan) -> Iterator[NoteFile]:
+    for folder in disk.agent_folders["gemini"]:
+        project = disk.setting(os.path.join(folder, "projects.json"), "projects", disk.root)
         if not isinstance(project, str):
             continue
-        for memory in look.existing([folder], f"tmp/{project}/memory"):
-            for path in look.under(memory, ".md"):
+        for memory in disk.existing([folder], f"tmp/{project}/memory"):
+            for path in disk.under(memory, ".md"):
                 is_index = path == os.path.join(memory, "MEMORY.md")
                 yield NoteFile(path, loaded=is_index, personal=True, author="gemini")

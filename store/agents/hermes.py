@@ -102,17 +102,17 @@ HERMES = Vendor(
 )
 
 
-def find_notes(look: DiskScan, folders: Sequence[str]) -> Iterator[NoteFile]:
+def find_notes(disk: DiskScan, folders: Sequence[str]) -> Iterator[NoteFile]:
     for name in ("memories/MEMORY.md", "memories/USER.md"):
-        for path in look.existing(look.agent_folders["hermes"], name):
+        for path in disk.existing(disk.agent_folders["hermes"], name):
             yield user_level(path, form="entries", author="hermes")
     start = folders[-1]
     own = [
-        path for folder in folders[::-1] for path in look.each(folder, ".hermes.md", "HERMES.md")
+        path for folder in folders[::-1] for path in disk.each(folder, ".hermes.md", "HERMES.md")
     ]
-    context = own + look.each(start, "AGENTS.md", "CLAUDE.md")
+    context = own + disk.each(start, "AGENTS.md", "CLAUDE.md")
     for n, path in enumerate(context):
         yield NoteFile(path, loaded=n == 0)
     if not context:
-        rules = look.under(look.find(start, ".cursor/rules"), ".mdc")
-        yield from map(NoteFile, look.each(start, ".cursorrules") + rules)
+        rules = disk.under(disk.find(start, ".cursor/rules"), ".mdc")
+        yield from map(NoteFile, disk.each(start, ".cursorrules") + rules)

@@ -6,7 +6,6 @@ import json
 import os
 import re
 from collections.abc import Iterator, Sequence
-from fnmatch import fnmatch
 from pathlib import Path
 
 from aimem.store.agents.places import DiskScan, NoteFile, user_level
@@ -71,28 +70,31 @@ OPENCODE = Vendor(
 )
 
 
-def find_notes(look: DiskScan, folders: Sequence[str]) -> Iterator[NoteFile]:
-    own = look.existing(look.agent_folders["opencode"], "AGENTS.md")
-    yield from map(user_level, own or look.existing([look.home], ".claude/CLAUDE.md"))
+def find_notes(disk: DiskScan, folders: Sequence[str]) -> Iterator[NoteFile]:
+    own = disk.existing(disk.agent_folders["opencode"], "AGENTS.md")
+    yield from map(user_level, own or disk.existing([disk.home], ".claude/CLAUDE.md"))
     for name in ("AGENTS.md", "CLAUDE.md"):
-        if paths := [path for folder in folders for path in look.each(folder, name)]:
+        if paths := [path for folder in folders for path in disk.each(folder, name)]:
             yield from map(NoteFile, paths)
             break
-    yield from look.once(_instructions)
+    yield from disk.once(_instructions)
 
 
-def _instructions(look: DiskScan) -> Iterator[NoteFile]:
-    for settings in look.each(look.root, "opencode.json"):
-        listed = look.setting(settings, "instructions")
+def _instructions(disk: DiskScan) -> Iterator[NoteFile]:
+    for settings in disk.each(disk.root, "opencode.json"):
+        listed = disk.setting(settings, "instructions")
         for pattern in listed if isinstance(listed, list) else ():
             if isinstance(pattern, str):
-                yield from map(NoteFile, _matches(look, pattern.removeprefix("./")))
+                yield from map(NoteFile, _matches(disk, pattern.removeprefix("./")))
 
 
-def _matches(look: DiskScan, pattern: str) -> list[str]:
+def _matches(disk: DiskScan, pattern: str) -> list[str]:
+    from wcmatch import fnmatch
+
     fixed = re.split(r"[*?\[]", pattern)[0]
     if fixed == pattern:
-        return look.each(look.root, pattern)
+        return disk.each(disk.root, pattern)
     # A pattern with no folder of its own would have the whole tree watched.
-    candidates = look.under(look.find(look.root, os.path.dirname(fixed)), ".md", ".mdc", ".txt")
-    return [path for path in candidates if fnmatch(look.name(path), pattern.replace("**/", "*"))]
+    candidates = disk.under(disk.find(disk.root, os.path.dirname(fixed)), ".md", ".mdc", ".txt")
+    matches = fnmatch.compile(pattern.replace("**/", "*"), flags=fnmatch.DOTMATCH).match
+    return [path for path in candidates if matches(disk.name(path))]

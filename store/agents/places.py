@@ -194,49 +194,49 @@ class DiskScan:
         return sorted(found)
 
 
-def cline_notes(look: DiskScan, folders: Sequence[str]) -> Iterator[NoteFile]:
-    for folder in look.existing([look.home], "Documents/Cline/Rules"):
-        yield from map(user_level, look.under(folder, *_SUFFIXES))
-    yield from map(NoteFile, look.each(look.root, ".clinerules", "AGENTS.md"))
-    for path in look.under(look.find(look.root, ".clinerules"), *_SUFFIXES):
-        is_workflow = "/workflows/" in look.name(path)
-        yield NoteFile(path, loaded=not is_workflow and not look.front_matter(path).get("paths"))
+def cline_notes(disk: DiskScan, folders: Sequence[str]) -> Iterator[NoteFile]:
+    for folder in disk.existing([disk.home], "Documents/Cline/Rules"):
+        yield from map(user_level, disk.under(folder, *_SUFFIXES))
+    yield from map(NoteFile, disk.each(disk.root, ".clinerules", "AGENTS.md"))
+    for path in disk.under(disk.find(disk.root, ".clinerules"), *_SUFFIXES):
+        is_workflow = "/workflows/" in disk.name(path)
+        yield NoteFile(path, loaded=not is_workflow and not disk.front_matter(path).get("paths"))
 
 
-def copilot_notes(look: DiskScan, folders: Sequence[str]) -> Iterator[NoteFile]:
-    yield from map(user_level, look.existing([look.home], ".copilot/copilot-instructions.md"))
-    yield from map(NoteFile, look.each(look.root, ".github/copilot-instructions.md", "AGENTS.md"))
-    for path in look.under(look.find(look.root, ".github/instructions"), ".md"):
-        yield NoteFile(path, loaded=look.front_matter(path).get("applyto") in ("**", "**/*"))
+def copilot_notes(disk: DiskScan, folders: Sequence[str]) -> Iterator[NoteFile]:
+    yield from map(user_level, disk.existing([disk.home], ".copilot/copilot-instructions.md"))
+    yield from map(NoteFile, disk.each(disk.root, ".github/copilot-instructions.md", "AGENTS.md"))
+    for path in disk.under(disk.find(disk.root, ".github/instructions"), ".md"):
+        yield NoteFile(path, loaded=disk.front_matter(path).get("applyto") in ("**", "**/*"))
 
 
-def serena_notes(look: DiskScan, folders: Sequence[str]) -> Iterator[NoteFile]:
-    for path in look.under(look.find(look.root, ".serena/memories"), ".md"):
+def serena_notes(disk: DiskScan, folders: Sequence[str]) -> Iterator[NoteFile]:
+    for path in disk.under(disk.find(disk.root, ".serena/memories"), ".md"):
         yield NoteFile(path, loaded=False, author="serena")
 
 
-def windsurf_notes(look: DiskScan, folders: Sequence[str]) -> Iterator[NoteFile]:
-    for path in look.existing([look.home], ".codeium/windsurf/memories/global_rules.md"):
+def windsurf_notes(disk: DiskScan, folders: Sequence[str]) -> Iterator[NoteFile]:
+    for path in disk.existing([disk.home], ".codeium/windsurf/memories/global_rules.md"):
         yield user_level(path)
-    yield from map(NoteFile, look.each(look.root, ".windsurfrules", "AGENTS.md"))
-    for path in look.under(look.find(look.root, ".windsurf/rules"), ".md"):
-        always = look.front_matter(path).get("trigger", "always_on") == "always_on"
+    yield from map(NoteFile, disk.each(disk.root, ".windsurfrules", "AGENTS.md"))
+    for path in disk.under(disk.find(disk.root, ".windsurf/rules"), ".md"):
+        always = disk.front_matter(path).get("trigger", "always_on") == "always_on"
         # The limit is in characters.
-        size = len(look.text(path)[:_RULE_SIZE].encode(errors="replace"))
+        size = len(disk.text(path)[:_RULE_SIZE].encode(errors="replace"))
         yield NoteFile(path, loaded=always, max_bytes=size)
 
 
-def decision_records(look: DiskScan, folders: Sequence[str]) -> Iterator[NoteFile]:
-    yield from look.once(_records)
+def decision_records(disk: DiskScan, folders: Sequence[str]) -> Iterator[NoteFile]:
+    yield from disk.once(_records)
 
 
-def _records(look: DiskScan) -> Iterator[NoteFile]:
+def _records(disk: DiskScan) -> Iterator[NoteFile]:
     named = [
-        look.text(path).strip().removeprefix("./") for path in look.each(look.root, ".adr-dir")
+        disk.text(path).strip().removeprefix("./") for path in disk.each(disk.root, ".adr-dir")
     ]
     usual = [parent + folder for parent in _PARENTS for folder in _FOLDERS]
-    for folder in look.each(look.root, *named, *usual):
-        for path in look.under(folder, ".md"):
+    for folder in disk.each(disk.root, *named, *usual):
+        for path in disk.under(folder, ".md"):
             name = os.path.basename(path).lower()
             if not re.match(r"(readme|index|toc)\.|([\d_-]|adr)*template", name):
                 yield NoteFile(path, loaded=False, form="decision-record")

@@ -5,9 +5,12 @@ from __future__ import annotations
 import os
 from collections.abc import Mapping
 from pathlib import Path
-from typing import NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from aimem.store.base.errors import AimemError
+
+if TYPE_CHECKING:
+    import subprocess
 
 # Set inside git's own hooks, these would aim our commands at another repository or index.
 _REPOSITORY_VARIABLES = (
@@ -26,17 +29,22 @@ class GitError(AimemError):
     """git is missing, failed or took too long."""
 
 
-def git_command(directory: Path, *args: str) -> list[str]:
+def start_git(
+    directory: Path, *args: str, env: Mapping[str, str] | None = None, **streams: Any
+) -> subprocess.Popen[bytes]:
+    """The one place where git is started. `streams` are as `subprocess.Popen` takes them."""
+    import subprocess
+
     if os.name == "nt":  # Windows would prefer a git.exe that lies in the repository.
         os.environ.setdefault("NODEFAULTCURRENTDIRECTORYINEXEPATH", "1")
     # A repository's fsmonitor setting names a program, which reading must never run.
     options = ("-c", "core.fsmonitor=false", "-c", "core.quotePath=false")
-    return ["git", "-C", str(directory), *options, *args]
-
-
-def git_environment() -> dict[str, str]:
     inherited = {k: v for k, v in os.environ.items() if k not in _REPOSITORY_VARIABLES}
-    return inherited | {"GIT_OPTIONAL_LOCKS": "0", "LC_ALL": "C"}
+    env = inherited | {"GIT_OPTIONAL_LOCKS": "0", "LC_ALL": "C", **(env or {})}
+    try:
+        return subprocess.Popen(["git", "-C", str(directory), *options, *args], env=env, **streams)
+    except OSError as error:
+        raise GitError(f"Cannot run git ({error.strerror}). Install it and try again.") from error
 
 
 def git_bytes(
@@ -47,23 +55,18 @@ def git_bytes(
     timeout: float | None = None,
     ok: tuple[int, ...] = (0,),
 ) -> bytes:
-    import subprocess
+    from subprocess import PIPE, TimeoutExpired
 
-    try:
-        done = subprocess.run(
-            git_command(directory, *args),
-            input=stdin,
-            capture_output=True,
-            env=git_environment() | dict(env or {}),
-            timeout=timeout,
-        )
-    except OSError as error:
-        raise GitError(f"Cannot run git ({error.strerror}). Install it and try again.") from error
-    except subprocess.TimeoutExpired as error:
-        raise GitError(f"git {args[0]} gave no answer in {timeout:g} s.") from error
-    if done.returncode not in ok:
-        raise GitError(f"git {args[0]} failed: {done.stderr.decode(errors='replace').strip()}")
-    return done.stdout
+    with start_git(directory, *args, env=env, stdin=PIPE, stdout=PIPE, stderr=PIPE) as git:
+        try:
+            output, complaint = git.communicate(stdin, timeout)
+        except TimeoutExpired as error:
+            raise GitError(f"git {args[0]} gave no answer in {timeout:g} s.") from error
+        finally:
+            git.kill()
+    if git.returncode not in ok:
+        raise GitError(f"git {args[0]} failed: {complaint.decode(errors='replace').strip()}")
+    return output
 
 
 def ask_git(directory: Path, *args: str) -> str | None:

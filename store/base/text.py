@@ -24,8 +24,12 @@ _BOMS = (
     (codecs.BOM_UTF16_LE, "utf-16-le"),
     (codecs.BOM_UTF16_BE, "utf-16-be"),
 )
-_SAMPLE = 4096
-_STRAY_NULS = 2  # So few are a slip in a text file, and no sign of another kind of file.
+# One code page for each script: on a few short lines, the Latin ones cannot be told apart.
+_CODECS = (
+    "ascii utf-8 utf-8-sig utf-16 utf-16-le utf-16-be utf-32 utf-32-le utf-32-be cp1252 cp1251"
+)
+_CODECS += " cp1253 cp1255 cp1256 cp874 gb18030 big5hkscs cp932 cp949"
+_AS_TEXT = bytes.maketrans(b"\a\b\x1b", b"   ")  # A terminal's codes are no sign of a binary file.
 _STRAY_BYTE = "[\udc80-\udcff]"
 _SAVE_AS_UTF8 = "Save it as UTF-8."
 MINUTE = 60
@@ -103,9 +107,8 @@ class Decoded(NamedTuple):
 
     def encode(self, text: str) -> bytes:
         """Text as this file would hold it, without the byte order mark."""
-        errors = "surrogateescape" if self.codec in ("utf-8", "cp1252") else "strict"
         try:
-            return text.encode(self.codec, errors)
+            return text.encode(self.codec, "surrogateescape")
         except UnicodeEncodeError as error:
             raise InvalidInput(
                 f"{text[error.start]!r} cannot be written in the file's encoding, {self.codec}. "
@@ -118,52 +121,22 @@ class Decoded(NamedTuple):
 
 
 def decode(content: bytes, name: str | None = None) -> Decoded:
-    """UTF-8, UTF-16, UTF-32 or Windows-1252. A refusal begins with `name`."""
-    try:
-        return _decode(content)
-    except InvalidInput as error:
-        raise InvalidInput(f"{name}: {error}" if name else str(error)) from None
+    """The text, in the encoding that chardet finds. A refusal begins with `name`."""
+    import chardet  # It is slower to import than all the rest of a read.
 
-
-def _decode(content: bytes) -> Decoded:
-    bom, codec = next((pair for pair in _BOMS if content.startswith(pair[0])), (b"", ""))
-    body = content[len(bom) :]
-    codec = codec or _unmarked_codec(body[:_SAMPLE])
+    place, sample = f"{name}: " if name else "", content.translate(_AS_TEXT)
+    found = chardet.detect(sample, max_bytes=len(sample) + 1, include_encodings=_CODECS.split())
+    if not found["encoding"]:
+        raise InvalidInput(f"{place}It is not a text file. {_SAVE_AS_UTF8}")
+    named = codecs.lookup(found["encoding"]).name.replace("ascii", "utf-8")
+    # A piece of the file is written without the byte order mark, but in its order.
+    bom, codec = next((pair for pair in _BOMS if content.startswith(pair[0])), (b"", named))
     try:
-        text = exact = body.decode(codec)
+        exact = content[len(bom) :].decode(codec, "surrogateescape")
     except UnicodeDecodeError as error:
-        if codec != "utf-8":
-            line = body[: error.start].decode(codec).count("\n") + 1
-            raise InvalidInput(f"Line {line} is not valid {codec}. {_SAVE_AS_UTF8}") from None
-        codec, exact = _with_stray_bytes(body, marked=bool(bom))
-        text = re.sub(_STRAY_BYTE, _as_windows_1252, exact)
-    if text[:_SAMPLE].rstrip("\0").count("\0") > _STRAY_NULS:
-        raise InvalidInput(f"It is not a text file, as it holds NUL bytes. {_SAVE_AS_UTF8}")
-    return Decoded(text, codec, bom, exact)
-
-
-def _unmarked_codec(sample: bytes) -> str:
-    """UTF-16 gives itself away by the zero half of each ASCII character."""
-    even, odd = sample[0::2].count(0), sample[1::2].count(0)
-    if max(even, odd) <= max(8 * min(even, odd), len(sample) // 50, _STRAY_NULS):
-        return "utf-8"
-    return "utf-16-le" if odd > even else "utf-16-be"
-
-
-def _with_stray_bytes(body: bytes, *, marked: bool) -> tuple[str, str]:
-    """Windows-1252, or UTF-8 into which a Windows program has written."""
-    exact = body.decode("utf-8", "surrogateescape")
-    # Western words have an accent or two; long runs are some other script's code page.
-    if run := re.search(_STRAY_BYTE + "{5}", exact):
-        line = exact.count("\n", 0, run.start()) + 1
-        raise InvalidInput(f"Line {line} is not UTF-8, UTF-16 or Windows-1252. {_SAVE_AS_UTF8}")
-    if marked or not re.sub(_STRAY_BYTE, "", exact).isascii():
-        return "utf-8", exact
-    return "cp1252", body.decode("cp1252", "surrogateescape")
-
-
-def _as_windows_1252(stray: re.Match[str]) -> str:
-    return stray[0].encode("ascii", "surrogateescape").decode("cp1252", "replace")
+        line = error.object[: error.start].decode(codec, "replace").count("\n") + 1
+        raise InvalidInput(f"{place}Line {line} is not valid {codec}. {_SAVE_AS_UTF8}") from None
+    return Decoded(re.sub(_STRAY_BYTE, "\ufffd", exact), codec, bom, exact)
 
 
 def split_lines(text: str, *, keep_ends: bool = False) -> list[str]:

@@ -13,6 +13,7 @@ from aimem.store.base.git import GitError, Repository, git_bytes
 from aimem.store.base.model import GLOBAL, TIERS, UPKEEP, USER, Memory
 from aimem.store.base.settings import Settings
 from aimem.store.base.text import DAY
+from aimem.store.db import queries
 from aimem.store.db.connection import Cache
 from aimem.store.db.queries import COLUMNS, IS_ACTIVE, ROW_BITS
 from aimem.store.db.scope import Scope, to_memory
@@ -177,7 +178,7 @@ class Candidates:
         """The row numbers that this workspace has used."""
         first = self._scope.checkout.workspace.number << ROW_BITS
         last = self._scope.db.value(
-            "SELECT max(number) FROM memory WHERE number >= ? AND number < ?",
+            queries.LAST_NUMBER,
             (first, first + (1 << ROW_BITS)),
         )
         return range(first, (last or first) + 1)

@@ -27,12 +27,13 @@ STATE = f"(CASE WHEN m.state = 'active' AND {_LAPSED} THEN 'expired' ELSE m.stat
 
 # Conditions on rows `m` of the `memory` table. Some repeat a partial index's own condition, such
 # as `m.kind != 'note'`, which is what makes SQLite use that index.
+
 # Ephemera that upkeep may change. A mirrored statement is its file's, whatever its tier.
 LOOSE_EPHEMERA = "m.tier = 'ephemera' AND NOT m.pinned AND m.source_path IS NULL"
 OLDEST_FIRST = "ORDER BY m.updated_at, m.number"
 UNFINISHED = "(finished_by IS NULL OR (SELECT undone FROM batch WHERE id = finished_by))"
-# Statements that were mirrored together keep the order of their file.
 HELD = "m.state != 'active' AND m.state = 'held'"
+# Statements that were mirrored together keep the order of their file.
 NEWEST = "m.updated_at DESC, m.source_path, m.source_line, m.number DESC"
 PINS_THEN_NEWEST = f"m.pinned DESC, {NEWEST}"
 UNASKED = f"m.kind NOT IN {(*RAW_CAPTURES, 'handoff')}"
@@ -107,7 +108,6 @@ VECTOR_IDS = (
 VECTORS = "SELECT id, number, passages FROM search_vector WHERE id IN (*)"
 
 # The app's lists.
-# A list of any length that holds only row numbers, and reads memories a page at a time.
 IN_ORDER = "FROM json_each(?) AS wanted CROSS JOIN memory AS m ON m.number = wanted.value"
 NUMBERS_OF_ID = "SELECT number FROM memory WHERE id = ?"
 SHARING_A_TAG = (
@@ -212,6 +212,7 @@ NTH_RECENT_BATCH = (
     "SELECT time FROM batch WHERE workspace = ? AND author = ? AND time > ? AND time <= ? "
     "ORDER BY time DESC LIMIT 1 OFFSET ?"
 )
+EVENTS_OF = "SELECT {columns} FROM event WHERE workspace = ? AND subject IN (*)"
 INSERT_FINGERPRINT = "INSERT OR IGNORE INTO fingerprint VALUES (?)"
 FINGERPRINTS = "SELECT digest FROM fingerprint"
 STATEMENTS = (
@@ -247,6 +248,7 @@ MARK_SYNCED = f"UPDATE event SET synced = 1 WHERE {ONE_EVENT} AND NOT synced"
 
 # Keeping the search index.
 SEARCH_ENTRIES = "SELECT number, size, text, extra, repeated FROM search_entry WHERE number IN (*)"
+SET_STEMMER = "INSERT OR REPLACE INTO meta VALUES ('stemmer', ?)"
 CLEAR_POSTINGS = "INSERT INTO search_text (search_text) VALUES ('delete-all')"
 INSERT_ENTRY = (
     "INSERT INTO search_entry (number, size, text, extra, repeated) VALUES (?, ?, ?, ?, ?)"
@@ -269,3 +271,6 @@ DROP_UNUSED_WORD = (
 MEMORIES_AFTER = (
     f"SELECT m.number, {COLUMNS} FROM memory AS m WHERE m.number > ? ORDER BY 1 LIMIT ?"
 )
+
+# Peewee's builder has no UPDATE OR IGNORE.
+MOVE_ROWS = 'UPDATE OR IGNORE "{table}" SET workspace = ? WHERE workspace = ?'

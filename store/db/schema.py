@@ -9,7 +9,7 @@ from aimem.store.base.errors import StoreError
 from aimem.store.base.model import random_token
 from aimem.store.db.connection import Database, damaged_error
 
-FORMAT = 1
+FORMAT = 2
 _NO_PERMISSION = (errno.EACCES, errno.EPERM, errno.EROFS)
 
 
@@ -21,8 +21,12 @@ def _create_format_1(db: Database) -> None:
     db.run_many("INSERT INTO meta VALUES (?, ?)", values.items())
 
 
+def _migrate_to_format_2(db: Database) -> None:
+    db.run("INSERT INTO meta VALUES ('stemmer', '')")  # Which has the search index made again.
+
+
 # Step N takes a store from format N - 1 to N. A released step never changes.
-MIGRATIONS: tuple[Callable[[Database], None], ...] = (_create_format_1,)
+MIGRATIONS: tuple[Callable[[Database], None], ...] = (_create_format_1, _migrate_to_format_2)
 
 
 def open_database(

@@ -7,7 +7,6 @@ from typing import Any
 
 import peewee
 from peewee import SQL, AutoField, BlobField, BooleanField, CompositeKey, IntegerField, TextField
-from playhouse import sqlite_ext
 
 from aimem.store.db.queries import COLUMNS, IS_ACTIVE
 from aimem.store.db.scope import Scope
@@ -144,24 +143,16 @@ class Fingerprint(Table):
 
 
 class SearchEntry(Table):
-    """The stems that a memory was indexed by. Deleting needs them, whatever made them."""
+    """The stems that a memory was indexed by. Deleting needs them, whatever made them.
+
+    The FTS5 table `search_text` lists the entries that hold each stem. It only splits at spaces.
+    """
 
     number = IntegerField(primary_key=True)  # The memory's row.
     size = IntegerField()
     text = TextField()
     extra = TextField()  # Of its rationale, topics, anchors and whole identifiers.
     repeated = TextField()
-
-
-class SearchText(sqlite_ext.FTS5Model):  # type: ignore[misc]
-    """Which entries hold each stem. It only splits at spaces: Python has done the rest."""
-
-    text = sqlite_ext.SearchField()
-    extra = sqlite_ext.SearchField()
-    repeated = sqlite_ext.SearchField()
-
-    class Meta:
-        table_name = "search_text"
 
 
 class SearchTotal(Table):
@@ -191,7 +182,7 @@ class SearchTag(Table):
 
 
 class SearchVector(Table):
-    id = sqlite_ext.AutoIncrementField()  # Never reused, so a reader can fetch only what is new.
+    id = AutoField()  # Never reused, so a reader can fetch only what is new.
     number = IntegerField()
     model = TextField()
     passages = BlobField()  # A vector of signed bytes for each.

@@ -10,6 +10,7 @@ from dataclasses import replace
 from typing import Any, NamedTuple
 
 from aimem.store.base.model import UPKEEP, Anchor, Link, Memory, Pending, Source, text_key
+from aimem.store.db import queries
 from aimem.store.db.connection import Database, damaged_error
 from aimem.store.db.scope import encode
 from aimem.store.memories.fields import DEFAULTS, Fields, is_same_value
@@ -65,9 +66,6 @@ class Event(NamedTuple):
         return content
 
 
-EVENT_COLUMNS = ", ".join(Event._fields)
-
-
 def hash_payload(salt: str, payload: str) -> str:
     """Salted, so that the hash which outlives a purge cannot confirm a guess at the text."""
     return hashlib.sha256((salt + payload).encode()).hexdigest()
@@ -87,7 +85,7 @@ def select_events(db: Database, query: Any) -> list[Event]:
 def load_chains(db: Database, workspace: str, subjects: Iterable[str]) -> dict[str, list[Event]]:
     """Each subject's events, in no set order."""
     chains: dict[str, list[Event]] = defaultdict(list)
-    sql = f"SELECT {EVENT_COLUMNS} FROM event WHERE workspace = ? AND subject IN (*)"
+    sql = queries.EVENTS_OF.format(columns=", ".join(Event._fields))
     for event in map(Event._make, db.rows_in(sql, (workspace,), subjects)):
         if not event.is_intact():  # Building on it would spread the damage.
             raise damaged_error(db.path, f"event {event.id[:12]} does not match its hash")

@@ -3,7 +3,7 @@
 import hashlib
 from collections.abc import Callable, Iterable, Mapping
 from functools import lru_cache
-from typing import Any
+from typing import Any, TypeVar
 
 from aimem.store.base.errors import LABEL_LIMIT, MEMORY_LIMIT, InvalidInput, Limit, byte_size
 from aimem.store.base.model import (
@@ -61,6 +61,12 @@ def check_details(details: Mapping[str, Any]) -> None:
             raise InvalidInput(f'The detail "{name}" must be {_TYPES[name][0]}.')
 
 
+_SHORT = 40
+_redact_label = lru_cache(maxsize=1 << 14)(redact)  # Names, topics and keys recur.
+
+T = TypeVar("T")
+
+
 class Cleaned(dict[str, Any]):
     """Fields that have passed the gate, and need not again. Merging two gives a plain dict."""
 
@@ -71,20 +77,16 @@ def _prose(value: object, limit: Limit = MEMORY_LIMIT) -> str:
     limit.enforce(byte_size(value))
     if not value.isascii():  # SQLite cannot hold the lone surrogates of undecodable bytes.
         value = value.encode("utf-16", "surrogatepass").decode("utf-16", "replace")
-    value = value.replace("\r\n", "\n").replace("\0", "\ufffd").strip()
-    redacted = redact(value)
-    if redacted is not value:
-        limit.enforce(byte_size(redacted))
-    return redacted
+    return value.replace("\r\n", "\n").replace("\0", "\ufffd").strip()
 
 
-def clean_text(value: object) -> str:
+def _text(value: object) -> str:
     if text := _prose(value):
         return text
     raise InvalidInput("A memory needs some text.")
 
 
-def clean_label(value: object) -> str:
+def shaped_label(value: object) -> str:
     return _label(value) if isinstance(value, str) else _prose(value)
 
 
@@ -103,7 +105,7 @@ def _items(value: Any, size: int | None = None) -> list[Any]:
 
 def _topics(value: Any) -> list[str]:
     by_spelling: dict[str, str] = {}
-    for topic in map(clean_label, _items(value)):
+    for topic in map(shaped_label, _items(value)):
         if topic:
             by_spelling.setdefault(topic.casefold(), topic)
     return list(by_spelling.values())
@@ -125,7 +127,7 @@ def _json(value: Any, depth: int = 0) -> Any:
     if depth > _DEEPEST_JSON:
         raise InvalidInput(f"Details may nest at most {_DEEPEST_JSON} deep.")
     if isinstance(value, Mapping):
-        return {clean_label(key): _json(item, depth + 1) for key, item in value.items()}
+        return {shaped_label(key): _json(item, depth + 1) for key, item in value.items()}
     if isinstance(value, list | tuple):
         return [_json(item, depth + 1) for item in value]
     if not isinstance(value, int | float):
@@ -157,7 +159,7 @@ def _links(value: Any) -> list[list[str]]:
 
 def _anchors(value: Any) -> list[list[Any]]:
     return [
-        [clean_label(kind), _prose(subject), _flag(given), _mapping(seen)]
+        [shaped_label(kind), _prose(subject), _flag(given), _mapping(seen)]
         for kind, subject, given, seen in (_items(anchor, 4) for anchor in _items(value))
     ]
 
@@ -171,17 +173,17 @@ def _pending(value: Any) -> list[Any]:
         or changes.get("text", "") is None
     ):
         raise InvalidInput("Expected, as pending, changes that an agent can ask for.")
-    return [clean_label(by), clean_fields(changes)]
+    return [shaped_label(by), shaped_fields(changes)]
 
 
 _CLEANERS: dict[str, Callable[[Any], Any]] = {
-    "text": clean_text,
+    "text": _text,
     "tier": parse_tier,
     "state": lambda value: parse_choice(value, STATES, "state"),
     "pinned": _flag,
     "rationale": _prose,
     "topics": _topics,
-    "task": clean_label,
+    "task": shaped_label,
     "kind": lambda value: parse_choice(value, KINDS, "kind"),
     "details": _details,
     "links": _links,
@@ -193,11 +195,11 @@ _CLEANERS: dict[str, Callable[[Any], Any]] = {
 }
 # What an import may say of a memory's past, in place of the event's own author and time.
 _STAMP_CLEANERS: dict[str, Callable[[Any], Any]] = {
-    "created_by": clean_label,
+    "created_by": shaped_label,
     "created_at": clean_time,
-    "updated_by": clean_label,
+    "updated_by": shaped_label,
     "updated_at": clean_time,
-    "session": clean_label,
+    "session": shaped_label,
 }
 
 
@@ -207,13 +209,45 @@ def _clean(values: Mapping[str, Any], cleaners: Mapping[str, Callable[[Any], Any
     return {name: None if v is None else cleaners[name](v) for name, v in values.items()}
 
 
+def shaped_fields(fields: Mapping[str, Any]) -> Fields:
+    """The fields as plain JSON within their limits. Sync asks no more than this of an event, so
+    that a stricter rule on secrets never turns away what an older release wrote."""
+    return _clean(fields, _CLEANERS)
+
+
+def shaped_stamp(stamp: Mapping[str, Any]) -> Fields:
+    return {name: v for name, v in _clean(stamp, _STAMP_CLEANERS).items() if v is not None}
+
+
 def clean_fields(fields: Mapping[str, Any]) -> Fields:
-    """The fields as plain JSON, within their limits and without secrets."""
-    return fields if isinstance(fields, Cleaned) else Cleaned(_clean(fields, _CLEANERS))
+    """The fields in shape and without secrets, as this device writes them."""
+    return fields if isinstance(fields, Cleaned) else Cleaned(_safe(shaped_fields, fields))
 
 
 def clean_stamp(stamp: Mapping[str, Any]) -> Fields:
-    return {name: v for name, v in _clean(stamp, _STAMP_CLEANERS).items() if v is not None}
+    return _safe(shaped_stamp, stamp)
+
+
+def clean_text(value: object) -> str:
+    return _safe(_text, value)
+
+
+def clean_label(value: object) -> str:
+    return _safe(shaped_label, value)
+
+
+def _safe(shape: Callable[[Any], T], value: object) -> T:
+    shaped = shape(value)
+    redacted = _redacted(shaped)
+    return shaped if redacted == shaped else shape(redacted)  # The marks may pass a limit.
+
+
+def _redacted(value: Any) -> Any:
+    if isinstance(value, str):
+        return _redact_label(value) if len(value) < _SHORT else redact(value)
+    if isinstance(value, dict):
+        return {_redacted(key): _redacted(item) for key, item in value.items()}
+    return [_redacted(item) for item in value] if isinstance(value, list) else value
 
 
 def is_same_value(name: str, one: Any, other: Any) -> bool:

@@ -161,9 +161,8 @@ def merge_workspaces(db: Database, source: str, target: str) -> None:
     ids += db.column(statement.select(statement.id).filter(workspace=source))
     for table in _tables_with("workspace"):
         # What the target has already, such as an event that both received, is kept once.
-        theirs = table._meta.fields["workspace"] == source
-        db.run(table.update(workspace=target).where(theirs).on_conflict("IGNORE"))
-        db.run(table.delete().where(theirs))
+        db.run(queries.MOVE_ROWS.format(table=table._meta.table_name), (target, source))
+        db.run(table.delete().where(table._meta.fields["workspace"] == source))
     for workspace in (source, target):
         project(db, workspace, dict.fromkeys(ids))
     db.run(tables.Workspace.delete().where(tables.Workspace.id == source))
@@ -197,11 +196,7 @@ def renumber_checkout(db: Database, number: int, workspace: str) -> None:
 def _tables_with(column: str) -> list[type[tables.Table]]:
     """Asked of the models, so that no table is forgotten. `memory` follows by projection."""
     models = (table for table in tables.Table.__subclasses__() if table is not tables.MemoryRow)
-    return [
-        table
-        for table in models
-        if column in table._meta.fields and table is not tables.SearchTotal
-    ]
+    return [table for table in models if column in table._meta.fields]
 
 
 class WorkspaceSummary(NamedTuple):

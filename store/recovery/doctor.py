@@ -139,6 +139,7 @@ def _check_projections(db: Database) -> str:
 
 
 def _check_index(db: Database) -> str:
+    index.follow_stemmer(db)
     # The check takes many reads, and a write between two of them looks like a fault.
     if problems := index.problems(db) and _problems_while_still(db):
         raise _Fault(" ".join(problems))

@@ -142,7 +142,7 @@ class Listing:
 
 
 def as_last_checked(verifier: Verifier, memories: Sequence[Memory]) -> list[Memory]:
-    return with_checks(memories, verifier.remembered.get(memory.id for memory in memories))
+    return with_checks(memories, verifier.verdicts.get(memory.id for memory in memories))
 
 
 # A memory's neighbours: by links in both directions, then by what both are about.

@@ -22,8 +22,6 @@ from aimem.store.agents.vendor import (
     within,
 )
 from aimem.store.base.errors import KB
-from aimem.store.base.files import resolve_directory
-from aimem.store.base.git import Repository
 from aimem.store.base.model import Actor
 from aimem.store.base.redaction import redact, redacted_excerpt
 from aimem.store.base.settings import Home
@@ -130,12 +128,6 @@ def _pending_path(home: Home, actor: Actor) -> Path:
 
 
 # The first thing done with a hook's events. It needs no database, so it works when none opens.
-
-
-def checkout_root(directory: str | os.PathLike[str]) -> Path:
-    found = resolve_directory(directory)
-    repository = Repository.holding(found)
-    return repository.root if repository else found
 
 
 def receive(

@@ -67,25 +67,25 @@ class Scan(NamedTuple):
 def scan_sources(
     checkout: Checkout, nested: Sequence[str], agent_folders: Mapping[str, Sequence[str]]
 ) -> Scan:
-    look = DiskScan(checkout, agent_folders)
-    gatherer = _Gatherer(look)
+    disk = DiskScan(checkout, agent_folders)
+    gatherer = _Gatherer(disk)
     known = {"", *nested}
     loads = {}
     for start in sorted(known):
         parts = start.split("/") if start else []
         above = (parts[:n] for n in range(len(parts) + 1) if "/".join(parts[:n]) in known)
-        folders = [os.path.join(look.root, *folder) for folder in above]
+        folders = [os.path.join(disk.root, *folder) for folder in above]
         loads[start] = {
             agent: loaded
             for agent, search in SEARCHES.items()
-            if (loaded := gatherer.gather(search(look, folders)))
+            if (loaded := gatherer.gather(search(disk, folders)))
         }
-    return Scan(look.root, gatherer.files, loads, list(look.problems), look.stamps)
+    return Scan(disk.root, gatherer.files, loads, list(disk.problems), disk.stamps)
 
 
 class _Gatherer:
-    def __init__(self, look: DiskScan) -> None:
-        self._look = look
+    def __init__(self, disk: DiskScan) -> None:
+        self._disk = disk
         self.files: dict[str, File] = {}
         self._names: dict[object, str] = {}  # By identity.
         self._admit = cache(self._admitted)
@@ -108,24 +108,24 @@ class _Gatherer:
         return loaded
 
     def _admitted(self, place: NoteFile) -> str | None:
-        look = self._look
-        look.stamps.note(place.path)
+        disk = self._disk
+        disk.stamps.note(place.path)
         real = os.path.realpath(place.path)
-        if not place.personal and not _is_in_working_tree(real, look.root):
-            look.report(place.path, None, LEADS_OUTSIDE)
+        if not place.personal and not _is_in_working_tree(real, disk.root):
+            disk.report(place.path, None, LEADS_OUTSIDE)
             return None
         if (identity := _identity(real)) in self._names:
             return self._names[identity]
         if os.path.isdir(real):
             return None
-        decoded = look.read(real)
+        decoded = disk.read(real)
         if not isinstance(decoded, Decoded):
-            look.report(place.path, None, str(decoded))
+            disk.report(place.path, None, str(decoded))
             return None
         is_prose = real.lower().endswith(_PROSE) and not _stands_for_a_link(real, decoded.text)
         form = place.form if is_prose else "unread"
-        name = self._names[identity] = look.name(real)
-        workspace = GLOBAL if place.is_global else look.checkout.workspace.id
+        name = self._names[identity] = disk.name(real)
+        workspace = GLOBAL if place.is_global else disk.checkout.workspace.id
         self.files[name] = File(name, place._replace(path=real, form=form), workspace, decoded.text)
         return name
 
@@ -140,22 +140,22 @@ class _Gatherer:
 
     def _follow(self, file: File, place: NoteFile) -> Iterator[tuple[int | None, NoteFile]]:
         """Each file that is imported, with the line if that holds nothing else."""
-        look = self._look
+        disk = self._disk
         # Cursor resolves an import from the root, and the others from the importing file.
-        bases = [os.path.dirname(file.place.path), *[look.root] * file.name.endswith(".mdc")]
+        bases = [os.path.dirname(file.place.path), *[disk.root] * file.name.endswith(".mdc")]
         for line, target, alone in find_imports(file.text):
             if "\0" in target or not (alone or "." in target or "/" in target or target.isupper()):
                 continue
-            spelled = look.home + target[1:] if target.startswith("~/") else target
+            spelled = disk.home + target[1:] if target.startswith("~/") else target
             paths = [os.path.realpath(os.path.join(base, spelled)) for base in bases]
-            allowed = [p for p in paths if place.personal or _is_in_working_tree(p, look.root)]
-            path = next(filter(look.exists, allowed), None)
+            allowed = [p for p in paths if place.personal or _is_in_working_tree(p, disk.root)]
+            path = next(filter(disk.exists, allowed), None)
             if path:
                 imported = place._replace(path=path, hops=place.hops - 1, form="markdown")
                 yield line if alone else None, imported._replace(max_lines=None, max_bytes=None)
             elif target.lower().endswith(_PROSE[:-1]):
                 cause = "There is no such file." if allowed else LEADS_OUTSIDE
-                look.report(file.place.path, line, f"@{target}: {cause}")
+                disk.report(file.place.path, line, f"@{target}: {cause}")
 
     def _last_line_within(self, name: str, max_lines: int | None, max_bytes: int | None) -> int:
         text = self.files[name].text

@@ -16,7 +16,7 @@ from pathlib import Path, PureWindowsPath
 from typing import NamedTuple
 
 from aimem.store.base.errors import AimemError
-from aimem.store.base.git import GitError, ask_git, git_bytes, git_command, git_environment
+from aimem.store.base.git import GitError, ask_git, git_bytes, start_git
 from aimem.store.base.model import Progress
 from aimem.store.base.redaction import redact
 from aimem.store.base.settings import Home
@@ -250,12 +250,13 @@ class Remote(NamedTuple):
             given, out, err = (Path(scratch, name) for name in ("in", "out", "err"))
             given.write_bytes(stdin.encode())
             with given.open("rb") as input, out.open("wb") as output, err.open("wb") as errors:
-                process = subprocess.Popen(
-                    git_command(self.copy.path, *args),
+                process = start_git(
+                    self.copy.path,
+                    *args,
                     stdin=input,
                     stdout=output,
                     stderr=errors,
-                    env=git_environment() | self.copy.environment | self.login,
+                    env=self.copy.environment | self.login,
                     start_new_session=not self.interactive,
                 )
             try:

@@ -13,7 +13,13 @@ from aimem.store.base.model import GLOBAL, is_id
 from aimem.store.db import tables
 from aimem.store.db.scope import Scope, encode
 from aimem.store.memories.events import PURGE, Event
-from aimem.store.memories.fields import clean_fields, clean_label, clean_stamp, clean_time
+from aimem.store.memories.fields import (
+    clean_label,
+    clean_time,
+    shaped_fields,
+    shaped_label,
+    shaped_stamp,
+)
 from aimem.store.memories.workspaces import Lineage
 
 FORMAT = 1
@@ -115,7 +121,7 @@ def read_manifest(content: bytes) -> Manifest:
 
 
 def read_event(line: bytes, workspace: str) -> Event:
-    """An event, not yet trusted, if it is just what this program could have written."""
+    """An event, not yet trusted, if its hashes hold and it has the shape that we write."""
     try:
         fields = _parse(line)
         event = Event(**fields, workspace=workspace, subject=fields["memory"], trusted=False)
@@ -130,7 +136,7 @@ def read_event(line: bytes, workspace: str) -> Event:
         if not event.is_intact():
             raise InvalidInput(f"event {event.id[:12]} does not match its hash")
         if event.payload is not None:
-            _require(event.payload == encode(_clean_content(event)), "payload")
+            _require(event.payload == encode(_shaped_content(event)), "payload")
     except InvalidInput:
         raise
     except _MALFORMED as error:
@@ -150,14 +156,14 @@ def read_statement(line: bytes) -> tuple[str, Whereabouts]:
         raise InvalidInput("it does not name a statement") from error
 
 
-def _clean_content(event: Event) -> dict[str, Any]:
+def _shaped_content(event: Event) -> dict[str, Any]:
     content = _parse((event.payload or "").encode())
     _require(type(content["set"]) is dict and (event.op != PURGE or not content["set"]), "fields")
-    cleaned: dict[str, Any] = {"set": clean_fields(content["set"])}
+    cleaned: dict[str, Any] = {"set": shaped_fields(content["set"])}
     if "merges" in content:
         cleaned["merges"] = [id for id in content["merges"] if _HASH.fullmatch(id)]
     if "stamp" in content:
-        cleaned["stamp"] = clean_stamp(content["stamp"])
+        cleaned["stamp"] = shaped_stamp(content["stamp"])
     if "statement" in content:
         cleaned["statement"] = _whereabouts(content["statement"])._asdict()
     return cleaned
@@ -172,7 +178,7 @@ def _whereabouts(fields: Mapping[str, Any]) -> Whereabouts:
 
 
 def _is_label(value: object) -> bool:
-    return clean_label(value) == value
+    return shaped_label(value) == value
 
 
 def _require(condition: object, what: str) -> None:

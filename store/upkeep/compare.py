@@ -9,6 +9,7 @@ from math import ceil
 from typing import NamedTuple
 
 from aimem.store.base.text import DAY, HOUR, WEEK
+from aimem.store.search.index import stem
 
 _READ = 4000
 # Scripts without spaces, which are read two signs at a time.
@@ -68,19 +69,11 @@ def _stems(token: str) -> tuple[str, ...]:
         return ()
     if _UNSPACED.match(token):
         return tuple(token[n : n + 2] for n in range(max(len(token) - 1, 1)))
-    if not (token.isascii() and token.isalpha()):
-        return (token,)
-    if len(token) > 3 and token.endswith("s") and not token.endswith(("ss", "is", "us")):
-        token = token[:-3] + "y" if token.endswith("ies") else token[:-1]
-    for ending, shortest in (("ation", 6), ("ing", 3), ("ed", 3), ("e", 3)):
-        if token.endswith(ending) and len(token) - len(ending) >= shortest:
-            token = token.removesuffix(ending)
-            break
-    return (token[:-1] if len(token) > 3 and token[-1] == token[-2] else token,)
+    return (stem(token),)
 
 
 def stems(words: str) -> frozenset[str]:
-    """A list of words, in the form that claims hold them."""
+    """A list of words, in the form that gists hold them."""
     return frozenset(chain.from_iterable(map(_stems, words.split())))
 
 
@@ -121,13 +114,13 @@ def overlap(one: Gist, other: Gist) -> float:
     return shared / (len(one.words) + len(other.words) - shared or 1)
 
 
-def similar_pairs(claims: Sequence[Gist]) -> Iterator[tuple[int, int]]:
-    """The positions of claims that share most of their words.
+def similar_pairs(gists: Sequence[Gist]) -> Iterator[tuple[int, int]]:
+    """The positions of gists that share most of their words.
 
     Two sets that overlap this much must share one of the few rarest words of each, so only
     those are indexed (prefix filtering), the smallest sets first.
     """
-    sets = [claim.words for claim in claims]
+    sets = [gist.words for gist in gists]
     frequency = Counter(chain.from_iterable(sets))
     rank = {word: n for n, word in enumerate(sorted(frequency, key=lambda w: (frequency[w], w)))}
     least = _OVERLAP / (1 + _OVERLAP) - 1e-9  # The same share, of the two sizes added together.
@@ -149,12 +142,12 @@ def similar_pairs(claims: Sequence[Gist]) -> Iterator[tuple[int, int]]:
 
 
 def are_duplicates(one: str, other: str) -> bool:
-    smaller, larger = sorted(map(read_gist, (one, other)), key=lambda claim: len(claim.words))
+    smaller, larger = sorted(map(read_gist, (one, other)), key=lambda gist: len(gist.words))
     return overlap(smaller, larger) >= _OVERLAP and say_the_same(smaller, larger)
 
 
 def say_the_same(smaller: Gist, larger: Gist) -> bool:
-    """Whether the larger of two similar claims repeats the smaller, with at most a little more."""
+    """Whether the larger of two similar gists repeats the smaller, with at most a little more."""
     shared = smaller.words & larger.words
     if smaller.denied & shared != larger.denied & shared:
         return False
@@ -171,7 +164,7 @@ def say_the_same(smaller: Gist, larger: Gist) -> bool:
 
 
 def swapped_around(one: Gist, other: Gist) -> tuple[str, ...] | None:
-    """If the claims differ only in that two words changed places, what lies between those."""
+    """If the gists differ only in that two words changed places, what lies between those."""
     these, those = one.sequence, other.sequence
     if len(these) != len(those) or one.words != other.words:
         return None
@@ -192,8 +185,8 @@ def _literals_differ(smaller: Gist, larger: Gist) -> bool:
     return swapped and _frame(smaller, both) == _frame(larger, both)
 
 
-def _frame(claim: Gist, literals: set[str]) -> list[str]:
-    return ["" if word in literals else word for word in claim.sequence]
+def _frame(gist: Gist, literals: set[str]) -> list[str]:
+    return ["" if word in literals else word for word in gist.sequence]
 
 
 def _is_typo(word: str, other: str) -> bool:
@@ -315,36 +308,36 @@ class Reading(NamedTuple):
     value: frozenset[str]  # One that holds all of another only says it more exactly.
 
 
-def readings(claim: Gist) -> Iterator[Reading]:
-    if not _ONE_OF_SEVERAL.isdisjoint(claim.sequence[:2]) or _ASKS_FOR_A_TEST.match(claim.text):
+def readings(gist: Gist) -> Iterator[Reading]:
+    if not _ONE_OF_SEVERAL.isdisjoint(gist.sequence[:2]) or _ASKS_FOR_A_TEST.match(gist.text):
         return
-    yield from _quantities(claim)
-    yield from _rivals(claim)
-    if not claim.denied:
-        yield from _names(claim)
+    yield from _quantities(gist)
+    yield from _rivals(gist)
+    if not gist.denied:
+        yield from _names(gist)
 
 
-def _quantities(claim: Gist) -> Iterator[Reading]:
-    words = claim.sequence
+def _quantities(gist: Gist) -> Iterator[Reading]:
+    words = gist.sequence
     for n, word in enumerate(words):
-        if (word.isalpha() and word not in _SPELT) or word in claim.denied:
+        if (word.isalpha() and word not in _SPELT) or word in gist.denied:
             continue
         if not (number := _NUMBER.fullmatch(_SPELT.get(word, word))):
             continue
         digits, suffix = number.groups()
         unit = suffix or next((w for w in words[n + 1 : n + 2] if w in _UNIT), "")
-        if unit not in _UNIT and (suffix or _is_a_label(claim, n)):
+        if unit not in _UNIT and (suffix or _is_a_label(gist, n)):
             continue
-        if subject := claim.words - {word, unit} - _LIGHT - _DEMANDS:
-            yield Reading((subject, claim.denied), _amount(digits, unit))
+        if subject := gist.words - {word, unit} - _LIGHT - _DEMANDS:
+            yield Reading((subject, gist.denied), _amount(digits, unit))
 
 
-def _is_a_label(claim: Gist, position: int) -> bool:
+def _is_a_label(gist: Gist, position: int) -> bool:
     """Whether a number says which thing is meant, as in "step 2" and "port 80 is open"."""
-    if position and claim.sequence[position - 1] in _NUMBERED:
+    if position and gist.sequence[position - 1] in _NUMBERED:
         return True
-    labels = [found[found.lastindex or 0] for found in _LABEL.finditer(claim.text)]
-    return claim.sequence[position] in labels and claim.words.isdisjoint(_DEMANDS)
+    labels = [found[found.lastindex or 0] for found in _LABEL.finditer(gist.text)]
+    return gist.sequence[position] in labels and gist.words.isdisjoint(_DEMANDS)
 
 
 def _amount(digits: str, unit: str) -> frozenset[str]:
@@ -359,19 +352,19 @@ def _amount(digits: str, unit: str) -> frozenset[str]:
     return frozenset(".".join(parts[:n]) for n in range(1, len(parts) + 1))
 
 
-def _rivals(claim: Gist) -> Iterator[Reading]:
-    for word in sorted(FAMILY.keys() & claim.words - claim.denied):
-        family, place = FAMILY[word], claim.sequence.index(word)
-        if place == 0 and claim.sequence.count(word) > 1 and ": `" in claim.text:
+def _rivals(gist: Gist) -> Iterator[Reading]:
+    for word in sorted(FAMILY.keys() & gist.words - gist.denied):
+        family, place = FAMILY[word], gist.sequence.index(word)
+        if place == 0 and gist.sequence.count(word) > 1 and ": `" in gist.text:
             continue  # "Enable it: `tool enable`" says how to, not that one should.
         # The number in "4 spaces" or "Postgres 15" is part of the value.
-        beside = filter(_NUMBER.fullmatch, claim.sequence[max(place - 1, 0) : place + 2])
-        subject = claim.words.difference(family, beside, _LIGHT)
-        yield Reading((family, subject, claim.denied - family), claim.words & family - claim.denied)
+        beside = filter(_NUMBER.fullmatch, gist.sequence[max(place - 1, 0) : place + 2])
+        subject = gist.words.difference(family, beside, _LIGHT)
+        yield Reading((family, subject, gist.denied - family), gist.words & family - gist.denied)
 
 
-def _names(claim: Gist) -> Iterator[Reading]:
-    text = claim.text.replace("**", "").removesuffix(".")
+def _names(gist: Gist) -> Iterator[Reading]:
+    text = gist.text.replace("**", "").removesuffix(".")
     for pattern in (*_ANY_WORD, *_NAMES_ONLY):
         found = pattern.fullmatch(text)
         if found and (pattern in _ANY_WORD or _NAME.match(found["value"])):
@@ -382,7 +375,7 @@ def _names(claim: Gist) -> Iterator[Reading]:
 
 
 # Finds statements that cannot both hold: one subject with two values, or opposite rules.
-Pair = tuple[int, int]  # Positions of two claims.
+Pair = tuple[int, int]  # Positions of two gists.
 
 _LONGEST = 20  # Telling words. Longer statements that differ in one are seldom about that one.
 _MOST_VALUES = 3  # More is a numbered series, not a disagreement.
@@ -393,10 +386,10 @@ _USES = re.compile(r"\W*(?:(?:we|always) )*(?:use|prefer) (\S+)", re.I)
 _ORDER = stems("before after")
 
 
-def find_conflicts(claims: Sequence[Gist], similar: Sequence[Pair]) -> dict[Pair, str]:
+def find_conflicts(gists: Sequence[Gist], similar: Sequence[Pair]) -> dict[Pair, str]:
     """Why each pair that clashes does. `similar` are the pairs that share most of their words."""
-    rules = [_rule_of(claim) for claim in claims]
-    opposite = [(a, b) for a, b in similar if _are_opposite(claims[a], claims[b])]
+    rules = [_rule_of(gist) for gist in gists]
+    opposite = [(a, b) for a, b in similar if _are_opposite(gists[a], gists[b])]
     found = {
         "One subject has two values": _rival_values(rules),
         "One forbids what the other asks for": [*opposite, *_opposite_rules(rules)],
@@ -404,14 +397,14 @@ def find_conflicts(claims: Sequence[Gist], similar: Sequence[Pair]) -> dict[Pair
     return {(min(a, b), max(a, b)): why for why, pairs in found.items() for a, b in pairs if a != b}
 
 
-def _rule_of(claim: Gist) -> Gist:
-    """The claim without its reason: two rules clash whatever is said in their favour."""
-    reason = _REASON.search(claim.text)
-    return read_gist(claim.text[: reason.start()]) if reason else claim
+def _rule_of(gist: Gist) -> Gist:
+    """The gist without its reason: two rules clash whatever is said in their favour."""
+    reason = _REASON.search(gist.text)
+    return read_gist(gist.text[: reason.start()]) if reason else gist
 
 
 def _are_opposite(smaller: Gist, larger: Gist) -> bool:
-    """Whether, of two similar claims, one forbids what the other asks for."""
+    """Whether, of two similar gists, one forbids what the other asks for."""
     if smaller.words == larger.words:
         if smaller.denied == larger.denied:  # "A before B" against "B before A".
             return not smaller.denied and not _ORDER.isdisjoint(

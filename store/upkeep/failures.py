@@ -57,8 +57,8 @@ def _extend_trail(
 ) -> None:
     before = _steps(scope, cache, actor)
     after = {
-        episode.id: list(dict.fromkeys([*before.get(episode.id, ()), *steps]))[-_STEPS_KEPT:]
-        for episode in waiting
+        failure.id: list(dict.fromkeys([*before.get(failure.id, ()), *steps]))[-_STEPS_KEPT:]
+        for failure in waiting
     }
     if after != before:
         cache.put(_space(scope), _key(actor), after)
@@ -67,17 +67,17 @@ def _extend_trail(
 def _fixes_on_trail(
     scope: Scope, cache: Cache, actor: Actor, fixed: Sequence[Memory], success: str
 ) -> dict[str, str]:
-    """For each episode, oldest first, what was done between it and the success; may be empty."""
+    """For each failure, oldest first, what was done between it and the success; may be empty."""
     steps, found = _steps(scope, cache, actor), {}
-    for episode, following in zip(fixed, [*fixed[1:], None], strict=True):
-        done = steps.get(episode.id, [])
+    for failure, following in zip(fixed, [*fixed[1:], None], strict=True):
+        done = steps.get(failure.id, [])
         if following:  # What came after the next failure belongs to that one.
             done = [step for step in done if step not in steps.get(following.id, ())]
-            if following.details.get("signature") == episode.details.get("signature"):
+            if following.details.get("signature") == failure.details.get("signature"):
                 done = []  # It failed the same way again, so that was no fix.
-        elif not done and _differs(success, str(episode.details.get("command"))):
+        elif not done and _differs(success, str(failure.details.get("command"))):
             done = [f"running it as `{one_line(success, 100)}`"]
-        found[episode.id] = ", ".join(done)
+        found[failure.id] = ", ".join(done)
     return found
 
 
@@ -87,7 +87,7 @@ def _differs(success: str, failure: str) -> bool:
 
 
 def forget_abandoned_trails(scope: Scope, cache: Cache, waiting: Sequence[Memory]) -> None:
-    ids = {episode.id for episode in waiting}
+    ids = {failure.id for failure in waiting}
     trails = cache.get_many(_space(scope))
     if abandoned := [key for key, steps in trails.items() if ids.isdisjoint(steps)]:
         cache.drop(_space(scope), abandoned)
@@ -107,7 +107,7 @@ def known_lesson(scope: Scope, signature: str) -> Memory | None:
 
 
 def learn_lesson(writer: Writer, signature: str) -> bool:
-    """Fold a cause's episodes into its lesson and drop them. False if it has not earned one."""
+    """Fold a cause's failures into its lesson and drop them. False if it has not earned one."""
     if not _changes(writer, signature):  # Most failures teach nothing, and need no lock.
         return False
     with writer.batch("learn", "upkeep") as batch:
@@ -116,12 +116,12 @@ def learn_lesson(writer: Writer, signature: str) -> bool:
 
 
 def _changes(scope: Scope, signature: str) -> list[Change]:
-    seen = [episode for episode in failures_with_cause(scope, signature) if not episode.pinned]
-    fresh = [episode for episode in seen if not episode.details.get("learned")]
+    seen = [failure for failure in failures_with_cause(scope, signature) if not failure.pinned]
+    fresh = [failure for failure in seen if not failure.details.get("learned")]
     lesson, id = known_lesson(scope, signature), lesson_id(signature)
     if lesson is None and (not _is_earned(fresh) or load_chains(scope.db, scope.workspace, [id])):
         return []  # A chain with no lesson to show was expired or purged, and must stay so.
-    changes = [_dropped(episode) for episode in fresh]
+    changes = [_dropped(failure) for failure in fresh]
     if lesson is None:
         fields = {"tier": "fact", "kind": "lesson", "topics": [TOPIC], "anchors": []}
         changes.append(Change(scope.workspace, id, "learn", fields | _taught({}, seen, fresh)))
@@ -132,8 +132,8 @@ def _changes(scope: Scope, signature: str) -> list[Change]:
     return changes
 
 
-def _occasion(episode: Memory) -> str | None:
-    return episode.id if episode.details.get("reported") else episode.session
+def _occasion(failure: Memory) -> str | None:
+    return failure.id if failure.details.get("reported") else failure.session
 
 
 def _is_earned(fresh: Sequence[Memory]) -> bool:
@@ -142,18 +142,18 @@ def _is_earned(fresh: Sequence[Memory]) -> bool:
     )
 
 
-def _dropped(episode: Memory) -> Change:
-    fields: dict[str, Any] = {"details": {**episode.details, "learned": True}}
+def _dropped(failure: Memory) -> Change:
+    fields: dict[str, Any] = {"details": {**failure.details, "learned": True}}
     # Somebody who made a failure a fact wants it kept.
-    dropped = {"state": "expired"} if episode.tier == "ephemera" else {}
-    return Change.to(episode, "learn", fields | dropped)
+    dropped = {"state": "expired"} if failure.tier == "ephemera" else {}
+    return Change.to(failure, "learn", fields | dropped)
 
 
 def _taught(
     before: Mapping[str, Any], seen: Sequence[Memory], fresh: Sequence[Memory]
 ) -> dict[str, Any]:
-    counted = {_occasion(episode) for episode in seen if episode.details.get("learned")}
-    fixed = [episode for episode in seen if episode.details.get("fix")]
+    counted = {_occasion(failure) for failure in seen if failure.details.get("learned")}
+    fixed = [failure for failure in seen if failure.details.get("fix")]
     example = (fixed or seen)[-1]
     # A fix belongs with the command that it fixed.
     told = before if before.get("fix") and not fixed else example.details
@@ -162,7 +162,7 @@ def _taught(
         "count": before.get("count", 0) + len(fresh),
         "sessions": before.get("sessions", 0) + len(set(map(_occasion, fresh)) - counted),
     }
-    sources = {episode.id: None for episode in [*seen[-_SOURCES_LINKED:], example]}
+    sources = {failure.id: None for failure in [*seen[-_SOURCES_LINKED:], example]}
     links = [Link("derived-from", id) for id in sources]
     return derived_fields(_wording(details), details) | {"links": links}
 
@@ -178,7 +178,7 @@ def _wording(details: Mapping[str, Any]) -> str:
 
 
 def unlearned_signatures(scope: Scope) -> list[str]:
-    """The causes that have episodes which no lesson has counted, and may have something to add."""
+    """The causes that have failures which no lesson has counted, and may have something to add."""
     rows = scope.db.rows(
         queries.CAUSES,
         (scope.workspace,),
@@ -225,7 +225,7 @@ def record_failure(
     """Capture a failure that a hook saw. None if it is no failure, as grep's exit 1 is not."""
     if not command.strip() or is_no_failure(command, output, exit_code):
         return None
-    draft = _episode(command, output, exit_code)
+    draft = _failure(command, output, exit_code)
     with writer.batch("failure", "capture") as batch:
         repeats = _repeats_a_lesson(writer, draft)
         id = add_to(batch, draft)
@@ -245,14 +245,14 @@ def add_failure(
     """Store a failure that somebody reports. Each report counts as a session of its own."""
     if not command.strip():
         raise InvalidInput('A failure needs its command, as in --failed "make test".')
-    draft = _episode(command, output, None, reported=True)
+    draft = _failure(command, output, None, reported=True)
     with writer.batch("add") as batch:
         writer.enforce_rate_limit()
         id = add_to(batch, draft._replace(topics=topics, task=task, expires_at=expires_at))
         return _digest(writer, id, learn=True)
 
 
-def _episode(command: str, output: str, exit_code: int | None, **marks: bool) -> Draft:
+def _failure(command: str, output: str, exit_code: int | None, **marks: bool) -> Draft:
     command, output = (
         redacted_excerpt(command, _COMMAND_KEPT),
         redacted_excerpt(output, _OUTPUT_READ),
@@ -272,10 +272,10 @@ def _episode(command: str, output: str, exit_code: int | None, **marks: bool) ->
 def _repeats_a_lesson(writer: Writer, draft: Draft) -> bool:
     signature = (draft.details or {})["signature"]
     return any(
-        episode.details.get("learned")
-        and episode.details.get("signature") == signature
-        and episode.session == writer.actor.session
-        for episode in awaiting_success(writer, writer.settings)
+        failure.details.get("learned")
+        and failure.details.get("signature") == signature
+        and failure.session == writer.actor.session
+        for failure in awaiting_success(writer, writer.settings)
     )
 
 
@@ -323,7 +323,7 @@ def note_edits(writer: Writer, cache: Cache, files: Sequence[str]) -> None:
 def _waiting_here(writer: Writer) -> list[Memory]:
     """A success on one branch says nothing of another session's failure on another."""
     waiting = [
-        episode for episode in awaiting_success(writer, writer.settings) if not episode.pinned
+        failure for failure in awaiting_success(writer, writer.settings) if not failure.pinned
     ]
     if not waiting or writer.writes_are_held():
         return []
@@ -335,11 +335,11 @@ def _close(writer: Writer, cache: Cache, fixed: list[Memory], command: str) -> N
     fixes = _fixes_on_trail(writer, cache, writer.actor, fixed, command)
     with writer.batch("success", "upkeep") as batch:
         changes = []
-        for episode in writer.memories_with("id", fixes):  # As they stand, now under the lock.
-            details = {**episode.details, "open": False, "fix": fixes[episode.id]}
-            spent = {"state": "expired"} if episode.tier == "ephemera" else {}
-            changes.append(Change.to(episode, "fix", {"details": details} | spent))
+        for failure in writer.memories_with("id", fixes):  # As they stand, now under the lock.
+            details = {**failure.details, "open": False, "fix": fixes[failure.id]}
+            spent = {"state": "expired"} if failure.tier == "ephemera" else {}
+            changes.append(Change.to(failure, "fix", {"details": details} | spent))
         batch.record(changes)
-        for signature in {episode.details.get("signature") for episode in fixed}:
+        for signature in {failure.details.get("signature") for failure in fixed}:
             if signature:
                 learn_lesson(writer, signature)

@@ -138,25 +138,25 @@ def pairs(memories: Sequence[Memory]) -> Iterator[Proposal]:
 
 
 def _near_pairs(memories: Sequence[Memory]) -> Iterator[Proposal]:
-    claims = [read_gist(memory.text) for memory in memories]
-    similar = list(similar_pairs(claims))
-    clashes = find_conflicts(claims, similar)
+    gists = [read_gist(memory.text) for memory in memories]
+    similar = list(similar_pairs(gists))
+    clashes = find_conflicts(gists, similar)
     for (one, other), reason in clashes.items():
         if _apply_together(memories[one], memories[other]):
             yield _settlement(reason, memories[one], memories[other])
     agreeing = [pair for pair in similar if (min(pair), max(pair)) not in clashes]
-    yield from _near_duplicates(memories, claims, agreeing)
+    yield from _near_duplicates(memories, gists, agreeing)
 
 
 def _near_duplicates(
-    memories: Sequence[Memory], claims: Sequence[Gist], similar: Sequence[tuple[int, int]]
+    memories: Sequence[Memory], gists: Sequence[Gist], similar: Sequence[tuple[int, int]]
 ) -> Iterator[Proposal]:
     def worth(n: int) -> tuple[Any, ...]:
-        return _protection(memories[n]), -len(claims[n].words), _standing(memories[n])
+        return _protection(memories[n]), -len(gists[n].words), _standing(memories[n])
 
     repeated: set[int] = set()
     for pair in similar:
-        if repeated.isdisjoint(pair) and say_the_same(claims[pair[0]], claims[pair[1]]):
+        if repeated.isdisjoint(pair) and say_the_same(gists[pair[0]], gists[pair[1]]):
             keep, drop = sorted(pair, key=worth)
             if _can_replace(memories[keep], memories[drop]):
                 repeated.add(drop)

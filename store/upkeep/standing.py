@@ -145,7 +145,7 @@ def _is_untouched(repository: Repository, branch: str) -> bool:
     return bool(moves) and all(move.startswith("branch:") for move in str(moves).splitlines())
 
 
-# Finds stored failures, and the lessons drawn from them. An episode is one failed run: ephemera of
+# Finds stored failures, and the lessons drawn from them. A failure is one failed run: ephemera of
 # kind `failure`, whose text is `$ command` and then the output. Its details hold `command`,
 # `exit_code` and `cause`; `signature`, unless it is ordinary work; `open`, until the command next
 # succeeds; `fix`, from then on; and `learned`, once a lesson has counted it.
@@ -166,13 +166,13 @@ def open_failures(scope: Scope) -> list[Memory]:
         scope, "memory_open_failure", f"{queries.OPEN_FAILURE} AND {IS_ACTIVE}", scope.now()
     )
     latest: dict[tuple[str | None, str], Memory] = {}
-    for episode in reversed(active):
-        latest.setdefault((episode.task, str(episode.details.get("command"))), episode)
+    for failure in reversed(active):
+        latest.setdefault((failure.task, str(failure.details.get("command"))), failure)
     return list(latest.values())
 
 
 def awaiting_success(scope: Scope, settings: Settings) -> list[Memory]:
-    """Open episodes that are active or recent. One that a lesson took in still awaits its fix."""
+    """Open failures that are active or recent. One that a lesson took in still awaits its fix."""
     now = scope.now()
     return _select(
         scope, "memory_open_failure", queries.AWAITING_SUCCESS, now, now - settings.ephemera_ttl
@@ -190,7 +190,7 @@ def open_lessons(scope: Scope, settings: Settings) -> list[Memory]:
 
 
 def failures_with_cause(scope: Scope, signature: str) -> list[Memory]:
-    """Every episode with one cause that is still stored, expired or not, oldest first."""
+    """Every failure with one cause that is still stored, expired or not, oldest first."""
     return _select(scope, "memory_signature", queries.WITH_CAUSE, signature)
 
 

@@ -38,7 +38,7 @@ _HEADER = re.compile(r"([0-9a-f]{40,64}) \d+ (\d+) (\d+)")
 _NEIGHBOURS = 3
 
 
-class Turn(NamedTuple):
+class BreakingChange(NamedTuple):
     """The change by which something stopped being so."""
 
     before: CommitTree
@@ -128,13 +128,15 @@ class History:
             else:
                 commit = field
 
-    def changes(self, turn: Turn) -> list[Change]:
-        return self._once(self._changes, turn.before.commit, turn.commit)
+    def changes(self, broke: BreakingChange) -> list[Change]:
+        return self._once(self._changes, broke.before.commit, broke.commit)
 
-    def turn(self, since: str, now: Tree, holds: Callable[[Tree], object]) -> Turn | None:
+    def breaking_change(
+        self, since: str, now: Tree, holds: Callable[[Tree], object]
+    ) -> BreakingChange | None:
         """Where something that no longer holds stopped. None if it did not hold at `since`."""
         if holds(self.tree(self.head)):
-            return Turn(self.tree(self.head), now, None)
+            return BreakingChange(self.tree(self.head), now, None)
         line = self._once(self._line_from, since)
         low, high = 0, len(line) - 1
         if not high or not holds(self._glance(since)):
@@ -142,7 +144,7 @@ class History:
         while high - low > 1:
             middle = (low + high) // 2
             low, high = (middle, high) if holds(self._glance(line[middle])) else (low, middle)
-        return Turn(self._glance(line[low]), self._glance(line[high]), line[high])
+        return BreakingChange(self._glance(line[low]), self._glance(line[high]), line[high])
 
     def _glance(self, commit: str) -> CommitTree:
         """A tree that is not worth keeping."""

@@ -1,4 +1,4 @@
-"""Finds the references in a memory, and works out what they meant when it was written."""
+"""Finds the claims in a memory, and works out what they meant when it was written."""
 
 from __future__ import annotations
 
@@ -8,23 +8,33 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from functools import cached_property
 from pathlib import Path
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 from aimem.store.base.errors import SOURCE_LIMIT, InvalidInput
 from aimem.store.base.model import Memory, text_key
 from aimem.store.base.text import decode, split_lines
+from aimem.store.verify.cache import is_inferred
 from aimem.store.verify.claims import Line, is_said_absent, read_lines
 from aimem.store.verify.commits import Authorship, History, Past, Revisions
 from aimem.store.verify.kinds import RESOLVERS
-from aimem.store.verify.resolver import Reference, Resolver, Scene, Sighting, Survey, is_commit_id
+from aimem.store.verify.resolver import (
+    Claim,
+    RepoReader,
+    RepoState,
+    Resolution,
+    Resolver,
+    is_commit_id,
+)
 from aimem.store.verify.trees import Tree, WorkTree, is_inside
-from aimem.store.verify.verdicts import Verifier, is_inferred
 
-_MOST_REFERENCES = 900
+if TYPE_CHECKING:
+    from aimem.store.verify.verdicts import Verifier
+
+_MOST_CLAIMS = 900
 _GITS_AT_ONCE = min(max((os.cpu_count() or 1) - 1, 1), 4)  # One core is left to us.
 
 
-# The references in a memory. A mirrored one is read in its file, where its context is.
+# The claims in a memory. A mirrored one is read in its file, where its context is.
 
 
 class Reading:
@@ -42,10 +52,10 @@ class Reading:
             self._files[path] = read_lines(self._read(path), posixpath.dirname(path))
         return self._files[path][first - 1 : last]
 
-    def references(self, memory: Memory) -> list[Reference]:
-        found = references_in(self.lines(memory))
+    def claims(self, memory: Memory) -> list[Claim]:
+        found = claims_in(self.lines(memory))
         if memory.is_global:  # It speaks of no one checkout, but its links lead somewhere.
-            return [reference for reference in found if reference.kind == "link"]
+            return [claim for claim in found if claim.kind == "link"]
         return found
 
     def _read(self, path: str) -> list[str]:
@@ -58,46 +68,46 @@ class Reading:
             return []
 
 
-def references_in_text(text: str) -> list[Reference]:
-    return references_in(read_lines(split_lines(text)))
+def claims_in_text(text: str) -> list[Claim]:
+    return claims_in(read_lines(split_lines(text)))
 
 
-def references_in(lines: Iterable[Line]) -> list[Reference]:
-    found: list[Reference] = []
+def claims_in(lines: Iterable[Line]) -> list[Claim]:
+    found: list[Claim] = []
     for line in lines:
         for resolver in RESOLVERS.values() if line.text and not line.ignored else ():
-            for reference in resolver.references(line):
-                if len(found) == _MOST_REFERENCES:
+            for claim in resolver.claims(line):
+                if len(found) == _MOST_CLAIMS:
                     return found
-                if not _is_denied(reference, line):
-                    found.append(reference)
+                if not _is_denied(claim, line):
+                    found.append(claim)
     return found
 
 
-def _is_denied(reference: Reference, line: Line) -> bool:
-    if line.mode != "prose" and reference.start < line.comment_start:
+def _is_denied(claim: Claim, line: Line) -> bool:
+    if line.mode != "prose" and claim.start < line.comment_start:
         return False
     # The whole of `a::b()` or `make test` is denied, not only its first word.
-    around = [(s.start, s.end) for s in line.spans if s.start <= reference.start < s.end]
-    start, end = around[0] if around else (reference.start, reference.end)
+    around = [(s.start, s.end) for s in line.spans if s.start <= claim.start < s.end]
+    start, end = around[0] if around else (claim.start, claim.end)
     before = f"{line.lead[-100:]} {line.text[max(start - 100, 0) : start]}".lstrip()
     return is_said_absent(before, line.text[end : end + 100])
 
 
-def locate(reference: Reference, tree: Tree, commit: str, checkout: str = "") -> Sighting | None:
-    seen = RESOLVERS[reference.kind].locate(reference, tree)
-    return seen and seen._replace(said=reference.said, commit=commit, checkout=checkout)
+def locate(claim: Claim, tree: Tree, commit: str, checkout: str = "") -> Resolution | None:
+    seen = RESOLVERS[claim.kind].locate(claim, tree)
+    return seen and seen._replace(said=claim.said, commit=commit, checkout=checkout)
 
 
 class Unsettled(NamedTuple):
     memory: Memory
-    reference: Reference
+    claim: Claim
     present: Tree
     is_on_disk: bool  # It has a match today, but that may be a namesake.
 
     @property
     def resolver(self) -> Resolver:
-        return RESOLVERS[self.reference.kind]
+        return RESOLVERS[self.claim.kind]
 
 
 _Dated = list[tuple[Unsettled, list[str]]]  # Each with the commits to try, in order.
@@ -123,33 +133,33 @@ class Tracer:
             self._revisions |= dict.fromkeys(paths, pool.submit(Revisions, history, paths))
             self._authorships |= {path: pool.submit(Authorship, history, path) for path in paths}
 
-    def trace(self, unsettled: Sequence[Unsettled]) -> Iterator[tuple[Unsettled, Sighting]]:
+    def trace(self, unsettled: Sequence[Unsettled]) -> Iterator[tuple[Unsettled, Resolution]]:
         """Those that resolved when their line last changed or, failing that, was first written."""
         # The code of the past is dear to read, so it is read for as few commits as may be.
         dear = [each for each in unsettled if each.resolver.searches_code]
         cheap = [each for each in unsettled if not each.resolver.searches_code]
         groups = [(dated, self._past(dated)) for dated in map(self._dated, (dear, cheap)) if dated]
         for dated, past in groups:
-            yield from self._sightings(dated, past.result())
+            yield from self._resolutions(dated, past.result())
 
     def _dated(self, unsettled: Iterable[Unsettled]) -> _Dated:
         dated = []
         for each in unsettled:
             self._history.git.time_left()
-            dates = list(dict.fromkeys(self._dates(each.memory, each.reference)))
+            dates = list(dict.fromkeys(self._dates(each.memory, each.claim)))
             # With nothing uncommitted, the last commit has no more to say than the disk had.
             if not (each.is_on_disk or self._now.uncommitted):
                 dates = [commit for commit in dates if commit != self._history.head]
-            if dates and not each.resolver.would_hold(each.reference, each.present):
+            if dates and not each.resolver.would_hold(each.claim, each.present):
                 dated.append((each, dates))
         return dated
 
-    def _dates(self, memory: Memory, reference: Reference) -> list[str]:
+    def _dates(self, memory: Memory, claim: Claim) -> list[str]:
         history = self._history
         if memory.source and (authorship := self._authorship(memory)):
-            line = next(n for n in self._reading.lines(memory) if n.number == reference.line)
+            line = next(n for n in self._reading.lines(memory) if n.number == claim.line)
             revisions = self._revisions[memory.source.path].result()
-            return authorship.dates(revisions, line, reference.start, reference.end)
+            return authorship.dates(revisions, line, claim.start, claim.end)
         noted = None if memory.source else memory.commit
         is_known = noted and is_commit_id(noted) and history.fork_point(noted)
         last = noted if is_known else history.commit_at(memory.updated_at)
@@ -159,14 +169,14 @@ class Tracer:
         commits = {commit for _, dates in dated for commit in dates}
         return self._pool.submit(Past, self._history, commits, self._now)
 
-    def _sightings(self, dated: _Dated, past: Past) -> Iterator[tuple[Unsettled, Sighting]]:
+    def _resolutions(self, dated: _Dated, past: Past) -> Iterator[tuple[Unsettled, Resolution]]:
         left = [(each, dates) for each, dates in dated if self._is_worth_tracing(each, past)]
         while left:
             left.sort(key=lambda dated: dated[1][0])  # So that each commit is opened once.
             asked, left = left, []
             for each, (commit, *others) in asked:
                 self._history.git.time_left()
-                if seen := locate(each.reference, past.tree(commit), commit):
+                if seen := locate(each.claim, past.tree(commit), commit):
                     if not self._speaks_of_the_disk(each, commit):
                         yield each, seen
                 elif others:
@@ -174,12 +184,12 @@ class Tracer:
 
     def _is_worth_tracing(self, each: Unsettled, past: Past) -> bool:
         self._history.git.time_left()
-        return each.resolver.is_worth_tracing(each.reference, each.present, past)
+        return each.resolver.is_worth_tracing(each.claim, each.present, past)
 
     def _speaks_of_the_disk(self, each: Unsettled, commit: str) -> bool:
         """A line that is not committed yet does, where the disk has a match."""
         authorship = self._authorship(each.memory)
-        is_new = authorship and not authorship.is_committed(each.reference.line)
+        is_new = authorship and not authorship.is_committed(each.claim.line)
         return each.is_on_disk and bool(is_new) and commit == self._history.head
 
     def _authorship(self, memory: Memory) -> Authorship | None:
@@ -189,16 +199,16 @@ class Tracer:
 
 
 class Tie(NamedTuple):
-    """A reference with its sighting, if it ever resolved. A given anchor stands on no line."""
+    """A claim with its resolution, if it ever resolved. A given anchor stands on no line."""
 
-    reference: Reference
-    seen: Sighting | None
+    claim: Claim
+    seen: Resolution | None
     given: bool = False
 
 
 def recorded_ties(memory: Memory) -> list[Tie]:
     ties = [
-        Tie(Reference(kind, subject), Sighting.from_json(seen), given)
+        Tie(Claim(kind, subject), Resolution.from_json(seen), given)
         for kind, subject, given, seen in memory.anchors or ()
         if kind in RESOLVERS  # A later release may have written others.
     ]
@@ -208,32 +218,32 @@ def recorded_ties(memory: Memory) -> list[Tie]:
     return ties
 
 
-def identity(reference: Reference, seen: Sighting | None = None) -> tuple[str, str, str]:
-    """The same for a reference and for the anchor that was recorded from it."""
-    return reference.kind, reference.subject, seen.said if seen else reference.said
+def identity(claim: Claim, seen: Resolution | None = None) -> tuple[str, str, str]:
+    """The same for a claim and for the anchor that was recorded from it."""
+    return claim.kind, claim.subject, seen.said if seen else claim.said
 
 
-def locate_now(reference: Reference, scene: Scene, tree: Tree | None = None) -> Sighting | None:
-    head = scene.history.head if scene.history else ""
-    return locate(reference, tree or scene.now, head, scene.checkout)
+def locate_now(claim: Claim, repo: RepoState, tree: Tree | None = None) -> Resolution | None:
+    head = repo.history.head if repo.history else ""
+    return locate(claim, tree or repo.now, head, repo.checkout)
 
 
-def expect(survey: Survey, ties: Iterable[Tie]) -> None:
-    survey.words.expect(
+def expect(reader: RepoReader, ties: Iterable[Tie]) -> None:
+    reader.words.expect(
         word
-        for reference, seen, _ in ties
-        for word in RESOLVERS[reference.kind].words(seen.name if seen else reference.claim)
+        for claim, seen, _ in ties
+        for word in RESOLVERS[claim.kind].words(seen.name if seen else claim.name)
     )
 
 
 class Discovery:
-    def __init__(self, verifier: Verifier, scene: Scene) -> None:
-        self._verifier, self._scene = verifier, scene
-        self._survey = verifier.survey
-        self._space = verifier.remembered.space("sightings")
+    def __init__(self, verifier: Verifier, repo: RepoState) -> None:
+        self._verifier, self._repo = verifier, repo
+        self._reader = verifier.reader
+        self._space = verifier.verdicts.space("sightings")
         self._reading = Reading(verifier.checkout.root)
-        self._tracer = scene.history and Tracer(scene.history, scene.now, self._reading)
-        self._seen: dict[str, dict[str, Sighting | None]] = {}  # By memory and by reference.
+        self._tracer = repo.history and Tracer(repo.history, repo.now, self._reading)
+        self._seen: dict[str, dict[str, Resolution | None]] = {}  # By memory and by claim.
 
     def __enter__(self) -> Discovery:
         return self
@@ -243,65 +253,65 @@ class Discovery:
             self._tracer.close()
 
     def ties(self, memories: Sequence[Memory], *, fresh: bool = False) -> dict[str, list[Tie]]:
-        """By id. What has been found once is remembered, and so watched from then on."""
+        """By id. What has been found once is kept, and so watched from then on."""
         inferred = list(filter(is_inferred, memories))
         stored = self._verifier.cache.get_many(self._space, [memory.id for memory in inferred])
         if self._tracer:
             self._tracer.expect(memory for memory in inferred if memory.id not in stored)
-        references = {}
+        claims = {}
         for memory in inferred:
-            self._survey.check_time()
-            references[memory.id] = self._reading.references(memory)
-        for id, listed in references.items():
+            self._reader.check_time()
+            claims[memory.id] = self._reading.claims(memory)
+        for id, listed in claims.items():
             known = stored.get(id, {})
             self._seen[id] = {
-                r.key: Sighting.from_json(known[r.key]) if known[r.key] else None
+                r.key: Resolution.from_json(known[r.key]) if known[r.key] else None
                 for r in listed
                 if r.key in known and (known[r.key] or not (fresh or _is_awaited(r)))
             }
-        ties = {m.id: self._ties(m, references.get(m.id, ())) for m in memories}
-        expect(self._survey, (tie for listed in ties.values() for tie in listed))
+        ties = {m.id: self._ties(m, claims.get(m.id, ())) for m in memories}
+        expect(self._reader, (tie for listed in ties.values() for tie in listed))
         new = {
-            (memory.id, tie.reference.key): (memory, tie.reference)
+            (memory.id, tie.claim.key): (memory, tie.claim)
             for memory in memories
             for tie in reversed(ties[memory.id])
-            if not tie.seen and tie.reference.key not in self._seen[memory.id]
+            if not tie.seen and tie.claim.key not in self._seen[memory.id]
         }
         if not new:
             return ties
         self._discover(list(new.values()))
         self._remember({memory.id: memory for memory, _ in new.values()}.values())
-        ties = {m.id: self._ties(m, references.get(m.id, ())) for m in memories}
-        expect(self._survey, (tie for listed in ties.values() for tie in listed if tie.seen))
+        ties = {m.id: self._ties(m, claims.get(m.id, ())) for m in memories}
+        expect(self._reader, (tie for listed in ties.values() for tie in listed if tie.seen))
         return ties
 
-    def _ties(self, memory: Memory, references: Iterable[Reference]) -> list[Tie]:
+    def _ties(self, memory: Memory, claims: Iterable[Claim]) -> list[Tie]:
         recorded = recorded_ties(memory)
         if not is_inferred(memory):
             return recorded
-        vouched = {identity(tie.reference, tie.seen): tie.seen for tie in recorded if not tie.given}
+        vouched = {identity(tie.claim, tie.seen): tie.seen for tie in recorded if not tie.given}
         seen = self._seen[memory.id]
-        inferred = [Tie(r, vouched.get(identity(r)) or seen.get(r.key)) for r in references]
+        inferred = [Tie(r, vouched.get(identity(r)) or seen.get(r.key)) for r in claims]
         return [tie for tie in recorded if tie.given] + inferred
 
-    def _discover(self, new: list[tuple[Memory, Reference]]) -> None:
-        """The present comes first, as most references still resolve and need no history."""
+    def _discover(self, new: list[tuple[Memory, Claim]]) -> None:
+        """The present comes first, as most claims still resolve and need no history."""
         if self._tracer:
             self._tracer.expect(memory for memory, _ in new)
         unsettled = []
-        for memory, reference in new:
-            self._survey.check_time()
-            present = self._scene.now if memory.source else self._lately
-            seen = locate_now(reference, self._scene, present)
-            self._seen[memory.id][reference.key] = seen
+        for memory, claim in new:
+            self._reader.check_time()
+            present = self._repo.now if memory.source else self._lately
+            seen = locate_now(claim, self._repo, present)
+            self._seen[memory.id][claim.key] = seen
             if not seen or seen.loose:
-                unsettled.append(Unsettled(memory, reference, present, bool(seen)))
+                unsettled.append(Unsettled(memory, claim, present, bool(seen)))
         for each, seen in self._tracer.trace(unsettled) if self._tracer else ():
-            self._seen[each.memory.id][each.reference.key] = seen
+            self._seen[each.memory.id][each.claim.key] = seen
 
     @cached_property
     def _lately(self) -> Tree:
-        return self._survey.lately(self._scene.now)
+        return self._reader.lately(self._repo.now)
 
     def _remember(self, memories: Iterable[Memory]) -> None:
         values: Mapping[str, object] = {
@@ -312,6 +322,6 @@ class Discovery:
         self._verifier.cache.put_many(self._space, values)
 
 
-def _is_awaited(reference: Reference) -> bool:
+def _is_awaited(claim: Claim) -> bool:
     """A file that is named before it is made is watched once it is there."""
-    return reference.kind == "link" or (reference.form == "sure" and "/" in reference.subject)
+    return claim.kind == "link" or (claim.form == "sure" and "/" in claim.subject)

@@ -1,28 +1,34 @@
 """Judges memories that have no standing verdict, and records the anchors of new ones."""
 
+from __future__ import annotations
+
 import os
 import posixpath
 import re
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from aimem.store.base.errors import InvalidInput
 from aimem.store.base.model import STATUSES, Anchor, Finding, Memory, text_key
+from aimem.store.verify.cache import GIT_STATE, PRESENT, Disk, Verdict, signature
 from aimem.store.verify.discovery import (
     Discovery,
     Tie,
+    claims_in_text,
     expect,
     identity,
     locate_now,
-    references_in_text,
 )
 from aimem.store.verify.formats import Unreadable
 from aimem.store.verify.kinds import RESOLVERS
 from aimem.store.verify.kinds.paths import LONGEST_SPAN, SPAN, nearest_lines
-from aimem.store.verify.resolver import NeverHere, Reference, Scene, Sighting, fingerprint
+from aimem.store.verify.resolver import Claim, NeverHere, RepoState, Resolution, fingerprint
 from aimem.store.verify.trees import OutOfTime, Tree, extension
-from aimem.store.verify.verdicts import GIT_STATE, PRESENT, Disk, Verdict, Verifier, signature
+
+if TYPE_CHECKING:
+    from aimem.store.verify.verdicts import Verifier
 
 _NEIGHBOURS = 16
 _NEIGHBOURS_IN_MID_EDIT = 1000
@@ -35,15 +41,15 @@ def judge(
     """By id. Those that there was no time for are left out."""
     verdicts: dict[str, Verdict] = {}
     size = len(memories) if deadline is None else _AT_ONCE_IN_A_HURRY
-    survey = verifier.survey
+    reader = verifier.reader
     with (
         suppress(OutOfTime),
-        survey.scene(deadline) as scene,
-        Discovery(verifier, scene) as discovery,
+        reader.state(deadline) as repo,
+        Discovery(verifier, repo) as discovery,
     ):
-        judging = Judging(verifier, scene)
+        judging = Judging(verifier, repo)
         for source in {memory.source.path for memory in memories if memory.source}:
-            scene.now.stamp(source)  # Before it is read.
+            repo.now.stamp(source)  # Before it is read.
         for start in range(0, len(memories), size):
             some = memories[start : start + size]
             ties = discovery.ties(some, fresh=fresh)
@@ -60,67 +66,65 @@ def vouch_mark(finding: Finding) -> str:
 class Judging:
     """Judges each anchor once, however many memories share it."""
 
-    def __init__(self, verifier: Verifier, scene: Scene) -> None:
-        self._scene, self._survey = scene, verifier.survey
+    def __init__(self, verifier: Verifier, repo: RepoState) -> None:
+        self._repo, self._reader = repo, verifier.reader
         self._git_state = Disk(verifier.checkout).stamp(GIT_STATE)
         repository = verifier.checkout.repository
         self._is_shallow = bool(repository and repository.shallow)
-        self._judged: dict[tuple[str, str, Sighting], tuple[Finding | None, dict[str, str]]] = {}
+        self._judged: dict[tuple[str, str, Resolution], tuple[Finding | None, dict[str, str]]] = {}
 
     def verdict(self, memory: Memory, ties: Sequence[Tie]) -> Verdict:
-        scene = self._scene
-        scene.witnesses = {}
+        repo = self._repo
+        repo.dependencies = {}
         if memory.source:
-            scene.rest_on(memory.source.path)
+            repo.depend_on(memory.source.path)
         # Words that can be read in two ways, such as a package and a key, hold if either does.
         best: dict[object, Finding] = {}
         for number, tie in enumerate(ties):
             if (finding := self.finding(tie)) and (tie.given or not _tells_of(memory, finding)):
-                reference = tie.reference
-                words = reference[-3:] if reference.line else number
-                finding = (
-                    finding._replace(line=reference.line or None) if memory.source else finding
-                )
+                claim = tie.claim
+                words = claim[-3:] if claim.line else number
+                finding = finding._replace(line=claim.line or None) if memory.source else finding
                 best[words] = min(best.get(words, finding), finding, key=_doubt)
         findings = _best_readings(list(dict.fromkeys(best.values())))
-        is_wide = GIT_STATE in scene.witnesses
-        whole_tree = scene.now.derive(fingerprint) if is_wide else ""
-        return Verdict(signature(memory), list(map(list, findings)), scene.witnesses, whole_tree)
+        is_wide = GIT_STATE in repo.dependencies
+        whole_tree = repo.now.derive(fingerprint) if is_wide else ""
+        return Verdict(signature(memory), list(map(list, findings)), repo.dependencies, whole_tree)
 
     def finding(self, tie: Tie) -> Finding | None:
-        reference, seen, _ = tie
+        claim, seen, _ = tie
         if seen is None:
             return self._hint(tie)
-        scene, key = self._scene, (reference.kind, reference.subject, seen)
+        repo, key = self._repo, (claim.kind, claim.subject, seen)
         if key not in self._judged:
-            self._survey.check_time()
-            others, scene.witnesses = scene.witnesses, {}
-            self._judged[key] = self._judge(*key), scene.witnesses
-            scene.witnesses = others
-        finding, witnesses = self._judged[key]
-        for path, stamp in witnesses.items():
-            if stamp != PRESENT or path not in scene.witnesses:
-                scene.witnesses[path] = stamp
+            self._reader.check_time()
+            others, repo.dependencies = repo.dependencies, {}
+            self._judged[key] = self._judge(*key), repo.dependencies
+            repo.dependencies = others
+        finding, dependencies = self._judged[key]
+        for path, stamp in dependencies.items():
+            if stamp != PRESENT or path not in repo.dependencies:
+                repo.dependencies[path] = stamp
         return finding
 
-    def _judge(self, kind: str, subject: str, seen: Sighting) -> Finding | None:
+    def _judge(self, kind: str, subject: str, seen: Resolution) -> Finding | None:
         try:
-            finding = RESOLVERS[kind].judge(subject, seen, self._scene)
+            finding = RESOLVERS[kind].judge(subject, seen, self._repo)
         except Unreadable:
             finding = Finding(kind, subject, "unchecked", evidence=f"{seen.path} cannot be parsed")
         except NeverHere:
             finding = Finding(kind, subject, "elsewhere", evidence="this history never held it")
-            if self._is_shallow and self._scene.then(seen) is None:
+            if self._is_shallow and self._repo.then(seen) is None:
                 finding = self._unjudged(finding)
         if finding is None or finding.status != "ok":
-            self._rest_on_the_surroundings(seen.path, finding)
+            self._depend_on_the_surroundings(seen.path, finding)
         if finding and finding.status != "ok" and seen.confirmed == vouch_mark(finding):
             return Finding(kind, subject, "ok", evidence="confirmed as still true")
         return finding
 
     def _hint(self, tie: Tie) -> Finding | None:
-        hint = RESOLVERS[tie.reference.kind].never_seen(tie.reference, self._scene)
-        has_no_past = self._is_shallow or self._scene.history is None
+        hint = RESOLVERS[tie.claim.kind].never_seen(tie.claim, self._repo)
+        has_no_past = self._is_shallow or self._repo.history is None
         return self._unjudged(hint) if hint and hint.kind == "path" and has_no_past else hint
 
     def _unjudged(self, finding: Finding) -> Finding:
@@ -128,20 +132,20 @@ class Judging:
         evidence = f"it is absent, but {why}, so it may never have existed"
         return finding._replace(status="unchecked", evidence=evidence)
 
-    def _rest_on_the_surroundings(self, path: str, finding: Finding | None) -> None:
+    def _depend_on_the_surroundings(self, path: str, finding: Finding | None) -> None:
         """An absence could end in any file. These are where it is likely to, short of a search."""
-        scene = self._scene
+        repo = self._repo
         folder = posixpath.dirname(path)
-        nearby = [path, folder or ".", *(scene.now.uncommitted or ())[:_NEIGHBOURS]]
+        nearby = [path, folder or ".", *(repo.now.uncommitted or ())[:_NEIGHBOURS]]
         if finding and finding.path:
             nearby.append(finding.path)
         if not finding or finding.kind not in ("path", "link", "glob"):
-            nearby += sorted(scene.now.under(folder), key=_depth)[:_NEIGHBOURS]
+            nearby += sorted(repo.now.under(folder), key=_depth)[:_NEIGHBOURS]
         if finding and (finding.kind, finding.status, finding.commit) == ("symbol", "gone", None):
-            nearby += scene.now.derive(_kindred, path)  # It was cut, and may be pasted anywhere.
+            nearby += repo.now.derive(_kindred, path)  # It was cut, and may be pasted anywhere.
         for each in filter(None, nearby):
-            scene.rest_on(each)
-        scene.witnesses[GIT_STATE] = self._git_state
+            repo.depend_on(each)
+        repo.dependencies[GIT_STATE] = self._git_state
 
 
 def _tells_of(memory: Memory, finding: Finding) -> bool:
@@ -177,77 +181,75 @@ def _best_readings(findings: list[Finding]) -> list[Finding]:
 
 
 def record(verifier: Verifier, text: str, given: Sequence[str]) -> tuple[Anchor, ...]:
-    references = references_in_text(text)
-    if not references and not given:
+    claims = claims_in_text(text)
+    if not claims and not given:
         return ()
-    with verifier.survey.scene() as scene:
-        named = [_given(verifier, scene, spec) for spec in given]
-        return _anchors([*named, *_located(verifier, scene, [Tie(r, None) for r in references])])
+    with verifier.reader.state() as repo:
+        named = [_given(verifier, repo, spec) for spec in given]
+        return _anchors([*named, *_located(verifier, repo, [Tie(r, None) for r in claims])])
 
 
 def reword(verifier: Verifier, memory: Memory, text: str) -> tuple[Anchor, ...]:
     """What the old wording also said keeps its anchor, so that an edit silences no finding."""
     if memory.is_global:
         return ()
-    with verifier.survey.scene() as scene, Discovery(verifier, scene) as discovery:
+    with verifier.reader.state() as repo, Discovery(verifier, repo) as discovery:
         old = discovery.ties([memory])[memory.id]
         kept = {identity(r, seen): seen for r, seen, given in old if seen and not given}
-        new = [Tie(r, kept.get(identity(r))) for r in references_in_text(text)]
-        return _anchors([*(tie for tie in old if tie.given), *_located(verifier, scene, new)])
+        new = [Tie(r, kept.get(identity(r))) for r in claims_in_text(text)]
+        return _anchors([*(tie for tie in old if tie.given), *_located(verifier, repo, new)])
 
 
 def vouch(verifier: Verifier, memory: Memory) -> tuple[Anchor, ...]:
-    with verifier.survey.scene() as scene, Discovery(verifier, scene) as discovery:
-        judging = Judging(verifier, scene)
+    with verifier.reader.state() as repo, Discovery(verifier, repo) as discovery:
+        judging = Judging(verifier, repo)
         old = discovery.ties([memory], fresh=True)[memory.id]
         if not memory.source and not memory.is_global:  # Also what has come to exist since.
-            old += _located(
-                verifier, scene, [Tie(r, None) for r in references_in_text(memory.text)]
-            )
+            old += _located(verifier, repo, [Tie(r, None) for r in claims_in_text(memory.text)])
         wording = text_key(memory.text) if memory.source else ""
         ties = []
         for tie in old:
             finding = judging.finding(tie)
             is_flagged = finding and finding.status not in ("ok", "unchecked", "unfound")
-            tie = _vouched(tie, finding, scene) if finding and is_flagged else tie
+            tie = _vouched(tie, finding, repo) if finding and is_flagged else tie
             ties.append(tie._replace(seen=tie.seen and tie.seen._replace(wording=wording)))
         return _anchors(ties)
 
 
 def follow_given(verifier: Verifier, anchor: Anchor, subject: str) -> Anchor:
     """A given anchor, at the new place that a finding names."""
-    with verifier.survey.scene() as scene:
-        tie = _resolved(subject, scene)
+    with verifier.reader.state() as repo:
+        tie = _resolved(subject, repo)
     return _anchors([tie])[0] if tie else anchor
 
 
-def _vouched(tie: Tie, finding: Finding, scene: Scene) -> Tie:
-    seen = tie.seen or Sighting()
+def _vouched(tie: Tie, finding: Finding, repo: RepoState) -> Tie:
+    seen = tie.seen or Resolution()
     if tie.given and finding.status == "changed" and finding.path:
-        first, last = nearest_lines(scene.now, finding.path, seen)
-        return _resolved(f"{finding.path}:{first}-{last}", scene) or tie
-    if tie.given and finding.now and (followed := _resolved(finding.now, scene)):
+        first, last = nearest_lines(repo.now, finding.path, seen)
+        return _resolved(f"{finding.path}:{first}-{last}", repo) or tie
+    if tie.given and finding.now and (followed := _resolved(finding.now, repo)):
         return followed
-    if finding.status == "changed" and (anew := locate_now(tie.reference, scene)):
+    if finding.status == "changed" and (anew := locate_now(tie.claim, repo)):
         return tie._replace(seen=anew)
     return tie._replace(seen=seen._replace(confirmed=vouch_mark(finding)))
 
 
-def _located(verifier: Verifier, scene: Scene, ties: list[Tie]) -> list[Tie]:
-    expect(verifier.survey, ties)
-    return [tie._replace(seen=tie.seen or locate_now(tie.reference, scene)) for tie in ties]
+def _located(verifier: Verifier, repo: RepoState, ties: list[Tie]) -> list[Tie]:
+    expect(verifier.reader, ties)
+    return [tie._replace(seen=tie.seen or locate_now(tie.claim, repo)) for tie in ties]
 
 
 def _anchors(ties: Iterable[Tie]) -> tuple[Anchor, ...]:
     anchors: dict[tuple[str, str, str], Anchor] = {}
-    for reference, seen, given in ties:
+    for claim, seen, given in ties:
         if seen:
-            anchor = Anchor(reference.kind, reference.subject, given, seen.as_json())
-            anchors.setdefault(identity(reference, seen), anchor)
+            anchor = Anchor(claim.kind, claim.subject, given, seen.as_json())
+            anchors.setdefault(identity(claim, seen), anchor)
     return tuple(anchors.values())
 
 
-def _given(verifier: Verifier, scene: Scene, spec: str) -> Tie:
+def _given(verifier: Verifier, repo: RepoState, spec: str) -> Tie:
     """The path may be written from the caller's folder or from the root."""
     drive, rest = os.path.splitdrive(spec.strip())
     path, colon, detail = rest.partition(":")
@@ -259,13 +261,13 @@ def _given(verifier: Verifier, scene: Scene, spec: str) -> Tie:
         if path and full != verifier.checkout.root and full.is_relative_to(verifier.checkout.root):
             inside.append(full.relative_to(verifier.checkout.root).as_posix())
     for relative in inside:
-        if tie := _resolved(relative + colon + detail.lstrip(":"), scene):
+        if tie := _resolved(relative + colon + detail.lstrip(":"), repo):
             return tie
     if not inside:
         raise InvalidInput(
             f"Cannot anchor to {spec!r}: give a path inside {verifier.checkout.root}."
         )
-    if detail and (file := next(filter(scene.now.is_file, inside), None)):
+    if detail and (file := next(filter(repo.now.is_file, inside), None)):
         is_span = SPAN.fullmatch(f"{file}:{detail}")
         lacks = f"lines {detail} (at most {LONGEST_SPAN:,})" if is_span else f"symbol {detail}"
         raise InvalidInput(f"Cannot anchor to {spec!r}: {file} has no {lacks}.")
@@ -274,15 +276,15 @@ def _given(verifier: Verifier, scene: Scene, spec: str) -> Tie:
     )
 
 
-def _resolved(subject: str, scene: Scene) -> Tie | None:
+def _resolved(subject: str, repo: RepoState) -> Tie | None:
     path, _, detail = subject.partition(":")
     if not detail:
         kind, subject = "glob" if "*" in path else "path", path
     else:
         kind = "span" if SPAN.fullmatch(subject) else "symbol"
     name = detail.removesuffix("()").replace("::", ".").replace("#", ".").rpartition(".")[2]
-    reference = Reference(kind, subject, "exact", claim=name if kind == "symbol" else "")
-    seen = locate_now(reference, scene) if kind != "symbol" or name else None
-    if not seen and kind == "path" and scene.now.is_file(path):  # Ignored, but asked for by name.
-        seen = Sighting(posixpath.normpath(path), form="ignored", checkout=scene.checkout)
-    return Tie(reference, seen, given=True) if seen else None
+    claim = Claim(kind, subject, "exact", name=name if kind == "symbol" else "")
+    seen = locate_now(claim, repo) if kind != "symbol" or name else None
+    if not seen and kind == "path" and repo.now.is_file(path):  # Ignored, but asked for by name.
+        seen = Resolution(posixpath.normpath(path), form="ignored", checkout=repo.checkout)
+    return Tie(claim, seen, given=True) if seen else None

@@ -9,7 +9,7 @@ from functools import partial
 from typing import NamedTuple
 
 from aimem.store.verify.code import Syntax
-from aimem.store.verify.commits import Change, History, Turn
+from aimem.store.verify.commits import BreakingChange, Change, History
 from aimem.store.verify.trees import Tree, is_searched
 
 _MOST_MOVES = 8
@@ -28,23 +28,23 @@ _WORD_PARTS = re.compile(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+|\d+")
 # commits pairs the wrong files, and misses a file that became a folder.
 
 
-class Fate(NamedTuple):
+class PathOutcome(NamedTuple):
     """What became of a path."""
 
     now: str | None = None
-    turn: Turn | None = None  # Its first move or, if it is gone, its deletion.
+    broke: BreakingChange | None = None  # Its first move or, if it is gone, its deletion.
     certain: bool = False
-    last: str = ""  # Its path just before `turn`.
+    last: str = ""  # Its path just before `broke`.
 
     @property
     def commit(self) -> str | None:
-        return self.turn.commit if self.turn else None
+        return self.broke.commit if self.broke else None
 
     @property
     def evidence(self) -> str:
-        if not self.turn:
+        if not self.broke:
             return "no longer on disk"
-        return f"{'renamed' if self.now else 'deleted'} {self.turn.when}"
+        return f"{'renamed' if self.now else 'deleted'} {self.broke.when}"
 
 
 class _Step(NamedTuple):
@@ -52,30 +52,30 @@ class _Step(NamedTuple):
     certain: bool
 
 
-def follow_path(history: History, now: Tree, path: str, since: str) -> Fate:
+def follow_path(history: History, now: Tree, path: str, since: str) -> PathOutcome:
     then = history.tree(since)
     kind = then.kind_of(path)
-    first: Fate | None = None
+    first: PathOutcome | None = None
     certain = True
     for _ in range(_MOST_MOVES):
-        turn = history.turn(since, now, partial(_is_a, kind, path))
-        if turn is None:
+        broke = history.breaking_change(since, now, partial(_is_a, kind, path))
+        if broke is None:
             break
-        first = first or Fate(turn=turn, last=path)
-        changes = history.changes(turn) if turn.commit else _uncommitted(turn, path)
+        first = first or PathOutcome(broke=broke, last=path)
+        changes = history.changes(broke) if broke.commit else _uncommitted(broke, path)
         if kind == "tree":
             step = _folder_step(path, changes)
         else:
-            step = _file_step(path, changes, turn) or _earlier_copy(path, turn, then)
+            step = _file_step(path, changes, broke) or _earlier_copy(path, broke, then)
         if step is None:
-            return Fate(turn=turn, last=path)
+            return PathOutcome(broke=broke, last=path)
         certain &= step.certain
         if now.has(step.path):
             return first._replace(now=step.path, certain=certain)
-        if turn.commit is None:
+        if broke.commit is None:
             break
-        path, since, kind = step.path, turn.commit, turn.after.kind_of(step.path)
-    return first or Fate()
+        path, since, kind = step.path, broke.commit, broke.after.kind_of(step.path)
+    return first or PathOutcome()
 
 
 def _is_a(kind: str | None, path: str, tree: Tree) -> bool:
@@ -89,15 +89,17 @@ def similarity(old: bytes | None, new: bytes | None) -> int:
     return 100 * sizes[2] // max(*sizes, 1)
 
 
-def _uncommitted(turn: Turn, path: str) -> list[Change]:
+def _uncommitted(broke: BreakingChange, path: str) -> list[Change]:
     """git pairs nothing with an untracked file, so a plain `mv` is worked out here."""
-    added = sorted(new for new in turn.after.files if new not in turn.before.files)
+    added = sorted(new for new in broke.after.files if new not in broke.before.files)
     changes = [Change(None, new) for new in added]
-    for old in ([path] if path in turn.before.files else turn.before.under(path))[:_MOST_COMPARED]:
+    for old in ([path] if path in broke.before.files else broke.before.under(path))[
+        :_MOST_COMPARED
+    ]:
         namesakes = [new for new in added if _name(new) == _name(old)]
         rivals = (namesakes or added if old == path else namesakes)[:_MOST_COMPARED]
-        content = turn.before.content(old)
-        scores = sorted((_likeness(content, turn.after.content(new)), new) for new in rivals)
+        content = broke.before.content(old)
+        scores = sorted((_likeness(content, broke.after.content(new)), new) for new in rivals)
         tied = len(scores) > 1 and scores[-1][0] == scores[-2][0]
         if scores and scores[-1][0] >= _RELATED and not (tied and old == path):
             changes.append(Change(old, scores[-1][1], scores[-1][0]))
@@ -114,41 +116,41 @@ def _name(path: str) -> str:
     return posixpath.basename(path)
 
 
-def _file_step(path: str, changes: list[Change], turn: Turn) -> _Step | None:
+def _file_step(path: str, changes: list[Change], broke: BreakingChange) -> _Step | None:
     stem = posixpath.splitext(path)[0]
     arrivals = [change.new for change in changes if change.new]
     paired = next((c for c in changes if c.old == path and c.new), None)
-    if paired and paired.new and not (turn.before.content(path) or b"").strip():
+    if paired and paired.new and not (broke.before.content(path) or b"").strip():
         paired = paired if _name(paired.new) == _name(path) else None  # Empty files all look alike.
     same_name = bool(paired and paired.new and _name(paired.new) == _name(path))
     if not same_name and any(new.startswith(f"{stem}/") for new in arrivals):
         # It went elsewhere whole, and not merely into a backup such as `pump.rs.bak`.
         whole = paired and paired.similarity >= 90 and not (paired.new or "").startswith(path)
-        if not whole and turn.before.kind_of(stem) is None:
+        if not whole and broke.before.kind_of(stem) is None:
             return _Step(stem, True)
     if paired and paired.new:
         if same_name or posixpath.splitext(paired.new)[0] == stem:
             return _Step(paired.new, True)
-        shared = _shared_substance(turn, path, paired.new)
+        shared = _shared_substance(broke, path, paired.new)
         if shared >= _RELATED // 2:
             return _Step(paired.new, shared >= _CERTAIN)
     added = [change.new for change in changes if change.new and not change.old]
     # Rewritten as it moved, or ported to another language: likely, but not proven.
     for heirs in (
         [new for new in added if posixpath.splitext(new)[0] == stem],
-        [new for new in added if _name(new) == _name(path) and _shares_some(turn, path, new)],
+        [new for new in added if _name(new) == _name(path) and _shares_some(broke, path, new)],
     ):
         if len(heirs) == 1:
             return _Step(heirs[0], False)
     return None
 
 
-def _shared_substance(turn: Turn, old: str, new: str) -> int:
+def _shared_substance(broke: BreakingChange, old: str, new: str) -> int:
     """A licence and some imports make any two small files look alike, so they are left out."""
-    if not turn.before.text(old):  # It is binary or huge.
-        return _likeness(turn.before.content(old), turn.after.content(new))
+    if not broke.before.text(old):  # It is binary or huge.
+        return _likeness(broke.before.content(old), broke.after.content(new))
     texts = []
-    for tree, path in ((turn.before, old), (turn.after, new)):
+    for tree, path in ((broke.before, old), (broke.after, new)):
         text = tree.text(path)
         if is_searched(path):
             text = _PREAMBLE.sub("", Syntax(path, text).without_comments())
@@ -158,20 +160,20 @@ def _shared_substance(turn: Turn, old: str, new: str) -> int:
     return similarity(texts[0].encode(), texts[1].encode())
 
 
-def _shares_some(turn: Turn, old: str, new: str) -> bool:
-    return similarity(turn.before.content(old), turn.after.content(new)) >= _RELATED // 2
+def _shares_some(broke: BreakingChange, old: str, new: str) -> bool:
+    return similarity(broke.before.content(old), broke.after.content(new)) >= _RELATED // 2
 
 
-def _earlier_copy(path: str, turn: Turn, then: Tree) -> _Step | None:
+def _earlier_copy(path: str, broke: BreakingChange, then: Tree) -> _Step | None:
     """A move made in two commits: first the copy, later the deletion."""
     stem = posixpath.splitext(path)[0]
-    if turn.after.kind_of(stem) == "tree" and then.kind_of(stem) is None:
+    if broke.after.kind_of(stem) == "tree" and then.kind_of(stem) is None:
         return _Step(stem, False)
-    content = turn.before.content(path)
+    content = broke.before.content(path)
     copies = [
         other
-        for other in turn.after.ending_in(_name(path))[:_MOST_COMPARED]
-        if not then.has(other) and similarity(content, turn.after.content(other)) >= _CERTAIN
+        for other in broke.after.ending_in(_name(path))[:_MOST_COMPARED]
+        if not then.has(other) and similarity(content, broke.after.content(other)) >= _CERTAIN
     ]
     return _Step(copies[0], False) if len(copies) == 1 else None
 

@@ -14,11 +14,11 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 from aimem.store.base.git import Checkout
 from aimem.store.base.model import Finding
-from aimem.store.verify.commits import History, Turn
+from aimem.store.verify.cache import PRESENT
+from aimem.store.verify.commits import BreakingChange, History
 from aimem.store.verify.formats import Unreadable
-from aimem.store.verify.moves import Fate, follow_path
+from aimem.store.verify.moves import PathOutcome, follow_path
 from aimem.store.verify.trees import Git, OutOfTime, Tree, WordFinder, WorkTree
-from aimem.store.verify.verdicts import PRESENT
 
 if TYPE_CHECKING:
     from aimem.store.verify.claims import Line
@@ -28,13 +28,13 @@ Holds = Callable[[Tree], object]
 _LATELY = 2.0  # Seconds.
 
 
-class Reference(NamedTuple):
+class Claim(NamedTuple):
     """Words that may name something. They count only if they resolved when they were written."""
 
     kind: str
     subject: str
     form: str = ""  # How it is written, in its resolver's terms.
-    claim: str = ""  # The name in it, where that is not the whole subject.
+    name: str = ""  # The name in it, where that is not the whole subject.
     said: str = ""  # The value that it gives the subject, if it gives one.
     bases: tuple[str, ...] = ()
     folder: str = ""
@@ -44,12 +44,12 @@ class Reference(NamedTuple):
 
     @property
     def key(self) -> str:
-        """The same for references that resolve alike."""
+        """The same for claims that resolve alike."""
         return "\n".join([*self[:5], *self.bases])
 
 
-class Sighting(NamedTuple):
-    """How a reference resolved. It is stored as `Anchor.seen`, and syncs to other clones."""
+class Resolution(NamedTuple):
+    """How a claim resolved. It is stored as `Anchor.seen`, and syncs to other clones."""
 
     path: str = ""
     name: str = ""
@@ -68,11 +68,11 @@ class Sighting(NamedTuple):
         return {field: value for field, value in self._asdict().items() if value}
 
     @classmethod
-    def from_json(cls, seen: Mapping[str, Any]) -> Sighting:
+    def from_json(cls, seen: Mapping[str, Any]) -> Resolution:
         """Another device or an import wrote it, so nothing in it is taken on trust."""
         types = {field: type(default) for field, default in cls._field_defaults.items()}
-        sighting = cls(**{k: v for k, v in seen.items() if type(v) is types.get(k)})
-        return sighting if is_commit_id(sighting.commit) else sighting._replace(commit="")
+        resolution = cls(**{k: v for k, v in seen.items() if type(v) is types.get(k)})
+        return resolution if is_commit_id(resolution.commit) else resolution._replace(commit="")
 
 
 def is_commit_id(text: str) -> bool:
@@ -84,36 +84,36 @@ class Resolver(ABC):
     searches_code = False  # Whether tracing it means reading every earlier version of the code.
 
     @abstractmethod
-    def references(self, line: Line) -> Iterable[Reference]:
+    def claims(self, line: Line) -> Iterable[Claim]:
         """What the line may refer to."""
 
     @abstractmethod
-    def locate(self, reference: Reference, tree: Tree) -> Sighting | None:
-        """How the reference resolves in a tree, past or present."""
+    def locate(self, claim: Claim, tree: Tree) -> Resolution | None:
+        """How the claim resolves in a tree, past or present."""
 
     @abstractmethod
-    def judge(self, subject: str, seen: Sighting, scene: Scene) -> Finding | None:
+    def judge(self, subject: str, seen: Resolution, repo: RepoState) -> Finding | None:
         """How it stands now. None where another anchor of the memory says all there is to say."""
 
     def words(self, name: str) -> Iterable[str]:
-        """The words that the code will be searched for, given a claim or a sighting's name."""
+        """The words that the code will be searched for, given a claim or a resolution's name."""
         return ()
 
-    def would_hold(self, reference: Reference, now: Tree) -> bool:
+    def would_hold(self, claim: Claim, now: Tree) -> bool:
         """Whether it would be no alarm even if it had once resolved, so history is not asked."""
         return False
 
-    def is_worth_tracing(self, reference: Reference, now: Tree, past: Past) -> bool:
+    def is_worth_tracing(self, claim: Claim, now: Tree, past: Past) -> bool:
         """A quick no for words that never resolved."""
         return True
 
-    def never_seen(self, reference: Reference, scene: Scene) -> Finding | None:
+    def never_seen(self, claim: Claim, repo: RepoState) -> Finding | None:
         """A hint, if words that did not resolve were plainly meant to."""
         return None
 
-    def _reference(self, line: Line, start: int, end: int, **fields: Any) -> Reference:
+    def _claim(self, line: Line, start: int, end: int, **fields: Any) -> Claim:
         fields.setdefault("subject", line.text[start:end])
-        return Reference(
+        return Claim(
             self.kind, folder=line.folder, line=line.number, start=start, end=end, **fields
         )
 
@@ -125,20 +125,20 @@ class NeverHere(Exception):
     """Neither this checkout nor its history ever held the thing."""
 
 
-class Scene:
+class RepoState:
     def __init__(self, now: WorkTree, history: History | None, checkout: str) -> None:
         self.now = now
         self.history = history
         self.checkout = checkout
-        self.witnesses: dict[str, str] = {}  # The files that the current verdict rests on.
+        self.dependencies: dict[str, str] = {}  # The files that the current verdict rests on.
 
-    def rest_on(self, path: str) -> None:
-        self.witnesses[path] = self.now.stamp(path)
+    def depend_on(self, path: str) -> None:
+        self.dependencies[path] = self.now.stamp(path)
 
-    def rest_on_presence(self, path: str) -> None:
-        self.witnesses.setdefault(path, PRESENT)
+    def depend_on_presence(self, path: str) -> None:
+        self.dependencies.setdefault(path, PRESENT)
 
-    def held_since(self, seen: Sighting, holds: Holds) -> str | None:
+    def held_since(self, seen: Resolution, holds: Holds) -> str | None:
         """A commit of this history that had the thing; None if it was only ever on this disk."""
         if history := self.history:
             fork = seen.commit and history.fork_point(seen.commit)
@@ -153,29 +153,29 @@ class Scene:
                 raise NeverHere
         return None
 
-    def turn(self, seen: Sighting, holds: Holds) -> Turn | None:
+    def breaking_change(self, seen: Resolution, holds: Holds) -> BreakingChange | None:
         """The change that ended it, if git knows of one."""
         since = self.held_since(seen, holds)
         if self.history is None or since is None:
             return None
-        return self.history.turn(since, self.now, _leniently(holds))
+        return self.history.breaking_change(since, self.now, _leniently(holds))
 
-    def fate(self, seen: Sighting, path: str | None = None) -> Fate:
+    def outcome(self, seen: Resolution, path: str | None = None) -> PathOutcome:
         """What became of a path that is not there."""
         lost = path or seen.path
         since = self.held_since(seen._replace(path=lost), lambda tree: tree.kind_of(lost))
         if self.history is None or since is None:
-            return Fate()
+            return PathOutcome()
         return follow_path(self.history, self.now, lost, since)
 
-    def then(self, seen: Sighting) -> Tree | None:
+    def then(self, seen: Resolution) -> Tree | None:
         """The tree in which it was seen, if this clone has it."""
         known = self.history and seen.commit and self.history.fork_point(seen.commit)
         return self.history.tree(seen.commit) if self.history and known else None
 
 
-def when(turn: Turn | None) -> str:
-    return turn.when if turn else "since it was written"
+def when(change: BreakingChange | None) -> str:
+    return change.when if change else "since it was written"
 
 
 def _leniently(holds: Holds) -> Holds:
@@ -191,7 +191,7 @@ def digest(*parts: object) -> str:
     return hashlib.sha256(repr(parts).encode(errors="replace")).hexdigest()[:16]
 
 
-class Survey:
+class RepoReader:
     """One for each open store. It serves one thread at a time."""
 
     def __init__(self, checkout: Checkout) -> None:
@@ -203,7 +203,7 @@ class Survey:
         self._lately: tuple[float, WorkTree] | None = None
 
     @contextmanager
-    def scene(self, deadline: float | None = None) -> Iterator[Scene]:
+    def state(self, deadline: float | None = None) -> Iterator[RepoState]:
         wait = -1 if deadline is None else max(deadline - time.monotonic(), 0)
         if not self._lock.acquire(timeout=wait):
             raise OutOfTime
@@ -215,7 +215,7 @@ class Survey:
                 self._lately = None
             place = digest(str(self._checkout.root), self._checkout.branch)
             now = WorkTree(self._git, self.words, in_git=self._checkout.repository is not None)
-            yield Scene(now, self._history, place)
+            yield RepoState(now, self._history, place)
         finally:
             self._git.close()
             self._lock.release()

@@ -19,7 +19,7 @@ from typing import Any, TypeVar
 
 from aimem.store.base.errors import MB
 from aimem.store.base.files import stamp
-from aimem.store.base.git import GitError, git_bytes, git_command, git_environment
+from aimem.store.base.git import GitError, git_bytes, start_git
 
 _PATHS_KEPT = 2**16
 NOT_OURS = frozenset(
@@ -182,13 +182,8 @@ class Git:
             return _MISSING
 
     def _start(self) -> subprocess.Popen[bytes]:
-        reader = subprocess.Popen(
-            git_command(self.root, "cat-file", "--batch"),
-            stdin=subprocess.PIPE,
-            stdout=subprocess.PIPE,
-            stderr=subprocess.DEVNULL,
-            env=git_environment() | _OFFLINE,
-        )
+        pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "stderr": subprocess.DEVNULL}
+        reader = start_git(self.root, "cat-file", "--batch", env=_OFFLINE, **pipes)
         if sys.platform == "linux" and reader.stdout:
             import fcntl
 

@@ -5,6 +5,7 @@ import tempfile
 from contextlib import contextmanager
 from pathlib import Path
 
+from aimem.store.db import tables
 from aimem.store.memories.events import select_events
 from aimem.store.memories.projection import outdated_ids
 from aimem.store.search import index
@@ -33,7 +34,7 @@ def data_folder():
 def assert_sound(store):
     db = store._core.scope.db
     assert db.rows("PRAGMA integrity_check") == [("ok",)]
-    events = select_events(db, "1")
+    events = select_events(db, tables.Event.select())
     ids = {event.id for event in events}
     assert all(event.is_intact() and (not event.parent or event.parent in ids) for event in events)
     assert outdated_ids(db) == []

@@ -8,9 +8,9 @@ from importlib import import_module
 from pathlib import Path
 
 import aimem.store
+from aimem.headless.cli import COMMON
 from aimem.headless.commands import NAMES, load
 from aimem.headless.commands.read import app
-from aimem.headless.parsers import COMMON
 from aimem.store import Store
 from aimem.store.base import errors as limits
 from aimem.store.base.errors import Limit

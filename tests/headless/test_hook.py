@@ -10,9 +10,8 @@ import pytest
 from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
-from aimem.headless.commands import hook as hook_command
-from aimem.headless.commands.hook import HookTool
-from aimem.headless.mcp_server import Service
+from aimem.headless.commands import agents as hook_command
+from aimem.headless.mcp_server import HookTool, Service
 from aimem.store import Store
 from aimem.store.agents.vendor import clear_errors, log_error, recent_errors
 from aimem.store.base.settings import Home

@@ -7,12 +7,14 @@ import sys
 import pytest
 
 HEAVY = {"textual", "rich", "mcp", "onnxruntime", "tokenizers", "numpy", "huggingface_hub"}
-ON_A_MISS = {"rapidfuzz", "pygments", "markdown_it", "ruamel", "subprocess"}
+ON_A_MISS = {"rapidfuzz", "pygments", "markdown_it", "ruamel", "subprocess", "chardet", "wcmatch"}
+ON_A_MISS |= {"packaging", "tomlkit", "tree_sitter"}
+ON_A_MISS |= {f"aimem.store.{name}" for name in ("db.tables", "verify.engine", "sources.update")}
 RUN = """
 import sys
 from aimem.headless.cli import main
 code = main(sys.argv[2:], sys.argv[1])
-print("\\n", code, *{name.partition(".")[0] for name in sys.modules})
+print("\\n", code, *sys.modules)
 """
 
 

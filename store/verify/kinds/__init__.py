@@ -3,7 +3,7 @@
 from aimem.store.verify.kinds.commands import Commands, Flags
 from aimem.store.verify.kinds.packages import Dependencies, Versions
 from aimem.store.verify.kinds.paths import Globs, Links, Paths, Spans
-from aimem.store.verify.kinds.symbols import Homes, Symbols
+from aimem.store.verify.kinds.symbols import SymbolFiles, Symbols
 from aimem.store.verify.kinds.values import Values
 from aimem.store.verify.resolver import Resolver
 
@@ -11,6 +11,6 @@ RESOLVERS: dict[str, Resolver] = {
     resolver.kind: resolver
     for resolver in (
         *(Links(), Spans(), Globs(), Paths(), Commands()),
-        *(Versions(), Dependencies(), Flags(), Symbols(), Homes(), Values()),
+        *(Versions(), Dependencies(), Flags(), Symbols(), SymbolFiles(), Values()),
     )
 }

@@ -9,7 +9,7 @@ from fnmatch import fnmatchcase
 from aimem.store.base.model import Finding
 from aimem.store.verify.claims import Line
 from aimem.store.verify.code import Place, is_widespread, places, places_in, words_in
-from aimem.store.verify.commits import Past, Turn
+from aimem.store.verify.commits import BreakingChange, Past
 from aimem.store.verify.formats import (
     RUNNERS,
     Unreadable,
@@ -22,7 +22,7 @@ from aimem.store.verify.formats import (
 )
 from aimem.store.verify.kinds.paths import working_folders
 from aimem.store.verify.moves import new_name, parts_of
-from aimem.store.verify.resolver import Reference, Resolver, Scene, Sighting, when
+from aimem.store.verify.resolver import Claim, RepoState, Resolution, Resolver, when
 from aimem.store.verify.trees import Tree, is_settings, is_test
 
 _OPTIONS = (
@@ -123,7 +123,7 @@ def _matches(name: str, pattern: str, text: str) -> bool:
 class Commands(Resolver):
     kind = "command"
 
-    def references(self, line: Line) -> Iterator[Reference]:
+    def claims(self, line: Line) -> Iterator[Claim]:
         if line.mode == "code":
             return
         for found in _CALL.finditer(line.text):
@@ -136,44 +136,44 @@ class Commands(Resolver):
                 subject = line.text[found.start() : task.end()]
                 subject += _AND_MORE if further and task is found else ""
                 span = task.span("name") if further else found.span()  # Fixes must not overlap.
-                yield self._reference(
-                    line, *span, subject=subject, form=runner, claim=task["name"], bases=bases
+                yield self._claim(
+                    line, *span, subject=subject, form=runner, name=task["name"], bases=bases
                 )
         for mention in line.marked:
             if found_slash := _SLASH.fullmatch(mention.text):
                 span = (mention.start, mention.end)
-                yield self._reference(line, *span, form="agent", claim=found_slash[1])
+                yield self._claim(line, *span, form="agent", name=found_slash[1])
 
-    def locate(self, reference: Reference, tree: Tree) -> Sighting | None:
+    def locate(self, claim: Claim, tree: Tree) -> Resolution | None:
         """`value` is "anywhere" if the text does not say in which folder it is run."""
-        defined = tree.derive(tasks, reference.form)
-        paths = defined.get(reference.claim)
+        defined = tree.derive(tasks, claim.form)
+        paths = defined.get(claim.name)
         # In "make test runs lint", the list of tasks has ended before `lint`.
-        if not paths or not all(name in defined for name in _names(reference.subject)[1:]):
+        if not paths or not all(name in defined for name in _names(claim.subject)[1:]):
             return None
-        homes = [posixpath.normpath(base) for base in reference.bases] + [reference.folder, ""]
+        homes = [posixpath.normpath(base) for base in claim.bases] + [claim.folder, ""]
         path = next((path for home in homes for path in paths if _home(path) == home), None)
-        is_anywhere = not path or _ANY_PACKAGE.search(reference.subject)
-        seen = Sighting(path or paths[0], reference.claim, form=reference.form, loose=not path)
+        is_anywhere = not path or _ANY_PACKAGE.search(claim.subject)
+        seen = Resolution(path or paths[0], claim.name, form=claim.form, loose=not path)
         return seen._replace(value="anywhere") if is_anywhere else seen
 
-    def is_worth_tracing(self, reference: Reference, now: Tree, past: Past) -> bool:
-        return reference.claim in past.derive(_former_tasks, reference.form)
+    def is_worth_tracing(self, claim: Claim, now: Tree, past: Past) -> bool:
+        return claim.name in past.derive(_former_tasks, claim.form)
 
-    def judge(self, subject: str, seen: Sighting, scene: Scene) -> Finding | None:
-        runner, name, now = seen.form, seen.name, scene.now
+    def judge(self, subject: str, seen: Resolution, repo: RepoState) -> Finding | None:
+        runner, name, now = seen.form, seen.name, repo.now
         if runner not in RUNNERS:
             return None
-        scene.rest_on(seen.path)
+        repo.depend_on(seen.path)
         if path := self._still_in(seen, subject, now):
-            scene.rest_on(path)
+            repo.depend_on(path)
             return self._holds(subject, path, line_of(now.text(path), name))
-        turn = scene.turn(seen, lambda tree: _defined_in(tree, runner, seen.path, name))
-        commit = turn.commit if turn else None
-        if turn and (heir := self._heir(subject, seen, turn, now)):
+        change = repo.breaking_change(seen, lambda tree: _defined_in(tree, runner, seen.path, name))
+        commit = change.commit if change else None
+        if change and (heir := self._heir(subject, seen, change, now)):
             return heir._replace(commit=commit)
         which = f"`{name}` was " if _is_one_of_several(subject) else ""
-        evidence = f"{which}removed from {seen.path} {when(turn)}"
+        evidence = f"{which}removed from {seen.path} {when(change)}"
         return Finding(self.kind, subject, "gone", evidence=evidence, commit=commit, path=seen.path)
 
     def _is_command(self, found: re.Match[str], line: Line) -> bool:
@@ -185,7 +185,7 @@ class Commands(Resolver):
         opens_statement = not line.lead and not before.strip("-* ")  # English would have a capital.
         return is_cued or opens_statement or not found["name"].isalpha()
 
-    def _still_in(self, seen: Sighting, subject: str, now: Tree) -> str | None:
+    def _still_in(self, seen: Resolution, subject: str, now: Tree) -> str | None:
         if _defined_in(now, seen.form, seen.path, seen.name):
             return seen.path
         defined = now.derive(tasks, seen.form)
@@ -204,15 +204,17 @@ class Commands(Resolver):
             return next((path for path, each in declared if each.role != "image"), None)
         return None
 
-    def _heir(self, subject: str, seen: Sighting, turn: Turn, now: Tree) -> Finding | None:
+    def _heir(
+        self, subject: str, seen: Resolution, change: BreakingChange, now: Tree
+    ) -> Finding | None:
         def moved(command: str, path: str, how: str, fix: str | None) -> Finding:
-            finding = Finding(self.kind, subject, "moved", command, evidence=f"{how} {turn.when}")
+            finding = Finding(self.kind, subject, "moved", command, evidence=f"{how} {change.when}")
             line = line_of(now.text(path), command.rpartition(" ")[2]) or None
             return finding._replace(path=path, path_line=line, replacement=fix)
 
         typed, is_alone = subject.removesuffix(_AND_MORE), not _is_one_of_several(subject)
-        old, new = turn.before.text(seen.path), turn.after.text(seen.path)
-        added = tasks_in(now, seen.form, seen.path) - tasks_in(turn.before, seen.form, seen.path)
+        old, new = change.before.text(seen.path), change.after.text(seen.path)
+        added = tasks_in(now, seen.form, seen.path) - tasks_in(change.before, seen.form, seen.path)
         line = line_of(old, seen.name)
         same_body = new_name(seen.name, line, old, new, is_script=seen.form == "npm")
         for name in sorted(added):
@@ -224,19 +226,19 @@ class Commands(Resolver):
         for runner in _SIBLINGS if seen.form in _SIBLINGS else ():
             for path in now.derive(tasks, runner).get(seen.name, ()):
                 if runner != seen.form and _home(path) == _home(seen.path):
-                    is_new = not _defined_in(turn.before, runner, path, seen.name)
-                    certain = is_new and _defined_in(turn.after, runner, path, seen.name)
+                    is_new = not _defined_in(change.before, runner, path, seen.name)
+                    certain = is_new and _defined_in(change.after, runner, path, seen.name)
                     command = RUNNERS[runner].call + seen.name
                     fix = command if certain and is_alone and runner != "npm" else None
                     return moved(command, path, f"left {seen.path}", fix)
         for path in now.derive(tasks, seen.form).get(seen.name, ()):
-            if not _defined_in(turn.before, seen.form, path, seen.name):
+            if not _defined_in(change.before, seen.form, path, seen.name):
                 command = f"cd {_home(path) or '.'} && {typed}"
                 return moved(command, path, f"left {seen.path}", None)
         return None
 
 
-def _includes(tree: Tree, seen: Sighting, path: str) -> bool:
+def _includes(tree: Tree, seen: Resolution, path: str) -> bool:
     folder = posixpath.dirname(path).removeprefix(f"{_home(seen.path)}/")
     return seen.form == "gradle" or bool(
         re.search(rf"(?m)(?:^-?include|taskfile:).*{re.escape(folder)}", tree.text(seen.path))
@@ -288,7 +290,7 @@ def _alive(name: str, tree: Tree) -> Iterator[Place]:
     return (place for place in _in_programs(name, tree) if place.role(tree) != "comment")
 
 
-def _declared_in(tree: Tree, seen: Sighting) -> Place | None:
+def _declared_in(tree: Tree, seen: Resolution) -> Place | None:
     found = (p for form in _spellings(seen.name) for p in places_in(tree, seen.path, form))
     return next((place for place in found if _declares(place, tree)), None)
 
@@ -297,53 +299,53 @@ class Flags(Resolver):
     kind = "flag"
     searches_code = True
 
-    def references(self, line: Line) -> Iterator[Reference]:
+    def claims(self, line: Line) -> Iterator[Claim]:
         for mention in line.marked:
             found = _FLAG.fullmatch(mention.text)
             command = line.text[max(mention.start - 120, 0) : mention.start]
             if found and not _OUTSIDE_TOOL.search(command):
-                yield self._reference(line, mention.start, mention.end, claim=found[1])
+                yield self._claim(line, mention.start, mention.end, name=found[1])
 
     def words(self, name: str) -> Iterable[str]:
         return (word for spelling in _spellings(name) for word in words_in(spelling))
 
-    def locate(self, reference: Reference, tree: Tree) -> Sighting | None:
-        place = tree.derive(_declaration, reference.claim)
-        return Sighting(place.path, reference.claim, place.line(tree)) if place else None
+    def locate(self, claim: Claim, tree: Tree) -> Resolution | None:
+        place = tree.derive(_declaration, claim.name)
+        return Resolution(place.path, claim.name, place.line(tree)) if place else None
 
-    def would_hold(self, reference: Reference, now: Tree) -> bool:
-        found = _in_programs(reference.claim, now)
+    def would_hold(self, claim: Claim, now: Tree) -> bool:
+        found = _in_programs(claim.name, now)
         return is_widespread(found, lambda place: place.role(now) != "comment")
 
-    def is_worth_tracing(self, reference: Reference, now: Tree, past: Past) -> bool:
-        return any(_in_programs(reference.claim, past.lost))
+    def is_worth_tracing(self, claim: Claim, now: Tree, past: Past) -> bool:
+        return any(_in_programs(claim.name, past.lost))
 
-    def judge(self, subject: str, seen: Sighting, scene: Scene) -> Finding:
-        now = scene.now
+    def judge(self, subject: str, seen: Resolution, repo: RepoState) -> Finding:
+        now = repo.now
         place = _declared_in(now, seen)
         if place is None:
-            turn = scene.turn(seen, lambda tree: _declared_in(tree, seen))
-            old = _declared_in(turn.before, seen) if turn else None
-            if turn and old and (renamed := self._renamed(subject, seen, old, turn, now)):
+            change = repo.breaking_change(seen, lambda tree: _declared_in(tree, seen))
+            old = _declared_in(change.before, seen) if change else None
+            if change and old and (renamed := self._renamed(subject, seen, old, change, now)):
                 return renamed
             # It may be declared in a way that we do not know, so any live spelling will do.
             place = next(_alive(seen.name, now), None)
         if place:
-            scene.rest_on(place.path)
+            repo.depend_on(place.path)
             return self._holds(subject, place.path, place.line(now))
-        gone = Finding(self.kind, subject, "gone", evidence=f"removed {when(turn)}")
-        return gone._replace(commit=turn and turn.commit, path=seen.path)
+        gone = Finding(self.kind, subject, "gone", evidence=f"removed {when(change)}")
+        return gone._replace(commit=change and change.commit, path=seen.path)
 
     def _renamed(
-        self, subject: str, seen: Sighting, old: Place, turn: Turn, now: Tree
+        self, subject: str, seen: Resolution, old: Place, change: BreakingChange, now: Tree
     ) -> Finding | None:
-        texts = (turn.before.text(seen.path), turn.after.text(seen.path))
-        name = (new_name(old.name, old.line(turn.before), *texts) or "").replace("_", "-")
+        texts = (change.before.text(seen.path), change.after.text(seen.path))
+        name = (new_name(old.name, old.line(change.before), *texts) or "").replace("_", "-")
         heir = _declared_in(now, seen._replace(name=name)) if name else None
         if heir is None:
             return None
-        moved = Finding(self.kind, subject, "moved", f"--{name}", evidence=f"renamed {turn.when}")
+        moved = Finding(self.kind, subject, "moved", f"--{name}", evidence=f"renamed {change.when}")
         line = heir.line(now)
         return moved._replace(
-            commit=turn.commit, path=seen.path, path_line=line, replacement=moved.now
+            commit=change.commit, path=seen.path, path_line=line, replacement=moved.now
         )

@@ -17,7 +17,7 @@ from aimem.store.verify.formats import (
     names_images,
     plain,
 )
-from aimem.store.verify.resolver import Reference, Resolver, Scene, Sighting, when
+from aimem.store.verify.resolver import Claim, RepoState, Resolution, Resolver, when
 from aimem.store.verify.trees import Tree, is_sample
 
 # Packages and tools that a manifest declares. A lock file's word does not count.
@@ -52,39 +52,39 @@ _IMPORTS = re.compile(r"""\s*(?:import |from |use |require ["'])|.*(?:\bfrom |re
 class Dependencies(Resolver):
     kind = "dependency"
 
-    def references(self, line: Line) -> Iterator[Reference]:
+    def claims(self, line: Line) -> Iterator[Claim]:
         for mention in line.mentions:
             if (found := _PACKAGE.fullmatch(mention.text)) is None:
                 continue
             name = Mention(found[1], mention.start)
             if form := self._form(name, line):
-                yield self._reference(line, name.start, name.end, form=form, claim=found[1].lower())
+                yield self._claim(line, name.start, name.end, form=form, name=found[1].lower())
 
     def words(self, name: str) -> list[str]:
         return words_in(_module(name))
 
-    def locate(self, reference: Reference, tree: Tree) -> Sighting | None:
-        name = plain(reference.claim)
+    def locate(self, claim: Claim, tree: Tree) -> Resolution | None:
+        name = plain(claim.name)
         for path, requirement in tree.derive(declarations).get(name, ()):
-            is_meant = (requirement.role == "server") == (reference.form == "server")
+            is_meant = (requirement.role == "server") == (claim.form == "server")
             if is_meant and requirement.role not in _ONLY_VERSIONS:
-                return Sighting(path, reference.claim, form=reference.form)
+                return Resolution(path, claim.name, form=claim.form)
         return None
 
-    def is_worth_tracing(self, reference: Reference, now: Tree, past: Past) -> bool:
-        return plain(reference.claim) in past.derive(former_requirements)
+    def is_worth_tracing(self, claim: Claim, now: Tree, past: Past) -> bool:
+        return plain(claim.name) in past.derive(former_requirements)
 
-    def judge(self, subject: str, seen: Sighting, scene: Scene) -> Finding:
-        now, name = scene.now, plain(seen.name)
-        scene.rest_on(seen.path)
+    def judge(self, subject: str, seen: Resolution, repo: RepoState) -> Finding:
+        now, name = repo.now, plain(seen.name)
+        repo.depend_on(seen.path)
         if path := seen.path if name in declared_in(now, seen.path) else self._home(seen, now):
-            scene.rest_on(path)
+            repo.depend_on(path)
             return self._holds(subject, path, line_of(now.text(path), seen.name))
-        turn = scene.turn(seen, lambda tree: name in declared_in(tree, seen.path))
-        gone = Finding(self.kind, subject, "gone", evidence=f"left {seen.path} {when(turn)}")
-        return gone._replace(commit=turn and turn.commit, path=seen.path)
+        change = repo.breaking_change(seen, lambda tree: name in declared_in(tree, seen.path))
+        gone = Finding(self.kind, subject, "gone", evidence=f"left {seen.path} {when(change)}")
+        return gone._replace(commit=change and change.commit, path=seen.path)
 
-    def _home(self, seen: Sighting, now: Tree) -> str | None:
+    def _home(self, seen: Resolution, now: Tree) -> str | None:
         name, is_server = plain(seen.name), seen.form == "server"
         for other, declared in now.derive(declarations).items():
             # `rubocop-shopify` brings RuboCop along.
@@ -168,7 +168,7 @@ def _numbers(version: str) -> list[int]:
     return [int(part) for part in version.split(".") if part.isdigit()]
 
 
-def _alternatives(seen: Sighting, now: Tree) -> list[tuple[str, Requirement]]:
+def _alternatives(seen: Resolution, now: Tree) -> list[tuple[str, Requirement]]:
     """What else may give the version. The Redis image and the Redis client are numbered apart."""
     declared = now.derive(declarations).get(seen.name, ())
     if not names_images(seen.path):
@@ -180,37 +180,37 @@ def _alternatives(seen: Sighting, now: Tree) -> list[tuple[str, Requirement]]:
 class Versions(Resolver):
     kind = "version"
 
-    def references(self, line: Line) -> Iterator[Reference]:
+    def claims(self, line: Line) -> Iterator[Claim]:
         for found in _STATED.finditer(line.text) if line.mode != "code" else ():
             before = line.text[max(found.start() - 20, 0) : found.start()]
             if _HISTORY_BEFORE.search(before) or _HISTORY_AFTER.match(line.text, found.end()):
                 continue
             is_floor = found["more"] is not None or (found["sign"] or "").startswith((">", "≥"))
-            yield self._reference(
+            yield self._claim(
                 line,
                 *found.span("number"),
                 subject=re.sub(r"[`*(]", "", found[0]),
                 form="floor" if is_floor else "",
-                claim=f"{plain(found['name'])} {found['number']}",
+                name=f"{plain(found['name'])} {found['number']}",
             )
 
-    def locate(self, reference: Reference, tree: Tree) -> Sighting | None:
-        name, stated = reference.claim.split()
+    def locate(self, claim: Claim, tree: Tree) -> Resolution | None:
+        name, stated = claim.name.split()
         agreeing = [d for d in tree.derive(declarations).get(name, ()) if _agrees(d[1], stated)]
         if not agreeing:
             return None
         path, _ = min(agreeing, key=lambda declared: _PRECEDENCE.get(declared[1].role, 1))
         # A package that has not caught up yet may agree by chance.
         is_loose = len(agreeing) < len(tree.derive(declarations)[name])
-        return Sighting(path, name, value=stated, form=reference.form, loose=is_loose)
+        return Resolution(path, name, value=stated, form=claim.form, loose=is_loose)
 
-    def is_worth_tracing(self, reference: Reference, now: Tree, past: Past) -> bool:
-        name, stated = reference.claim.split()
+    def is_worth_tracing(self, claim: Claim, now: Tree, past: Past) -> bool:
+        name, stated = claim.name.split()
         return any(_agrees(r, stated) for r in past.derive(former_requirements).get(name, ()))
 
-    def judge(self, subject: str, seen: Sighting, scene: Scene) -> Finding | None:
-        now, stated = scene.now, seen.value
-        scene.rest_on(seen.path)
+    def judge(self, subject: str, seen: Resolution, repo: RepoState) -> Finding | None:
+        now, stated = repo.now, seen.value
+        repo.depend_on(seen.path)
         declared = [(seen.path, r) for r in declared_in(now, seen.path).get(seen.name, ())]
         if not any(_agrees(requirement, stated) for _, requirement in declared):
             everywhere = _alternatives(seen, now)
@@ -222,7 +222,7 @@ class Versions(Resolver):
             # "React 18+" stays true of React 19, but "Go 1.24+" is false once 1.25 is needed.
             is_met = seen.form and requirement.role != "floor" and ">" not in requirement.version
             if _agrees(requirement, stated) or (is_met and _numbers(version) > _numbers(stated)):
-                scene.rest_on(path)
+                repo.depend_on(path)
                 return self._holds(subject, path, line_of(now.text(path), requirement.name))
         if not versions:
             return None
@@ -232,14 +232,14 @@ class Versions(Resolver):
             found = (r for p in {seen.path, path} for r in declared_in(tree, p).get(seen.name, ()))
             return any(_agrees(requirement, stated) for requirement in found)
 
-        turn = scene.turn(seen, held)
+        change = repo.breaking_change(seen, held)
         return Finding(
             self.kind,
             subject,
             "moved",
             now=version.join(subject.rsplit(stated, 1)),
-            evidence=f"changed in {path} {when(turn)}",
-            commit=turn.commit if turn else None,
+            evidence=f"changed in {path} {when(change)}",
+            commit=change.commit if change else None,
             path=path,
             path_line=line_of(now.text(path), requirement.version) or None,
             replacement=version if all(other == version for *_, other in versions) else None,

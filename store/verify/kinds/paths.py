@@ -1,19 +1,19 @@
 """Files and folders, named by a path, a pattern, a link or a span of lines."""
 
+import math
 import os
 import posixpath
 import re
 import zlib
 from collections import Counter
 from collections.abc import Iterator
-from fnmatch import fnmatchcase
 from urllib.parse import quote, unquote
 
 from aimem.store.base.model import Finding
 from aimem.store.verify.claims import BRANCHES, Line, Mention, is_example
 from aimem.store.verify.commits import Past
-from aimem.store.verify.moves import Fate
-from aimem.store.verify.resolver import Reference, Resolver, Scene, Sighting, when
+from aimem.store.verify.moves import PathOutcome
+from aimem.store.verify.resolver import Claim, RepoState, Resolution, Resolver, when
 from aimem.store.verify.trees import Tree, is_inside, is_ours, is_sample
 
 _FILE = re.compile(r"(?:[\w\])]\.[A-Za-z][A-Za-z0-9]{0,11}|(?:^|/)\.[a-z][\w-]+|[a-z]file)$")
@@ -29,8 +29,9 @@ _IMPORTED = re.compile(r"""\b(?:from |import[ (]|require[ (])["']$""")
 _IMPLIED = (".ts", ".tsx", ".js", ".jsx", ".mjs", ".cjs", ".vue", ".svelte", ".py", ".rb", ".lua")
 _MOST_NAMESAKES = 6
 _WORDS = "words"  # The form of "client/server" in a sentence, which counts only as it stands.
-_EXAMPLE = "example"  # The claim of a path that only illustrates.
+_EXAMPLE = "example"  # The name of a path that only illustrates.
 _CHOICE = re.compile(r"\{([^{},]*+,[^{}]*+)\}")
+_MOST_CHOICES = 100
 _FIXED_PART = re.compile(r"(?:[^*{/]++/)*+")
 _LINKS = {
     "inline": re.compile(r"\]\(<?(?:mdc:)?+([^\s()<>#?:]{1,300}+)(?!:)"),
@@ -49,64 +50,64 @@ def working_folders(line: Line, start: int) -> tuple[str, ...]:
     return (*(folder.strip("/") for folder in moves[-1:]), *line.bases)
 
 
-def candidates(written: str, reference: Reference) -> Iterator[tuple[str, str]]:
+def candidates(written: str, claim: Claim) -> Iterator[tuple[str, str]]:
     """Each base that the path may be written from, and the path from the root that gives."""
-    home = "" if posixpath.isabs(reference.folder) or ":" in reference.folder else reference.folder
+    home = "" if posixpath.isabs(claim.folder) or ":" in claim.folder else claim.folder
     above = [home.rsplit("/", up)[0] for up in range(home.count("/") + 1)] if home else []
     if written.startswith("/"):
         bases = [""]
     else:
-        nested = [posixpath.join(top, base) for base in reference.bases for top in (home, "")]
+        nested = [posixpath.join(top, base) for base in claim.bases for top in (home, "")]
         bases = [*nested, *above, ""]
     for base in dict.fromkeys(bases):
         if is_inside(path := posixpath.normpath(posixpath.join(base, written.lstrip("/")))):
             yield base, path
 
 
-def find_path(written: str, reference: Reference, tree: Tree) -> Sighting | None:
+def find_path(written: str, claim: Claim, tree: Tree) -> Resolution | None:
     """`name` is the base that it was written from; `value` lists namesakes that fit as well."""
     written = written.replace("\\", "/")
     is_folder = written.endswith("/")
-    for rank, (base, path) in enumerate(candidates(written, reference)):
+    for rank, (base, path) in enumerate(candidates(written, claim)):
         if path in tree.folders or (path in tree.files and not is_folder):
-            return Sighting(path, name=base, loose=rank > 0 and "/" not in written.strip("/"))
+            return Resolution(path, name=base, loose=rank > 0 and "/" not in written.strip("/"))
     tail = written.removeprefix("./").strip("/")
-    if reference.form in ("exact", _WORDS) or written.startswith(("/", "..")):
+    if claim.form in ("exact", _WORDS) or written.startswith(("/", "..")):
         return None
-    for base in (*reference.bases, ""):
+    for base in (*claim.bases, ""):
         found = [
             path
             for path in tree.ending_in(posixpath.join(base, tail))
             if is_ours(path) and (path in tree.folders or not is_folder)
             if not is_sample(path.removesuffix(posixpath.join(base, tail)))
         ]
-        near = (reference.folder, *reference.bases)
+        near = (claim.folder, *claim.bases)
         found = [path for path in found if any(n and f"{n}/" in path for n in near)] or found
         if 0 < len(found) <= _MOST_NAMESAKES:
-            return Sighting(found[0], value="\n".join(found[1:]), form="tail", loose=True)
+            return Resolution(found[0], value="\n".join(found[1:]), form="tail", loose=True)
     return None
 
 
-def _find_import(reference: Reference, tree: Tree) -> Sighting | None:
+def _find_import(claim: Claim, tree: Tree) -> Resolution | None:
     """Never by its tail alone, as `api/users` is more often a route than `src/api/users.ts`."""
-    written = reference.subject
-    if reference.form != _WORDS and "/" in written and written == written.strip("/"):
-        for base, stem in candidates(written, reference):
+    written = claim.subject
+    if claim.form != _WORDS and "/" in written and written == written.strip("/"):
+        for base, stem in candidates(written, claim):
             if path := next((stem + end for end in _IMPLIED if stem + end in tree.files), None):
-                return Sighting(path, name=base, form="import")
+                return Resolution(path, name=base, form="import")
     return None
 
 
-def respell(written: str, seen: Sighting, new: str, scene: Scene) -> str | None:
+def respell(written: str, seen: Resolution, new: str, repo: RepoState) -> str | None:
     """The new path, written as the old one was. None if it is the context that needs changing."""
     if seen.form == "module":
         depth = seen.path.count("/") - written.count(".")
         return ".".join(new.removesuffix(".py").split("/")[depth:]) if new[-3:] == ".py" else None
     if seen.form == "import":
         stem, ending = posixpath.splitext(new)
-        return respell(written, seen._replace(form=""), stem, scene) if ending in _IMPLIED else None
+        return respell(written, seen._replace(form=""), stem, repo) if ending in _IMPLIED else None
     plain = written.replace("\\", "/")
-    slash = "/" if plain.endswith("/") or (new in scene.now.folders and _FILE.search(plain)) else ""
+    slash = "/" if plain.endswith("/") or (new in repo.now.folders and _FILE.search(plain)) else ""
     base = seen.name
     if seen.form == "tail":
         base = seen.path.removesuffix(plain.removeprefix("./").strip("/")).rstrip("/")
@@ -114,7 +115,7 @@ def respell(written: str, seen: Sighting, new: str, scene: Scene) -> str | None:
         spelled = posixpath.relpath(f"/{new}", f"/{base}")
     elif not base or new.startswith(f"{base}/"):
         spelled = new.removeprefix(f"{base}/")
-    elif seen.form == "drawn" or (new.endswith(f"/{plain.strip('/')}") and not scene.now.has(base)):
+    elif seen.form == "drawn" or (new.endswith(f"/{plain.strip('/')}") and not repo.now.has(base)):
         return None
     else:
         return new + slash
@@ -122,54 +123,54 @@ def respell(written: str, seen: Sighting, new: str, scene: Scene) -> str | None:
     return (start + spelled + slash).replace("/", "\\" if "\\" in written else "/")
 
 
-def lost(kind: str, subject: str, seen: Sighting, fate: Fate) -> Finding:
+def lost(kind: str, subject: str, seen: Resolution, outcome: PathOutcome) -> Finding:
     return Finding(
         kind,
         subject,
-        "moved" if fate.now else "gone",
-        now=fate.now,
-        evidence=fate.evidence,
-        commit=fate.commit,
-        path=fate.now or fate.last or seen.path,
+        "moved" if outcome.now else "gone",
+        now=outcome.now,
+        evidence=outcome.evidence,
+        commit=outcome.commit,
+        path=outcome.now or outcome.last or seen.path,
     )
 
 
 class Paths(Resolver):
     kind = "path"
 
-    def references(self, line: Line) -> Iterator[Reference]:
+    def claims(self, line: Line) -> Iterator[Claim]:
         for mention in line.mentions:
             # What follows a path, such as `:Symbol` or `::test_name`, is another resolver's.
             written = mention.text.partition(":")[0].partition("#")[0].removesuffix("/...")
             mention = Mention(written, *mention[1:])
             if form := self._form(line, mention):
                 bases = working_folders(line, mention.start)
-                claim = _EXAMPLE if is_example(line.lead, line.text, mention.start) else ""
+                role = _EXAMPLE if is_example(line.lead, line.text, mention.start) else ""
                 span = (mention.start, mention.end)
-                yield self._reference(line, *span, form=form, claim=claim, bases=bases)
+                yield self._claim(line, *span, form=form, name=role, bases=bases)
 
-    def locate(self, reference: Reference, tree: Tree) -> Sighting | None:
-        seen = self._find(reference, tree) or _find_import(reference, tree)
-        return seen and seen._replace(example=reference.claim == _EXAMPLE)
+    def locate(self, claim: Claim, tree: Tree) -> Resolution | None:
+        seen = self._find(claim, tree) or _find_import(claim, tree)
+        return seen and seen._replace(example=claim.name == _EXAMPLE)
 
-    def _find(self, reference: Reference, tree: Tree) -> Sighting | None:
-        seen = find_path(reference.subject, reference, tree)
-        if seen and reference.form == "drawn":
+    def _find(self, claim: Claim, tree: Tree) -> Resolution | None:
+        seen = find_path(claim.subject, claim, tree)
+        if seen and claim.form == "drawn":
             return seen._replace(form=seen.form or "drawn")
-        if not seen and reference.form == "module":
-            stem = reference.subject.replace(".", "/")
+        if not seen and claim.form == "module":
+            stem = claim.subject.replace(".", "/")
             found = tree.ending_in(f"{stem}.py") + tree.ending_in(f"{stem}/__init__.py")
             if len(found) == 1:
-                return Sighting(found[0].removesuffix("/__init__.py"), form="module")
+                return Resolution(found[0].removesuffix("/__init__.py"), form="module")
         return seen
 
-    def is_worth_tracing(self, reference: Reference, now: Tree, past: Past) -> bool:
-        name = re.split(r"[/\\]", unquote(reference.subject).rstrip("/"))[-1]
-        stem = name.rpartition(".")[2] if reference.form == "module" else name
+    def is_worth_tracing(self, claim: Claim, now: Tree, past: Past) -> bool:
+        name = re.split(r"[/\\]", unquote(claim.subject).rstrip("/"))[-1]
+        stem = name.rpartition(".")[2] if claim.form == "module" else name
         endings = ("", ".md", *_IMPLIED)
         return any(map(past.has_come_or_gone, [name, *(stem + ending for ending in endings)]))
 
-    def judge(self, subject: str, seen: Sighting, scene: Scene) -> Finding:
+    def judge(self, subject: str, seen: Resolution, repo: RepoState) -> Finding:
         paths = [seen.path, *filter(None, seen.value.split("\n"))]
         if seen.form == "module":
             stem = seen.path.removesuffix(".py")
@@ -177,35 +178,37 @@ class Paths(Resolver):
         if seen.form == "import":
             paths += [posixpath.splitext(seen.path)[0] + ending for ending in ("", *_IMPLIED)]
         for path in paths:
-            if witness := _witness(path, scene):
-                scene.rest_on_presence(witness)
+            if proof := _proof(path, repo):
+                repo.depend_on_presence(proof)
                 return self._holds(subject, path)
-        fates = [scene.fate(seen, path) for path in paths[: 1 + len(seen.value.split())]]
+        outcomes = [repo.outcome(seen, path) for path in paths[: 1 + len(seen.value.split())]]
         tail = "/" + subject.removeprefix("./").strip("/")
-        for fate in fates if seen.form == "tail" else ():
-            if fate.now and f"/{fate.now}".endswith(tail):  # It moved, but this still names it.
-                return self.judge(subject, Sighting(fate.now), scene)
-        fate = next((fate for fate in fates if fate.now), fates[0])
-        if not fate.now and seen.form != "ignored" and scene.now.ignores(seen.path):
+        for outcome in outcomes if seen.form == "tail" else ():
+            if outcome.now and f"/{outcome.now}".endswith(tail):  # This still names it.
+                return self.judge(subject, Resolution(outcome.now), repo)
+        outcome = next((outcome for outcome in outcomes if outcome.now), outcomes[0])
+        if not outcome.now and seen.form != "ignored" and repo.now.ignores(seen.path):
             evidence = "git now ignores it, so it may be generated"
             return Finding(self.kind, subject, "unchecked", evidence=evidence)
-        if not fate.now and seen.example:
-            evidence = f"{fate.evidence}, but it is only given as an example"
-            return Finding(self.kind, subject, "unchecked", evidence=evidence, commit=fate.commit)
-        finding = lost(self.kind, subject, seen, fate)
-        if fate.now and fate.certain and len(fates) == 1:
-            return finding._replace(replacement=respell(subject, seen, fate.now, scene))
+        if not outcome.now and seen.example:
+            evidence = f"{outcome.evidence}, but it is only given as an example"
+            return Finding(
+                self.kind, subject, "unchecked", evidence=evidence, commit=outcome.commit
+            )
+        finding = lost(self.kind, subject, seen, outcome)
+        if outcome.now and outcome.certain and len(outcomes) == 1:
+            return finding._replace(replacement=respell(subject, seen, outcome.now, repo))
         return finding
 
-    def never_seen(self, reference: Reference, scene: Scene) -> Finding | None:
-        written = reference.subject
-        if reference.form != "sure" or _PLACEHOLDER.search(written) or "/" not in written:
+    def never_seen(self, claim: Claim, repo: RepoState) -> Finding | None:
+        written = claim.subject
+        if claim.form != "sure" or _PLACEHOLDER.search(written) or "/" not in written:
             return None
-        paths = [path for _, path in candidates(written, reference)]
-        rooted = [path for path in paths if scene.now.is_on_disk(posixpath.dirname(path))]
+        paths = [path for _, path in candidates(written, claim)]
+        rooted = [path for path in paths if repo.now.is_on_disk(posixpath.dirname(path))]
         for path in rooted:
-            scene.rest_on(path)
-        if not rooted or any(map(scene.now.is_on_disk, paths)) or scene.now.ignores(rooted[0]):
+            repo.depend_on(path)
+        if not rooted or any(map(repo.now.is_on_disk, paths)) or repo.now.ignores(rooted[0]):
             return None
         return Finding(self.kind, written, "unfound", path=rooted[0])
 
@@ -246,11 +249,11 @@ class Paths(Resolver):
         return "exact" if is_name or before.endswith("cd ") else None
 
 
-def _witness(path: str, scene: Scene) -> str | None:
+def _proof(path: str, repo: RepoState) -> str | None:
     """A file that shows the path to be there. A folder of nothing but ignored files is not."""
-    if scene.now.is_file(path) or path in scene.now.files:
+    if repo.now.is_file(path) or path in repo.now.files:
         return path
-    return min(scene.now.under(path)) if path in scene.now.folders else None
+    return min(repo.now.under(path)) if path in repo.now.folders else None
 
 
 # Patterns such as `src/**/*.test.ts` and `docs/{api,cli}.md`. One match is enough.
@@ -261,111 +264,112 @@ def _fixed_part(pattern: str) -> str:
     return found[0].rstrip("/") if found else ""
 
 
+def _matching(pattern: str, tree: Tree) -> list[str]:
+    """People write `*` loosely, so it may cross a slash. Brackets are part of a name."""
+    # Slow to import, and few notes have a pattern.
+    from wcmatch import fnmatch
+
+    loose = pattern.replace("**/", "*").replace("[", "[[]")
+    flags = fnmatch.BRACE | fnmatch.DOTMATCH | fnmatch.FORCEUNIX
+    is_small = math.prod(choice.count(",") + 1 for choice in _CHOICE.findall(loose)) < _MOST_CHOICES
+    files = tree.under(_fixed_part(pattern)) if is_small and ".." not in loose else []
+    return fnmatch.filter(files, [loose, f"{loose}/*"], flags=flags, limit=0) if files else []
+
+
 def _first_match(pattern: str, tree: Tree) -> str | None:
-    choice = _CHOICE.search(pattern)
-    options = choice[1].split(",") if choice else [""]
-    # People write `*` loosely, so it may cross a slash.
-    patterns = [
-        _CHOICE.sub("*", pattern.replace(choice[0], option, 1) if choice else pattern)
-        .replace("**/", "*")
-        .replace("[", "[[]")
-        for option in options
-    ]
-    files = tree.under(_fixed_part(pattern))
-    matches = (f for p in patterns for f in files if fnmatchcase(f, p) or fnmatchcase(f, f"{p}/*"))
-    return min(matches, default=None)
+    return min(_matching(pattern, tree), default=None)
 
 
 class Globs(Resolver):
     kind = "glob"
 
-    def references(self, line: Line) -> Iterator[Reference]:
+    def claims(self, line: Line) -> Iterator[Claim]:
         for mention in line.marked:
             is_pattern = "*" in mention.text or _CHOICE.search(mention.text)
             is_plain = " " not in mention.text and line.mode != "code"
             # Without a folder, as in `*.md`, it speaks of a kind of file and not of any that exist.
             if is_pattern and is_plain and _fixed_part(mention.text).strip("."):
                 bases = working_folders(line, mention.start)
-                yield self._reference(line, mention.start, mention.end, bases=bases)
+                yield self._claim(line, mention.start, mention.end, bases=bases)
 
-    def locate(self, reference: Reference, tree: Tree) -> Sighting | None:
-        for base, pattern in candidates(reference.subject, reference):
+    def locate(self, claim: Claim, tree: Tree) -> Resolution | None:
+        for base, pattern in candidates(claim.subject, claim):
             if _fixed_part(pattern) in tree.folders and (match := _first_match(pattern, tree)):
-                return Sighting(match, name=base, value=pattern)
+                return Resolution(match, name=base, value=pattern)
         return None
 
-    def is_worth_tracing(self, reference: Reference, now: Tree, past: Past) -> bool:
-        return past.has_come_or_gone(_fixed_part(reference.subject).rpartition("/")[2])
+    def is_worth_tracing(self, claim: Claim, now: Tree, past: Past) -> bool:
+        return past.has_come_or_gone(_fixed_part(claim.subject).rpartition("/")[2])
 
-    def judge(self, subject: str, seen: Sighting, scene: Scene) -> Finding:
-        still_there = seen.path if scene.now.is_file(seen.path) else None
-        if match := still_there or _first_match(seen.value, scene.now):
-            scene.rest_on_presence(match)
+    def judge(self, subject: str, seen: Resolution, repo: RepoState) -> Finding:
+        still_there = seen.path if repo.now.is_file(seen.path) else None
+        if match := still_there or _first_match(seen.value, repo.now):
+            repo.depend_on_presence(match)
             return self._holds(subject, match)
         folder = _fixed_part(seen.value)
-        fate = scene.fate(seen, seen.path if scene.now.has(folder) else folder)
-        if fate.now and not scene.now.has(folder):
-            pattern = fate.now + seen.value.removeprefix(folder)
-            if match := _first_match(pattern, scene.now):
-                spelled = pattern.removeprefix(f"{seen.name}/") if fate.certain else None
-                moved = Finding(self.kind, subject, "moved", pattern, evidence=fate.evidence)
-                return moved._replace(commit=fate.commit, path=match, replacement=spelled)
-        evidence = f"nothing matches; {seen.path} went {when(fate.turn)}"
+        outcome = repo.outcome(seen, seen.path if repo.now.has(folder) else folder)
+        if outcome.now and not repo.now.has(folder):
+            pattern = outcome.now + seen.value.removeprefix(folder)
+            if match := _first_match(pattern, repo.now):
+                spelled = pattern.removeprefix(f"{seen.name}/") if outcome.certain else None
+                moved = Finding(self.kind, subject, "moved", pattern, evidence=outcome.evidence)
+                return moved._replace(commit=outcome.commit, path=match, replacement=spelled)
+        evidence = f"nothing matches; {seen.path} went {when(outcome.broke)}"
         gone = Finding(self.kind, subject, "gone", evidence=evidence)
-        return gone._replace(commit=fate.commit, path=seen.path)
+        return gone._replace(commit=outcome.commit, path=seen.path)
 
 
-def _target(reference: Reference) -> str:
-    target = unquote(reference.subject)
-    return f"{target}.md" if reference.form == "wiki" and not target.endswith(".md") else target
+def _target(claim: Claim) -> str:
+    target = unquote(claim.subject)
+    return f"{target}.md" if claim.form == "wiki" and not target.endswith(".md") else target
 
 
 class Links(Paths):
     kind = "link"
 
-    def references(self, line: Line) -> Iterator[Reference]:
+    def claims(self, line: Line) -> Iterator[Claim]:
         for form, pattern in _LINKS.items() if line.mode == "prose" else ():
             for found in pattern.finditer(line.text):
                 if not any(span.start <= found.start() < span.end for span in line.spans):
-                    yield self._reference(line, *found.span(1), form=form)
+                    yield self._claim(line, *found.span(1), form=form)
 
-    def locate(self, reference: Reference, tree: Tree) -> Sighting | None:
-        target = _target(reference)
-        if os.path.isabs(reference.folder):  # An agent's own folder, which has no history.
-            path = os.path.normpath(os.path.join(reference.folder, target))
+    def locate(self, claim: Claim, tree: Tree) -> Resolution | None:
+        target = _target(claim)
+        if os.path.isabs(claim.folder):  # An agent's own folder, which has no history.
+            path = os.path.normpath(os.path.join(claim.folder, target))
             if os.path.exists(path):
-                return Sighting(path, form="outside")
-        for base, path in candidates(target, reference):
+                return Resolution(path, form="outside")
+        for base, path in candidates(target, claim):
             if tree.has(path):
-                return Sighting(path, name=base, form="link")
+                return Resolution(path, name=base, form="link")
         return None
 
-    def judge(self, subject: str, seen: Sighting, scene: Scene) -> Finding:
+    def judge(self, subject: str, seen: Resolution, repo: RepoState) -> Finding:
         if seen.form == "outside":
-            scene.rest_on(seen.path)
-            if scene.now.is_on_disk(seen.path):
+            repo.depend_on(seen.path)
+            if repo.now.is_on_disk(seen.path):
                 return Finding(self.kind, subject, "ok")
             return Finding(self.kind, subject, "gone", evidence="no longer on disk")
-        finding = super().judge(subject, seen, scene)
+        finding = super().judge(subject, seen, repo)
         if finding.replacement is None:
             return finding
         is_wiki = seen.path.endswith(".md") and not subject.endswith(".md")
         spelled = finding.replacement.removesuffix(".md") if is_wiki else finding.replacement
         return finding._replace(replacement=spelled if is_wiki else quote(spelled, safe="/@[]+"))
 
-    def never_seen(self, reference: Reference, scene: Scene) -> Finding | None:
-        target = _target(reference)
-        path = os.path.normpath(os.path.join(reference.folder, target))
+    def never_seen(self, claim: Claim, repo: RepoState) -> Finding | None:
+        target = _target(claim)
+        path = os.path.normpath(os.path.join(claim.folder, target))
         if not target.endswith((".md", ".mdc")) or target.startswith("/"):
             return None
-        scene.rest_on(path)
+        repo.depend_on(path)
         is_outside = os.path.isabs(path)
-        if scene.now.is_on_disk(path) or (not is_outside and scene.now.ignores(path)):
+        if repo.now.is_on_disk(path) or (not is_outside and repo.now.ignores(path)):
             return None
         # An agent's index lists only files that it wrote, whereas a wiki link may look ahead.
-        if is_outside and reference.form == "inline":
-            return Finding(self.kind, reference.subject, "gone", evidence="there is no such file")
-        return Finding(self.kind, reference.subject, "unfound", evidence="the link leads nowhere")
+        if is_outside and claim.form == "inline":
+            return Finding(self.kind, claim.subject, "gone", evidence="there is no such file")
+        return Finding(self.kind, claim.subject, "unfound", evidence="the link leads nowhere")
 
 
 # Spans of lines, such as `src/auth.py:40-52`. They follow the code as it shifts.
@@ -377,7 +381,7 @@ def _marks(tree: Tree, path: str) -> list[str]:
     return [f"{zlib.crc32(''.join(line.split()).encode(errors='replace')):x}" for line in lines]
 
 
-def _position(tree: Tree, path: str, seen: Sighting) -> int | None:
+def _position(tree: Tree, path: str, seen: Resolution) -> int | None:
     """The line where the span now begins: of several that fit, the nearest."""
     marks, span = tree.derive(_marks, path), seen.value.split()
     starts = sorted(
@@ -387,13 +391,13 @@ def _position(tree: Tree, path: str, seen: Sighting) -> int | None:
     return next((n for n in starts[:200] if marks[n - 1 : n - 1 + len(span)] == span), None)
 
 
-def _is_ambiguous(scene: Scene, path: str, seen: Sighting) -> bool:
+def _is_ambiguous(repo: RepoState, path: str, seen: Resolution) -> bool:
     """Whether other lines look the same, or did when it was written."""
-    files = ((scene.now, path), (scene.then(seen), seen.path))
+    files = ((repo.now, path), (repo.then(seen), seen.path))
     return any(t and " ".join(t.derive(_marks, p)).count(seen.value) > 1 for t, p in files)
 
 
-def nearest_lines(tree: Tree, path: str, seen: Sighting) -> tuple[int, int]:
+def nearest_lines(tree: Tree, path: str, seen: Resolution) -> tuple[int, int]:
     """Where a span that was edited lies now, going by those of its lines that are unique."""
     marks, span = tree.derive(_marks, path), seen.value.split()
     counts = Counter(marks)
@@ -408,14 +412,14 @@ def nearest_lines(tree: Tree, path: str, seen: Sighting) -> tuple[int, int]:
 class Spans(Resolver):
     kind = "span"
 
-    def references(self, line: Line) -> Iterator[Reference]:
+    def claims(self, line: Line) -> Iterator[Claim]:
         for mention in line.marked if line.mode == "prose" else ():
             if (found := SPAN.fullmatch(mention.text)) and "." in found[1]:
-                yield self._reference(line, mention.start, mention.end, bases=line.bases)
+                yield self._claim(line, mention.start, mention.end, bases=line.bases)
 
-    def locate(self, reference: Reference, tree: Tree) -> Sighting | None:
-        found = SPAN.fullmatch(reference.subject)
-        file = found and find_path(found[1], reference, tree)
+    def locate(self, claim: Claim, tree: Tree) -> Resolution | None:
+        found = SPAN.fullmatch(claim.subject)
+        file = found and find_path(found[1], claim, tree)
         if not found or not file or file.value or not tree.text(file.path):
             return None
         first, last = int(found[2]), int(found[3] or found[2])
@@ -423,32 +427,34 @@ class Spans(Resolver):
         if not 0 < first <= last <= min(len(marks), first + LONGEST_SPAN):
             return None
         span = " ".join(marks[first - 1 : last])
-        return Sighting(file.path, line=first, value=span, form=reference.form, loose=True)
+        return Resolution(file.path, line=first, value=span, form=claim.form, loose=True)
 
-    def judge(self, subject: str, seen: Sighting, scene: Scene) -> Finding:
-        path, fate = seen.path, None
-        if scene.now.content(path) is None:
-            fate = scene.fate(seen)
-            if not fate.now or scene.now.content(fate.now) is None:
-                return lost(self.kind, subject, seen, fate)
-            path = fate.now
-        scene.rest_on(path)
-        start = _position(scene.now, path, seen)
+    def judge(self, subject: str, seen: Resolution, repo: RepoState) -> Finding:
+        path, outcome = seen.path, None
+        if repo.now.content(path) is None:
+            outcome = repo.outcome(seen)
+            if not outcome.now or repo.now.content(outcome.now) is None:
+                return lost(self.kind, subject, seen, outcome)
+            path = outcome.now
+        repo.depend_on(path)
+        start = _position(repo.now, path, seen)
         if start is None:
-            turn = scene.turn(seen, lambda t: any(_position(t, p, seen) for p in {seen.path, path}))
-            changed = Finding(self.kind, subject, "changed", evidence=f"edited {when(turn)}")
-            first, _ = nearest_lines(scene.now, path, seen)
-            return changed._replace(commit=turn and turn.commit, path=path, path_line=first)
+            change = repo.breaking_change(
+                seen, lambda t: any(_position(t, p, seen) for p in {seen.path, path})
+            )
+            changed = Finding(self.kind, subject, "changed", evidence=f"edited {when(change)}")
+            first, _ = nearest_lines(repo.now, path, seen)
+            return changed._replace(commit=change and change.commit, path=path, path_line=first)
         # The numbers of a given anchor are ours to follow; those in a text mislead its reader.
-        if not fate and (start == seen.line or seen.form == "exact"):
+        if not outcome and (start == seen.line or seen.form == "exact"):
             return self._holds(subject, path, start)
-        if start != seen.line and seen.form != "exact" and _is_ambiguous(scene, path, seen):
+        if start != seen.line and seen.form != "exact" and _is_ambiguous(repo, path, seen):
             evidence = "the lines have shifted, and others look the same"
             return Finding(self.kind, subject, "changed", evidence=evidence, path=path)
-        now = _respell(subject, path if fate else None, start - seen.line)
-        evidence = fate.evidence if fate else "the lines have shifted"
+        now = _respell(subject, path if outcome else None, start - seen.line)
+        evidence = outcome.evidence if outcome else "the lines have shifted"
         moved = Finding(self.kind, subject, "moved", now, evidence=evidence, path=path)
-        return moved._replace(commit=fate and fate.commit, path_line=start, replacement=now)
+        return moved._replace(commit=outcome and outcome.commit, path_line=start, replacement=now)
 
 
 def _respell(subject: str, path: str | None, shift: int) -> str:

@@ -14,10 +14,10 @@ from aimem.store.verify.code import (
     places_in,
     words_in,
 )
-from aimem.store.verify.commits import Past, Turn
+from aimem.store.verify.commits import BreakingChange, Past
 from aimem.store.verify.kinds.paths import find_path, lost
 from aimem.store.verify.moves import likely_new_name, new_name
-from aimem.store.verify.resolver import Reference, Resolver, Scene, Sighting, when
+from aimem.store.verify.resolver import Claim, RepoState, Resolution, Resolver, when
 from aimem.store.verify.trees import Tree, extension, is_product, is_sample, is_settings, is_test
 
 _HOMED_NAME = r"(?P<name>[A-Za-z_]\w{2,99}+)"
@@ -49,56 +49,56 @@ _QUOTED, _BARE, _PLAIN, _EXACT = "quoted", "bare", "plain", "exact"
 _READ, _MEMBER, _DECLARED_IN_A_TEST, _DECLARED = 1, 2, 3, 4
 
 
-def new_home(name: str, turn: Turn, now: Tree) -> Place | None:
-    """Its definition, if just one file has gained one since the turn."""
+def new_home(name: str, change: BreakingChange, now: Tree) -> Place | None:
+    """Its definition, if just one file has gained one since the change."""
     homes = {
         place.path: place
         for place in places(now, name)
         if place.is_declaration and place.role(now) == "code"
-        if not declaration_in(turn.before, place.path, name)
+        if not declaration_in(change.before, place.path, name)
     }
     return homes.popitem()[1] if len(homes) == 1 else None
 
 
-class Homes(Resolver):
+class SymbolFiles(Resolver):
     kind = "home"
 
-    def references(self, line: Line) -> Iterator[Reference]:
+    def claims(self, line: Line) -> Iterator[Claim]:
         for pattern in _HOUSED if line.mode == "prose" and "." in line.text else ():
             for found in pattern.finditer(line.text):
                 name = found["name"]
                 is_quoted = any(s.start <= found.start("name") < s.end for s in line.spans)
                 if is_quoted or "_" in name or not name[1:].islower():
                     subject = f"{found['path']}:{name}"
-                    yield self._reference(
-                        line, *found.span(), subject=subject, claim=name, bases=line.bases
+                    yield self._claim(
+                        line, *found.span(), subject=subject, name=name, bases=line.bases
                     )
 
     def words(self, name: str) -> list[str]:
         return [name]
 
-    def locate(self, reference: Reference, tree: Tree) -> Sighting | None:
-        file = find_path(reference.subject.partition(":")[0], reference, tree)
-        is_there = file and declaration_in(tree, file.path, reference.claim)
-        return Sighting(file.path, reference.claim) if file and is_there else None
+    def locate(self, claim: Claim, tree: Tree) -> Resolution | None:
+        file = find_path(claim.subject.partition(":")[0], claim, tree)
+        is_there = file and declaration_in(tree, file.path, claim.name)
+        return Resolution(file.path, claim.name) if file and is_there else None
 
-    def judge(self, subject: str, seen: Sighting, scene: Scene) -> Finding | None:
+    def judge(self, subject: str, seen: Resolution, repo: RepoState) -> Finding | None:
         """If the file or the symbol is gone, its own anchor says so."""
-        now = scene.now
-        scene.rest_on(seen.path)
+        now = repo.now
+        repo.depend_on(seen.path)
         # A file that imports it may well be handing it on.
         for place in places_in(now, seen.path, seen.name):
             if place.role(now) != "comment":
                 return self._holds(subject, seen.path, place.line(now))
         if now.content(seen.path) is None:
             return None
-        turn = scene.turn(seen, lambda tree: declaration_in(tree, seen.path, seen.name))
-        if not (turn and (heir := new_home(seen.name, turn, now))):
+        change = repo.breaking_change(seen, lambda tree: declaration_in(tree, seen.path, seen.name))
+        if not (change and (heir := new_home(seen.name, change, now))):
             return None
         # There is no fix: the statement may say more of that file, which is still true.
         spelled = f"{heir.path}:{seen.name}"
-        moved = Finding(self.kind, subject, "moved", spelled, evidence=f"moved {turn.when}")
-        return moved._replace(commit=turn.commit, path=heir.path, path_line=heir.line(now))
+        moved = Finding(self.kind, subject, "moved", spelled, evidence=f"moved {change.when}")
+        return moved._replace(commit=change.commit, path=heir.path, path_line=heir.line(now))
 
 
 @lru_cache(maxsize=4)
@@ -160,7 +160,7 @@ def _is_in_earnest(place: Place, rank: int, tree: Tree) -> bool:
     return role == ("string" if rank == _MEMBER and place.is_quoted else "code")
 
 
-def _is_alive(place: Place, seen: Sighting, tree: Tree) -> bool:
+def _is_alive(place: Place, seen: Resolution, tree: Tree) -> bool:
     """A comment never keeps a name alive; a string does if the name could be read from it."""
     role = place.role(tree)
     if not _COMPOUND.search(place.name) and "-" not in place.name:
@@ -169,19 +169,19 @@ def _is_alive(place: Place, seen: Sighting, tree: Tree) -> bool:
     return role == "code" or (role == "string" and is_loaded)
 
 
-def _living_in(tree: Tree, path: str, seen: Sighting) -> Place | None:
+def _living_in(tree: Tree, path: str, seen: Resolution) -> Place | None:
     found = sorted(places_in(tree, path, seen.name), key=lambda place: not place.is_declaration)
     return next((place for place in found if _is_alive(place, seen, tree)), None)
 
 
-def _defined_in(tree: Tree, seen: Sighting) -> Place | None:
+def _defined_in(tree: Tree, seen: Resolution) -> Place | None:
     if seen.form != "declared":
         return _living_in(tree, seen.path, seen)
     return declaration_in(tree, seen.path, seen.name)
 
 
 def _is_in_wide_use(tree: Tree, name: str) -> bool:
-    seen = Sighting(name=name)
+    seen = Resolution(name=name)
     return is_widespread(places(tree, name), lambda place: _is_alive(place, seen, tree))
 
 
@@ -196,12 +196,12 @@ class Symbols(Resolver):
     kind = "symbol"
     searches_code = True
 
-    def references(self, line: Line) -> Iterator[Reference]:
+    def claims(self, line: Line) -> Iterator[Claim]:
         made_up = _bound_in(line.sample[0]) if line.sample else _illustrated(line)
         for mention in line.marked:
             if mention.alone and _DASHED_KEY.fullmatch(mention.text):
                 span = (mention.start, mention.end)
-                yield self._reference(line, *span, form=_QUOTED, claim=mention.text)
+                yield self._claim(line, *span, form=_QUOTED, name=mention.text)
             # In `tests/test_auth.py::test_login`, only the end is a name.
             path = mention.text.partition(":")[0]
             skipped = len(path) if "/" in path or _FILE_ENDING.search(path) else 0
@@ -209,21 +209,21 @@ class Symbols(Resolver):
                 form = self._form(found, mention, line)
                 if form and found[0] not in made_up:
                     start, end = (mention.start + column for column in found.span())
-                    yield self._reference(line, start, end, form=form, claim=found[0])
+                    yield self._claim(line, start, end, form=form, name=found[0])
 
     def words(self, name: str) -> list[str]:
         return words_in(name)
 
-    def locate(self, reference: Reference, tree: Tree) -> Sighting | None:
-        name, form = reference.claim, reference.form
+    def locate(self, claim: Claim, tree: Tree) -> Resolution | None:
+        name, form = claim.name, claim.form
         if form == _EXACT:
-            path = reference.subject.partition(":")[0]
-            seen = Sighting(path, name, form=_EXACT)
+            path = claim.subject.partition(":")[0]
+            seen = Resolution(path, name, form=_EXACT)
             place = _living_in(tree, path, seen)
             return seen._replace(line=place.line(tree)) if place else None
         return tree.derive(self._definition, name, form)
 
-    def _definition(self, tree: Tree, name: str, form: str) -> Sighting | None:
+    def _definition(self, tree: Tree, name: str, form: str) -> Resolution | None:
         # A sample or a bare word means the product's code, unless it names a test.
         in_tests = form == _QUOTED or "test" in name.lower()
         best, best_rank = None, 0
@@ -235,29 +235,29 @@ class Symbols(Resolver):
         if best is None:
             return None
         is_key = not best.is_declaration
-        return Sighting(best.path, name, best.line(tree), form="key" if is_key else "declared")
+        return Resolution(best.path, name, best.line(tree), form="key" if is_key else "declared")
 
-    def would_hold(self, reference: Reference, now: Tree) -> bool:
-        return now.derive(_is_in_wide_use, reference.claim)
+    def would_hold(self, claim: Claim, now: Tree) -> bool:
+        return now.derive(_is_in_wide_use, claim.name)
 
-    def is_worth_tracing(self, reference: Reference, now: Tree, past: Past) -> bool:
-        return past.derive(_was_undefined, reference.claim, now)
+    def is_worth_tracing(self, claim: Claim, now: Tree, past: Past) -> bool:
+        return past.derive(_was_undefined, claim.name, now)
 
-    def judge(self, subject: str, seen: Sighting, scene: Scene) -> Finding:
-        now = scene.now
+    def judge(self, subject: str, seen: Resolution, repo: RepoState) -> Finding:
+        now = repo.now
         place = _defined_in(now, seen)
         if place is None and seen.form != _EXACT:
-            place = self._survivor(seen, scene)
+            place = self._survivor(seen, repo)
         if place:
-            scene.rest_on(place.path)
+            repo.depend_on(place.path)
             return self._holds(subject, place.path, place.line(now))
-        if seen.form == _EXACT and (moved := self._rehoused(subject, seen, scene)):
+        if seen.form == _EXACT and (moved := self._rehoused(subject, seen, repo)):
             return moved
-        turn = scene.turn(seen, lambda tree: _defined_in(tree, seen))
-        if turn and (renamed := self._renamed(subject, seen, turn, scene)):
+        change = repo.breaking_change(seen, lambda tree: _defined_in(tree, seen))
+        if change and (renamed := self._renamed(subject, seen, change, repo)):
             return renamed
-        commit = turn.commit if turn else None
-        evidence = f"removed from {seen.path} {when(turn)}"
+        commit = change.commit if change else None
+        evidence = f"removed from {seen.path} {when(change)}"
         return Finding(self.kind, subject, "gone", evidence=evidence, commit=commit, path=seen.path)
 
     def _form(self, name: re.Match[str], mention: Mention, line: Line) -> str | None:
@@ -274,53 +274,58 @@ class Symbols(Resolver):
         is_called = line.text.startswith("(", end) or _CALLS.search(line.text, start - 9, start)
         return _PLAIN if (mention.alone and is_capital) or is_member or is_called else None
 
-    def _survivor(self, seen: Sighting, scene: Scene) -> Place | None:
+    def _survivor(self, seen: Resolution, repo: RepoState) -> Place | None:
         """Where the name lives on: defined somewhere else, or in a way that we do not know."""
-        now = scene.now
+        now = repo.now
         found = places(now, seen.name, _is_real)
         alive = [place for place in found if _is_alive(place, seen, now)]
         if defined := next((p for p in alive if p.is_declaration), None):
             return defined
-        then = scene.then(seen) if alive and seen.form == "declared" else None
+        then = repo.then(seen) if alive and seen.form == "declared" else None
         if then and _defined_in(then, seen) and not is_widespread(alive):
             # Uses that nobody has touched since are calls left behind, not a new definition.
             alive = [p for p in alive if p.before + p.name + p.after not in then.text(p.path)]
         return alive[0] if alive else None
 
-    def _rehoused(self, subject: str, seen: Sighting, scene: Scene) -> Finding | None:
+    def _rehoused(self, subject: str, seen: Resolution, repo: RepoState) -> Finding | None:
         """A symbol that was given with its file, and has left it or gone along with it."""
-        now = scene.now
+        now = repo.now
         if now.content(seen.path) is None:
-            fate = scene.fate(seen)
-            if fate.now and (place := _living_in(now, fate.now, seen)):
-                spelled = fate.now + subject.removeprefix(seen.path)
-                moved = lost(self.kind, subject, seen, fate)._replace(now=spelled)
+            outcome = repo.outcome(seen)
+            if outcome.now and (place := _living_in(now, outcome.now, seen)):
+                spelled = outcome.now + subject.removeprefix(seen.path)
+                moved = lost(self.kind, subject, seen, outcome)._replace(now=spelled)
                 return moved._replace(path_line=place.line(now), replacement=spelled)
-        turn = scene.turn(seen, lambda tree: _defined_in(tree, seen))
-        if not (turn and (place := new_home(seen.name, turn, now))):
+        change = repo.breaking_change(seen, lambda tree: _defined_in(tree, seen))
+        if not (change and (place := new_home(seen.name, change, now))):
             return None
         path, spelled = place.path, place.path + subject.removeprefix(seen.path)
-        moved = Finding(self.kind, subject, "moved", spelled, evidence=f"moved {turn.when}")
+        moved = Finding(self.kind, subject, "moved", spelled, evidence=f"moved {change.when}")
         line = place.line(now)
-        return moved._replace(commit=turn.commit, path=path, path_line=line, replacement=spelled)
+        return moved._replace(commit=change.commit, path=path, path_line=line, replacement=spelled)
 
-    def _renamed(self, subject: str, seen: Sighting, turn: Turn, scene: Scene) -> Finding | None:
-        if not (old := _defined_in(turn.before, seen)):
+    def _renamed(
+        self, subject: str, seen: Resolution, change: BreakingChange, repo: RepoState
+    ) -> Finding | None:
+        if not (old := _defined_in(change.before, seen)):
             return None
         # A class is renamed along with its file.
-        is_lost = scene.now.content(seen.path) is None
-        path = (scene.fate(seen).now if is_lost else None) or seen.path
-        texts = (turn.before.text(seen.path), turn.after.text(seen.path) or turn.after.text(path))
-        certain = new_name(seen.name, old.line(turn.before), *texts)
-        name = certain or likely_new_name(seen.name, old.line(turn.before), *texts)
-        if not (name and (heir := _defined_in(scene.now, seen._replace(path=path, name=name)))):
+        is_lost = repo.now.content(seen.path) is None
+        path = (repo.outcome(seen).now if is_lost else None) or seen.path
+        texts = (
+            change.before.text(seen.path),
+            change.after.text(seen.path) or change.after.text(path),
+        )
+        certain = new_name(seen.name, old.line(change.before), *texts)
+        name = certain or likely_new_name(seen.name, old.line(change.before), *texts)
+        if not (name and (heir := _defined_in(repo.now, seen._replace(path=path, name=name)))):
             return None
         spelled = f"{heir.path}:{heir.name}" if seen.form == _EXACT else heir.name
         # What is said of a function may not survive a change of its signature, so that has no fix.
-        evidence = f"{'renamed' if certain else 'renamed and changed'} {turn.when}"
+        evidence = f"{'renamed' if certain else 'renamed and changed'} {change.when}"
         return Finding(self.kind, subject, "moved", spelled, evidence=evidence)._replace(
-            commit=turn.commit,
+            commit=change.commit,
             path=heir.path,
-            path_line=heir.line(scene.now),
+            path_line=heir.line(repo.now),
             replacement=spelled if certain else None,
         )

@@ -10,7 +10,7 @@ from aimem.store.base.redaction import redact
 from aimem.store.verify.claims import Line
 from aimem.store.verify.code import Place, places, places_in, words_in
 from aimem.store.verify.commits import Past
-from aimem.store.verify.resolver import Reference, Resolver, Scene, Sighting, when
+from aimem.store.verify.resolver import Claim, RepoState, Resolution, Resolver, when
 from aimem.store.verify.trees import Tree, is_product, is_settings
 
 _NUMBER = r"-?\d{1,3}(?:,\d{3}){1,5}(?!\d)|-?\d[\d_]{0,20}+(?:\.\d{1,12}+)?"
@@ -50,7 +50,7 @@ class Setting(NamedTuple):
     def is_live(self, tree: Tree) -> bool:
         return self.place.role(tree) == ("string" if self.place.is_quoted else "code")
 
-    def agrees_with(self, seen: Sighting) -> bool:
+    def agrees_with(self, seen: Resolution) -> bool:
         return _worked_out(self.value + self.rest) == _worked_out(seen.value + seen.form)
 
 
@@ -99,7 +99,7 @@ class Values(Resolver):
     kind = "value"
     searches_code = True
 
-    def references(self, line: Line) -> Iterator[Reference]:
+    def claims(self, line: Line) -> Iterator[Claim]:
         for found in _STATED.finditer(line.text):
             name, is_prose = found["name"], line.mode == "prose"
             is_quoted = any(span.start <= found.start() < span.end for span in line.spans)
@@ -108,20 +108,20 @@ class Values(Resolver):
             is_definition = set(lead) <= {"const", "export", "pub", "static", "final", '"'}
             is_supposed = _SUPPOSED.search(line.text[max(found.start() - 40, 0) : found.start()])
             is_claim = not is_supposed if is_prose else line.mode == "code" and is_definition
-            claim = line.text[found.start() : found.end("value")]
-            if is_claim and (is_quoted or _SHAPED.search(name)) and redact(claim) == claim:
+            stated = line.text[found.start() : found.end("value")]
+            if is_claim and (is_quoted or _SHAPED.search(name)) and redact(stated) == stated:
                 quote = int(found["value"][0] in "\"'")
                 span = (found.start("value") + quote, found.end("value") - quote)
                 is_said = is_prose and found["verb"].strip() not in ("=", ":")
                 form, said = "said" if is_said else "shown", _plain(found["value"])
-                yield self._reference(line, *span, subject=name, form=form, claim=name, said=said)
+                yield self._claim(line, *span, subject=name, form=form, name=name, said=said)
 
     def words(self, name: str) -> list[str]:
         return words_in(name)
 
-    def locate(self, reference: Reference, tree: Tree) -> Sighting | None:
-        how, stated = reference.form, reference.said
-        found = list(_assignments(places(tree, reference.claim, is_product)))
+    def locate(self, claim: Claim, tree: Tree) -> Resolution | None:
+        how, stated = claim.form, claim.said
+        found = list(_assignments(places(tree, claim.name, is_product)))
         # Telling a live one costs a lexing, so no more are told than must be.
         agreeing = [setting for setting in found if setting.value == stated]
         agreeing.sort(key=lambda setting: not setting.place.is_declaration)
@@ -133,18 +133,18 @@ class Values(Resolver):
         if how == "shown" and not is_unanimous:
             return None
         place, _, rest = best
-        seen = Sighting(place.path, reference.claim, place.line(tree), stated, rest)
+        seen = Resolution(place.path, claim.name, place.line(tree), stated, rest)
         return seen._replace(loose=not is_unanimous)
 
-    def is_worth_tracing(self, reference: Reference, now: Tree, past: Past) -> bool:
-        lost = _assignments(places(past.lost, reference.claim, is_product))
-        return any(setting.value == reference.said for setting in lost)
+    def is_worth_tracing(self, claim: Claim, now: Tree, past: Past) -> bool:
+        lost = _assignments(places(past.lost, claim.name, is_product))
+        return any(setting.value == claim.said for setting in lost)
 
-    def judge(self, subject: str, seen: Sighting, scene: Scene) -> Finding | None:
-        now = scene.now
-        scene.rest_on(seen.path)
+    def judge(self, subject: str, seen: Resolution, repo: RepoState) -> Finding | None:
+        now = repo.now
+        repo.depend_on(seen.path)
         settings = _in_file(now, seen.path, seen.name)
-        if not settings and (then := scene.then(seen)):
+        if not settings and (then := repo.then(seen)):
             settings = _settings(places(now, seen.name, is_product), now)
             # A namesake that was always there, with a value of its own, is not where this went.
             settings = [
@@ -154,7 +154,7 @@ class Values(Resolver):
             ]
         for setting in settings:
             if setting.agrees_with(seen):
-                scene.rest_on(setting.place.path)
+                repo.depend_on(setting.place.path)
                 return self._holds(subject, setting.place.path, setting.place.line(now))
         if not settings:
             return None
@@ -164,7 +164,7 @@ class Values(Resolver):
             found = (s for path in {seen.path, place.path} for s in _in_file(tree, path, seen.name))
             return any(setting.agrees_with(seen) for setting in found)
 
-        turn = scene.turn(seen, held)
+        change = repo.breaking_change(seen, held)
         is_certain = all((s.value, s.rest) == (value, seen.form) for s in settings)
         shown = redact(f"{seen.name}={value}").removeprefix(f"{seen.name}=")
         return Finding(
@@ -172,8 +172,8 @@ class Values(Resolver):
             subject,
             "moved",
             now=shown if rest == seen.form else f"{shown} {rest}".strip(),
-            evidence=f"was {seen.value}; changed {when(turn)}",
-            commit=turn.commit if turn else None,
+            evidence=f"was {seen.value}; changed {when(change)}",
+            commit=change.commit if change else None,
             path=place.path,
             path_line=place.line(now),
             replacement=value if is_certain and shown == value else None,

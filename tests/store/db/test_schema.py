@@ -6,7 +6,7 @@ from contextlib import closing
 import pytest
 
 from aimem.store import Store, StoreDamaged, StoreError
-from aimem.store.db import schema
+from aimem.store.db import schema, tables
 from aimem.store.db.schema import FORMAT, MIGRATIONS
 
 
@@ -20,6 +20,14 @@ def test_the_store_is_durable_and_readable_from_a_read_only_folder(store):
 def test_only_its_owner_can_read_the_store(store):
     assert stat.S_IMODE(store.home.store.stat().st_mode) == 0o600
     assert stat.S_IMODE(store.home.data.stat().st_mode) == 0o700
+
+
+@pytest.mark.parametrize("table", tables.Table.__subclasses__(), ids=lambda table: table.__name__)
+def test_each_model_has_the_columns_that_the_migrations_made(store, table):
+    with closing(sqlite3.connect(store.home.store)) as raw:
+        columns = raw.execute(f'PRAGMA table_info("{table._meta.table_name}")').fetchall()
+    made = [(name, not required) for _, name, _, required, _, _ in columns]
+    assert [(field.column_name, field.null) for field in table._meta.sorted_fields] == made
 
 
 def test_there_is_a_migration_for_every_format():

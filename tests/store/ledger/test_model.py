@@ -9,6 +9,7 @@ from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, invariant, precondition, rule
 
 from aimem.store import Store
+from aimem.store.db import tables
 from aimem.store.memories.events import select_events
 from aimem.store.memories.projection import outdated_ids, rebuild
 from aimem.store.search import index
@@ -174,7 +175,7 @@ class Memories(RuleBasedStateMachine):
     @invariant()
     def projections_equal_a_rebuild_from_intact_events(self):
         db = self.store._core.scope.db
-        assert all(event.is_intact() for event in select_events(db, "1"))
+        assert all(event.is_intact() for event in select_events(db, tables.Event.select()))
         assert outdated_ids(db) == index.problems(db) == []
 
 

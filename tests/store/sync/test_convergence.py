@@ -7,6 +7,7 @@ from pathlib import Path
 from hypothesis import Phase, given, settings
 from hypothesis import strategies as st
 
+from aimem.store.db import tables
 from aimem.store.memories.events import select_events
 from tests.store.sync.fleet import Fleet, holders
 
@@ -46,7 +47,9 @@ def test_three_devices_converge_and_lose_no_edit(tmp_path, repo, steps, order):
         assert state(stores[0]) == state(stores[1]) == state(stores[2])
         assert {id for id, *_ in state(stores[0])} == set(written.values()) - purged
         for store in stores:
-            events = select_events(store._core.scope.db, "trusted AND payload IS NOT NULL")
+            events = select_events(
+                store._core.scope.db, tables.Event.filter(trusted=True, payload__is_not=None)
+            )
             kept = {event.content()["set"].get("text") for event in events} - {None}
             assert kept == {text for text, id in written.items() if id not in purged}
             assert holders(store.home.data, *written.keys() - kept) == []

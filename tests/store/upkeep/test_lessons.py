@@ -1,6 +1,7 @@
 import pytest
 
 from aimem.store import InvalidInput, Refused, Store
+from aimem.store.db import tables
 from aimem.store.memories.events import insert_events, select_events
 from aimem.store.memories.projection import project
 from aimem.store.upkeep.failures import lesson_for, note_edits, record_failure, record_success
@@ -28,7 +29,7 @@ def lesson(store):
     return fail(store, "two").lesson
 
 
-def test_two_sessions_make_one_lesson_and_drop_its_episodes(store):
+def test_two_sessions_make_one_lesson_and_drop_its_failures(store):
     assert fail(store, "one").lesson is None
     lesson = fail(store, "two", f"/other/place.py:9: in <module>\n{MISSING}").lesson
     assert (lesson.tier, lesson.topics) == ("fact", ("lesson",))
@@ -200,7 +201,7 @@ def test_two_devices_that_learn_one_lesson_end_with_one_and_no_conflict(
     with Store.open(repo.root, home=tmp_path / "laptop") as laptop:
         for name in "abc":
             fail(laptop, name)
-        events = select_events(laptop._core.scope.db, "subject = ?", [lesson.id])
+        events = select_events(laptop._core.scope.db, tables.Event.filter(subject=lesson.id))
     writer = writer_of(store)
     with writer.db.writing():
         insert_events(writer.db, [event._replace(workspace=writer.workspace) for event in events])
