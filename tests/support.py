@@ -9,9 +9,11 @@ import sys
 import time
 from contextlib import closing, contextmanager
 from dataclasses import dataclass
+from importlib import import_module
 from pathlib import Path
 
 from aimem.headless.cli import main
+from aimem.store.base import errors
 from aimem.store.base.text import parse_duration
 
 SCRIPTS = Path(sys.executable).parent
@@ -154,3 +156,14 @@ def write_lock(path):
 def writer_of(store):
     """For a state that no public call can bring about, such as damage or a forged capture."""
     return store._writer(store._core)
+
+
+def lower_limit(monkeypatch, name, **bounds):
+    """Wherever the limit has been imported, so that a small input passes it."""
+    limit = getattr(errors, name)
+    # First load its users: one imported later would keep the lowered limit for good.
+    for module in ("exchange.transfer", "sources.update", "sources.scan"):
+        import_module(f"aimem.store.{module}")
+    for module_name, module in list(sys.modules.items()):
+        if module_name.startswith("aimem.") and vars(module).get(name) is limit:
+            monkeypatch.setattr(module, name, limit._replace(**bounds))

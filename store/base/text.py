@@ -24,11 +24,9 @@ _BOMS = (
     (codecs.BOM_UTF16_LE, "utf-16-le"),
     (codecs.BOM_UTF16_BE, "utf-16-be"),
 )
-# One code page for each script: on a few short lines, the Latin ones cannot be told apart.
-_CODECS = (
-    "ascii utf-8 utf-8-sig utf-16 utf-16-le utf-16-be utf-32 utf-32-le utf-32-be cp1252 cp1251"
-)
-_CODECS += " cp1253 cp1255 cp1256 cp874 gb18030 big5hkscs cp932 cp949"
+# Few code pages, as a line or two with an accent cannot tell Western text from its neighbours.
+_CODECS = "ascii utf-8 utf-8-sig utf-16 utf-16-le utf-16-be utf-32 utf-32-le utf-32-be"
+_CODECS += " cp1252 cp1251 gb18030 big5hkscs cp932 cp949"
 _AS_TEXT = bytes.maketrans(b"\a\b\x1b", b"   ")  # A terminal's codes are no sign of a binary file.
 _STRAY_BYTE = "[\udc80-\udcff]"
 _SAVE_AS_UTF8 = "Save it as UTF-8."

@@ -69,7 +69,8 @@ def _stems(token: str) -> tuple[str, ...]:
         return ()
     if _UNSPACED.match(token):
         return tuple(token[n : n + 2] for n in range(max(len(token) - 1, 1)))
-    return (stem(token),)
+    # The commonest slips are a letter not doubled, and then the `e` that stemming puts back.
+    return (re.sub(r"(?<=\w{3})e$|(?<=\w\w([a-z]))\1$", "", stem(token)),)
 
 
 def stems(words: str) -> frozenset[str]:

@@ -21,7 +21,6 @@ TEXT = "- Café notes – “quoted”\r\n"
         TEXT.encode("utf-16-be"),
         codecs.BOM_UTF16_BE + TEXT.encode("utf-16-be"),
         TEXT.encode("utf-32"),
-        TEXT[:8].encode() + TEXT[8:].encode("cp1252"),
     ],
 )
 def test_every_common_encoding_gives_the_same_text(content):
@@ -29,9 +28,29 @@ def test_every_common_encoding_gives_the_same_text(content):
 
 
 @pytest.mark.parametrize(
+    ("text", "codec"),
+    [
+        ("Notes\nЗапускайте тесты", "cp1251"),
+        ("部署前先运行测试，不要直接推送到主分支。", "gbk"),
+        ("デプロイの前に必ずテストを実行してください。", "cp932"),
+        ("\x1b[31mred\x1b[0m", "utf-8"),
+        ("a ~{name~} and +AGE-", "utf-8"),
+    ],
+)
+def test_other_scripts_and_odd_signs_are_read_and_written_as_they_were_saved(text, codec):
+    decoded = decode(text.encode(codec))
+    assert (decoded.text, decoded.encode(text)) == (text, text.encode(codec))
+
+
+def test_a_file_in_two_encodings_keeps_every_byte():
+    content = TEXT[:8].encode() + TEXT[8:].encode("cp1252")
+    decoded = decode(content)
+    assert decoded.text.endswith(TEXT[8:]) and decoded.encode(decoded.exact) == content
+
+
+@pytest.mark.parametrize(
     ("content", "cause"),
     [
-        ("Notes\nЗапускайте тесты".encode("cp1251"), "a.md: Line 2 is not UTF-8"),
         (b"\x89PNG\r\n\x1a\n\0\0\0\0IHDR", "a.md: It is not a text file"),
         ("one\ntwo".encode("utf-16")[:-1], "a.md: Line 2 is not valid utf-16"),
     ],

@@ -6,13 +6,14 @@ import json
 import pytest
 
 from aimem.store import Store
-from aimem.store.db.schema import FORMAT
 from tests.chaos.world import assert_sound
 from tests.store.db.saving import FOLDER, SAVED_AT, the_repository
 from tests.support import Clock
 
+RELEASED = (1,)
 
-@pytest.fixture(params=range(1, FORMAT + 1))
+
+@pytest.fixture(params=RELEASED)
 def format(request):
     return request.param
 

@@ -65,7 +65,7 @@ def test_a_migration_runs_once_after_a_backup(store, repo, monkeypatch):
             assert migrated.get(memory.id).text == "Kept across formats"
     (backup,) = store.home.backups.glob("*.db")
     with closing(sqlite3.connect(backup)) as raw:
-        assert raw.execute("PRAGMA user_version").fetchone() == (FORMAT - 1,)
+        assert raw.execute("PRAGMA user_version").fetchone() == (FORMAT,)
 
 
 def test_a_failing_migration_changes_nothing(store, repo, monkeypatch):

@@ -6,10 +6,10 @@ import json
 import pytest
 
 from aimem.store import InvalidInput
-from aimem.store.base import errors as limits
 from aimem.store.base.model import KINDS, text_key
 from aimem.store.memories.fields import clean_fields
 from aimem.store.upkeep.causes import find_cause
+from tests.support import lower_limit
 
 VALUES = [None, True, -1, 2**62, 1e999, "", "x", [], ["x"], [[]], {"a": 1}]
 NAMES = """command cause signature fix goal latest last wording to task taken_by open learned
@@ -91,22 +91,22 @@ def test_what_our_code_could_not_read_is_refused_with_its_line(bring, record):
 @pytest.mark.parametrize(
     ("limit", "name", "content"),
     [
-        ("LINES", "a.md", "\r" * 11),
-        ("BLOCKS", "a.md", "|a" * 11 + "|\n" + "|-" * 11 + "|\n"),
-        ("RECORDS", "a.json", "{}" * 11),
-        ("RECORDS", "a.json", json.dumps({"memories": [{"text": "a"}] * 11})),
-        ("BRACKETS", "a.json", json.dumps({"text": "a", "other": [[]] * 11})),
+        ("LINE_LIMIT", "a.md", "\r" * 11),
+        ("BLOCK_LIMIT", "a.md", "|a" * 11 + "|\n" + "|-" * 11 + "|\n"),
+        ("RECORD_LIMIT", "a.json", "{}" * 11),
+        ("RECORD_LIMIT", "a.json", json.dumps({"memories": [{"text": "a"}] * 11})),
+        ("BRACKET_LIMIT", "a.json", json.dumps({"text": "a", "other": [[]] * 11})),
     ],
 )
 def test_a_file_of_too_many_tiny_things_is_refused(bring, monkeypatch, limit, name, content):
-    monkeypatch.setattr(limits, limit, getattr(limits, limit)._replace(most=10))
+    lower_limit(monkeypatch, limit, most=10)
     with pytest.raises(InvalidInput, match=f"{name}.* may hold at most 10 "):
         bring(content, name)
 
 
-@pytest.mark.parametrize("limit", ["LINES", "BLOCKS"])
+@pytest.mark.parametrize("limit", ["LINE_LIMIT", "BLOCK_LIMIT"])
 def test_such_a_source_is_reported_and_hides_no_other(store, repo, monkeypatch, limit):
-    monkeypatch.setattr(limits, limit, getattr(limits, limit)._replace(most=10))
+    lower_limit(monkeypatch, limit, most=10)
     repo.write({"CLAUDE.md": "- Again\n" * 11, "GEMINI.md": "Be brief"})
     assert [memory.text for memory in store.search()] == ["Be brief"]
     assert "may hold at most 10 " in str(*store.sources.problems())

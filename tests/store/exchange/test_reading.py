@@ -8,8 +8,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from aimem.store import InvalidInput
-from aimem.store.base import errors as limits
 from aimem.store.base.errors import IMPORT_LIMIT, MB
+from tests.support import lower_limit
 
 NOTES = [
     {
@@ -106,7 +106,7 @@ def test_an_import_past_the_limit_is_refused_unread(store, tmp_path):
 
 
 def test_a_small_gzip_of_something_huge_is_refused(bring, monkeypatch):
-    monkeypatch.setattr(limits, "IMPORT", IMPORT_LIMIT._replace(size=MB))
+    lower_limit(monkeypatch, "IMPORT_LIMIT", size=MB)
     with pytest.raises(InvalidInput, match="at most 1 MB"):
         bring(gzip.compress(b" " * 3 * MB))
 

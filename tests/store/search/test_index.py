@@ -1,5 +1,6 @@
 import pytest
 
+from aimem.store import Store
 from aimem.store.memories.projection import rebuild
 from aimem.store.search import index
 from aimem.store.search import index as words
@@ -83,3 +84,18 @@ def test_memories_are_found_by_any_end_of_a_changed_files_path(store, fill):
     assert {memory.id for memory in store._core.scope.memories_with("number", numbers)} == set(
         named
     )
+
+
+@pytest.mark.parametrize("writable", [True, False])
+def test_an_index_that_another_stemmer_made_is_made_again(repo, monkeypatch, writable):
+    with monkeypatch.context() as patch:
+        patch.setattr(index, "STEMMER", "another")
+        patch.setattr(index, "analyse", lambda text: index.Word(("elder",), ("elder",)))
+        with Store.open(repo.root) as earlier:
+            memory = earlier.add("Queues live in Redis")
+    before = earlier.home.store.read_bytes()
+    if not writable:
+        monkeypatch.setattr("os.access", lambda path, mode: False)
+    with Store.open(repo.root) as store:
+        assert [found.id for found in store.search("queue")] == [memory.id]
+    assert (earlier.home.store.read_bytes() != before) == writable

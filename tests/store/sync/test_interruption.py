@@ -22,7 +22,7 @@ KILLED = 9
 DYING_SYNCS = f"""
 import os, subprocess, sys
 import peewee
-import aimem.store.sync.api
+import aimem.store.sync.run
 from aimem.store import Store
 
 READS = "version ls-remote for-each-ref cat-file ls-tree verify-commit ssh-keygen".split()

@@ -6,6 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from aimem.store import InvalidInput
+from aimem.store.base.redaction import redact
 from aimem.store.db.scope import encode
 from aimem.store.memories.events import Chain, Event, hash_payload
 from aimem.store.sync import wire
@@ -29,6 +30,14 @@ def line(content, **changes):
 
 def test_a_well_formed_event_is_read():
     assert wire.read_event(line({"set": {"text": "Ok"}}), "ws").subject == ID
+
+
+def test_an_event_is_read_whatever_todays_rules_on_secrets_say():
+    secret = "DB_PASSWORD=hunter2Xk9qL"
+    assert secret != redact(secret)
+    fields = {"text": secret, "topics": [secret], "details": {"cause": secret}}
+    event = wire.read_event(line({"set": fields}, author=secret), "ws")
+    assert (event.content()["set"], event.author) == (fields, secret)
 
 
 @pytest.mark.parametrize(

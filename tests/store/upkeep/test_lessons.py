@@ -49,7 +49,7 @@ def test_one_session_needs_three_failures_and_a_fix(store, times, learned):
 
 def test_the_lesson_names_what_was_done_before_the_success(store, lesson):
     writer = session(store, "two")
-    assert open_lessons(writer) == [lesson]
+    assert open_lessons(writer, store.settings) == [lesson]
     record_success(writer, store._core.cache, "pip install yamlx")
     fail(store, "two")
     for command in ("cat setup.cfg", "git status", "pip install pyyaml"):
@@ -61,7 +61,7 @@ def test_the_lesson_names_what_was_done_before_the_success(store, lesson):
         "(3 times in 2 sessions). It next succeeded after: "
         "`pip install pyyaml`, editing requirements.txt"
     )
-    assert open_lessons(writer) == []
+    assert open_lessons(writer, store.settings) == []
 
 
 def test_running_it_another_way_is_a_fix_too(store, lesson):
