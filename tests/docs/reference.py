@@ -151,7 +151,7 @@ def render():
             f"## Python\n\n{PYTHON}\n`aimem.store` exports {exported}.\n",
             members(Store, "store"),
             *(
-                f"### store.{name}\n\n{members(part, name)}"
+                f"### store.{name}\n\n{members(part, f'store.{name}')}"
                 for name in vars(Store)
                 if name not in PLUMBING and (part := part_of(name))
             ),

@@ -140,7 +140,9 @@ def test_a_fix_changes_only_the_intended_bytes_and_undo_restores_them_all(
     def content(path):
         said = [f"{line} {path if n == chosen else old} {n}" for n, line in enumerate(lines)]
         text = "".join(marker + line + end for line, end in zip(said, ends, strict=False))
-        return (text.rstrip() + last_end).encode(encoding)
+        # One accent in a file of three words is too little to tell a code page by.
+        title = "# Notes for whoever works in this repository\n\n"
+        return (title + text.rstrip() + last_end).encode(encoding)
 
     repo.write({"CLAUDE.md": content(old)})
     memory = list(notes().values())[chosen]
