@@ -1,10 +1,10 @@
-"""Claude Code: its hooks, wiring, transcripts and notes."""
+"""Claude Code: its hooks, wiring and notes."""
 
 from __future__ import annotations
 
 import os
 import re
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from pathlib import Path
 from urllib.parse import unquote
@@ -34,8 +34,6 @@ from aimem.store.base.text import split_lines
 LONGEST_SLUG = 200  # A longer one is cut here, and a hash is added.
 _SHELLS = ("Bash", "PowerShell")
 _EDITORS = ("Write", "Edit", "MultiEdit", "NotebookEdit")
-# How the client opens what it writes in the name of the user.
-_NOT_TYPED = ("<command-", "<local-command-", "[Request interrupted")
 _NAMES = ("CLAUDE.md", ".claude/CLAUDE.md", "CLAUDE.local.md")
 _HOPS = 4
 _INDEX = "MEMORY.md"
@@ -74,9 +72,9 @@ def _events(payload: Payload) -> list[SessionEvent]:
         case "UserPromptSubmit":
             return [SessionEvent("prompt", text=payload["prompt"].text)]
         case "PostToolUse":
-            return _tool_done(tool, arguments)
+            return tool_done(tool, arguments)
         case "PostToolUseFailure" if not payload["is_interrupt"]:
-            return _tool_failed(tool, arguments, payload["error"].text)
+            return tool_failed(tool, arguments, payload["error"].text)
         case "Stop":
             return [SessionEvent("message", text=payload["last_assistant_message"].text)]
         case "SessionEnd":
@@ -84,7 +82,7 @@ def _events(payload: Payload) -> list[SessionEvent]:
     return []
 
 
-def _tool_done(tool: str, arguments: Payload) -> list[SessionEvent]:
+def tool_done(tool: str, arguments: Payload) -> list[SessionEvent]:
     if tool in _EDITORS:
         return edit_event([arguments["file_path"].text, arguments["notebook_path"].text])
     if tool in _SHELLS and not arguments["run_in_background"]:
@@ -92,7 +90,7 @@ def _tool_done(tool: str, arguments: Payload) -> list[SessionEvent]:
     return []
 
 
-def _tool_failed(tool: str, arguments: Payload, error: str) -> list[SessionEvent]:
+def tool_failed(tool: str, arguments: Payload, error: str) -> list[SessionEvent]:
     # Without an exit code, the command was refused or never started.
     if tool in _SHELLS and (code := re.match(r"Exit code (-?\d{1,10})\n?", error)):
         return command_event(arguments["command"].text, int(code[1]), error[code.end() :])
@@ -130,38 +128,6 @@ def _obstacle() -> str | None:
     if Payload.load(path)["disableAllHooks"]:
         return f"Claude Code runs no hooks while disableAllHooks is set in {path}."
     return None
-
-
-def transcript_files(root: Path) -> Iterator[Path]:
-    """Those that may be of sessions in this checkout: a folder's name cannot tell for sure."""
-    opening = slug(str(root))[:LONGEST_SLUG]
-    return (agent_folder("claude") / "projects").glob(f"{opening}*/*.jsonl")
-
-
-def transcript_origin(line: Payload) -> tuple[str, str]:
-    return line["sessionId"].text, line["cwd"].text
-
-
-def transcript_events(lines: Iterable[Payload]) -> Iterator[SessionEvent]:
-    calls: dict[str, Payload] = {}
-    for line in lines:
-        if line["isMeta"] or line["isCompactSummary"] or line["isSidechain"]:
-            continue
-        role, content = line["type"].text, line["message"]["content"]
-        said = content.prose
-        if said and role == "assistant" and not line["isApiErrorMessage"]:
-            yield SessionEvent("message", text=said)
-        elif said and role == "user" and not said.startswith(_NOT_TYPED):
-            yield SessionEvent("prompt", text=said)
-        for block in content.items:
-            if block["type"].text == "tool_use":
-                calls[block["id"].text] = block
-            elif call := calls.pop(block["tool_use_id"].text, None):
-                tool, arguments = call["name"].text, call["input"]
-                if block["is_error"]:
-                    yield from _tool_failed(tool, arguments, block["content"].prose)
-                else:
-                    yield from _tool_done(tool, arguments)
 
 
 CLAUDE = Vendor(

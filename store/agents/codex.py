@@ -1,11 +1,11 @@
-"""Codex: its hooks, wiring, transcripts and notes."""
+"""Codex: its hooks, wiring and notes."""
 
 from __future__ import annotations
 
 import os
 import re
 import time
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -118,44 +118,6 @@ def _obstacle() -> str | None:
         if ours and config["hooks"]["state"][key]["trusted_hash"]:
             return None
     return "Codex skips hooks until you trust them: start it, and approve aimem's in /hooks."
-
-
-def transcript_files(root: Path) -> Iterator[Path]:
-    """All of them, as Codex files its sessions by day."""
-    return (agent_folder("codex") / "sessions").glob("*/*/*/rollout-*.jsonl")
-
-
-def transcript_origin(line: Payload) -> tuple[str, str]:
-    about = line["payload"] if line["type"].text == "session_meta" else Payload(None)
-    # A subagent's transcript holds a part of the work, and not what the user asked for.
-    return "" if about["source"]["subagent"] else about["id"].text, about["cwd"].text
-
-
-def transcript_events(lines: Iterable[Payload]) -> Iterator[SessionEvent]:
-    for line in lines:
-        if line["type"].text != "event_msg":  # Other lines mix injected text in with the user's.
-            continue
-        record = line["payload"]
-        item = record["item"] if record["type"].text == "item_completed" else record
-        match item["type"].text:
-            case "UserMessage" | "user_message":
-                yield SessionEvent("prompt", text=item["content"].prose or item["message"].text)
-            case "AgentMessage" | "agent_message":
-                yield SessionEvent("message", text=item["content"].prose or item["message"].text)
-            case "CommandExecution":
-                command = _typed([word.text for word in item["command"].items])
-                output = item["aggregated_output"].text
-                yield from command_event(command, item["exit_code"].number, output)
-            case "FileChange" if item["status"].text == "completed":
-                yield from edit_event(item["changes"].names)
-
-
-def _typed(argv: list[str]) -> str:
-    """The command as the model wrote it, without the shell that ran it."""
-    import shlex
-
-    through_shell = len(argv) >= 3 and argv[-2] in ("-c", "-lc", "-Command")
-    return argv[-1] if through_shell else shlex.join(argv)
 
 
 CODEX = Vendor(

@@ -54,7 +54,9 @@ def _events(payload: Payload) -> list[SessionEvent]:
             lost = not has_brief and _lost_the_brief(payload["transcript_path"].text)
             return [SessionEvent("resume"), prompt] if lost else [prompt]
         case "AfterTool" if tool == _SHELL and not arguments["is_background"]:
-            return command_event(arguments["command"].text, *_outcome(response["llmContent"].prose))
+            return command_event(
+                arguments["command"].text, *shell_outcome(response["llmContent"].prose)
+            )
         case "AfterTool" if tool in _EDITORS and not response["error"]:
             return edit_event([arguments["file_path"].text])
         case "AfterAgent":
@@ -80,7 +82,7 @@ def _lost_the_brief(transcript: str) -> bool:
     return tail.rfind(_COMPACTED) > tail.rfind(BRIEF_TITLE.encode())
 
 
-def _outcome(report: str) -> tuple[int | None, str]:
+def shell_outcome(report: str) -> tuple[int | None, str]:
     """The exit code and the output, from the report that the model gets."""
     report = report.strip().removeprefix("<untrusted_context>").removesuffix("</untrusted_context>")
     lines, footer = report.strip().split("\n"), {}

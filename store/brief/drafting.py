@@ -5,7 +5,8 @@ from collections.abc import Iterable, Sequence
 from contextlib import suppress
 
 from aimem.store.agents.install import gets_brief
-from aimem.store.agents.registry import Transcript, newest_transcript, vendor_named
+from aimem.store.agents.registry import vendor_named
+from aimem.store.agents.transcripts import Transcript, newest_transcript
 from aimem.store.agents.vendor import TAKE_OVER, SessionEvent, states_a_goal
 from aimem.store.base.errors import KB, InvalidInput, Refused
 from aimem.store.base.git import Checkout, GitError

@@ -5,8 +5,8 @@ import re
 from hypothesis import given
 from hypothesis import strategies as st
 
-from aimem.store.agents import registry as transcripts
-from aimem.store.agents.registry import newest_transcript
+from aimem.store.agents import transcripts
+from aimem.store.agents.transcripts import newest_transcript
 from tests.support import Repo
 
 
