@@ -1,0 +1,412 @@
+"""What one file of code or settings defines, and which words it holds.
+
+The facts follow from `language_of(path)` and the bytes alone, so they can be cached by blob id.
+"""
+
+from __future__ import annotations
+
+import re
+from bisect import bisect_left
+from collections import Counter
+from collections.abc import Iterator
+from contextlib import suppress
+from hashlib import blake2s
+from itertools import chain
+from typing import Any, NamedTuple
+
+from aimem.store.base.errors import InvalidInput
+from aimem.store.base.text import decode
+from aimem.store.verify.languages import find_language, language_of
+from aimem.store.verify.syntax import ARGUMENT, Deadline, Source, Span, lex, parse, unparsed
+from aimem.store.verify.usage import find_usage
+
+VERSION = 1  # Raise it when the same bytes come to give other facts, here or in `manifests`.
+LARGEST = 2 * 2**20  # Anything larger is data, or was generated.
+_LARGEST_PARSED = 2**20
+_SECONDS = 2.0  # Ordinary code of the largest size takes less than half of this.
+_MINIFIED_LINE = 20_000
+_LONGEST_VALUE = 200
+_LONGEST_LIST = 20_000
+_WORD = re.compile(r"\w++(?:-\w++)*+")
+_ESCAPE = re.compile(r"\\[nrt\\]")
+_QUALIFIER = re.compile(r"::|->|[.#\\]|:(?=\w)")
+_STRING = r"""(?:"(?:[^"\\\n]|\\.)*+"|'(?:[^'\\\n]|\\.)*+'|`[^`\n]*+`)"""
+_NUMBER = r"[-+]?(?:0[xXoObB][\da-fA-F_]++|\d[\d_]*+(?:\.\d++)?(?:[eE][-+]?\d++)?)"
+_LITERAL = re.compile(
+    rf"(?:[rbu@]?(?P<string>{_STRING})|(?P<number>{_NUMBER})(?:[iuf](?:\d++|size)|[LlUuFfDdMn]*+)"
+    r"|(?P<word>(?i:true|false|null|none|nil))|:(?P<symbol>\w++))"
+    r"(?:\.(?:to_string|to_owned|into)\(\)|\.freeze| as const)?"
+)
+# Calls that only dress a value up. `Duration::from_secs(5)` is not one: its name is the unit.
+_WRAPPED = re.compile(
+    r"(?:(?:[\w.]*\.)?(?:Field|field|Option|Some|Path|Final|int|float|u?int\d+|String::from))?"
+    rf"\((?:default ?= ?)?({_STRING}|[^(),]++)(?:,.*)?\)"
+)
+_COLLECTION = re.compile(
+    r"(?:new )?(?:&|vec!|(?:typing\.)?Literal|\[\.*\]\w+|\w*\[\]|(?:frozenset|set|tuple|array"
+    r"|Set(?:<\w+>)?|\w+Of(?:<\w+>)?|(?:List|Set)\.of|Arrays\.asList|Object\.freeze|z\.enum)(?=\())?"
+    r" ?(?P<words>%[wi]|~w)?[(\[{]{1,2}(?P<items>.*?)[)\]}]{1,2}(?: as const|\.freeze|a)?",
+    re.DOTALL,
+)
+_ITEM = re.compile(rf"(?:{_STRING}|[^,|\"'`])++")
+_LAYOUT = b" \t\n\f;"
+_TRAILING_COMMA = re.compile(rb",(?=[)\]}>]|$)")
+_END_OF_BLOCK = 0xE000  # Private characters, which no code is likely to hold.
+_KEPT_IN_STRINGS = str.maketrans(" \t\n;,'", '\1\2\3\4\5"')
+
+_UPPER = r"[A-Z_][A-Z\d_]++"
+_ENV_CALL = re.compile(
+    r"(?:(?i:env)(?:iron(?:ment)?)?(?:_?[Vv]ar(?:iable)?|_?(?i:or|int|bool|str|string|default))*+"
+    r"(?:\.get|\.fetch|\.pop|\.setdefault|::var(?:_os)?)?!?)[(\[]\s*+"
+    rf"(?P<name>{ARGUMENT}|f?\"[^\"\n]++\"|`[^`\n]++`)(?=[,)\]])"
+)
+_ENV_NAMED = re.compile(
+    rf"(?:\benv\??\.(?={_UPPER}\b)"
+    r"""|\b(?i:env(?:_?vars?|config)?) ?[=:]\s*+(?:\[\]string\{{)?["'])"""
+    rf"(?P<name>{_UPPER})\b"
+)
+_ENV_UNPACKED = re.compile(r"\{([^{}]{1,1000})\} = (?:process|Bun|import\.meta)\.env\b(?![.\[])")
+_EXPANDED = re.compile(
+    rf"(?:\$[{{(]?|export |ENV |ARG |secrets\.)(?P<name>{_UPPER})\b"
+    r"(?:(?::?=|:-|(?<!\$)-(?=[^}\s]++\}))(?P<default>[^}\s]++))?"
+)
+_ENV_DEFAULT = re.compile(
+    r"""(?:,\s*+(?:default=)?|[)\]]? (?:\?\?|\|\||\?:|or) |\)\.unwrap_or(?:_else)?\((?:\|_\| )?)"""
+    r"""("[^"\n]*+"|'[^'\n]*+'|-?\d[\d_.]*+|(?i:true|false)\b)"""
+)
+_ENV_PREFIX = re.compile(
+    r"(?:(?i:env(?:var)?_?prefix)(?:: ?[&\w]++)?|Environment::with_prefix|Env::prefixed"
+    r"""|envconfig\.(?:Must)?Process|EnvironmentVariables) ?[=:(]\s*+["'](?P<name>\w++)["']"""
+)
+_ENV_BUILT = re.compile(
+    r"""["'`](?P<name>[A-Z][A-Z\d_]*+)(?<=_)(?:[$#]?\{|%s|\\\(|["'] ?(?:\+|\.\.?|<>) )"""
+)
+_PIECE = re.compile(
+    r"""[$#]?\{(\w++)\}|(?<![\w"'`])f?["'`]|["'`]|\s*+(?:\+|\.\.?|<>)\s*+|(\w++)|(.)"""
+)
+
+
+class Definition(NamedTuple):
+    """Something that a file names.
+
+    The kinds are function, type, enum, variant, module, constant, field, parameter (one with a
+    default), key (of a table or a settings file), command, case
+    (a subcommand picked by hand), flag, env and env_prefix.
+    """
+
+    name: str
+    kind: str
+    parent: str = ""  # Dotted. For a command, case or flag, the subcommands above it.
+    line: int = 0
+    end_line: int = 0
+    signature: str = ""
+    body: str = ""  # A hash of all but its name, comments and layout.
+    value: str = ""  # As the code spells it.
+    items: tuple[str, ...] = ()  # If the value is a list or union of literals.
+
+    @property
+    def path(self) -> str:
+        return f"{self.parent}.{self.name}" if self.parent else self.name
+
+
+class Facts(NamedTuple):
+    """Each table of words gives the line on which a word first stands in that role."""
+
+    language: str
+    complete: bool  # If not, the want of a definition proves nothing.
+    definitions: tuple[Definition, ...]
+    code: dict[str, int]
+    strings: dict[str, int]
+    comments: dict[str, int]
+
+    def named(self, name: str, *kinds: str) -> list[Definition]:
+        """The name may be qualified in any language's way: `Client.send`, `Client::send`."""
+        dotted = "." + _QUALIFIER.sub(".", name).lstrip(".")
+
+        def is_meant(definition: Definition) -> bool:
+            if not name.endswith(definition.name) or (kinds and definition.kind not in kinds):
+                return False
+            paths = [definition.path]
+            if definition.kind == "variant" and self.language in ("go", "c", "c++"):
+                paths.append(f"{definition.parent.rpartition('.')[0]}.{definition.name}")
+            return definition.name == name or any(f".{path}".endswith(dotted) for path in paths)
+
+        return list(filter(is_meant, self.definitions))
+
+    def members(self, of: Definition) -> list[str]:
+        """An enum's variants, a type's members, a table's keys, a list's items or subcommands."""
+        if of.kind in ("command", "case"):
+            parent, kinds = f"{of.parent} {of.name}".strip(), ["command", "case"]
+        else:
+            parent, kinds = of.path, ["variant"]
+            kinds += ["function", "type", "enum", "constant", "field", "key"] * (of.kind != "enum")
+        inner = (d.name for d in self.definitions if d.parent == parent and d.kind in kinds)
+        return list(dict.fromkeys(of.items or inner))
+
+    def reads_env(self, name: str, *others: Facts) -> Definition | None:
+        """By its whole name, or as a prefix here and a word of this file or of those others."""
+        if whole := [d for d in self.definitions if d.kind == "env" and d.name == name]:
+            return whole[0]
+        for prefix in self.definitions:
+            if prefix.kind == "env_prefix" and name.startswith(prefix.name):
+                rest = _squeezed(name.removeprefix(prefix.name))
+                if rest and any(facts._spells(rest) for facts in (self, *others)):
+                    return prefix
+        return None
+
+    def as_json(self) -> list[Any]:
+        return list(self)
+
+    @classmethod
+    def from_json(cls, stored: list[Any]) -> Facts:
+        language, complete, rows, *words = stored
+        definitions = tuple(Definition._make((*row[:-1], tuple(row[-1]))) for row in rows)
+        return cls(language, complete, definitions, *words)
+
+    def _spells(self, squeezed: str) -> bool:
+        """`DB_HOST` may be `dbHost`, `db-host`, "db.host", or `host` in the table `db`."""
+        nested = (d.parent.rpartition(".")[2] + d.name for d in self.definitions)
+        values = (d.value for d in self.definitions)
+        return squeezed in map(_squeezed, (*self.code, *self.strings, *nested, *values))
+
+
+def _squeezed(name: str) -> str:
+    return re.sub(r"[\W_]", "", name).lower()
+
+
+def read_facts(path: str, content: bytes) -> Facts:
+    """Whatever the bytes are, it ends in bounded time, with at least the words of a text."""
+    language, text = language_of(path), text_of(content)
+    if text is None:
+        return Facts(language, False, (), {}, {}, {})
+    deadline = Deadline(_SECONDS)
+    with suppress(TimeoutError):
+        source = read_source(path, text, deadline)
+        definitions = _definitions(source, deadline)
+        return Facts(source.language, source.is_complete, definitions, *_words(source))
+    return Facts(language, False, (), *_words(unparsed(language, text)))
+
+
+def text_of(content: bytes) -> str | None:
+    """With plain line ends. None for what is binary or huge."""
+    is_wide = content.startswith((b"\xff\xfe", b"\xfe\xff"))
+    if len(content) > LARGEST or (b"\0" in content[:1024] and not is_wide):
+        return None
+    try:
+        text = decode(content).text
+    except InvalidInput:  # Comments in an unknown code page leave the code as it is.
+        text = content.decode("utf-8", "replace")
+    return text.replace("\r\n", "\n").replace("\r", "\n")
+
+
+def read_source(path: str, text: str, deadline: Deadline | None = None) -> Source:
+    """Raises `TimeoutError` for a text that is too costly to take apart."""
+    name, deadline = language_of(path), deadline or Deadline(_SECONDS)
+    language = find_language(name, text)
+    is_minified = len(text) > _MINIFIED_LINE and text.count("\n") < len(text) // 1000
+    if len(text) > _LARGEST_PARSED or is_minified:
+        raise TimeoutError
+    return parse(language, text, deadline) if language else lex(name, text, deadline)
+
+
+def without_comments(path: str, text: str) -> str:
+    """With blanks in their place. A text that is too costly to take apart is left as it is."""
+    try:
+        return read_source(path, text).live
+    except TimeoutError:
+        return text
+
+
+def literal(value: str) -> str | None:
+    """A number, a string or a truth value without its dress. None for any other expression."""
+    wrapped = _WRAPPED.fullmatch(value)
+    if not (found := _LITERAL.fullmatch(wrapped[1].strip() if wrapped else value)):
+        return None
+    if string := found["string"]:
+        return None if re.search(r"[$#]\{|\\\(", string) else string[1:-1]
+    return found[found.lastgroup or 0]
+
+
+def body_hash(text: str) -> str:
+    """The same whatever the white space, semicolons and trailing commas."""
+    kept = _TRAILING_COMMA.sub(b"", text.encode(errors="replace").translate(None, _LAYOUT))
+    return blake2s(kept, digest_size=6).hexdigest()
+
+
+def _words(source: Source) -> list[dict[str, int]]:
+    tables = []
+    for wanted in ("code", "string", "comment"):
+        text = " ".join(
+            source.text[start:end] if role == wanted else "\n" * source.text.count("\n", start, end)
+            for start, end, role in source.stretches
+        )
+        lines = (_ESCAPE.sub(" ", text) if wanted == "string" else text).split("\n")
+        numbered = zip(range(len(lines), 0, -1), map(_WORD.findall, reversed(lines)), strict=True)
+        words = {word: line for line, found in numbered for word in found}
+        for whole, line in [pair for pair in words.items() if "-" in pair[0]]:
+            words |= {part: min(line, words.get(part, line)) for part in whole.split("-")}
+        tables.append({word: line for word, line in words.items() if len(word) <= _LONGEST_VALUE})
+    return tables
+
+
+def _definitions(source: Source, deadline: Deadline) -> tuple[Definition, ...]:
+    essence, live = _essence(source), source.live
+    lists = sorted(source.marks.get("list", ()))
+    found = []
+    usage: dict[tuple[str, str], Span] = {}
+    for span in chain(find_usage(source, deadline), _environment(source)):
+        deadline.check()
+        first = usage.setdefault((span.kind, span.path), span)
+        first.value = first.value if any(first.value) else span.value
+    spans = [span for span in source.spans if span.kind != "local"]
+    for span in sorted([*spans, *usage.values()], key=lambda span: span.start):
+        deadline.check()
+        start, end = span.value if span.kind != "function" else (0, 0)
+        spelled = live[start:end].strip() if end - start <= _LONGEST_LIST else ""
+        value = " ".join(filter(None, map(str.strip, spelled.split("\n"))))
+        if source.language in ("c", "c++"):  # A macro's value takes in the comment after it.
+            value = re.sub(r"""\s//[^"]*$""", "", value).strip()
+        elif source.language == "yaml" and "\n" in spelled and spelled[0] not in "[|>":
+            value = ""  # Its keys and items are facts of their own.
+        first_list = bisect_left(lists, (start,))
+        is_list = first_list < len(lists) and lists[first_list][0] == start
+        whole = essence[span.start : span.name_at[0]] + essence[span.name_at[1] : span.end]
+        found.append(
+            Definition(
+                span.name,
+                span.kind,
+                span.parent,
+                source.line(span.name_at[0]),
+                source.line(span.start + max(len(live[span.start : span.end].rstrip()) - 1, 0)),
+                _signature(span, live) if span.kind == "function" else "",
+                body_hash(whole),
+                value if len(value) <= _LONGEST_VALUE else "",
+                _items(spelled, is_list, source.language) if spelled else (),
+            )
+        )
+    return tuple(found)
+
+
+def _essence(source: Source) -> str:
+    """The text, such that to drop its white space drops the layout and nothing else."""
+    parts = [
+        source.live[start:end].translate(_KEPT_IN_STRINGS)
+        if role == "string"
+        else source.live[start:end]
+        for start, end, role in source.stretches
+    ]
+    text = "".join(parts)
+    # Where only indentation says that a block has ended, the blank after it is made to say so.
+    blocks = source.marks.get("block", ())
+    ends = Counter(start + len(text[start:end].rstrip(" \t\n;")) for start, end in blocks)
+    parts, position = [], 0
+    for end, count in sorted(ends.items()):
+        parts += [text[position:end], chr(_END_OF_BLOCK + count)]
+        position = end + 1
+    return "".join([*parts, text[position:]])
+
+
+def _signature(span: Span, live: str) -> str:
+    start = max(span.name_at[1], span.value[0])
+    head = " ".join(live[start : min(span.head_end, start + 10 * _LONGEST_VALUE)].split())
+    head = re.sub(r"(?<=[(\[]) |,? ?(?=[)\]])|^(?:async )?(?:function|func)? ?", "", head)
+    return re.sub(r"(?:[ ;:=]|=>|\bend)+$", "", head)[: 2 * _LONGEST_VALUE]
+
+
+def _items(value: str, is_list: bool, language: str) -> tuple[str, ...]:
+    """Empty unless every item is a literal."""
+    is_plain = language in ("yaml", "shell")  # Their strings need no quotes.
+    if language == "yaml" and is_list and value.startswith("-"):
+        items = [line.strip().removeprefix("- ") for line in value.split("\n") if line.strip()]
+    elif (is_list or not is_plain) and (listed := _COLLECTION.fullmatch(value)):
+        is_spaced = bool(listed["words"]) or language == "shell"
+        items = listed["items"].split() if is_spaced else _ITEM.findall(listed["items"])
+        is_plain |= is_spaced
+    elif "|" in value and not is_plain and "||" not in value:
+        items = _ITEM.findall(value)
+    else:
+        return ()
+    found = []
+    for item in filter(None, map(str.strip, items)):
+        is_word = is_plain and not re.search(r"""^["'\[{|>]|:(?:\s|$)""", item)
+        if (each := item if is_word else literal(item)) is None:
+            return ()
+        found.append(each)
+    return tuple(found)
+
+
+def _environment(source: Source) -> Iterator[Span]:
+    """The variables that a file reads or sets, by whole name or by prefix."""
+    yield from _reads(source)
+    if source.language == "shell" or not source.is_program:
+        yield from _expansions(source)
+        yield from _exports(source)
+
+
+def _expansions(source: Source) -> Iterator[Span]:
+    """What a script, a Makefile or a settings file expands without having set it, or exports."""
+    live = source.live
+    own = {s.name for s in source.spans if s.name not in live[slice(*s.value)][:_LONGEST_VALUE]}
+    for found in _EXPANDED.finditer(live):
+        is_expanded = source.language != "shell" or source.is_code(found.start())
+        if is_expanded and (found["name"] not in own or not found[0].startswith("$")):
+            value = found.span("default") if found["default"] else (0, 0)
+            yield Span("env", *found.span(), found["name"], found.span("name"), value=value)
+
+
+def _exports(source: Source) -> Iterator[Span]:
+    """The keys of a `.env` file or of an `env` table, and Make's `NAME ?= default`."""
+    for span in source.spans:
+        is_listed = (
+            span.parent.endswith(("env", "environment", "variables")) and span.name.isupper()
+        )
+        is_set = is_listed or source.language == ".env"
+        if is_set or source.live[span.name_at[1] : span.end].lstrip().startswith("?="):
+            yield Span("env", span.start, span.end, span.name, span.name_at, value=span.value)
+
+
+def _reads(source: Source) -> Iterator[Span]:
+    live = source.live
+
+    def env(name: str, found: re.Match[str], kind: str = "env") -> Span:
+        default = _ENV_DEFAULT.match(live, found.end())
+        value = default.span(1) if default and kind == "env" else (0, 0)
+        return Span(kind, *found.span(), name, found.span(), value=value)
+
+    # To try the patterns only where they can start is many times quicker than to search.
+    lowered = live.encode("ascii", "replace").lower()
+    hinted = [hint.start() for hint in re.finditer(b"env", lowered)]
+    if not hinted:
+        return
+
+    def matches(pattern: re.Pattern[str]) -> Iterator[re.Match[str]]:
+        return filter(None, (pattern.match(live, offset) for offset in hinted))
+
+    strings = (
+        (s.name, live[slice(*s.value)]) for s in source.spans if s.value[1] - s.value[0] < 80
+    )
+    constants = {
+        name: text[1:-1] for name, text in strings if re.fullmatch(r"""["']\w+["']""", text)
+    }
+    for found in matches(_ENV_CALL):
+        name, is_whole = _spelled(found["name"], constants)
+        if source.is_code(found.start()) and re.fullmatch(_UPPER, name):
+            yield env(name, found, "env" if is_whole else "env_prefix")
+    for found in matches(_ENV_NAMED):
+        yield env(found["name"], found)
+    for found in _ENV_UNPACKED.finditer(live) if ".env" in live else ():
+        yield from (env(name, found) for name in re.findall(rf"(?:^|,)\s*+({_UPPER})\b", found[1]))
+    for found in (*matches(_ENV_PREFIX), *_ENV_BUILT.finditer(live)):
+        yield env(found["name"].upper().rstrip("_") + "_", found, "env_prefix")
+
+
+def _spelled(expression: str, constants: dict[str, str]) -> tuple[str, bool]:
+    """As much of a name as strings and the file's constants spell, and whether that is all."""
+    name, is_quoted = "", False
+    for piece in _PIECE.finditer(expression[:_LONGEST_VALUE].strip()):
+        variable = piece[1] or (None if is_quoted else piece[2])
+        if piece[3] or (variable and variable not in constants):
+            return name, False
+        is_quoted ^= piece[0][-1] in "\"'`"
+        name += constants[variable] if variable else piece[2] or ""
+    return name, True
