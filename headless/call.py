@@ -11,7 +11,15 @@ from functools import cached_property
 from typing import Any, NamedTuple, TextIO
 
 from aimem.store import Memory, Store
-from aimem.store.base.model import Progress, describe_finding, describe_pending, flags, memory_json
+from aimem.store.base.model import (
+    Progress,
+    describe_context,
+    describe_finding,
+    describe_pending,
+    flags,
+    in_context,
+    memory_json,
+)
 from aimem.store.base.text import iso, one_line, printable, short_span
 
 FORMATS = ("text", "markdown", "json")
@@ -115,7 +123,8 @@ def print_list(memories: Sequence[Memory], format: str, now: int) -> None:
 
 
 def _text(memory: Memory) -> str:
-    return memory.match.excerpt if memory.match and memory.match.excerpt else memory.text
+    excerpt = memory.match and memory.match.excerpt
+    return in_context(excerpt or memory.words, memory.context)
 
 
 def _remarks(memory: Memory) -> list[str]:
@@ -142,6 +151,7 @@ def print_in_full(memory: Memory, format: str) -> None:
     facts = [
         ("Id", memory.id),
         ("Tier", ", ".join([memory.tier, *flags(memory), *["global"] * memory.is_global])),
+        ("Context", describe_context(memory.context)),
         ("Why", memory.rationale),
         ("Topics", ", ".join(memory.topics)),
         ("Task", memory.task),
@@ -228,7 +238,7 @@ class Call:
 
         print_diff(diff, sys.stderr if self.wants_json else sys.stdout)
 
-    def agrees(self, question: str) -> bool:
+    def agrees(self, question: str, refusal: str = "Nothing was changed.") -> bool:
         """Ask before a change that has just been shown. With no terminal, only --yes agrees."""
         if self.args.yes:
             return True
@@ -239,7 +249,8 @@ class Call:
         print(f"{printable(question)} [y/N] ", end="", file=sys.stderr, flush=True)
         if sys.stdin.readline().strip().lower() in ("y", "yes"):
             return True
-        note("Nothing was changed.")
+        if refusal:
+            note(refusal)
         return False
 
     @contextmanager

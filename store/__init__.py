@@ -2,6 +2,7 @@
 
 from aimem.store.base.errors import (
     AimemError,
+    ChangedMeanwhile,
     InvalidInput,
     Refused,
     StoreBusy,
@@ -15,6 +16,7 @@ from aimem.store.store import Store
 
 __all__ = [
     "AimemError",
+    "ChangedMeanwhile",
     "Check",
     "Finding",
     "InvalidInput",

@@ -29,7 +29,7 @@ from aimem.store.memories.events import (
 from aimem.store.memories.fields import DEFAULTS, Fields, is_same_value
 from aimem.store.memories.writer import Batch, Change, Part, Writer
 from aimem.store.sources.mirror import Mirror
-from aimem.store.sources.write import revert_files
+from aimem.store.sources.write import Reversion
 from aimem.store.verify.verdicts import Verifier
 
 _BOOKKEEPING = ("anchors", "details", "kind")
@@ -298,6 +298,7 @@ class Reversal(NamedTuple):
     clashes: tuple[Clash, ...] = ()
     skipped_files: tuple[str, ...] = ()
     effects: Mapping[str, tuple[FieldChange, ...]] = {}  # What changes in each memory, by id.
+    kept: bool = False  # A file could not be put back, so nothing was undone and the undo waits.
 
     @property
     def skipped(self) -> tuple[str, ...]:
@@ -385,8 +386,11 @@ class History(Part):
     def _instant(self, time: Time | None) -> int | None:
         return None if time is None else parse_since(time, self._writer.clock())
 
-    def undo(self) -> Reversal | None:
-        """Take back the caller's latest deliberate batch, files included; None if there is none."""
+    def undo(self, *, skip: bool = False) -> Reversal | None:
+        """Take back the caller's latest deliberate batch, files included; None if there is none.
+
+        If a file cannot be put back, nothing changes and the undo is `kept`, unless `skip` is set.
+        """
         self._to_write()
         batch = Batch(self._writer, UNDO, "final")
         latest = (
@@ -400,10 +404,13 @@ class History(Part):
                 if not (found := self._writer.db.rows(latest)):
                     return None
                 id, label, beyond_events = found[0]
+                files = Reversion(self._writer, id)
+                if files.stuck and not skip:
+                    return Reversal(label, skipped_files=tuple(files.stuck), kept=True)
                 events = select_events(self._writer.db, tables.Event.select().filter(batch=id))
                 inverse = invert(self._writer.db, self._writer.actor, events, UNDO)
                 reversal = _apply(batch, label, inverse)
-                files = revert_files(self._writer, self._mirror.home, id)
+                files.write(self._mirror.home)
                 self._writer.db.run(tables.Batch.update(undone=True).where(tables.Batch.id == id))
             if files.paths:
                 self._mirror.refresh()
@@ -411,7 +418,9 @@ class History(Part):
                     "id", [memory.id for memory in reversal.changed]
                 )
                 reversal = reversal._replace(changed=_oldest_first(changed))
-            reversal = reversal._replace(files=files.paths, skipped_files=files.skipped)
+            reversal = reversal._replace(
+                files=tuple(files.paths), skipped_files=(*files.purged, *files.stuck)
+            )
             # A batch whose memories were all purged or spent leaves nothing to undo: go on.
             if inverse.changes or inverse.clashes or beyond_events:
                 return self._verified(reversal)

@@ -269,11 +269,16 @@ class Store:
         tier: str | None = None,
         topics: Sequence[str] | None = None,
         task: str | None = None,
+        seen: Memory | None = None,
     ) -> Memory:
-        """Change the given fields. A mirrored statement given new text is superseded by it."""
+        """Change the given fields. A mirrored statement given new text is superseded by it.
+
+        With `seen`, raise `ChangedMeanwhile` unless the memory is still as that one shows it.
+        """
         edited = self._curator().edit(
             id,
             text,
+            seen,
             rationale=rationale,
             tier=None if tier is None else parse_tier(tier),
             topics=None if topics is None else _listed(topics),

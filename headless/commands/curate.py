@@ -19,6 +19,7 @@ TIER = argument("--tier", metavar="TIER", help="fact, decision or ephemera")
 WHY = argument("--why", metavar="TEXT", help="the rationale")
 TOPIC = argument("--topic", action="append", help="a topic; repeat it for more")
 TASK = argument("--task", help="the task that it belongs to")
+TWINS = argument("--twins", action="store_true", help="with --write: change its copies too")
 _PREVIEW_WIDTH = 100
 
 
@@ -57,7 +58,7 @@ def read_text(given: str, limit: Limit = MEMORY_LIMIT) -> str:
 def add(call: Call) -> None:
     """Remember something.
 
-    It is a fact unless told otherwise. Adding known text gives the same memory, active again.
+    It is a fact unless told otherwise. Adding stored text gives the same memory, active again.
     """
     args = call.args
     if args.failed is not None:
@@ -113,6 +114,7 @@ def show(call: Call) -> None:
     ),
     TASK,
     argument("--write", action="store_true", help="put the new text into its source file too"),
+    TWINS,
     example='aimem edit ctx_7k2m --text "Sessions expire after 14 days"',
 )
 def edit(call: Call) -> None:
@@ -133,6 +135,14 @@ def edit(call: Call) -> None:
 
 
 def _write(call: Call, plan: Plan) -> None:
+    if plan.twins:
+        places = ", ".join(str(twin.source) for twin in plan.twins)
+        note(f"The same statement stands in {places}.")
+        can_ask = not (call.args.yes or call.args.twins) and sys.stdin.isatty()
+        if call.args.twins or (can_ask and call.agrees("Make the same change there?", "")):
+            plan = call.store.sources.with_twins(plan)
+        elif not can_ask:
+            note("Pass --twins to make the same change there.")
     call.show_diff(plan.diff)
     if not plan.paths or call.agrees(f"Change {', '.join(plan.paths)}?"):
         call.print_changed(call.store.sources.apply(plan))
@@ -176,6 +186,7 @@ def confirm(call: Call) -> None:
     IDS,
     argument("--in", dest="after", metavar="DURATION", help="later: after 7d, say, or on a date"),
     argument("--write", action="store_true", help="take their lines out of their source files too"),
+    TWINS,
     example="aimem expire ctx_7k2m --in 7d",
 )
 def expire(call: Call) -> None:

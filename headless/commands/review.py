@@ -347,13 +347,21 @@ def _story(text: str, changes: Sequence[FieldChange]) -> str:
     return f"{text} ({'; '.join(others)})" if others else text
 
 
-@command(example="aimem undo")
+@command(
+    argument("--skip", action="store_true", help="leave a file that cannot be put back as it is"),
+    example="aimem undo",
+)
 def undo(call: Call) -> None:
     """Take back your latest change, files included.
 
     Repeat it to go further back. What somebody else has changed since is left alone, and named.
     """
-    if reversal := call.store.history.undo():
+    reversal = call.store.history.undo(skip=call.args.skip)
+    if reversal and reversal.kept:
+        call.print_memories([])
+        note("\n".join(reversal.skipped))
+        note("Nothing was undone. Put those lines back and undo again, or pass --skip.")
+    elif reversal:
         _print_reversal(call, reversal)
         _report(f"Undid {reversal.label}", reversal)
     else:

@@ -26,6 +26,14 @@ class Refused(AimemError):
     """A valid request that is not allowed, or not safe, now."""
 
 
+class ChangedMeanwhile(Refused):
+    """A memory is no longer as the caller saw it. `fields` differ; none if it has gone."""
+
+    def __init__(self, message: str, fields: tuple[str, ...] = ()) -> None:
+        super().__init__(message)
+        self.fields = fields
+
+
 class StoreError(AimemError):
     """The store's file cannot be read or written."""
 

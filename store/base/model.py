@@ -4,13 +4,14 @@ from __future__ import annotations
 
 import hashlib
 import os
+import re
 import unicodedata
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Literal, NamedTuple, TypeVar, get_args
 
 from aimem.store.base.errors import InvalidInput
-from aimem.store.base.text import iso, one_line
+from aimem.store.base.text import iso, one_line, spoken_form
 
 Tier = Literal["fact", "decision", "ephemera"]
 State = Literal["active", "expired", "superseded", "hibernated", "held"]
@@ -37,6 +38,7 @@ GLOBAL = "global"  # Stands where a workspace's id would, for memories of every 
 Progress = Callable[[int, int], None]  # Called with how much is done, and of how much.
 
 Choice = TypeVar("Choice", bound=str)
+_LONGEST_LEAD = 330  # Two lead-ins, as the text of a statement repeats them.
 _OTHER_SPELLINGS = {"facts": "fact", "decisions": "decision", "ephemeral": "ephemera"}
 
 
@@ -174,10 +176,48 @@ class Memory:
     conflicted: bool = False  # Two devices changed one field, and nobody has settled it.
     check: Check = Check()
     match: Match | None = None
+    context: tuple[str, ...] = ()  # The headings and lead-ins above it, outermost first.
+
+    @property
+    def words(self) -> str:
+        """Its text, without the start that only repeats its context."""
+        return own_words(self.text, self.context)
 
     @property
     def is_global(self) -> bool:
         return self.workspace == GLOBAL
+
+
+def own_words(text: str, context: Sequence[str]) -> str:
+    if not context:
+        return text
+    said = " " + " ".join(filter(None, map(_bare, context[-3:])))
+    ends = [found.end() for found in re.finditer(r"[:：][*_]*\s", text[:_LONGEST_LEAD])]
+    repeats = (end for end in reversed(ends) if said.endswith(" " + _bare(text[:end])))
+    return text[next(repeats, 0) :] or text
+
+
+def _bare(label: str) -> str:
+    return " ".join(re.sub(r"[:：*_`]", " ", label).split())
+
+
+def is_same_statement(one: Memory, other: Memory) -> bool:
+    """Whether both say the same in the same context. Two files may differ in their titles."""
+    is_apart = bool(one.source and other.source and one.source.path != other.source.path)
+    has_titles = is_apart and len(one.context) > 1 and len(other.context) > 1
+    same_context = one.context[has_titles:] == other.context[has_titles:]
+    return same_context and spoken_form(one.words) == spoken_form(other.words)
+
+
+def describe_context(context: Sequence[str]) -> str:
+    """Such as "Testing > Never do these"."""
+    return " > ".join(re.sub(r"[:：]([*_]*)$", r"\1", label) for label in context)
+
+
+def in_context(words: str, context: Sequence[str]) -> str:
+    """The words and their context as one text, for where there is no room to draw both."""
+    joint = "\n" if words.startswith("```") else " "
+    return f"{describe_context(context)}:{joint}{words}" if context else words
 
 
 # Memory ids, and the key by which two texts count as the same.
@@ -222,6 +262,7 @@ def memory_json(memory: Memory) -> dict[str, Any]:
         "state": memory.state,
         "pinned": memory.pinned,
         "text": memory.text,
+        "context": list(memory.context),
     }
     if memory.tier == "decision":
         form["decision"] = memory.text

@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Callable, Collection, Iterable, Sequence
 from functools import partial
 from typing import TYPE_CHECKING, NamedTuple
 
 from aimem.store.base.errors import InvalidInput
-from aimem.store.base.model import BRIEF_TITLE, Memory, Tier, parse_tier
+from aimem.store.base.model import BRIEF_TITLE, Memory, Tier, is_same_statement, parse_tier
 from aimem.store.base.settings import Settings
 from aimem.store.base.text import spoken_form
 from aimem.store.brief.candidates import Candidates, Rotation, agent_behind, ranked
@@ -109,12 +109,14 @@ class Scheduler:
         known: Iterable[Memory],
         deadline: float | None,
     ) -> None:
-        """`known` is what the agent has already: the same words are not said again."""
+        """`known` is what the agent has already: the same statement is not said again."""
         self._verifier = verifier
         self._page = page
         self._place = place
         self._deadline = deadline
-        self._said = {spoken_form(memory.text) for memory in known if memory.kind == "note"}
+        self._said: dict[str, list[Memory]] = defaultdict(list)
+        for memory in known:
+            self._note_said(memory)
         self._checked: dict[str, Memory] = {}
         self._plain: dict[tuple[str, int], str] = {}
         self._spent: Counter[str | None] = Counter()
@@ -169,17 +171,20 @@ class Scheduler:
         self._checked |= {m.id: m for m in self._verifier.checked(new, deadline=self._deadline)}
         return [self._checked[memory.id] for memory in memories]
 
+    def _note_said(self, memory: Memory) -> None:
+        if memory.kind == "note":
+            self._said[spoken_form(memory.words)].append(memory)
+
     def _put(self, memory: Memory, keep: int, width: int) -> None:
         if is_withheld(memory):
             self._page.withhold(memory)
-        elif (words := spoken_form(memory.text)) not in self._said:
+        elif not any(is_same_statement(memory, m) for m in self._said[spoken_form(memory.words)]):
             heading, labels = self._place(memory)
             is_plain = not (labels or memory.check.problems)
             text = self._plain_entry(memory, width) if is_plain else entry(memory, width, *labels)
             if not self._page.add(heading, text, memory, keep=keep):
                 return
-            if memory.kind == "note":
-                self._said.add(words)
+            self._note_said(memory)
             if not memory.pinned:
                 self._spent[agent_behind(memory)] += cost(text)
         self.settled.add(memory.id)
@@ -327,7 +332,8 @@ class Composer:
         keep = max(self._page.room - self._part(_CORRECTIONS), 0)
         found = corrections(self._verifier, standing, outdated, self._deadline)
         found = [(memory, text) for memory, text in found if self._tier in (None, memory.tier)]
-        added = {m.id for m, text in found if self._page.add(_CORRECTED, text, m, keep=keep)}
+        add = partial(self._page.add, _CORRECTED, keep=keep, context=())  # The file gives it.
+        added = {memory.id for memory, text in found if add(text, memory)}
         scheduler.serve([heir for memory, heir in outdated if heir and memory.id in added])
         return len(found) - len(added)
 

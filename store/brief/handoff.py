@@ -7,7 +7,7 @@ from contextlib import suppress
 from typing import Any, NamedTuple
 
 from aimem.store.base.errors import StoreError
-from aimem.store.base.model import USER, Memory
+from aimem.store.base.model import USER, Memory, in_context, own_words
 from aimem.store.base.redaction import redact
 from aimem.store.base.settings import AGENTS
 from aimem.store.base.text import iso
@@ -64,7 +64,9 @@ class Line(NamedTuple):
         memory = self.memory
         why = f"\nWhy: {memory.rationale}" if memory and memory.rationale else ""
         replaces = memory.id if memory else self.replaces
-        return self._replace(text=redact(text.strip() + why), memory=None, replaces=replaces)
+        context = memory.context if memory else ()
+        text = in_context(own_words(text.strip(), context), context)
+        return self._replace(text=redact(text + why), memory=None, replaces=replaces)
 
 
 class Handoff(NamedTuple):

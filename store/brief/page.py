@@ -1,11 +1,18 @@
 """Text for an agent that is filled entry by entry, and never passes its budget."""
 
 import re
+from collections import defaultdict
 from collections.abc import Sequence
 from typing import NamedTuple
 
 from aimem.store.base.errors import BYTES_PER_TOKEN, InvalidInput, byte_size, count_tokens
-from aimem.store.base.model import RAW_CAPTURES, Memory, describe_finding
+from aimem.store.base.model import (
+    RAW_CAPTURES,
+    Memory,
+    describe_context,
+    describe_finding,
+    own_words,
+)
 from aimem.store.base.settings import Settings
 from aimem.store.base.text import (
     BRIEF_BEGIN,
@@ -32,7 +39,7 @@ _FOOTER_ROOM = 68
 _TITLE_NEEDS = 600  # Bytes of budget, below which a title is not worth its room.
 _IDS_NAMED = 8
 
-Entry = tuple[str, Memory | None]
+_NO_CONTEXT = "Under no heading:"
 _REMINDER_BUDGET = 500
 
 
@@ -50,10 +57,13 @@ def is_captured(memory: Memory) -> bool:
 
 
 def entry(memory: Memory, width: int, *labels: str) -> str:
-    """The memory with its id and findings. Its text and rationale are cut to `width` bytes."""
+    """The memory with its id and findings. Its words and rationale are cut to `width` bytes.
+
+    Its context is left to `BriefText`, which says it once for all that share it.
+    """
     about = ", ".join([*_labels(memory), *labels])
     head = f"- [{memory.id}] ({about})" if about else f"- [{memory.id}]"
-    text = text_of(memory)
+    text = own_words(text_of(memory), memory.context)
     why = inline(memory.rationale, None) if memory.rationale else ""
     why = _cut(why, max(width - byte_size(text), width // 3))
     width -= byte_size(why)
@@ -135,15 +145,28 @@ class Brief(NamedTuple):
     """What an agent is told."""
 
     text: str
-    memories: tuple[Memory, ...]  # In the order of the text.
+    memories: tuple[Memory, ...]  # In the order of the text or, of matches, the best first.
     tokens: int
     budget: int
     left_out: int  # How many did not fit.
     withheld: tuple[str, ...]  # The ids of those that would be served, were they not gone.
 
 
+class Entry(NamedTuple):
+    text: str
+    memory: Memory | None
+    under: str  # The line that gives its context, if it has one.
+
+
+def context_line(context: Sequence[str]) -> str:
+    return f"Under {inline(describe_context(context), None)}:" if context else ""
+
+
 class BriefText:
-    """Sections come out in the order of `headings`, whichever is filled first. Sizes are bytes."""
+    """Sections come out in the order of `headings`, whichever is filled first. Sizes are bytes.
+
+    In a section, the entries that share a context stand together, where the first of them would.
+    """
 
     def __init__(
         self, budget: int, title: str = "", headings: Sequence[str] = (), limit: int | None = None
@@ -158,6 +181,7 @@ class BriefText:
         self.withheld: list[str] = []
         self._head = [BRIEF_BEGIN, title] if title and self.size >= _TITLE_NEEDS else [BRIEF_BEGIN]
         self._sections: dict[str, list[Entry]] = {h: [] for h in headings}
+        self._contexts: dict[str, set[str]] = defaultdict(set)  # By heading.
         self._places = limit or self.size
         self._room = self.size - sum(map(cost, [*self._head, BRIEF_END])) - _FOOTER_ROOM
 
@@ -167,15 +191,29 @@ class BriefText:
 
     @property
     def memories(self) -> tuple[Memory, ...]:
-        return tuple(m for entries in self._sections.values() for _, m in entries if m)
+        return tuple(m for entries in self._sections.values() for _, m, _ in entries if m)
 
-    def add(self, heading: str, text: str, memory: Memory | None = None, *, keep: int = 0) -> bool:
-        """Add an entry, if that leaves `keep` bytes of room."""
-        entries = self._sections.setdefault(heading, [])
+    def add(
+        self,
+        heading: str,
+        text: str,
+        memory: Memory | None = None,
+        *,
+        keep: int = 0,
+        context: Sequence[str] | None = None,
+    ) -> bool:
+        """Add an entry under its memory's context, if that leaves `keep` bytes of room."""
+        entries, contexts = self._sections.setdefault(heading, []), self._contexts[heading]
+        under = context_line(memory.context if memory and context is None else context or ())
         needed = cost(text) + (cost(heading) if heading and not entries else 0)
+        if under not in contexts:
+            needed += cost(under) if under else 0
+            is_first_mix = contexts == {""} if under else bool(contexts)
+            needed += cost(_NO_CONTEXT) if is_first_mix else 0
         if needed > self.room - keep:
             return False
-        entries.append((text, memory))
+        entries.append(Entry(text, memory, under))
+        contexts.add(under)
         self._room -= needed
         self._places -= memory is not None
         return True
@@ -183,12 +221,12 @@ class BriefText:
     def keep_files_together(self, heading: str) -> None:
         """Put each file's statements in the order of their lines, where its first one stands."""
         groups: dict[object, list[tuple[int, Entry]]] = {}
-        for place, (text, memory) in enumerate(self._sections[heading]):
-            source = memory.source if memory else None
+        for place, each in enumerate(self._sections[heading]):
+            source = each.memory.source if each.memory else None
             group = groups.setdefault(source.path if source else place, [])
-            group.append((source.line if source else 0, (text, memory)))
+            group.append((source.line if source else 0, each))
         self._sections[heading] = [
-            entry for group in groups.values() for _, entry in sorted(group, key=lambda e: e[0])
+            each for group in groups.values() for _, each in sorted(group, key=lambda e: e[0])
         ]
 
     def withhold(self, memory: Memory) -> None:
@@ -197,16 +235,22 @@ class BriefText:
         self.withheld.append(memory.id)
 
     def finish(self, left_out: int, when_empty: str = "") -> Brief:
-        lines = list(self._head)
+        lines, memories = list(self._head), []
         for heading, entries in self._sections.items():
             lines += [heading] if heading and entries else []
-            lines += [text for text, _ in entries]
+            groups: dict[str, list[Entry]] = defaultdict(list)
+            for each in entries:
+                groups[each.under].append(each)
+            for n, (under, group) in enumerate(groups.items()):
+                lines += [under or _NO_CONTEXT] if under or n else []
+                lines += [each.text for each in group]
+                memories += [each.memory for each in group if each.memory]
         is_empty = not (left_out or self.withheld or any(self._sections.values()))
         room = self.size - sum(map(cost, [*lines, BRIEF_END]))
         footer = when_empty if is_empty else self._footer(left_out, room)
         text = "\n".join([*lines, *filter(None, [footer]), BRIEF_END])
         return Brief(
-            text, self.memories, count_tokens(text), self.budget, left_out, tuple(self.withheld)
+            text, tuple(memories), count_tokens(text), self.budget, left_out, tuple(self.withheld)
         )
 
     def _footer(self, left_out: int, room: int) -> str:
@@ -236,7 +280,8 @@ def matches_page(found: Sequence[Memory], budget: int, heading: str = "") -> Bri
         if not page.add(heading, entry(memory, width), memory):
             page.add(heading, entry(memory, page.room // 3), memory)
             break
-    return page.finish(len(memories) - len(page.memories), "Nothing matched.")
+    brief = page.finish(len(memories) - len(page.memories), "Nothing matched.")
+    return brief._replace(memories=page.memories)
 
 
 def reminder(

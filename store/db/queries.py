@@ -10,7 +10,7 @@ NAMES = (
     *("id", "text", "tier", "state", "pinned", "rationale", "topics", "task", "kind", "details"),
     *("workspace", "source_path", "source_line", "source_end_line", "links", "anchors"),
     *("created_by", "created_at", "updated_by", "updated_at", "session", "git_commit"),
-    *("confirmed_at", "expires_at", "pending", "conflicted"),
+    *("confirmed_at", "expires_at", "pending", "conflicted", "context"),
 )
 # Fixed SQL calls the table `m`.
 COLUMNS = ", ".join(f"m.{name}" for name in NAMES)

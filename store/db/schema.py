@@ -23,6 +23,7 @@ def _create_format_1(db: Database) -> None:
 
 def _migrate_to_format_2(db: Database) -> None:
     db.run("INSERT INTO meta VALUES ('stemmer', '')")  # Which has the search index made again.
+    db.run("ALTER TABLE memory ADD COLUMN context TEXT")  # The mirror reads every file again.
 
 
 # Step N takes a store from format N - 1 to N. A released step never changes.

@@ -26,7 +26,7 @@ def to_memory(row: Sequence[Any], now: float | None) -> Memory:
         id, text, tier, state, pinned, rationale, topics, task, kind, details,
         workspace, path, line, end_line, links, anchors,
         created_by, created_at, updated_by, updated_at, session, commit,
-        confirmed_at, expires_at, pending, conflicted,
+        confirmed_at, expires_at, pending, conflicted, context,
     ) = row  # fmt: skip
     lapsed = now is not None and not pinned and expires_at is not None and expires_at <= now
     return Memory(
@@ -54,6 +54,7 @@ def to_memory(row: Sequence[Any], now: float | None) -> Memory:
         expires_at=expires_at,
         pending=Pending(*_decode(pending)) if pending else None,
         conflicted=bool(conflicted),
+        context=tuple(_decode(context)) if context else (),
     )
 
 
@@ -71,6 +72,7 @@ def to_row(m: Memory) -> tuple[Any, ...]:
         m.confirmed_at, m.expires_at,
         encode(m.pending) if m.pending else None,
         int(m.conflicted),
+        encode(m.context) if m.context else None,
     )  # fmt: skip
 
 

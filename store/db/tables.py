@@ -90,7 +90,7 @@ class Statement(Table):
     path = TextField()
     line = IntegerField()
     end_line = IntegerField()
-    fields = TextField()  # JSON, like an event's: text, topics, tier, rationale, details.
+    fields = TextField()  # JSON, like an event's: text, context, topics, tier, rationale.
     author = TextField()
     time = IntegerField()
 
@@ -131,6 +131,7 @@ class MemoryRow(Table):
     expires_at = IntegerField(null=True)
     pending = TextField(null=True)
     conflicted = BooleanField()
+    context = TextField(null=True)
 
     class Meta:
         table_name = "memory"
@@ -207,7 +208,7 @@ class Wording(Table):
 
     workspace = TextField()
     path = TextField()
-    key = TextField()
+    key = TextField()  # Of a text, of a text in its context, or of a line in an exact file.
     id = TextField()
 
     class Meta:

@@ -15,9 +15,7 @@ from urllib.parse import unquote
 from aimem.store.base.errors import IMPORT_LIMIT, MB, RECORD_LIMIT, InvalidInput
 from aimem.store.base.model import KINDS, is_id, parse_relation, text_key
 from aimem.store.base.text import decode
-from aimem.store.documents.forms import read_markdown
-from aimem.store.documents.front_matter import Document
-from aimem.store.documents.splitter import split
+from aimem.store.documents.statements import read, split
 from aimem.store.exchange.records import (
     MarkdownFile,
     Record,
@@ -37,7 +35,7 @@ _SENTENCE_ENDS = (".", "!", "?", "。")
 _AUTHOR = "engram"
 _WHY = re.compile(r"^\*\*Why\*\*:(.*)\n?", re.MULTILINE | re.IGNORECASE)
 _STATES = {"superseded": "superseded", "stale": "expired"}
-_OBSERVATION = re.compile(r"\[([^\[\]]{2,60})\]\s++(.+)", re.DOTALL)
+_OBSERVATION = re.compile(r"\[(?!!)([^\[\]]{2,60})\]\s++(.+)", re.DOTALL)  # Not a callout.
 _RELATION = re.compile(
     r"""^[ \t]*+(?:[-*+•]|\d++[.)])[ \t]++
     (?:(\w++|"[^"\n]++")[ \t]++)?                            # depends_on
@@ -60,15 +58,13 @@ _GZIP = b"\x1f\x8b"
 _BLOCK = MB
 
 
-def _read_markdown(
-    page: MarkdownFile, split: Callable[[str], Document] = read_markdown
-) -> Iterator[Record]:
-    with at(page.name):
-        document = split(page.text)
-    page.warnings.extend(f"{page.name}:{line}: {cause}" for line, cause in document.flaws)
-    for statement in document.statements:
-        fields = {"text": statement.text, "topics": list(statement.topics)}
-        yield Record(f"{page.name}:{statement.line}", fields)
+def _read_markdown(file: MarkdownFile, *, with_front_topics: bool = True) -> Iterator[Record]:
+    with at(file.name):
+        document = read(file.text)
+    file.warnings.extend(f"{file.name}:{line}: {cause}" for line, cause in document.flaws)
+    for each in document.statements if with_front_topics else split(document.page):
+        fields = {"text": each.text, "topics": list(each.topics), "context": list(each.context)}
+        yield Record(f"{file.name}:{each.line}", fields)
 
 
 def _read_our_json(objects: list[Values]) -> Iterator[Record]:
@@ -137,7 +133,9 @@ def _fields(values: Values) -> dict[str, Any]:
         fields["rationale"] = values.text("rationale", "why")
     if "topics" in values or "topic" in values or "tags" in values:
         fields["topics"] = values.labels("topics", "topic", "tags")
-    for name, read in (
+    if isinstance(values.get("context"), list):  # Other tools keep prose under that name.
+        fields["context"] = [label for label in values.items("context") if isinstance(label, str)]
+    for name, value_of in (
         ("state", values.text),
         ("task", values.text),
         ("pinned", values.flag),
@@ -146,7 +144,7 @@ def _fields(values: Values) -> dict[str, Any]:
         ("details", values.get),
     ):
         if name in values:
-            fields[name] = read(name)
+            fields[name] = value_of(name)
     if "links" in values:
         fields["links"] = []  # Filled in once every record has its id.
     if values.get("pending"):
@@ -284,7 +282,11 @@ def _read_basic_memory(page: MarkdownFile) -> Iterator[Record]:
     title = front.text("title") or PurePosixPath(page.name).stem
     times = front.instant("created"), front.instant("modified")
     stamp = stamp_of(front.text("author") or "basic-memory", *times)
-    statements = list(_read_markdown(page._replace(text=_RELATION.sub("", text)), split))
+    statements = list(
+        _read_markdown(page._replace(text=_RELATION.sub("", text)), with_front_topics=False)
+    )
+    # The heading of the relations has nothing under it now, and is no note.
+    statements = [each for each in statements if each.fields["text"].lower() not in _SECTION_NAMES]
     for n, record in enumerate(statements or [Record(page.name, {"text": title, "topics": []})]):
         observation = _OBSERVATION.fullmatch(record.fields["text"])
         kind, said = (
@@ -294,6 +296,9 @@ def _read_basic_memory(page: MarkdownFile) -> Iterator[Record]:
         fields = {
             "text": _without_closing_tags(said),
             "tier": tier_of(kind),
+            "context": [
+                x for x in record.fields.get("context", ()) if x.lower() not in _SECTION_NAMES
+            ],
             "topics": [
                 title,
                 *headings,

@@ -74,6 +74,10 @@ class Incoming:
     chain: Chain | None = None
     links: list[tuple[str, str]] = field(default_factory=list)
 
+    @property
+    def context(self) -> tuple[str, ...]:
+        return tuple(self.fields.get("context") or ())
+
 
 @dataclass
 class Matched:
@@ -109,23 +113,36 @@ def _validated(scope: Scope, record: Record) -> Incoming:
 
 
 def _give_ids(scope: Scope, everything: Sequence[Incoming]) -> None:
-    by_text = {
-        (memory.workspace, text_key(memory.text)): memory
-        for memory in scope.memories_with("text_key", {each.key for each in everything})
-    }
+    by_text = defaultdict(list)
+    for memory in scope.memories_with("text_key", {each.key for each in everything}):
+        by_text[memory.workspace, text_key(memory.text)].append(memory)
+    contexts: dict[str, tuple[str, ...]] = {}  # The first that each text comes in.
     for each in everything:
         # Derived from the text, so that importing it again finds it even after it was edited.
-        each.id = each.record.id or derived_id(each.workspace, "import", each.key)
+        known = [m.context for m in by_text.get((each.workspace, each.key), ()) if not m.source]
+        first = contexts.setdefault(each.key, next(filter(None, known), each.context))
+        apart = each.context if each.context != first else ()
+        each.id = each.record.id or derived_id(each.workspace, "import", each.key, *apart)
     by_id = {m.id: m for m in scope.memories_with("id", {each.id for each in everything})}
     claimed = {each.record.id for each in everything} & by_id.keys()
     for each in everything:
-        twin = by_text.get((each.workspace, each.key))
+        same = by_text.get((each.workspace, each.key), ())
+        twin = next((memory for memory in same if _stands_for(memory, each)), None)
         # Each failure counts, and an export may hold two memories that say the same.
         if each.record.id and twin and (twin.kind != "note" or twin.id in claimed):
             twin = None
         each.known = by_id.get(each.id) or twin
         if each.known:
             each.id, each.workspace = each.known.id, each.known.workspace
+
+
+def _stands_for(memory: Memory, each: Incoming) -> bool:
+    """A line in a file stands only for itself: a note must not go when the line does."""
+    if each.context and memory.context not in ((), each.context):
+        return False
+    if not memory.source or each.record.mirrored_from:
+        return True
+    return Path(each.record.place).name == Path(str(memory.source)).name
 
 
 def _resolve_links(wanted: Sequence[Incoming]) -> int:
@@ -267,7 +284,7 @@ def _edited_since_export(db: Database, each: Incoming, known: Memory) -> Fields:
         {"links": [list(link) for link in each.links]} if "links" in each.fields else {}
     )
     if known.source:
-        del fields["text"]
+        fields = {name: value for name, value in fields.items() if name not in ("text", "context")}
     if not each.chain:
         return fields
     steps, statements = each.chain.steps, load_statements(db, known.workspace, [known.id])
@@ -354,7 +371,14 @@ def write_folder(scope: Scope, memories: Sequence[Memory], folder: Path) -> None
 def _page(memory: Memory) -> str:
     form = export_json(memory)
     front = {name: form[name] for name in _ALWAYS}
-    extras = ("confirmed_at", "details", "anchors", "version", *["kind"] * (memory.kind != "note"))
+    extras = (
+        "context",
+        "confirmed_at",
+        "details",
+        "anchors",
+        "version",
+        *["kind"] * (memory.kind != "note"),
+    )
     front |= {name: form[name] for name in (*_WHEN_SET, *extras) if form[name]}
     front |= {name: iso(front[name]) for name in _TIMES if name in front}
     if memory.source:

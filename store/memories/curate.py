@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NamedTuple
 
-from aimem.store.base.errors import InvalidInput, Refused
+from aimem.store.base.errors import ChangedMeanwhile, InvalidInput, Refused
 from aimem.store.base.model import (
     GLOBAL,
     Anchor,
@@ -42,6 +42,7 @@ class Draft(NamedTuple):
     links: Sequence[Link] = ()
     kind: Kind = "note"
     details: Mapping[str, Any] | None = None
+    context: Sequence[str] = ()
 
 
 class Curator:
@@ -69,15 +70,17 @@ class Curator:
             self._writer.enforce_rate_limit()
             return self._writer.find(add_to(batch, draft._replace(text=text, anchors=recorded)))
 
-    def edit(self, id: str, text: str | None = None, **others: Any) -> Memory:
+    def edit(
+        self, id: str, text: str | None = None, seen: Memory | None = None, **others: Any
+    ) -> Memory:
         """Rewording a mirrored statement leaves its file alone: a new memory supersedes it."""
-        before = self._writer.find(id)
+        before = find_as_seen(self._writer, id, seen)
         wording: dict[str, Any] = {}
         if text is not None and ((text := clean_text(text)) != before.text or before.conflicted):
             wording = {"text": text, "anchors": self._verifier.reanchor(before, text)}
         with self._writer.batch("edit") as batch:
             self._writer.enforce_rate_limit()
-            memory = self._writer.find(before.id)
+            memory = find_as_seen(self._writer, before.id, seen)
             fields = edited_fields(self._writer, memory, **others)
             if memory.source and text not in (None, memory.text):
                 return self._writer.find(_supersede_statement(batch, memory, fields | wording))
@@ -236,7 +239,8 @@ def add_to(batch: Batch, draft: Draft) -> str:
     writer = batch.writer
     old = writer.find(draft.supersedes) if draft.supersedes else None
     same = _with_same_text(batch.writer, draft) if draft.kind == "note" else None
-    if old and same and old.id == same.id:
+    repeats_line = old and old.source and text_key(old.text) == text_key(draft.text)
+    if old and (repeats_line or (same and old.id == same.id)):
         raise InvalidInput(f"{old.id} already says that. A memory cannot supersede itself.")
     held = writer.writes_are_held() or bool(old and writer.needs_approval(old))
     if old:
@@ -265,6 +269,7 @@ def creation(writer: Writer, draft: Draft, *, held: bool = False) -> Change:
         "pinned": draft.pinned,
         "rationale": draft.rationale,
         "topics": draft.topics,
+        "context": draft.context,
         "task": draft.task or (writer.current_task() if in_task else None),
         "kind": None if draft.kind == "note" else draft.kind,
         "details": draft.details,
@@ -291,6 +296,8 @@ def _with_same_text(scope: Scope, draft: Draft) -> Memory | None:
         for memory in scope.memories_with("text_key", [text_key(clean_text(draft.text))])
         if memory.is_global == draft.is_global
         and memory.kind == "note"
+        and not memory.source  # What is stored must not go when a file loses a line.
+        and memory.context == tuple(draft.context)
         and not (memory.state == "held" and chain_of(scope.db, memory).is_from_stranger)
     ]
     return min(twins, key=lambda m: (m.state != "active", m.created_at, m.id), default=None)
@@ -320,6 +327,22 @@ def _repeated(writer: Writer, same: Memory, draft: Draft) -> dict[str, Any]:
     return fields
 
 
+def find_as_seen(scope: Scope, id: str, seen: Memory | None) -> Memory:
+    """The memory, provided that it is still as a form showed it."""
+    if seen is None:
+        return scope.find(id)
+    if not (found := scope.memories_with("id", [seen.id])):
+        raise ChangedMeanwhile(f"{seen.id} has gone since it was opened, so nothing was saved.")
+    shown = ("text", "context", "rationale", "tier", "topics", "task", "state")
+    if fields := tuple(name for name in shown if getattr(seen, name) != getattr(found[0], name)):
+        raise ChangedMeanwhile(
+            f"The {' and '.join(fields)} of {seen.id} changed since it was opened, "
+            "so nothing was saved. Look at it again.",
+            fields,
+        )
+    return found[0]
+
+
 def edited_fields(
     writer: Writer,
     memory: Memory,
@@ -336,7 +359,8 @@ def edited_fields(
 
 
 def _supersede_statement(batch: Batch, statement: Memory, fields: Fields) -> str:
-    kept = {name: getattr(statement, name) for name in ("tier", "rationale", "topics", "task")}
+    names = ("tier", "rationale", "topics", "task", "context")
+    kept = {name: getattr(statement, name) for name in names}
     draft = Draft(**{**kept, **fields}, is_global=statement.is_global, supersedes=statement.id)
     return add_to(batch, draft)
 

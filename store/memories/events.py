@@ -217,12 +217,12 @@ def fold(
     conflicted: bool = False,
 ) -> Memory | None:
     fields = fold_fields(steps)
-    if statement:  # The file stays the truth for its text.
+    if statement:  # The file stays the truth for its text and context.
         said = {name: value for name, value in statement.fields.items() if value is not None}
         replaced = fields.get("details", {}).get("superseded")
         if fields.get("state") == "superseded" and replaced not in (None, text_key(said["text"])):
             del fields["state"]
-        fields = said | fields | {"text": said["text"]}
+        fields = said | fields | {"text": said["text"], "context": said.get("context")}
     if not fields.get("text") or fields.get("retracted"):
         return None
     fields = DEFAULTS | fields
@@ -235,6 +235,7 @@ def fold(
         pinned=fields.get("pinned", False),
         rationale=fields.get("rationale") or None,
         topics=tuple(fields.get("topics") or ()),
+        context=tuple(fields.get("context") or ()),
         task=fields.get("task") or None,
         kind=fields["kind"],
         details=fields.get("details") or {},

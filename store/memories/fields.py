@@ -183,6 +183,7 @@ _CLEANERS: dict[str, Callable[[Any], Any]] = {
     "pinned": _flag,
     "rationale": _prose,
     "topics": _topics,
+    "context": lambda value: list(filter(None, map(shaped_label, _items(value)))),
     "task": shaped_label,
     "kind": lambda value: parse_choice(value, KINDS, "kind"),
     "details": _details,

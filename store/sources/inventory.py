@@ -17,10 +17,19 @@ from aimem.store.base.redaction import redacted_lines
 from aimem.store.base.text import decode, split_lines
 from aimem.store.db import tables
 from aimem.store.db.scope import Scope
+from aimem.store.documents.statements import Document
 from aimem.store.memories.curate import Draft, add_to
 from aimem.store.memories.writer import Part, Writer
 from aimem.store.sources.mirror import Mirror
-from aimem.store.sources.plans import Plan, apply_plan, plan_edit, plan_removal, source_of
+from aimem.store.sources.plans import (
+    Plan,
+    apply_plan,
+    combine,
+    plan_edit,
+    plan_removal,
+    read_document,
+    source_of,
+)
 from aimem.store.sources.scan import WHOLE, File
 from aimem.store.verify.verdicts import Verifier
 
@@ -286,6 +295,10 @@ class Sources(Part):
             raise InvalidInput(f"{name}: {error}") from None
         return Location(path, line, end_line, "\n".join(lines[line - 1 : end_line]))
 
+    def document(self, path: str) -> Document:
+        """A source as it is on disk now: its tree, and its statements with their lines."""
+        return read_document(self._writer, path)
+
     def plan_edit(
         self,
         id: str,
@@ -295,16 +308,21 @@ class Sources(Part):
         tier: str | None = None,
         topics: Sequence[str] | None = None,
         task: str | None = None,
+        seen: Memory | None = None,
     ) -> Plan:
         """Plan an edit that also rewords the statement in its file."""
         others = {"rationale": rationale, "topics": topics, "task": task}
         return plan_edit(
-            self._writer, self._verifier, id, text, tier=tier and parse_tier(tier), **others
+            self._writer, self._verifier, id, text, seen, tier=tier and parse_tier(tier), **others
         )
 
     def plan_removal(self, ids: Iterable[str], *, reason: str | None = None) -> Plan:
         """Plan to expire memories and take their lines out of their files."""
         return plan_removal(self._writer, [ids] if isinstance(ids, str) else ids, reason)
+
+    def with_twins(self, plan: Plan) -> Plan:
+        """The plan, with the same change in each of its `twins`."""
+        return combine(self._writer, [plan, *plan.offers])
 
     def apply(self, plan: Plan) -> list[Memory]:
         """Carry out a plan as one undoable change, unless a file has changed since it was made."""

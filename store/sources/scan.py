@@ -15,7 +15,7 @@ from aimem.store.base.git import Checkout
 from aimem.store.base.model import GLOBAL
 from aimem.store.base.text import Decoded, split_lines
 from aimem.store.documents import READER
-from aimem.store.documents.splitter import prose_lines
+from aimem.store.documents.tidy import prose_lines
 
 _IMPORT = r"(?<![^\s(*])@((?:\\ |[^\s`*()\[\]<>\"',;]){1,500})"
 WHOLE = 2**31 - 1  # The last line loaded of a file that is not cut short.

@@ -2,11 +2,12 @@
 
 import json
 import os
-from collections import Counter, defaultdict
-from collections.abc import Iterable, Mapping, Sequence
-from itertools import count
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import NamedTuple
+
+from peewee import Select, fn
 
 from aimem.store.base.errors import InvalidInput
 from aimem.store.base.files import decode_source, read_source, source_name
@@ -14,19 +15,15 @@ from aimem.store.base.model import GLOBAL, USER, Memory, Source, derived_id, tex
 from aimem.store.db import queries, tables
 from aimem.store.db.connection import Database
 from aimem.store.db.scope import Scope, encode
-from aimem.store.db.tables import m
-from aimem.store.documents.forms import read_form
-from aimem.store.documents.front_matter import Document, Flaw, Statement
-from aimem.store.memories.events import MirroredText, fold
+from aimem.store.db.tables import Wording, m
+from aimem.store.documents.front_matter import Flaw
+from aimem.store.documents.statements import Document, Statement, read
+from aimem.store.memories.events import Chain, MirroredText, fold, load_chains
 from aimem.store.memories.fields import Fields, clean_fields, purged_test
 from aimem.store.memories.projection import project
+from aimem.store.sources import identity
+from aimem.store.sources.identity import Known, Naming, Said
 from aimem.store.sources.scan import File, Scan
-
-# A pin or an expiry passes to the match, so a new statement must not be taken for an old one.
-_ALIKE = 75
-_ALIKE_IN_PLACE = 55
-_COMPARED = 1000  # Characters.
-_MOST_PAIRS = 20_000
 
 
 class Entry(NamedTuple):
@@ -34,8 +31,8 @@ class Entry(NamedTuple):
     fields: Fields  # Cleaned, and so free of secrets.
 
     @property
-    def text(self) -> str:
-        return str(self.fields["text"])
+    def said(self) -> Said:
+        return Said(self.fields["text"], tuple(self.fields["context"]))
 
 
 def entries_of(statements: Iterable[Statement]) -> tuple[list[Entry], list[Flaw]]:
@@ -43,8 +40,9 @@ def entries_of(statements: Iterable[Statement]) -> tuple[list[Entry], list[Flaw]
     entries, flaws = [], []
     for statement in statements:
         said = {"text": statement.text, "topics": statement.topics, **statement.traits}
+        fields = {k: v for k, v in said.items() if v} | {"context": statement.context}
         try:
-            entries.append(Entry(statement, clean_fields({k: v for k, v in said.items() if v})))
+            entries.append(Entry(statement, clean_fields(fields)))
         except InvalidInput as error:
             flaws.append(Flaw(statement.line, f"This statement was left out. {error}"))
     return entries, flaws
@@ -57,11 +55,10 @@ def read_file(scope: Scope, directory: Path, path: str | os.PathLike[str]) -> li
     """
     real = os.path.realpath(directory / Path(path).expanduser())
     name = source_name(real, str(scope.root))
-    query = tables.visible(scope).where(m.source_path == name).order_by(m.source_line)
-    if mirrored := scope.read(query):
+    if mirrored := memories_in(scope, name):
         return mirrored
     try:
-        document = read_form("markdown", decode_source(read_source(real)).text, str(scope.root))
+        document = read(decode_source(read_source(real)).text)
     except InvalidInput as error:
         raise InvalidInput(f"{path}: {error}") from None
     entries, _ = entries_of(document.statements)
@@ -75,6 +72,10 @@ def read_file(scope: Scope, directory: Path, path: str | os.PathLike[str]) -> li
     return [memory for memory in memories if memory]
 
 
+def memories_in(scope: Scope, path: str) -> list[Memory]:
+    return scope.read(tables.visible(scope).where(m.source_path == path).order_by(m.source_line))
+
+
 def modified_at(path: str, now: int) -> int:
     try:
         return max(0, min(int(os.stat(path).st_mtime), now))
@@ -82,128 +83,19 @@ def modified_at(path: str, now: int) -> int:
         return now
 
 
+def _wordings(workspace: str, path: str) -> Select:
+    return Wording.select(Wording.key, Wording.id).filter(workspace=workspace, path=path)
+
+
 def find_statement(db: Database, workspace: str, path: str, key: str) -> str | None:
     """The id of the statement in that file that has, or once had, the text with that key."""
-    query = tables.Wording.select(tables.Wording.id)
-    id: str | None = db.value(query.filter(workspace=workspace, path=path, key=key))
-    return id
+    found = db.rows(_wordings(workspace, path).where(Wording.key == key))
+    return str(found[0][1]) if found else None
 
 
 def register_statement(db: Database, workspace: str, path: str, key: str, id: str) -> None:
-    """Give this id to the statement with that wording, when its file is next read with it."""
-    db.run(queries.INSERT_WORDING, (workspace, path, key, id))
-
-
-def known_wordings(db: Database, workspace: str, path: str) -> dict[str, str]:
-    query = tables.Wording.select(tables.Wording.key, tables.Wording.id)
-    return dict(db.rows(query.filter(workspace=workspace, path=path)))
-
-
-class Wording(NamedTuple):
-    text: str
-    after: str | None  # The id of the nearest statement above it that is worded as before.
-    lead: str = ""
-
-
-def match_rewordings(new: Mapping[int, Wording], gone: Mapping[str, Wording]) -> dict[int, str]:
-    """For each new wording that takes the place of one that has gone, the id of that one."""
-    candidates, pairs = list(gone.items()), []
-    for rank, (n, wording) in enumerate(new.items()):
-        # When very many change at once, each is compared only with those near its place.
-        reach, middle = _MOST_PAIRS // len(new) + 1, rank * len(gone) // len(new)
-        for id, old in candidates[max(middle - reach, 0) : middle + reach]:
-            likeness, in_place = _likeness(wording, old.text), wording.after == old.after
-            if likeness >= (_ALIKE_IN_PLACE if in_place else _ALIKE):
-                pairs.append((-likeness - in_place, n, id))
-    matched: dict[int, str] = {}
-    used = set()
-    for _, n, id in sorted(pairs):
-        if n not in matched and id not in used:
-            matched[n] = id
-            used.add(id)
-    return matched
-
-
-def _likeness(wording: Wording, old: str) -> float:
-    """From 0 to 100. A lead-in that a whole list shares says nothing about one item."""
-    from rapidfuzz import fuzz
-
-    own, old = wording.text.removeprefix(wording.lead), old.removeprefix(wording.lead)
-    if old.endswith((f": {own}", f":** {own}")) or own == old:
-        return 100
-    own, old = own[:_COMPARED].casefold(), old[:_COMPARED].casefold()
-    grew_or_shrank = own.startswith(old.rstrip(".")) or old.startswith(own.rstrip("."))
-    return max(
-        fuzz.ratio(own, old), fuzz.token_sort_ratio(own, old), _ALIKE_IN_PLACE * grew_or_shrank
-    )
-
-
-class Known(NamedTuple):
-    """A statement as it was last mirrored."""
-
-    id: str
-    text: str
-
-
-def keys_of(texts: Iterable[str]) -> list[str]:
-    """Each text's key. A repeat within the file has its number added."""
-    seen: Counter[str] = Counter()
-    keys = []
-    for key in map(text_key, texts):
-        keys.append(f"{key}-{seen[key]}" if seen[key] else key)
-        seen[key] += 1
-    return keys
-
-
-class Naming:
-    """The search for one file's ids, in steps from the surest evidence to none."""
-
-    def __init__(self, entries: Sequence[Entry], taken: set[str]) -> None:
-        self.entries = entries
-        self.keys = keys_of(entry.text for entry in entries)
-        self.ids: dict[int, str] = {}  # By position.
-        self._taken = taken  # Shared by all files, as an id stands once in a checkout.
-
-    def by_wording(self, ids: Mapping[str, str]) -> None:
-        for n in self._unnamed():
-            if id := ids.get(self.keys[n]):
-                self._claim(n, id)
-
-    def by_likeness(self, before: Sequence[Known]) -> None:
-        kept, after = set(self.ids.values()), None
-        gone = {}
-        for id, text in before:
-            if id in kept:
-                after = id
-            elif id not in self._taken:
-                gone[id] = Wording(text, after)
-        new, after = {}, None
-        for n, entry in enumerate(self.entries):
-            if n in self.ids:
-                after = self.ids[n]
-            else:
-                new[n] = Wording(entry.text, after, entry.statement.lead.text)
-        for n, id in match_rewordings(new, gone).items():
-            self._claim(n, id)
-
-    def afresh(self, seed: str, path: str) -> None:
-        for n in self._unnamed():
-            for attempt in count():
-                if self._claim(n, derived_id(seed, path, self.keys[n], str(attempt))):
-                    break
-
-    def _unnamed(self) -> list[int]:
-        return [n for n in range(len(self.entries)) if n not in self.ids]
-
-    def _claim(self, n: int, id: str) -> bool:
-        if id in self._taken:
-            return False
-        self._taken.add(id)
-        self.ids[n] = id
-        return True
-
-
-# Brings one checkout's rows up to date with a scan. All slow work precedes the write lock.
+    """Give this id to the statement with that key, when its file is next read with it."""
+    db.run(Wording.replace(workspace=workspace, path=path, key=key, id=id))
 
 
 class _Row(NamedTuple):
@@ -220,41 +112,58 @@ class _Row(NamedTuple):
     time: int
 
     @property
-    def text(self) -> str:
-        return str(json.loads(self.fields)["text"])
+    def known(self) -> Known:
+        fields = json.loads(self.fields)
+        context = tuple(fields["context"]) if "context" in fields else None
+        return Known(self.id, Said(fields["text"], context), self.end_line)
 
 
-def _ids_by_key(rows: list[_Row]) -> dict[str, str]:
-    return dict(zip(keys_of(row.text for row in rows), (row.id for row in rows), strict=True))
+def _select_rows() -> Select:
+    columns = [getattr(tables.Statement, name) for name in _Row._fields]
+    return tables.Statement.select(*columns).order_by(
+        tables.Statement.checkout, tables.Statement.line
+    )
+
+
+class _Reading(NamedTuple):
+    """A changed file, as it was read."""
+
+    file: File
+    entries: list[Entry]
+    flaws: list[Flaw]
+    placed: list[str]
+    has_conflict: bool
 
 
 class Update:
+    """Brings one checkout's rows up to date with a scan. All slow work precedes the write lock."""
+
     def __init__(self, scope: Scope, scan: Scan) -> None:
         self._scope = scope
         self._scan = scan
         self._number = scope.checkout.number
         with scope.db.reading():
             self._basis = self._state()
-            query = tables.Statement.filter(checkout=self._number).order_by(tables.Statement.line)
-            rows = scope.db.rows(query)
+            self._rows = self._load(_select_rows().where(tables.Statement.checkout == self._number))
         digests = self._basis[0]
-        self._changed = [f for f in scan.files.values() if f.digest != digests.get(f.name)]
-        unchanged = scan.files.keys() - {file.name for file in self._changed}
         self._lost = digests.keys() - scan.files.keys()
-        self._old = [row for row in map(_Row._make, rows) if row.path not in unchanged]
-        self._flaws: dict[str, list[Flaw]] = {}
-        self._namings = self._name(
-            {row.id for row in map(_Row._make, rows) if row.path in unchanged}
-        )
-        self._new = list(self._rows())
+        self._was_purged = purged_test(scope.db)
+        self._readings = {
+            name: self._read(file)
+            for name, file in scan.files.items()
+            if file.digest != digests.get(name)
+        }
+        self._name({})
+        if heirs := self._heirs():
+            for name in {path for path, _ in heirs} - self._readings.keys():
+                self._readings[name] = self._read(scan.files[name])
+            self._name(heirs)
 
     @property
     def outdated(self) -> set[str]:
         """The ids of statements whose stored text is no longer in their file."""
-        return {
-            id
-            for id, _ in {(r.id, r.text) for r in self._old} - {(r.id, r.text) for r in self._new}
-        }
+        old, new = ({(r.id, r.known.said.text) for r in rows} for rows in (self._old, self._new))
+        return {id for id, _ in old - new}
 
     def write(self) -> bool:
         """False if another process has mirrored or purged meanwhile, and nothing was written."""
@@ -268,11 +177,11 @@ class Update:
             [row[:3] for row in removed],
         )
         db.insert_many("INSERT OR REPLACE INTO statement", _Row._fields, added)
-        known = tables.SourceFile
+        file = tables.SourceFile
         for path in self._lost:
-            db.run(known.delete().where(known.checkout == number, known.path == path))
-        for file in self._changed:
-            self._write_file(file)
+            db.run(file.delete().where(file.checkout == number, file.path == path))
+        for reading in self._readings.values():
+            self._write_file(reading)
         touched: dict[str, dict[str, None]] = defaultdict(dict)
         for row in (*added, *removed):
             touched[row.workspace][row.id] = None
@@ -280,80 +189,224 @@ class Update:
             project(db, workspace, ids)
         return True
 
-    def _write_file(self, file: File) -> None:
-        db, naming, place = self._scope.db, self._namings[file.name], file.place
-        traits = {"form": place.form, "read_only": place.read_only, "digest": file.digest}
-        flaws = encode(self._flaws[file.name])
+    def _write_file(self, reading: _Reading) -> None:
+        db, file = self._scope.db, reading.file
+        naming = self._namings[file.name]
         db.run(
-            tables.SourceFile.replace(checkout=self._number, path=file.name, flaws=flaws, **traits)
+            tables.SourceFile.replace(
+                checkout=self._number,
+                path=file.name,
+                digest=file.digest,
+                form=file.place.form,
+                read_only=file.place.read_only,
+                flaws=encode(reading.flaws),
+            )
         )
+        known = self._wordings[file.name]
         db.run_many(
             queries.INSERT_WORDING,
-            [(file.workspace, file.name, naming.keys[n], id) for n, id in naming.ids.items()],
+            [
+                (file.workspace, file.name, key, id)
+                for n, id in naming.ids.items()
+                for key in (naming.keys[n], naming.placed[n])
+                if known.get(key) != id
+            ],
         )
 
-    def _state(self) -> tuple[dict[str, str], int]:
-        return self._scope.mirrored_digests(), self._scope.db.count(tables.Fingerprint.select())
+    def _load(self, query: Select) -> list[_Row]:
+        return list(map(_Row._make, self._scope.db.rows(query)))
 
-    def _entries(self, file: File) -> list[Entry]:
+    def _state(self) -> tuple[dict[str, str], int]:
+        purged = self._scope.db.count(tables.Fingerprint.select())
+        return self._scope.mirrored_digests(), purged
+
+    def _read(self, file: File) -> _Reading:
         try:
-            document = read_form(file.place.form, file.text, self._scan.root)
+            document = read(file.text, file.place.form, self._scan.root)
         except InvalidInput as error:
-            document = Document(flaws=(Flaw(1, f"It is not mirrored. {error}"),))
+            return _Reading(file, [], [Flaw(1, f"It is not mirrored. {error}")], [], False)
         entries, flaws = entries_of(
             statement
             for statement in document.statements
             if not file.import_lines.issuperset(statement.own_lines)
         )
-        self._flaws[file.name] = sorted([*document.flaws, *flaws])
-        return entries
+        entries = [entry for entry in entries if not self._was_purged(entry.said.text)]
+        placed = [
+            identity.placed_key(entry.said, has_title=_has_title(entry.statement, document))
+            for entry in entries
+        ]
+        flaws = sorted([*document.flaws, *flaws])
+        return _Reading(file, entries, flaws, placed, bool(document.page.conflicts))
 
-    def _name(self, taken: set[str]) -> dict[str, Naming]:
-        db, was_purged = self._scope.db, purged_test(self._scope.db)
-        before: dict[tuple[str, str], list[_Row]] = defaultdict(list)
+    def _name(self, heirs: Mapping[tuple[str, int], str]) -> None:
+        """`heirs` gives the id that the statement at a path and line is to take over."""
+        changed = self._readings.keys() | self._lost
+        self._old = [row for row in self._rows if row.path in changed]
+        taken = {row.id for row in self._rows if row.path not in changed}
+        before: dict[tuple[str, str], list[Known]] = defaultdict(list)
         for row in self._old:
-            before[row.workspace, row.path].append(row)
-        namings = {}
-        for file in self._changed:
-            entries = [entry for entry in self._entries(file) if not was_purged(entry.text)]
-            namings[file.name] = naming = Naming(entries, taken)
-            naming.by_wording(_ids_by_key(before[file.workspace, file.name]))
-        for file in self._changed:
-            namings[file.name].by_wording(known_wordings(db, file.workspace, file.name))
-        left: dict[str, dict[str, str]] = defaultdict(dict)
-        for (workspace, _), rows in before.items():
-            left[workspace] |= _ids_by_key([row for row in rows if row.id not in taken])
-        for file in self._changed:  # Moved here from another file, or with a renamed one.
-            namings[file.name].by_wording(left[file.workspace])
-        for file in self._changed:
-            rows = before[file.workspace, file.name] or self._in_other_checkouts(file)
-            namings[file.name].by_likeness([Known(row.id, row.text) for row in rows])
-            namings[file.name].afresh(self._seed(file), file.name)
-        return namings
+            before[row.workspace, row.path].append(row.known)
+        self._namings: dict[str, Naming] = {}
+        self._wordings: dict[str, dict[str, str]] = {}
+        for name, (file, entries, _, placed, _) in self._readings.items():
+            lines = [range(e.statement.line, e.statement.end_line + 1) for e in entries]
+            self._namings[name] = naming = Naming([e.said for e in entries], placed, lines, taken)
+            self._wordings[name] = dict(self._scope.db.rows(_wordings(file.workspace, name)))
+            self._as_planned(naming, file, heirs)
+        files = [(r.file, self._namings[name]) for name, r in self._readings.items()]
+        for file, naming in files:
+            naming.unchanged(before[file.workspace, file.name])
+        for file, naming in files:
+            self._as_before(naming, file, before[file.workspace, file.name])
+        for file, naming in files:  # Moved here from another file, or with a renamed one.
+            places = (p for p in before if p[0] == file.workspace and p[1] != file.name)
+            if naming.unnamed():
+                naming.from_other_files([known for place in places for known in before[place]])
+        absent = {w: self._absent(w) for w in {f.workspace for f, n in files if n.unnamed()}}
+        for file, naming in files:
+            if naming.unnamed():
+                known = before[file.workspace, file.name] or self._in_other_checkouts(file)
+                gone = [each.id for each in known if each.id not in taken]
+                naming.by_likeness(known, self._tolerances(file.workspace, gone))
+                self._as_returned(naming, file, absent[file.workspace])
+                naming.afresh(self._seed(file), file.name, set(self._wordings[file.name].values()))
+        self._new = list(self._new_rows())
 
-    def _in_other_checkouts(self, file: File) -> list[_Row]:
-        row, checkouts = tables.Statement, tables.Checkout.select(tables.Checkout.number)
-        query = row.filter(checkout__in=checkouts, path=file.name).order_by(row.checkout, row.line)
-        rows = map(_Row._make, self._scope.db.rows(query))
-        return [row for row in rows if row.workspace == file.workspace]
+    def _as_planned(self, naming: Naming, file: File, heirs: Mapping[tuple[str, int], str]) -> None:
+        """Our own edits say which statement each line is, before and after."""
+        known, key_at = self._wordings[file.name], identity.exact_keys(file.text)
+        naming.by_line(lambda line: heirs.get((file.name, line)))
+        naming.by_line(lambda line: known.get(key_at(line)))
+
+    def _as_before(self, naming: Naming, file: File, before: Sequence[Known]) -> None:
+        """By the same words under a renamed heading, or by a wording that it once had."""
+        if not naming.unnamed():
+            return
+        naming.in_renamed_sections(before)
+        last = {known.id: known.said for known in before}
+
+        def is_barred(n: int, id: str) -> bool:
+            """What was expired or confirmed is its last wording, and no earlier claim."""
+            return (
+                id in last
+                and self._tolerances(file.workspace, [id]).get(id) == identity.NO_DRIFT
+                and identity.drift(last[id].words, naming.said[n].words) > identity.NO_DRIFT
+            )
+
+        naming.by_wording(self._wordings[file.name], is_barred)
+
+    def _absent(self, workspace: str) -> dict[str, list[tuple[str, str]]]:
+        """By sense, the path and id of each statement with a history that no file here holds."""
+        event, statement = tables.Event, tables.Statement
+        has_events = event.select().filter(workspace=workspace, subject=Wording.id)
+        is_here = statement.select().filter(
+            workspace=workspace, id=Wording.id, checkout=self._number
+        )
+        found = defaultdict(list)
+        for key, path, id in self._scope.db.rows(
+            Wording.select(Wording.key, Wording.path, Wording.id).where(
+                Wording.workspace == workspace,
+                Wording.key.contains("@"),
+                fn.EXISTS(has_events),
+                ~fn.EXISTS(is_here),
+            )
+        ):
+            found[key[: key.index("@") + 2]].append((path, id))
+        return found
+
+    def _as_returned(
+        self, naming: Naming, file: File, absent: Mapping[str, Sequence[tuple[str, str]]]
+    ) -> None:
+        """It left one file some time ago, and now appears in another."""
+        for n in naming.unnamed() if absent else ():
+            for path, id in absent.get(identity.sense_key(naming.said[n]), ()):
+                if path != file.name and self._cared_for(file.workspace, [id]):
+                    naming.claim(n, id)
+                    break
+
+    def _heirs(self) -> dict[tuple[str, int], str]:
+        """A line that was copied to another file and then deleted has moved, with its pin."""
+        kept = {row.id for row in self._new}
+        in_conflict = {name for name, reading in self._readings.items() if reading.has_conflict}
+        gone = [row for row in self._old if row.id not in kept and row.path not in in_conflict]
+        cared_for = {
+            id
+            for workspace in {row.workspace for row in gone}
+            for id in self._cared_for(workspace, [r.id for r in gone if r.workspace == workspace])
+        }
+        if not cared_for:
+            return {}
+        copies: dict[tuple[str, str], list[_Row]] = defaultdict(list)
+        old = set(self._old)
+        for row in (*(row for row in self._rows if row not in old), *self._new):
+            copies[row.workspace, text_key(row.known.said.words)].append(row)
+        heirs: dict[tuple[str, int], str] = {}
+        for row in (row for row in gone if row.id in cared_for):
+            said = row.known.said
+            for copy in copies[row.workspace, text_key(said.words)]:
+                is_free = copy.path != row.path and (copy.path, copy.line) not in heirs
+                turns = identity.context_reverses(said.context or (), copy.known.said.context or ())
+                if is_free and not turns and not any(self._recorded(row.workspace, [copy.id])):
+                    heirs[copy.path, copy.line] = row.id
+                    break
+        return heirs
+
+    def _recorded(self, workspace: str, ids: Iterable[str]) -> Iterator[tuple[str, Fields]]:
+        """What events say of those statements about which they say anything."""
+        for id, events in load_chains(self._scope.db, workspace, ids).items():
+            chain = Chain(events)
+            fields = {name: value for name, value in chain.fields().items() if value}
+            if fields and not chain.purged:
+                yield id, fields
+
+    def _cared_for(self, workspace: str, ids: Iterable[str]) -> list[str]:
+        """Those that have a pin or a history to lose. An expiry is of one line, and stays."""
+        return [
+            id
+            for id, fields in self._recorded(workspace, ids)
+            if fields.get("state", "active") == "active" and not {"expires_at", "text"} & {*fields}
+        ]
+
+    def _tolerances(self, workspace: str, ids: Iterable[str]) -> dict[str, float]:
+        tolerances = {}
+        for id, fields in self._recorded(workspace, ids):
+            if (
+                fields.get("state") == "expired"
+                or "expires_at" in fields
+                or "confirmed_at" in fields
+            ):
+                tolerances[id] = identity.NO_DRIFT
+            elif "pinned" in fields:
+                tolerances[id] = identity.PIN_DRIFT
+        return tolerances
+
+    def _in_other_checkouts(self, file: File) -> list[Known]:
+        statement = tables.Statement
+        query = _select_rows().where(
+            statement.checkout.in_(tables.Checkout.select(tables.Checkout.number)),
+            statement.path == file.name,
+        )
+        return [row.known for row in self._load(query) if row.workspace == file.workspace]
 
     def _seed(self, file: File) -> str:
         """The same in every clone where it can be, so that two devices agree on ids."""
         query = tables.Checkout.select(tables.Checkout.root_commit).filter(number=self._number)
-        root_commit = file.workspace != GLOBAL and self._scope.db.value(query)
-        return root_commit or file.workspace
+        return (file.workspace != GLOBAL and self._scope.db.value(query)) or file.workspace
 
-    def _rows(self) -> Iterable[_Row]:
-        times = {(row.id, row.text): row.time for row in self._old}
-        for file in self._changed:
-            naming, modified = (
-                self._namings[file.name],
-                modified_at(file.place.path, self._scope.now()),
-            )
-            for n, entry in enumerate(naming.entries):
-                id, statement = naming.ids[n], entry.statement
+    def _new_rows(self) -> Iterator[_Row]:
+        times = {(row.id, row.known.said.text): row.time for row in self._old}
+        for name, (file, entries, *_) in self._readings.items():
+            modified = modified_at(file.place.path, self._scope.now())
+            for n, (statement, fields) in enumerate(entries):
+                id = self._namings[name].ids[n]
                 yield _Row(
-                    *(file.workspace, id, self._number, file.name),
-                    *(statement.line, statement.end_line, encode(entry.fields)),
-                    *(file.place.author, times.get((id, entry.text), modified)),
+                    *(file.workspace, id, self._number, name),
+                    *(statement.line, statement.end_line, encode(fields)),
+                    *(file.place.author, times.get((id, fields["text"]), modified)),
                 )
+
+
+def _has_title(statement: Statement, document: Document) -> bool:
+    """Whether its context begins with the title of the whole file."""
+    title, first = document.page.title, next((x for x in statement.labels if x.text), None)
+    return bool(title and first and first.line == title.line)

@@ -46,6 +46,7 @@ def test_every_memory_is_as_it_was(saved, format):
 
 def test_search_pins_handoffs_purges_and_undo_carry_on(saved, tmp_path):
     assert saved.search("削除") and saved.search("tabs")[0].pinned
+    assert saved.search("tabs")[0].context == ("Style",)
     assert "Finish the queue" in saved.briefs.compose(agent="codex").text
     (tmp_path / "again.md").write_text("zebraquartz")
     assert saved.exchange.import_files(tmp_path / "again.md").purged == 1

@@ -29,9 +29,13 @@ def test_repeating_an_active_fact_writes_no_event(store):
     assert len(store.history.log()) == 1
 
 
-def test_text_that_a_source_holds_is_that_statement(store, repo):
-    repo.write({"CLAUDE.md": "- Prefer small pull requests\n"})
-    assert store.add("Prefer small pull requests").source.path == "CLAUDE.md"
+def test_a_note_outlives_a_line_that_says_the_same(store, repo):
+    repo.write({"CLAUDE.md": "- Staging runs on port 8443\n"})
+    note = store.add("Staging runs on port 8443", pinned=True)
+    assert note.source is None
+    assert store.briefs.compose().text.count("8443") == 1
+    repo.write({"CLAUDE.md": ""})
+    assert [(m.id, m.pinned) for m in store.search("staging")] == [(note.id, True)]
 
 
 def test_ephemera_lapse_after_a_day_and_repeating_them_starts_another(store, clock):

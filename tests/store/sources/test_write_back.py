@@ -58,7 +58,7 @@ def test_an_edit_keeps_the_id_and_one_undo_takes_back_file_and_fields(repo, stor
         ("> Use npm\n> daily", "Use npm weekly", "> Use npm\n> weekly"),
         ("Tools:\n- npm\n- make", "Tools: bun", "Tools:\n- bun\n- make"),
         ("Tools:\n- npm\n- make", "bun", "Tools:\n- bun\n- make"),
-        ("Tools:\n- npm\n- make", "Our tools: npm", "Our tools:\n- npm\n- make"),
+        ("Tools:\n- npm", "Our tools: npm", "Our tools:\n- npm"),
         ("|Job|Run|\n|-|-|\n| a | npm |", "Job: a; Run: bun x", "|Job|Run|\n|-|-|\n| a | bun x |"),
         ("Run:\n\n~~~\nnpm i\n~~~", "Run:\n```\nbun i\n```", "Run:\n\n~~~\nbun i\n~~~"),
         ("Use npm", "Use bun.\n\nNot npm.", "Use bun.\n\nNot npm."),

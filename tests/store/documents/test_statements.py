@@ -3,7 +3,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from aimem.store.base.text import BRIEF_BEGIN, BRIEF_END, split_lines
-from aimem.store.documents.splitter import _Fence, split
+from aimem.store.documents.statements import read as split
+from aimem.store.documents.tidy import _Fence
 
 CLEAN = """\
 # Shop
@@ -27,7 +28,7 @@ def meaning(text):
 
 
 def test_a_bullet_keeps_its_children_and_headings_become_topics():
-    assert [statement[:4] for statement in split(CLEAN).statements] == [
+    assert [(s.text, s.line, s.end_line, s.topics) for s in split(CLEAN).statements] == [
         ("Run `make test` first\n- Slow tests need Docker", 5, 6, ("Shop", "Testing")),
         ("Keep tests small", 7, 7, ("Shop", "Testing")),
         ("Prices are stored in cents.", 9, 9, ("Shop", "Testing")),
@@ -85,6 +86,13 @@ def test_ordinary_variants_give_the_same_statements(text):
         ("Sign off with:\n\n> Thanks", ["Sign off with:\nThanks"]),
         ("Use pnpm.\n\n**Why:** It is fast.", ["Use pnpm.\n**Why:** It is fast."]),
         ("# Always run the tests before a push", ["Always run the tests before a push"]),
+        ("# Never push to main", ["Never push to main"]),
+        ("# Shop\n## Ask first\n## Tests\n- Run them all", ["Ask first", "Run them all"]),
+        ("|Job|Run|\n|-|-|\n|Count|`ls | wc`|", ["Job: Count; Run: `ls | wc`"]),
+        ("|Job|Run|\n|-|-|\n|Lint|ruff|daily|", ["Job: Lint; Run: ruff; daily"]),
+        ("|Mark|Use|\n|-|-|\n| ` | code |\n| ` | ` |", ["Mark: `; Use: code", "Mark: `; Use: `"]),
+        ("|Job|Run|\n|-|-|", ["Job; Run"]),
+        ("[runbook]: docs/deploy.md", ["[runbook]: docs/deploy.md"]),
         ("We moved in\n2024. It went well.", ["We moved in 2024. It went well."]),
         ("Write `<!-- x -->` there", ["Write `<!-- x -->` there"]),
         ("---\n\nA rule above.\n\n---\n\nOne below.", ["A rule above.", "One below."]),
@@ -92,6 +100,87 @@ def test_ordinary_variants_give_the_same_statements(text):
 )
 def test_statements_make_sense_alone(text, expected):
     assert texts(text) == expected
+
+
+@pytest.mark.parametrize(
+    ("text", "context"),
+    [
+        ("# Shop\n## ❌ Examples\n### Tests\n- Mock it", ("Shop", "❌ Examples", "Tests")),
+        ("# CLAUDE.md\n## Никогда\nMock it", ("Никогда",)),
+        ("## Old\n### Deep\n- a b\n## New\n- Mock it", ("New",)),
+        ("Never do these:\n\n- Mock it", ("Never do these:",)),
+        ("These break the build. Examples:\n- Mock it", ("These break the build. Examples:",)),
+        ("Be brief. Never do any of these:\n- Mock it", ("Never do any of these:",)),
+        ("Avoid the following.\n\n- Mock it", ("Avoid the following.",)),
+        ("绝对不要做\n\n- Mock it", ("绝对不要做",)),
+        ("The build takes an hour.\n\n- Mock it", ()),
+        ("Never:\n\nIn CI:\n- a b\n\nAt home:\n- Mock it", ("Never:", "At home:")),
+        ("**Bad**\n\nIn CI:\n- a b\n\n**Good**\n- Mock it", ("**Good**",)),
+        ("Never:\n\nIn CI:\n- a b\n\nThat is all.\n\nDo:\n- Mock it", ("Do:",)),
+        ("Never run:\n```\na\n```\n```\nMock it\n```", ("Never run:",)),
+        ("<bad-example>\n- Mock it\n</bad-example>", ("<bad-example>",)),
+        ("<bad-example>\n- a b\n</bad-example>\n<div>\n\nMock it\n</div>", ()),
+        ("<details><summary>Old</summary>\n\n- a b\n\nMock it\n</details>", ("Old:",)),
+        (f"- These are banned.\n  - {'word ' * 300}\n\n  Mock it", ("These are banned.",)),
+    ],
+)
+def test_a_statement_stands_under_its_headings_tags_and_lead_ins(text, context):
+    last = split(text).statements[-1]
+    assert "Mock it" in last.words
+    assert last.context == context
+
+
+CONFLICT = "<<<<<<< HEAD\n{}\n=======\n{}\n>>>>>>> main\n"
+
+
+@pytest.mark.parametrize(
+    "middle",
+    [
+        CONFLICT.format("Use npm.", "Use pnpm."),
+        CONFLICT.format("- Use npm.\n||||||| base\n- Use yarn.", "- Use pnpm."),
+        "Never\n" + CONFLICT.format("use npm", "use pnpm") + "in CI.\n",
+        CONFLICT.format("## Always", "## Never") + "- Use npm.\n",
+        "<<<<<<< HEAD\nUse npm.\n=======\nUse pnpm.\n",
+    ],
+)
+def test_nothing_that_a_merge_conflict_reaches_is_a_statement(middle):
+    text = f"First words.\n\n{middle}\n## End\nLast words."
+    assert texts(text) == ["First words.", "Last words."]
+    (flaw,) = split(text).flaws
+    assert "merge conflict" in flaw.cause
+    assert split_lines(text)[flaw.line - 1] == "<<<<<<< HEAD"
+
+
+def test_a_fenced_sample_of_a_conflict_is_none():
+    document = split(f"It looks like:\n```\n{CONFLICT.format('a', 'b')}```")
+    assert document.flaws == () and "=======" in document.statements[0].text
+
+
+@pytest.mark.parametrize(
+    ("status", "state"),
+    [
+        ("**Status:** ~~Accepted~~ Superseded by 0002", "superseded"),
+        ("## Status\n\n<del>Accepted</del> Deprecated", "expired"),
+        ("Status: Accepted (superseded by [0002](0002.md))", "superseded"),
+        ("Status: Accepted → Withdrawn", "expired"),
+        ("| | |\n|-|-|\n| Status | Rejected |", "expired"),
+        ("- Status: Accepted\n- Superseded by: 0002", "superseded"),
+        ("- Status: Accepted\n- Superseded by: none", None),
+        ("Status: Accepted; supersedes 0001", None),
+        ("Status: Accepted, partially superseded by 0002", None),
+        ("Status: ~~Proposed~~ Accepted", None),
+    ],
+)
+def test_a_decision_record_has_the_status_that_stands(status, state):
+    text = f"# 1. Queue\n\n{status}\n\n## Decision\n\nUse Redis.\n"
+    (decision,) = split(text, "decision-record").statements
+    assert (decision.text, decision.traits["state"]) == ("Queue: Use Redis.", state)
+
+
+def test_the_parts_of_a_decision_keep_their_headings():
+    text = "# Queue\n## Decision\n### Chosen\n- Redis Streams\n### Rejected\n- Apache Kafka\n"
+    (decision,) = split(text, "decision-record").statements
+    assert decision.words == "Chosen:\n- Redis Streams\nRejected:\n- Apache Kafka"
 
 
 def test_a_lead_in_that_names_code_lies_in_the_first_item_only():
