@@ -229,7 +229,7 @@ async def test_a_prompt_does_not_bring_up_what_was_just_recalled(connect, store)
 
 
 async def test_recall_goes_by_words_while_there_is_no_model(connect, store, monkeypatch):
-    monkeypatch.setitem(sys.modules, "aimem.store.search.model", None)
+    monkeypatch.setitem(sys.modules, "aimem.store.search.semantic", None)
     store.home.settings.write_text("semantic = true")
     memory = store.add("Staging runs on port 8443")
     async with connect() as agent:
