@@ -12,6 +12,7 @@ from tests.promises.saving import ANCHORED, FOLDER, WORDS, describe, one, unpack
 from tests.promises.world import AUTH, FAILURE, JOBS
 from tests.support import Clock, Repo
 
+FORMAT_1 = Path(__file__).parents[2] / "store" / "db" / "format1.sql"
 PINNED = {
     "Use tabs",
     "Releases are cut on Thursdays, once staging has been quiet for a night.",
@@ -219,5 +220,5 @@ def test_format_1_is_written_out_as_its_release_made_it(tmp_path):
         closing(sqlite3.connect(tmp_path / "laptop" / "aimem.db")) as released,
         closing(sqlite3.connect(":memory:")) as written,
     ):
-        written.executescript(Path(__file__).with_name("format1.sql").read_text(encoding="utf-8"))
+        written.executescript(FORMAT_1.read_text(encoding="utf-8"))
         assert set(written.execute(schema)) == set(released.execute(schema))
