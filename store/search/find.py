@@ -14,7 +14,8 @@ from aimem.store.base.model import Memory, Progress, Tier
 from aimem.store.base.text import head_and_tail, one_line
 from aimem.store.db import queries
 from aimem.store.db.scope import Scope, revision
-from aimem.store.search.index import STOP_WORDS, words
+from aimem.store.search.index import words
+from aimem.store.search.languages import STOP_WORDS
 from aimem.store.search.query import (
     Condition,
     Filter,

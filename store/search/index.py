@@ -18,9 +18,11 @@ from aimem.store.db import queries
 from aimem.store.db.connection import Database
 from aimem.store.db.queries import ROW_BITS
 from aimem.store.db.scope import Scope, meta, to_memory
+from aimem.store.search.languages import STEM_MARK, STOP_WORDS, native_stems
 
 # Stored in each store, whose index is made again when this differs: old stems would match nothing.
-STEMMER = f"porter {Stemmer.version()}"
+# The number rises with each change to what `languages` finds.
+STEMMER = f"porter {Stemmer.version()}, languages 1"
 _PORTER = Stemmer.Stemmer("porter", 0)
 _LONGEST_WORD = 64
 
@@ -48,15 +50,6 @@ _HUMP = r"(?<=[a-z0-9])(?=[A-Z])|(?<=[A-Z])(?=[A-Z](?!s\b)[a-z])"  # aB and ABc,
 _MOST_DIGIT_PARTS = 3  # `argon2id` has parts; a hash has none.
 _LONGEST = 100
 _compiled = cache(re.compile)  # On first use: the large alphabets take milliseconds.
-
-STOP_WORDS = frozenset(
-    """a about after again all also am an and any are as at be because been before being both but
-    by can could d did didn do does doesn doing don during each for from had has have having he her
-    here hers him his how i if in into is isn it its just ll m me might more most must my no nor
-    not of on only or other our ours please re s shall she should so some such t than that the
-    their theirs them then there these they this those through to too until us ve very was we were
-    what when where which while who whom whose why will with would you your yours""".split()  # noqa: SIM905
-)
 
 
 class Word(NamedTuple):
@@ -216,17 +209,34 @@ def indexed_fields(memory: Memory) -> tuple[object, ...]:
     return memory.text, memory.rationale, memory.topics, memory.anchors
 
 
-def words_of(memory: Memory) -> tuple[list[Word], list[Word]]:
+class Wording(NamedTuple):
+    in_text: list[Word]
+    beside: list[Word]
+    native: list[str]  # Stems by the rules of the text's own language, where that is not English.
+
+    def listed(self) -> Iterator[Word]:
+        yield from (*self.in_text, *self.beside)
+        if self.native:  # The mark alone tells a query that other languages are worth trying.
+            yield Word((STEM_MARK, *self.native), ())
+
+
+def words_of(memory: Memory) -> Wording:
     """The words of the text, and those of what stands beside it."""
     anchors = [a.subject for a in memory.anchors or () if a.subject not in memory.text]
-    return words(memory.text), words(" ".join([memory.rationale or "", *memory.topics, *anchors]))
+    labels = " ".join([memory.rationale or "", *memory.topics])
+    return Wording(
+        words(memory.text),
+        words(" ".join([labels, *anchors])),
+        native_stems(f"{memory.text} {labels}"),
+    )
 
 
-def entry_of(in_text: list[Word], beside: list[Word]) -> Entry:
+def entry_of(in_text: list[Word], beside: list[Word], native: list[str]) -> Entry:
     text = [stem for word in in_text for stem in word.stems]
     extra = [stem for word in beside for stem in word.stems]
     size = len(text) + len(extra) // 2  # A rationale should not cost a memory its place.
     extra += [word.whole_stem for word in (*in_text, *beside) if word.whole_stem]
+    extra += native
     in_order = sorted(text + extra)
     twice = {stem for stem, following in pairwise(in_order) if stem == following}
     repeated = [REPEATED + stem for stem in sorted(twice - STOP_WORDS)]
@@ -283,7 +293,7 @@ def scrub(db: Database) -> None:
         db.run("DELETE FROM search_word")
         for memories in _all_memories(db):
             _post(db, _stored_entries(db, memories))
-            _list_words(db, {w for m in memories.values() for field in words_of(m) for w in field})
+            _list_words(db, {w for m in memories.values() for w in words_of(m).listed()})
 
 
 def problems(db: Database) -> list[str]:
@@ -314,9 +324,9 @@ def _add(db: Database, memories: Mapping[int, Memory]) -> None:
     entries: dict[int, Entry] = {}
     seen: set[Word] = set()
     for number, memory in memories.items():
-        in_text, beside = words_of(memory)
-        entries[number] = entry_of(in_text, beside)
-        seen.update(in_text, beside)
+        wording = words_of(memory)
+        entries[number] = entry_of(*wording)
+        seen.update(wording.listed())
     db.run_many(
         queries.INSERT_ENTRY,
         [(number, *entry) for number, entry in entries.items()],
@@ -376,7 +386,8 @@ def _list_words(db: Database, words: Collection[Word]) -> None:
         [
             (word, stem(word))
             for word in sorted(spelled)
-            if len(word) in _WORD_LENGTHS and word[0].isalpha() and not is_unspaced(word)
+            if word.startswith(STEM_MARK)  # Listed, so that a query need not try every language.
+            or (len(word) in _WORD_LENGTHS and word[0].isalpha() and not is_unspaced(word))
         ],
     )
 

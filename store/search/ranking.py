@@ -2,6 +2,7 @@
 
 import heapq
 import json
+import math
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from itertools import pairwise
 from typing import NamedTuple
@@ -11,6 +12,7 @@ from aimem.store.base.text import DAY, short_span
 from aimem.store.db import queries
 from aimem.store.db.scope import Scope
 from aimem.store.search.index import analyse, is_unspaced, spellings, stems
+from aimem.store.search.languages import STEM_MARK, plain_words, possible_stems
 from aimem.store.search.query import Condition, Query
 from aimem.store.search.terms import (
     PASSAGE,
@@ -85,11 +87,7 @@ class Scorer:
         if len(stems) <= PASSAGE:
             return whole
         damping = passage_damping(size, self._average)
-        passages = (
-            f" {' '.join(stems[start : start + PASSAGE])} "
-            for start in range(0, len(stems) - PASSAGE // 2, PASSAGE // 2)
-        )
-        best = max((self._shares_in(passage, damping) for passage in passages), key=sum)
+        best = max((self._shares_in(each, damping) for each in _passages(stems, extra)), key=sum)
         return [_WHOLE_SHARE * w + (1 - _WHOLE_SHARE) * b for w, b in zip(whole, best, strict=True)]
 
     def _shares_in(self, text: str, damping: float) -> list[float]:
@@ -104,6 +102,15 @@ class Scorer:
         return shares
 
 
+def _passages(stems: Sequence[str], extra: str) -> Iterator[str]:
+    """Each stretch of a text's stems, with the like stretch of those in its own language."""
+    native = [found for found in extra.split() if found.startswith(STEM_MARK)]
+    share = len(native) / len(stems)
+    for start in range(0, len(stems) - PASSAGE // 2, PASSAGE // 2):
+        beside = native[int(start * share) : math.ceil((start + PASSAGE) * share)]
+        yield f" {' '.join([*stems[start : start + PASSAGE], *beside])} "
+
+
 def _label(term: Term) -> str:
     return f"{term.typed} (as {term.forms[0].shown})" if term.corrected else term.typed
 
@@ -114,6 +121,7 @@ class Highlighter:
         self._exact = {stem: term for term, form in forms for stem in form.stems.split()}
         self._prefixes = {form.stems: term for term, form in forms if form.prefix}
         self._starts = tuple(self._prefixes)
+        self._is_inflected = any(stem.startswith(STEM_MARK) for stem in self._exact)
         # Stemming may have changed a stem's last letter, but never its first three besides.
         self._beginnings = {stem[:-1][:3] or stem for stem in self._exact}
 
@@ -149,6 +157,8 @@ class Highlighter:
         hits, exact, starts = {}, self._exact, self._starts
         for spelling in spellings(self._likely_part(text)):
             _, stems, _, whole = analyse(spelling)
+            if self._is_inflected:
+                stems += tuple(s for word in plain_words(spelling) for s in possible_stems(word))
             for stem in (*stems, whole) if whole else stems:
                 if stem in exact:
                     term, matched = exact[stem], stem
@@ -162,7 +172,7 @@ class Highlighter:
 
     def _likely_part(self, text: str) -> str:
         """The text less most of the words that cannot match, which spares stemming them."""
-        if not text.isascii():
+        if self._is_inflected or not text.isascii():
             return text
         bare = text.lower().replace("_", "").replace("-", "").split(" ")
         likely = {n for start in self._beginnings for n, word in enumerate(bare) if start in word}

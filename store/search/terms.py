@@ -13,13 +13,14 @@ from aimem.store.search.index import (
     LARGEST_SIZE,
     REPEATED,
     SIZE_BITS,
-    STOP_WORDS,
     Word,
+    analyse,
     is_unspaced,
     stem,
     stems,
     words,
 )
+from aimem.store.search.languages import STEM_MARK, STOP_WORDS, plain_words, possible_stems
 
 PASSAGE = 50  # Words. A longer memory is judged mostly by its best stretch of this many.
 _SATURATION = 0.9  # k1.
@@ -35,6 +36,7 @@ _ALPHABET = "abcdefghijklmnopqrstuvwxyz"
 _VOWELS = frozenset("aeiou")
 _LONGEST_WORD = 64
 # What a form is worth beside the word as it was typed.
+_INFLECTED = 0.9
 _COMPLETED = 0.5
 _CORRECTED = 0.8
 _DOUBTFUL = 0.2
@@ -107,6 +109,10 @@ class Corpus:
         return {
             task: json.loads(numbers) for task, numbers in self._db.rows(queries.NUMBERS_BY_TASK)
         }
+
+    @cached_property
+    def is_multilingual(self) -> bool:
+        return bool(self.listed([STEM_MARK]))
 
     def words_from(self, prefix: str, shortest: int, longest: int) -> list[str]:
         joined = self._db.value(
@@ -234,7 +240,8 @@ def read_terms(corpus: Corpus, text: str) -> list[Term]:
     telling = _telling(parts) or list(dict.fromkeys(parts))
     # One more letter after other words would match nearly everything.
     last = parts[-1] if len(parts) == 1 or (parts and len(parts[-1]) > 1) else None
-    terms = [_term(corpus, part, complete=part == last) for part in telling]
+    native = _native_stems(corpus, text)
+    terms = [_term(corpus, part, native.get(part, ()), complete=part == last) for part in telling]
     known, wholes = _known_identifiers(corpus, typed)
     unknown = [n for n, term in enumerate(terms) if not term.forms and term.typed not in known]
     for n in unknown[:_MOST_CORRECTED_WORDS]:
@@ -250,14 +257,38 @@ def read_terms(corpus: Corpus, text: str) -> list[Term]:
 def literal_terms(corpus: Corpus, text: str) -> list[Term]:
     """The same for a text that was not written as a query, so nothing in it is guessed at."""
     typed = words(text)
-    terms = [_term(corpus, part) for part in _telling([p for word in typed for p in word.parts])]
+    native = _native_stems(corpus, text)
+    telling = _telling([part for word in typed for part in word.parts])
+    terms = [_term(corpus, part, native.get(part, ())) for part in telling]
     return _rarest([*terms, *_known_identifiers(corpus, typed)[1]])
 
 
 def phrase_term(corpus: Corpus, phrase: str) -> Term:
     joined = " ".join(stems(phrase))
     form = _form(corpus, joined, phrase, prefix=_is_lone_character(joined))
-    return Term(f'"{phrase}"', _weighed(corpus, [form], 1), required=True)
+    native = {} if " " in joined else _native_stems(corpus, phrase)
+    forms = _with_inflections(corpus, form, [found for each in native.values() for found in each])
+    return Term(f'"{phrase}"', forms, required=True)
+
+
+def _native_stems(corpus: Corpus, text: str) -> dict[str, list[str]]:
+    """By each word's bare spelling, its stems in the languages that some memory has it in."""
+    if not corpus.is_multilingual:
+        return {}
+    possible = {word: possible_stems(word) for word in plain_words(text) if word not in STOP_WORDS}
+    held = set(corpus.listed([found for each in possible.values() for found in each]))
+    return {
+        "".join(analyse(word).parts): [found for found in each if found in held]
+        for word, each in possible.items()
+    }
+
+
+def _with_inflections(corpus: Corpus, typed: Form, native: Sequence[str]) -> list[Form]:
+    inflected = [_form(corpus, found, typed.shown) for found in native]
+    return [
+        *_weighed(corpus, [typed], 1, beside=inflected),
+        *_weighed(corpus, inflected, _INFLECTED, beside=[typed]),
+    ]
 
 
 def _telling(parts: list[str]) -> list[str]:
@@ -286,8 +317,8 @@ def _is_lone_character(part: str) -> bool:
     return len(part) == 1 and is_unspaced(part)
 
 
-def _term(corpus: Corpus, word: str, *, complete: bool = False) -> Term:
-    forms = _weighed(corpus, [_form(corpus, stem(word), word)], 1)
+def _term(corpus: Corpus, word: str, native: Sequence[str] = (), *, complete: bool = False) -> Term:
+    forms = _with_inflections(corpus, _form(corpus, stem(word), word), native)
     if complete or _is_lone_character(word):
         longer = [
             form for form in _completions(corpus, word) if form.stems != stem(word) or form.prefix
