@@ -1,11 +1,11 @@
-"""Removes secrets from text before it is written anywhere.
+"""Removes secrets, and what stands between `<private>` tags, before text is written anywhere.
 
 Every write passes through here, so each kind of secret has a cheap clue, and its pattern is
 compiled and tried only on text that shows the clue.
 """
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from functools import cache
 
 from aimem.store.base.text import head_and_tail, split_lines, without_colours
@@ -16,6 +16,10 @@ Span = tuple[int, int]
 
 _compiled = cache(re.compile)
 
+# A tag alone in a code span is spoken of, not used. `<private key>` is a placeholder.
+_PRIVATE_TAG = (
+    r"""(?i)`</?private>`|<(/)? ?private(?:\s+[\w-]{1,40}=(?:"[^"<]*+"|'[^'<]*+'))*+\s*+>"""
+)
 _PRIVATE_KEY = (
     r"-----BEGIN [A-Z0-9 ]{0,30}PRIVATE KEY(?: BLOCK)?-----"
     r"(?:(?:[^-]|-(?!----))*+-----END [A-Z0-9 ]{0,50}-----"
@@ -67,17 +71,39 @@ _KEY_USES = "api|access|secret|private|signing|encryption|master|license|auth|ac
 # The end of a secret's name, and what joins it to its value.
 _NAMED = (
     r"(?ai)(?:(?P<password>pass(?:word|wd|phrase)|(?<=[_.-])(?:pass|pwd)|(?<=;)pwd)"
-    rf"|secret|secret_key_base|token|credentials?|(?:{_KEY_USES})[ _-]?key|(?-i:(?<=[A-Z]_)KEY))"
+    r"|(?P<hump>(?-i:(?<=[a-z])P(?:ass|wd)))"
+    rf"|secret_key_base|(?:{_KEY_USES})[ _-]?key|secret|token|credentials?|(?-i:(?<=[A-Z]_)KEY))"
+    r"(?P<suffix>\d{1,3}|(?:[_-][a-z0-9]{1,20}+|(?-i:(?<=[a-z0-9])[A-Z][a-z0-9]{1,20}+)){1,3})??"
     r"""(?:\\?["'`]|\*\*)?\]?"""
     r"""(?P<joint>(?:: ?str)?[ \t]{0,20}(?::=|=>|=(?!=)|:(?!:)(?:\*\*(?= ))?)"""
     r"[ \t]{0,20}| is:? | |>)"
+)
+# Words after a secret's name that make it the name of something else: `TOKEN_URL`, `secretName`.
+_ABOUT_A_SECRET = (
+    r"(?i)(?:ids?|name|arn|ref|file|path|dir|url|uri|endpoint|host|port|env|var|field|header|type"
+    r"|prefix|pattern|regex|format|algo(?:rithm)?|alg|method|mode|version|hash(?:er)?|sha\d*|policy"
+    r"|ttl|expir\w*|timeout|age|at|time|date|days|seconds|ms|size|len(?:gth)?|limit|count|budget"
+    r"|usage|cost|min|max|scopes?|user(?:name)?|email|label|hint|error|address|model|provider"
+    r"|commit|public|issuer|region)\d*"
 )
 _VALUE = r"""\\?(["'`])((?:(?!\\?\1)[^\n]|(?<=[^\\])\\\1(?=\w))*+)|[^\s"'`]++"""
 _LONGER_THAN_WORDS = 16
 _JUDGED_BY = 200  # Characters of a value: reading on would make hostile text quadratic.
 _PLACEHOLDER = (
     r"\$(?:[{(]|[A-Z_][A-Z0-9_]*\b|[a-z_]+\b|env:|\d$)|%[(\w]\w*[%)]|%s|[<{\[(]|\*\*|\.\.\.|…"
-    r"|(?i:xxx|your[ _-]|<?redacted)|[\w-]{1,12}(?:\.\.\.|…|\*\*\*)|[\W_]*$"
+    r"|(?i:xxx|your[ _-]|<?redacted)|[\w-]{1,12}(?:\.\.\.|…|\*\*\*)|[\W_]*$|\^[A-Z]+\^$|path/to/"
+)
+# A value that only says what belongs there, as in `user:password@host`.
+_SELF_NAMED = (
+    r"pass(?:word|wd|phrase|wort)?|contraseña|senha|wachtwoord|mot_de_passe|hasło|parola|şifre"
+    r"|(?:\w+_)?(?:пароль|密码|密碼|パスワード|비밀번호|암호)"
+)
+# Joined words that say how a secret is kept, or what it must be like. A passphrase has none.
+_DESCRIPTION = (
+    r"(?=[a-z0-9-]*$)(?:[a-z0-9]+-){0,5}(?:(?:hash|salt|encrypt|encod|rotat|stor|generat|requir"
+    r"|provid|suppli|inject|manag|protect|logg|expir|sign|bas|scop|issu|deriv|mask)(?:e|es|ed)?"
+    r"|min(?:imum)?|max(?:imum)?|least|char(?:acter)?s|digits|bytes|bits?|every|never|only|see|ask"
+    r"|(?:minute|hour|day|week|month)s)(?:-[a-z0-9]+){0,5}"
 )
 # What stands where a value would, in code and prose that hold no secret.
 _HARMLESS = (
@@ -87,12 +113,33 @@ _HARMLESS = (
     r"|[A-Z][A-Z0-9]*(?:_[A-Z0-9]+)+|(?:~|\.{1,2})?/[a-z._-]+(?:/[\w.-]*)*|\w+://.*"
     r"|@[\w.-]*/.*|[\w./-]+\.(?:pem|key|json|ya?ml|toml|txt|env|py|[jt]s)"
 )
+_SETTING = r"(?i)(?:en|dis)abled?|default|always|never|strict|strong|medium|prompt|\d+[a-z]+"
+_WORD = r"(?:(?:[A-Z]?[a-z]++|[A-Z]++)\d{0,2}|\d{1,4})"
+_JOINED_WORDS = rf"{_WORD}(?:[_./: -]++{_WORD})+"
 _CODE = r"[A-Za-z_][\w.:]*[(\[<].*|[A-Za-z_]\w*(?:\.[A-Za-z_]+\d?)+|[a-z]+(?:_[a-z]+\d?)+"
 
 
 def redact(text: str) -> str:
     """The text with `MARK` for each secret; the same object if it holds none."""
-    spans = secret_spans(text)
+    return _marked(text, secret_spans(text))
+
+
+def without_private(text: str) -> str:
+    """For a text that is about to be cut up, which could part a tag from what it hides."""
+    return _marked(text, _private_spans(text))
+
+
+def is_all_redacted(text: str) -> bool:
+    return MARK in text and not any(map(str.isalnum, text.replace(MARK, "")))
+
+
+def redacted_excerpt(output: str, size: int) -> str:
+    """At most `size` bytes of captured text, redacted before a cut could halve a secret."""
+    part = head_and_tail(without_private(output), 4 * size)
+    return head_and_tail(redact(without_colours(part)), size).strip()
+
+
+def _marked(text: str, spans: Sequence[Span]) -> str:
     if not spans:
         return text
     kept_from = [0, *(end for _, end in spans)]
@@ -100,9 +147,35 @@ def redact(text: str) -> str:
     return MARK.join(text[start:end] for start, end in zip(kept_from, kept_to, strict=True))
 
 
-def redacted_excerpt(output: str, size: int) -> str:
-    """At most `size` bytes of captured text, redacted before a cut could halve a secret."""
-    return head_and_tail(redact(without_colours(head_and_tail(output, 4 * size))), size).strip()
+def _private_spans(text: str) -> list[Span]:
+    """The outermost pairs of tags. A tag that is never closed hides all that follows it."""
+    spans, unclosed = _private_tags(text)
+    if unclosed is None:
+        return spans
+    return [*(span for span in spans if span[0] < unclosed), (unclosed, len(text))]
+
+
+def unclosed_private(text: str) -> int | None:
+    """Where a `<private>` tag opens that nothing closes."""
+    return _private_tags(text)[1]
+
+
+def _private_tags(text: str) -> tuple[list[Span], int | None]:
+    spans: list[Span] = []
+    opened: list[int] = []
+    for tag in _compiled(_PRIVATE_TAG).finditer(text) if "<" in text else ():
+        if tag[0].startswith("`"):
+            continue
+        if not tag[1]:
+            opened.append(tag.start())
+        elif opened:
+            start = opened.pop()
+            while spans and spans[-1][0] > start:
+                spans.pop()
+            spans.append((start, tag.end()))
+    # `Key<Private>` is a type.
+    is_type = _compiled(r"(?<=\w)<Private>").match
+    return spans, next((start for start in opened if not is_type(text, start)), None)
 
 
 def secret_spans(text: str) -> list[Span]:
@@ -120,8 +193,8 @@ def secret_spans(text: str) -> list[Span]:
 
 
 def _found(text: str) -> list[Span]:
-    spans: list[Span] = []
     lowered = text.lower()
+    spans = _private_spans(text) if "private" in lowered else []
     if "private key" in lowered:
         spans += (match.span() for match in _compiled(_PRIVATE_KEY).finditer(text))
     if _LONG_WORD in text.encode("ascii", "replace").translate(_AS_WORDS):
@@ -147,7 +220,9 @@ def _unless_placeholders(pattern: str, text: str) -> Iterator[Span]:
 
 
 def _is_placeholder(value: str) -> bool:
-    return MARK in value or _compiled(_PLACEHOLDER).match(value) is not None
+    if MARK in value or _compiled(_PLACEHOLDER).match(value):
+        return True
+    return len(value) <= _JUDGED_BY and _compiled(_SELF_NAMED).fullmatch(value) is not None
 
 
 def _assigned(text: str) -> Iterator[Span]:
@@ -159,6 +234,8 @@ def _assigned(text: str) -> Iterator[Span]:
         if start < end and _is_secret(name, text[start:end], quoted=start > position):
             start, position = _value_span(name, len(text))
             yield start, position
+        elif name["suffix"]:  # It may end in a name of its own, as `SECRET_API_KEY` does.
+            position = name.start("suffix")
 
 
 def _value_span(name: re.Match[str], limit: int) -> Span:
@@ -177,6 +254,12 @@ def _is_secret(name: re.Match[str], value: str, *, quoted: bool) -> bool:
         return False
     text, joint, is_password = name.string, name["joint"], bool(name["password"])
     is_variable = joint == "=" and name[0].isupper()  # Such as DB_PASSWORD=..., never code.
+    is_code_span = text[name.end()] == "`"
+    is_prose = "=" not in joint and (is_code_span or not quoted)
+    if is_prose and "-" in value and _compiled(_DESCRIPTION).fullmatch(value):
+        return False
+    if name["suffix"] or name["hump"]:
+        return _is_qualified_secret(name, value, is_literal=quoted or is_variable)
     if not quoted and not is_variable and _compiled(_CODE).fullmatch(value):
         return is_password and joint == "=" and _is_passphrase(value, text, name.end())
     generated = _looks_generated(value, shortest=6 if is_password or is_variable else 12)
@@ -185,7 +268,7 @@ def _is_secret(name: re.Match[str], value: str, *, quoted: bool) -> bool:
         return generated and is_option is not None
     if joint == ">":
         return text.startswith("</", name.end() + len(value)) and (is_password or generated)
-    if joint.startswith(" is") or (":" in joint and text[name.end()] == "`"):  # Prose.
+    if joint.startswith(" is") or (":" in joint and is_code_span):  # Prose.
         return generated
     if name[0].startswith("KEY"):  # Most such keys are not secret: SORT_KEY, CACHE_KEY.
         return generated and len(value) >= 20 and not _compiled("[0-9a-f]{40,64}").fullmatch(value)
@@ -196,6 +279,21 @@ def _is_secret(name: re.Match[str], value: str, *, quoted: bool) -> bool:
     # A plain word is a password when it is all there is to the line, not the start of a sentence.
     rest = text[name.end() + len(value) :][:1]
     return generated or joint == "=" or (":" in joint and rest in ("", "\r", "\n"))
+
+
+def _is_qualified_secret(name: re.Match[str], value: str, *, is_literal: bool) -> bool:
+    """For names such as `API_KEY_2` and `dbPass`. Many like them hold none: the value must tell."""
+    qualifiers = _compiled(r"[A-Z]?[a-z0-9]+|[A-Z0-9]+").findall(name["suffix"] or "")
+    if name["joint"] in (" ", ">") or any(map(_compiled(_ABOUT_A_SECRET).fullmatch, qualifiers)):
+        return False
+    if not any(map(str.isalpha, value)) or (not is_literal and _compiled(_CODE).fullmatch(value)):
+        return False
+    if name["password"] and name["joint"] == "=" and name[0].isupper():
+        return len(value) >= 6 and _compiled(_SETTING).fullmatch(value) is None
+    if _compiled(_JOINED_WORDS).fullmatch(value):
+        return False
+    shortest = 20 if name[0].startswith("KEY") else 6 if name["password"] else 12
+    return _looks_generated(value, shortest=shortest)
 
 
 def _is_passphrase(value: str, text: str, start: int) -> bool:
@@ -218,6 +316,15 @@ def redacted_lines(text: str) -> list[str]:
     parts, position = [], 0
     for start, end in secret_spans(text):
         breaks = len(split_lines(text[start:end] + ".")) - 1
-        parts += [text[position:start], MARK, "\n" * breaks]
+        # A mark on a line of its own would join the statement above it, or lead into the next.
+        mark = "" if _is_private_block(text, start, end) else MARK
+        parts += [text[position:start], mark, "\n" * breaks]
         position = end
     return split_lines("".join(parts) + text[position:])
+
+
+def _is_private_block(text: str, start: int, end: int) -> bool:
+    """Whether private text has its lines to itself."""
+    before = text[max(start - _JUDGED_BY, 0) : start].rstrip(" \t")
+    ends_a_line = _compiled(r"[ \t]*+(?:[\r\n]|\Z)").match(text, end)
+    return text[start] == "<" and before[-1:] in "\r\n" and ends_a_line is not None

@@ -22,6 +22,7 @@ from aimem.store.base.errors import (
     byte_size,
 )
 from aimem.store.base.model import Memory, Relation, Tier, text_key
+from aimem.store.base.redaction import without_private
 from aimem.store.base.text import count_line_ends, parse_instant, split_lines
 from aimem.store.db.scope import encode
 from aimem.store.documents.front_matter import as_list, read_front_matter
@@ -99,7 +100,8 @@ class Values:
         value = self.get(*keys)
         if isinstance(value, list | Mapping):
             raise self._refusal(keys[0], "Expected text, not a list or an object.")
-        return None if value is None else str(value).strip() or None
+        # Some readers cut a text into several fields.
+        return None if value is None else without_private(str(value)).strip() or None
 
     def word(self, *keys: str) -> str:
         return (self.text(*keys) or "").lower()
@@ -133,7 +135,7 @@ class Values:
     def labels(self, *keys: str) -> list[str]:
         """A list of names, or one string with commas or semicolons between them."""
         value = self.get(*keys)
-        items = _split(value) if isinstance(value, str) else self.items(*keys)
+        items = _split(without_private(value)) if isinstance(value, str) else self.items(*keys)
         if any(isinstance(item, list | Mapping) for item in items):
             raise self._refusal(keys[0], "Expected a list of names.")
         return [name for item in items if item is not None and (name := str(item).strip())]

@@ -23,7 +23,7 @@ from aimem.store.agents.vendor import (
 )
 from aimem.store.base.errors import KB
 from aimem.store.base.model import Actor
-from aimem.store.base.redaction import redact, redacted_excerpt
+from aimem.store.base.redaction import is_all_redacted, redact, redacted_excerpt, without_private
 from aimem.store.base.settings import Home
 from aimem.store.base.text import WEEK, without_briefs
 
@@ -90,7 +90,8 @@ def _worth_keeping(root: Path, event: SessionEvent) -> SessionEvent | None:
     if event.kind == "failure":
         text = redacted_excerpt(event.text, _OUTPUT)
     else:
-        text = redacted_excerpt(without_briefs(event.text), _PROSE)
+        text = redacted_excerpt(without_briefs(without_private(event.text)), _PROSE)
+        text = "" if is_all_redacted(text) else text
     files = tuple(map(redact, within(root, event).files))
     needs = {"prompt": states_a_goal(text), "message": text, "edit": files}
     if not needs.get(event.kind, True):

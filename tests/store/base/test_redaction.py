@@ -57,6 +57,22 @@ IN_PLACE = [
     ("client_secret={}", "swordfishandchips"),
     ("password={} host=db", "correct_horse_battery"),
     ("API_KEY={}", "abc123"),
+    ("DB_PASSWORD_PROD={}", "hunter2Xk9qL"),
+    ("DB_PASSWORD_STAGING={}", "swordfish"),
+    ("PASSWORD2={}", "hunter2"),
+    ("API_KEY_2={}", "9f8e7d6c5b4a39281706"),
+    ("SECRET_VALUE: {}", "Zq81kLmnB72x"),
+    ("GITHUB_TOKEN_READ_ONLY = '{}'", NOISE),
+    ('{{"clientSecretOld": "{}"}}', NOISE),
+    ("api-key-eu: {}", NOISE),
+    ("smtpPass: {}", NOISE),
+    ("APP_SECRET_KEY={}", "my_dev_value"),
+    ("SECRET_KEY_BASE={}", "swordfish"),
+    ("PASSWORD_RESET_TOKEN={}", "abc123"),
+    ("password: {}", "correct-horse-battery-staple"),
+    ("password={}", "rotated-every-90-days"),
+    ("DB_PASSWORD={}", "my_secret_password"),
+    ("postgres://app:{}@db", "secret"),
 ]
 ORDINARY = [
     "Fixed in 3f2a1c9d8e7b6a5f4e3d2c1b0a9f8e7d6c5b4a39",
@@ -86,6 +102,16 @@ ORDINARY = [
     "Reset the admin password: `shopctl users reset`, or log in with --apikey @keys/dev",
     "mysql -u root -p shop; mkdir -p build",
     "tests/test_auth.py::test_password PASSED, bypass=1, compass: north",
+    "Secret: rotated-every-90-days",
+    "password: bcrypt-hashed",
+    "password: minimum-12-characters",
+    "The password is `argon2id-hashed`. **Token:** expires-after-15m",
+    "TOKEN_URL=auth2.example.com/v2 PASSWORD_MIN_LENGTH=12 TOKEN_TTL=3600s PASSWORD_AUTH=disabled",
+    "secretName: shop-tls-2031, SECRET_ID=q7Zr4Kx9Tb2Wm8Lc, token_bucket: uploads-eu-west-1",
+    "PasswordAuth: publickey, password_field = form.fields[0], renderPass: 'shadow'",
+    "postgres://user:password@host, sshpass -p passwort ssh --password path/to/file2",
+    "Hide a part between `<private>` and `</private>`",
+    "Load a PKey<Private> with ssh -i <private key>",
 ]
 
 
@@ -121,12 +147,37 @@ def test_redacting_twice_changes_nothing_more(pieces, gap):
     "unit",
     [
         *("token=", "password:'", "://a:", "eyJ-", "sk-a-", KEY_START, "curl ", "bearer "),
-        *("a.", "A_", "cookie:a=", "://a1", "password=a_b,"),
+        *("a.", "A_", "cookie:a=", "://a1", "password=a_b,", "token_a", "tokenAa"),
+        *("<private>", "</private>", "<private a='", "<private>a</private>", "<private "),
     ],
 )
 def test_hostile_repetition_keeps_what_follows_it_safe(unit):
     text = "token=" + unit * (64_000 // len(unit)) + f"\n@ ghp_{NOISE}"
     assert NOISE not in redact(text)
+
+
+@pytest.mark.parametrize(
+    ("text", "kept"),
+    [
+        ("Ask <private>Ada</private> first", "Ask {0} first"),
+        ("<PRIVATE>a\n\nb</Private > and <private why='hr'>c</private>.", "{0} and {0}."),
+        ("A <private>b <private>c</private> d</private> e", "A {0} e"),
+        ("Ask <private>Ada, and never close it", "Ask {0}"),
+        ("A <private>b <private>c</private> d", "A {0}"),
+        ("Run `ssh <private>ada</private>@host`", "Run `ssh {0}@host`"),
+        (
+            "Use `<private>`: x<private>y</private>, Key<Private>",
+            "Use `<private>`: x{0}, Key<Private>",
+        ),
+    ],
+)
+def test_what_stands_between_private_tags_goes(text, kept):
+    assert redact(text) == kept.format(MARK)
+
+
+def test_an_excerpt_holds_nothing_private_whose_tag_lay_in_the_cut():
+    output = f"{'a ' * 500}<private>{'zebra ' * 500}</private> end"
+    assert redacted_excerpt(output, 100).endswith(f"a {MARK} end")
 
 
 def test_an_excerpt_holds_no_half_of_a_secret_that_was_coloured_or_lay_at_the_cut():
