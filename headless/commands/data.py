@@ -6,11 +6,9 @@ import sys
 from argparse import BooleanOptionalAction
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
-from pathlib import Path
 
 from aimem.headless.call import Call, argument, command, note, note_problems, say, say_json
 from aimem.store import InvalidInput
-from aimem.store.base.files import replace_file
 from aimem.store.base.model import Progress
 from aimem.store.base.text import count_memories, iso, plural, short_span
 from aimem.store.exchange.transfer import Imported
@@ -75,30 +73,20 @@ def export(call: Call) -> None:
     """Write every memory as JSON, or as a folder of Markdown.
 
     With no PATH the JSON goes to standard output. `--format markdown` writes one file for each
-    memory, fit to commit; importing the folder, edited or not, updates the same memories.
+    memory, fit to commit; importing the folder, edited or not, updates the same memories. It
+    overwrites only an earlier export, and keeps ignored and personal files out of the repository.
     """
     path = None if call.args.path == "-" else call.args.path
-    if call.args.format == "markdown":
-        if not path:
-            raise InvalidInput(
-                "Name a folder for the Markdown: aimem export DIR --format markdown."
-            )
-        note(f"Wrote {count_memories(call.store.exchange.export_folder(path))} to {path}.")
-    elif not path:
-        say_json(call.store.exchange.export())
-    elif Path(path).is_dir() or not Path(path).parent.is_dir():
-        raise InvalidInput(
-            f"Cannot write a file at {path}. Name one in a folder that exists, "
-            "or pass --format markdown to fill a folder."
-        )
+    format = "markdown" if call.args.format == "markdown" else "json"
+    if path:
+        written, left_out = call.store.exchange.export_to(path, format)
+        note(f"Wrote {count_memories(written)} to {path}.")
+        if left_out:
+            note(f"Left out {count_memories(left_out)} from ignored or personal files.")
+    elif format == "markdown":
+        raise InvalidInput("Name a folder for the Markdown: aimem export DIR --format markdown.")
     else:
-        objects = call.store.exchange.export()
-        content = (json.dumps(objects, ensure_ascii=False, indent=1) + "\n").encode()
-        if Path(path).exists() and not Path(path).is_file():  # Such as /dev/stdout, or a pipe.
-            Path(path).write_bytes(content)
-        else:
-            replace_file(Path(path), content)
-        note(f"Wrote {count_memories(len(objects))} to {path}.")
+        say_json(call.store.exchange.export())
 
 
 @command(

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 
@@ -178,3 +178,25 @@ class Checkout(NamedTuple):
     @property
     def head(self) -> str | None:
         return self.repository.head() if self.repository else None
+
+    def unshared(self, paths: Collection[str]) -> set[str]:
+        """Those of the sources that a teammate does not get: outside, personal or ignored."""
+        shared = {
+            path
+            for path in paths
+            if not (Path(path).is_absolute() or path.startswith("~"))
+            and "local" not in Path(path).name.lower().split(".")[1:-1]
+        }
+        if shared and self.repository:
+            known = ("ls-files", "-z", "--cached", "--others", "--exclude-standard")
+            listing = git_bytes(self.root, *known).decode(errors="backslashreplace")
+            shared &= set(listing.split("\0"))
+        return set(paths) - shared
+
+    def would_commit(self, path: Path) -> bool:
+        """Whether a file, which need not exist, is one that `git add` would take."""
+        real = Path(os.path.realpath(path))
+        if not (self.repository and real.is_relative_to(self.root)):
+            return False
+        # It fails for a path in a submodule, which is a repository too.
+        return not git_bytes(self.root, "check-ignore", "--", str(real), ok=(0, 1, 128))

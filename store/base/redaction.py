@@ -133,6 +133,10 @@ def is_all_redacted(text: str) -> bool:
     return MARK in text and not any(map(str.isalnum, text.replace(MARK, "")))
 
 
+def is_all_private(text: str) -> bool:
+    return (rest := without_private(text)) is not text and is_all_redacted(rest)
+
+
 def redacted_excerpt(output: str, size: int) -> str:
     """At most `size` bytes of captured text, redacted before a cut could halve a secret."""
     part = head_and_tail(without_private(output), 4 * size)

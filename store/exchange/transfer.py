@@ -1,9 +1,8 @@
-"""Import and export."""
+"""Import, and `store.exchange`."""
 
 from __future__ import annotations
 
 import gc
-import io
 import os
 import time
 from collections import Counter, defaultdict
@@ -14,23 +13,22 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from aimem.store.base.errors import InvalidInput, StoreError
-from aimem.store.base.files import replace_file
 from aimem.store.base.model import (
     GLOBAL,
-    RAW_CAPTURES,
     Actor,
     Link,
     Memory,
     Progress,
     derived_id,
     is_id,
-    memory_json,
+    parse_choice,
     text_key,
 )
-from aimem.store.base.text import iso
+from aimem.store.base.redaction import is_all_redacted, without_private
 from aimem.store.db.connection import Database
 from aimem.store.db.scope import Scope
-from aimem.store.exchange.formats import WORDING_LENGTH, Input, read_inputs
+from aimem.store.exchange.export import Exported, export_json, write_file, write_folder
+from aimem.store.exchange.formats import Input, read_inputs
 from aimem.store.exchange.records import Record, at, relation_of, version_of
 from aimem.store.memories.curate import supersession
 from aimem.store.memories.events import Chain, Step, fold, load_chains
@@ -50,11 +48,6 @@ from aimem.store.memories.writer import PINNED, Batch, Change, Part, Writer
 from aimem.store.verify.verdicts import Verifier
 
 _OP = "import"
-# Always written, so that a reader sees what can be edited.
-_ALWAYS = ("context_id", "tier", "state", "pinned", "topics", "rationale")
-_WHEN_SET = ("task", "expires_at", "links", "created_by", "created_at", "updated_by", "timestamp")
-_TIMES = ("expires_at", "created_at", "timestamp", "confirmed_at")
-_SHARED_MODE = 0o666  # Before the umask: these files are for others to read.
 # About a second of work. Each commit rewrites most index pages, so smaller ones cost much more.
 _TRANSACTION_SIZE = 5000
 _PAUSE = 0.025  # Between transactions, so that a waiting writer gets its turn.
@@ -337,68 +330,6 @@ def _supersede_statement(
         changes.updates.append(supersession(statement))
 
 
-def export_json(memory: Memory) -> dict[str, Any]:
-    """The object that commands print, and what else it takes to make the memory again."""
-    anchors = None if memory.anchors is None else [anchor._asdict() for anchor in memory.anchors]
-    more = {"details": dict(memory.details), "anchors": anchors, "version": version_of(memory)}
-    return memory_json(memory) | more
-
-
-def is_shareable(memory: Memory) -> bool:
-    """Global memories, raw captures and an agent's private notes are not for a repository."""
-    path = memory.source.path if memory.source else ""
-    private = Path(path).is_absolute() or path.startswith("~") or path.lower().endswith(".local.md")
-    return not (memory.is_global or private or memory.kind in RAW_CAPTURES)
-
-
-def write_folder(scope: Scope, memories: Sequence[Memory], folder: Path) -> None:
-    folder.mkdir(parents=True, exist_ok=True)
-    for memory in memories:
-        path, content = folder / f"{memory.id}.md", _page(memory).encode()
-        if path.is_symlink():  # Somebody's commit could aim it at any of the user's files.
-            path.unlink()
-        if not path.exists() or path.read_bytes() != content:
-            replace_file(path, content, new_mode=_SHARED_MODE)
-    # A file of an id that this store never had is a teammate's, and stays.
-    left_over = {path.stem for path in folder.glob("*.md") if is_id(path.stem)}
-    left_over -= {memory.id for memory in memories}
-    for id, events in load_chains(scope.db, scope.workspace, left_over).items():
-        chain = Chain(events)
-        if chain.purged or chain.fields().get("retracted"):
-            (folder / f"{id}.md").unlink()
-
-
-def _page(memory: Memory) -> str:
-    form = export_json(memory)
-    front = {name: form[name] for name in _ALWAYS}
-    extras = (
-        "context",
-        "confirmed_at",
-        "details",
-        "anchors",
-        "version",
-        *["kind"] * (memory.kind != "note"),
-    )
-    front |= {name: form[name] for name in (*_WHEN_SET, *extras) if form[name]}
-    front |= {name: iso(front[name]) for name in _TIMES if name in front}
-    if memory.source:
-        # Not its line, which every edit above it would change.
-        front["source"] = {"path": memory.source.path}
-        front["wording"] = text_key(memory.text)[:WORDING_LENGTH]
-    return f"---\n{_yaml(front)}---\n\n{memory.text}\n"
-
-
-def _yaml(values: dict[str, Any]) -> str:
-    from ruamel.yaml import YAML
-
-    yaml, out = YAML(pure=True), io.StringIO()
-    yaml.width = 2**20  # One value, one line: diffs stay small.
-    yaml.default_flow_style = None
-    yaml.representer.ignore_aliases = lambda value: True
-    yaml.dump(values, out)
-    return out.getvalue()
-
-
 class Imported(NamedTuple):
     """What an import did, or would do."""
 
@@ -446,8 +377,12 @@ class Exchange(Part):
         warnings: list[str] = []
         for parsed in read_inputs(inputs):
             formats[parsed.format] += len(parsed.records)
-            records += parsed.records
             warnings += parsed.warnings
+            for record in parsed.records:
+                if record.id or not is_all_redacted(without_private(record.fields["text"])):
+                    records.append(record)
+                else:
+                    warnings.append(f"{record.place}: All of it is private, so it was left out.")
         if not dry_run:
             self._to_write()
         matched = match(self._writer, records)
@@ -478,11 +413,17 @@ class Exchange(Part):
 
     def export_folder(self, folder: str | os.PathLike[str]) -> int:
         """Write one Markdown file for each memory that is fit to share, and say how many."""
-        if os.path.isfile(folder):
-            raise InvalidInput(f"{os.fspath(folder)} is a file. Name a folder for the Markdown.")
-        memories = list(filter(is_shareable, self._all()))
-        write_folder(self._writer, memories, Path(folder))
-        return len(memories)
+        return self.export_to(folder, "markdown").written
+
+    def export_to(self, path: str | os.PathLike[str], format: str = "json") -> Exported:
+        """Write a JSON file or a folder of Markdown, and count what was written and left out.
+
+        It overwrites only its own files, and keeps ignored and personal files' text out of the
+        repository.
+        """
+        if parse_choice(format, ("json", "markdown"), "format") == "markdown":
+            return write_folder(self._writer, self._all(), Path(path))
+        return write_file(self._writer, self._verifier.checked(self._all()), Path(path))
 
     def _all(self) -> list[Memory]:
         return self._writer.memories(tail="ORDER BY m.number")

@@ -16,7 +16,7 @@ from aimem.store.base.model import (
     parse_tier,
     text_key,
 )
-from aimem.store.base.redaction import redact
+from aimem.store.base.redaction import is_all_private, redact
 from aimem.store.db import queries
 from aimem.store.db.connection import Database
 from aimem.store.db.scope import meta
@@ -230,6 +230,8 @@ def clean_stamp(stamp: Mapping[str, Any]) -> Fields:
 
 
 def clean_text(value: object) -> str:
+    if isinstance(value, str) and is_all_private(value):
+        raise InvalidInput("All of it is between <private> tags, so there is nothing to store.")
     return _safe(_text, value)
 
 
