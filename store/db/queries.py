@@ -136,6 +136,10 @@ SESSION_CAPTURE = (
     "m.kind != 'note' AND m.kind = ? AND m.session IS ? AND m.created_by = ? AND m.task IS ? "
     f"AND m.tier = 'ephemera' AND NOT m.pinned AND {STATE} IN ('active', 'held')"
 )
+DISMISSED_KEYS = (
+    "SELECT key FROM dismissal "
+    "WHERE workspace = ? AND batch NOT IN (SELECT id FROM batch WHERE undone)"
+)
 CHAIN_LENGTH = "SELECT count(*) FROM event WHERE workspace = ? AND subject = ?"
 IDLE_EPHEMERA = (
     "m.task IS NOT NULL AND m.task = ? AND m.tier = 'ephemera' AND NOT m.pinned "

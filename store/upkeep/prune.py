@@ -6,7 +6,6 @@ import time
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from math import inf
-from pathlib import PurePosixPath
 from typing import Any, Literal, NamedTuple, get_args
 
 from peewee import SQL, fn
@@ -14,14 +13,12 @@ from peewee import SQL, fn
 from aimem.store.base.errors import InvalidInput, Refused, count_tokens
 from aimem.store.base.model import (
     GLOBAL,
-    PREFIX,
     STATES,
     STATUSES,
     TIERS,
     Link,
     Memory,
     Progress,
-    derived_id,
     describe_finding,
 )
 from aimem.store.base.settings import Settings
@@ -36,7 +33,14 @@ from aimem.store.memories.fields import clean_text
 from aimem.store.memories.writer import PINNED, Batch, Part, Writer
 from aimem.store.upkeep.compare import Gist, find_conflicts, read_gist, say_the_same, similar_pairs
 from aimem.store.upkeep.failures import Failure, add_failure
-from aimem.store.upkeep.standing import last_served, renewed_at
+from aimem.store.upkeep.standing import (
+    apply_together,
+    dismissed_keys,
+    folder_of,
+    last_served,
+    proposal_key,
+    renewed_at,
+)
 from aimem.store.upkeep.tasks import Report, run_upkeep
 from aimem.store.verify.verdicts import Verifier
 
@@ -44,7 +48,6 @@ ProposalKind = Literal["conflict", "stale", "duplicate", "unused"]
 KINDS: tuple[ProposalKind, ...] = get_args(ProposalKind)  # In the order of the queue.
 
 _CHECKED_AT_ONCE = 500
-_KEY_LENGTH = 8
 DAYS_OF_ACTIVITY = 14
 _AGES = {"day": DAY, "week": WEEK, "month": 30 * DAY, "quarter": 91 * DAY, "year": YEAR}
 
@@ -66,9 +69,8 @@ class Proposal(NamedTuple):
 
 
 def _proposal(kind: ProposalKind, reason: str, *memories: Memory, exact: bool = False) -> Proposal:
-    key = derived_id(kind, *sorted(m.id for m in memories)).removeprefix(PREFIX)[:_KEY_LENGTH]
     tokens = count_tokens(memories[-1].text + (memories[-1].rationale or ""))
-    return Proposal(key, kind, reason, memories, tokens, exact)
+    return Proposal(proposal_key(kind, *memories), kind, reason, memories, tokens, exact)
 
 
 def checked_in_steps(
@@ -80,12 +82,6 @@ def checked_in_steps(
             progress(start, len(memories))
         verified += verifier.checked(memories[start : start + _CHECKED_AT_ONCE])
     return verified
-
-
-def dismissed_keys(scope: Scope) -> set[str]:
-    dismissal, undone = tables.Dismissal, tables.Batch.select(tables.Batch.id).filter(undone=True)
-    query = dismissal.select(dismissal.key).where(dismissal.batch.not_in(undone))
-    return set(scope.db.column(query.filter(workspace=scope.workspace)))
 
 
 def _singles(
@@ -142,7 +138,7 @@ def _near_pairs(memories: Sequence[Memory]) -> Iterator[Proposal]:
     similar = list(similar_pairs(gists))
     clashes = find_conflicts(gists, similar)
     for (one, other), reason in clashes.items():
-        if _apply_together(memories[one], memories[other]):
+        if apply_together(memories[one], memories[other]):
             yield _settlement(reason, memories[one], memories[other])
     agreeing = [pair for pair in similar if (min(pair), max(pair)) not in clashes]
     yield from _near_duplicates(memories, gists, agreeing)
@@ -190,7 +186,7 @@ def _protection(memory: Memory) -> tuple[bool, ...]:
 
 def _standing(memory: Memory) -> tuple[Any, ...]:
     """Sorts first the copy to keep: the one that is protected, lasts, and reaches furthest."""
-    depth = len(_folder(memory))
+    depth = len(folder_of(memory))
     return (
         *_protection(memory),
         memory.expires_at is not None,
@@ -200,23 +196,6 @@ def _standing(memory: Memory) -> tuple[Any, ...]:
         memory.created_at,
         memory.id,
     )
-
-
-def _folder(memory: Memory) -> tuple[str, ...]:
-    """The folder that a statement applies to; `a/.cursor/rules/x.mdc` applies to `a`."""
-    path = PurePosixPath(memory.source.path if memory.source else "")
-    if path.is_absolute():
-        return ()
-    parts = path.parent.parts
-    hidden = next((n for n, part in enumerate(parts) if part.startswith((".", "~"))), len(parts))
-    return parts[:hidden]
-
-
-def _apply_together(one: Memory, other: Memory) -> bool:
-    """A subfolder's file, or a workspace, may well overrule what is said more widely."""
-    if one.source and other.source and one.source.path == other.source.path:
-        return one.topics == other.topics  # Under two headings, they are about two things.
-    return _folder(one) == _folder(other) and one.is_global == other.is_global
 
 
 def _loses_nothing(kept: Memory, copy: Memory) -> bool:
@@ -232,8 +211,8 @@ def _can_replace(kept: Memory, dropped: Memory) -> bool:
         return False
     if dropped.is_global and not kept.is_global:
         return False
-    wider = _folder(kept)
-    return _folder(dropped)[: len(wider)] == wider
+    wider = folder_of(kept)
+    return folder_of(dropped)[: len(wider)] == wider
 
 
 # The user's answers to the prune queue. Each call is one batch, and so one undo.

@@ -2,9 +2,10 @@
 
 from collections.abc import Iterable
 from dataclasses import replace
+from pathlib import PurePosixPath
 
 from aimem.store.base.git import Repository, ask_git
-from aimem.store.base.model import Memory, derived_id, text_key
+from aimem.store.base.model import PREFIX, Memory, derived_id, text_key
 from aimem.store.base.settings import Settings
 from aimem.store.base.text import HOUR
 from aimem.store.db import queries
@@ -17,6 +18,7 @@ _P0_WITHOUT_FIX = 0.5  # A lesson that knows no way out is worth less, and fades
 _LEAST_IF_WRITTEN = 0.5  # Age lowers the rank of what somebody wrote, but only so far.
 _PRECISION = HOUR  # So that serving the same brief again writes nothing.
 _NEVER = 2**40
+_KEY_LENGTH = 8
 
 
 def renewed_at(memory: Memory) -> int:
@@ -44,6 +46,34 @@ def strength(memory: Memory, now: int, settings: Settings) -> float:
         return _LEAST_IF_WRITTEN + (1 - _LEAST_IF_WRITTEN) * left
     lacks_fix = memory.kind == "lesson" and not memory.details.get("fix")
     return left * (_P0_WITHOUT_FIX if lacks_fix else 1.0)
+
+
+# What the prune queue and the brief both ask of a pair of memories.
+
+
+def folder_of(memory: Memory) -> tuple[str, ...]:
+    """The folder that a statement applies to; `a/.cursor/rules/x.mdc` applies to `a`."""
+    path = PurePosixPath(memory.source.path if memory.source else "")
+    if path.is_absolute():
+        return ()
+    parts = path.parent.parts
+    hidden = next((n for n, part in enumerate(parts) if part.startswith((".", "~"))), len(parts))
+    return parts[:hidden]
+
+
+def apply_together(one: Memory, other: Memory) -> bool:
+    """A subfolder's file, or a workspace, may well overrule what is said more widely."""
+    if one.source and other.source and one.source.path == other.source.path:
+        return one.topics == other.topics  # Under two headings, they are about two things.
+    return folder_of(one) == folder_of(other) and one.is_global == other.is_global
+
+
+def proposal_key(kind: str, *memories: Memory) -> str:
+    return derived_id(kind, *sorted(m.id for m in memories)).removeprefix(PREFIX)[:_KEY_LENGTH]
+
+
+def dismissed_keys(scope: Scope) -> set[str]:
+    return set(scope.db.column(queries.DISMISSED_KEYS, (scope.workspace,)))
 
 
 # When each memory was last given to an agent. Best effort: it never makes a read fail or wait.
