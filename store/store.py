@@ -32,12 +32,14 @@ if TYPE_CHECKING:
     from aimem.store.history import History
     from aimem.store.memories.curate import Curator
     from aimem.store.memories.workspaces import Workspaces
+    from aimem.store.origins import Origins
     from aimem.store.recovery.purge import PurgePlan, Purger
     from aimem.store.review import Review
     from aimem.store.search.browse import Browser
     from aimem.store.search.find import Meaning, Search
     from aimem.store.sessions.hooks import Sessions
     from aimem.store.sources.inventory import Sources
+    from aimem.store.sources.moves import Moves
     from aimem.store.sync.run import Sync
     from aimem.store.upkeep.prune import Upkeep
     from aimem.store.upkeep.tasks import Tasks
@@ -320,6 +322,10 @@ class Store:
         """Turn down what waits for approval."""
         return self._verified(self._curator().reject(ids))
 
+    def move(self, *ids: str, to: str | os.PathLike[str]) -> list[Memory]:
+        """Put these into `FILE[#HEADING]`, and take them out of where they were."""
+        return self.sources.apply(self.moves.plan(ids, to))
+
     def preview_purge(self, *ids: str) -> PurgePlan:
         """What purging would erase, and what it cannot."""
         return self._purger(self._fresh()).plan(ids)
@@ -383,6 +389,18 @@ class Store:
 
         core = self._fresh()
         return Meaning(core.scope, core.search.meaning, enabled=core.settings.semantic)
+
+    @property
+    def moves(self) -> Moves:
+        from aimem.store.sources.moves import Moves
+
+        return self._part(lambda writer, core: Moves(writer, core.verifier, core.mirror))
+
+    @property
+    def origins(self) -> Origins:
+        from aimem.store.origins import Origins
+
+        return self._part(lambda writer, core: Origins(writer, core.verifier))
 
     @property
     def review(self) -> Review:

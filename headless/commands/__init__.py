@@ -9,7 +9,7 @@ from aimem.headless.call import Command
 _MODULES = (
     ("curate", "add"),
     ("read", "query"),
-    ("curate", "show edit link pin unpin confirm expire restore approve reject"),
+    ("curate", "show edit move link pin unpin confirm expire restore approve reject"),
     ("review", "verify prune"),
     ("data", "import export"),
     ("review", "sources log undo rollback revert"),

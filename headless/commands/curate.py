@@ -134,7 +134,27 @@ def edit(call: Call) -> None:
         call.print_changed([call.store.edit(args.id, text=text, **others)])
 
 
+@command(
+    IDS,
+    argument(
+        "--to",
+        required=True,
+        metavar="FILE[#HEADING]",
+        help="an agent's file; with no heading, each goes under its own",
+    ),
+    example='aimem move ctx_7k2m --to "AGENTS.md#Testing"',
+)
+def move(call: Call) -> None:
+    """Put statements or stored notes into a file, and take them out of where they were.
+
+    Each keeps its id, pin and history. The diff is shown first, and `aimem undo` takes it back.
+    """
+    _write(call, call.store.moves.plan(call.args.ids, call.args.to))
+
+
 def _write(call: Call, plan: Plan) -> None:
+    for warning in plan.warnings:
+        note(warning)
     if plan.twins:
         places = ", ".join(str(twin.source) for twin in plan.twins)
         note(f"The same statement stands in {places}.")

@@ -69,6 +69,9 @@ class SourceFile(NamedTuple):
     read_only: bool = False
     loads: tuple[Load, ...] = ()
     problems: tuple[Problem, ...] = ()
+    on_demand: tuple[str, ...] = ()
+    personal: bool = False
+    importers: tuple[str, ...] = ()
 
 
 def source_files(scope: Scope, mirror: Mirror) -> list[SourceFile]:
@@ -116,7 +119,11 @@ def _described(
             problems.append(Problem(file.name, last + 1, cause))
     problems.sort(key=lambda problem: problem.line or 0)
     traits = (file.place.is_global, file.place.read_only)
-    return SourceFile(file.name, len(last_lines), tokens, *traits, tuple(costs), tuple(problems))
+    return SourceFile(
+        *(file.name, len(last_lines), tokens, *traits, tuple(costs), tuple(problems)),
+        personal=file.place.is_global or file.name.endswith(".local.md"),
+        importers=tuple(load.agent for load in costs if load.agent in ("claude", "gemini")),
+    )
 
 
 class Suggestion(NamedTuple):

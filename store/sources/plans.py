@@ -28,7 +28,7 @@ from aimem.store.sources.update import entries_of, memories_in, register_stateme
 from aimem.store.sources.write import WRITING, Patch, WayBack, change_files
 from aimem.store.verify.verdicts import Verifier
 
-Step = Callable[["FileEdit"], None]
+Step = Callable[["FileEdit"], object]
 
 
 def source_of(memory: Memory) -> Source:
@@ -95,7 +95,7 @@ class FileEdit:
 
     def insert(
         self, memory: Memory, heading: Sequence[str] | str | None = None, words: str | None = None
-    ) -> None:
+    ) -> Statement:
         """Add a memory with its lead-ins, under its own headings unless one is given.
 
         It keeps its id. `words` is what to write in place of its own.
@@ -105,8 +105,10 @@ class FileEdit:
         if under is not None and list(under[-1:]) != headings[-1:] and not lead_ins:
             own = memory.text  # Which repeats its heading, where it cannot do without.
         under = headings if under is None else under
-        self._changed[memory.id] = self._settled().insert(words or own, under, lead_ins)
+        own = own.removesuffix(memory.words) + words if words else own
+        self._changed[memory.id] = self._settled().insert(own, under, lead_ins)
         self._steps.append(lambda edit: edit.insert(memory, heading, words))
+        return self._changed[memory.id]
 
     def add_import(self, line: str) -> None:
         """Add a line such as `@AGENTS.md` as a paragraph, under no heading but the title."""
@@ -206,6 +208,7 @@ class Plan(NamedTuple):
     files: tuple[FilePlan, ...] = ()
     changes: tuple[Change, ...] = ()  # Events that are recorded in the same batch.
     offers: tuple[Plan, ...] = ()  # The same change in other files, which is not made unasked.
+    warnings: tuple[str, ...] = ()  # To be read before the diff.
 
     @property
     def diff(self) -> str:
@@ -373,4 +376,4 @@ def apply_plan(writer: Writer, verifier: Verifier, mirror: Mirror, plan: Plan) -
     finally:
         mirror.refresh()  # After a failed commit, this is also what puts the files back.
     present = {memory.id: memory for memory in verifier.checked(writer.memories_with("id", ids))}
-    return [present.get(id) or found[id] for id in ids if id in found]
+    return [present.get(id) or found[id] for id in ids if id in present or id in found]

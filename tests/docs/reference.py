@@ -24,6 +24,7 @@ PLUMBING = {
     *("browser", "meaning", "sessions", "checkout", "home", "settings", "now", "warnings"),
     *("require_user", "back_up_if_due", "open_at", "revision", "record_use", "refreshed"),
     *("defer", "disk_changed", "check_all", "evidence", "is_past_limit", "locate", "overview"),
+    *("origins", "headings", "importing_file", "combine"),
 }
 
 OPENING = """\
