@@ -26,7 +26,7 @@ from aimem.store import InvalidInput, Refused, Store
 from aimem.store.base.files import stamp
 from aimem.store.base.text import one_line
 from aimem.tui.base_app import BaseApp
-from aimem.tui.keys import BACK, EVERYWHERE, MAIN_KEYS, MOVES, PALETTE
+from aimem.tui.keys import BACK, EVERYWHERE, MAIN_KEYS, MOVES, PALETTE, SHARED, UNBOUND, YIELDING
 from aimem.tui.main_screen import MainScreen
 from aimem.tui.widgets import BaseScreen, FullScreen
 
@@ -100,10 +100,22 @@ def _screens_with_keys() -> list[type[BaseScreen[Any]]]:
     from aimem.tui.dialogs import Confirm, Picker
     from aimem.tui.forms import Form
     from aimem.tui.handoff import HandoffScreen
+    from aimem.tui.overview import AgentsScreen, GapScreen
     from aimem.tui.prune import PruneScreen
+    from aimem.tui.review import StagedScreen
     from aimem.tui.timeline import TimelineScreen
 
-    return [HandoffScreen, PruneScreen, TimelineScreen, Form, Picker, Confirm]
+    return [
+        StagedScreen,
+        AgentsScreen,
+        GapScreen,
+        HandoffScreen,
+        PruneScreen,
+        TimelineScreen,
+        Form,
+        Picker,
+        Confirm,
+    ]
 
 
 def key_groups() -> dict[str, Sequence[Binding]]:
@@ -130,6 +142,7 @@ def check_keymap(keymap: Mapping[str, str], path: Path) -> None:
                 raise InvalidInput(
                     f'{path}: keys: {id}: "{key}" is not a key. Write "P", "ctrl+o" or "comma".'
                 )
+    keymap = _without_taken_keys(keymap)
     _check_clashes([*MAIN_KEYS, *MOVES, *EVERYWHERE], keymap, path)
     for screen in _screens_with_keys():
         if issubclass(screen, FullScreen):
@@ -137,14 +150,28 @@ def check_keymap(keymap: Mapping[str, str], path: Path) -> None:
 
 
 def _check_clashes(bindings: Sequence[Binding], keymap: Mapping[str, str], path: Path) -> None:
+    shared = {(first.id, second.id) for first, second in SHARED.items()}
     owners: dict[str, str | None] = {}
     for binding in bindings:
         for key in _split(keymap.get(str(binding.id), binding.key)):
             shown = format_key(key)
-            if (owner := owners.setdefault(shown, binding.id)) != binding.id:
+            owner = owners.setdefault(shown, binding.id)
+            if owner != binding.id and key != UNBOUND and (owner, binding.id) not in shared:
                 raise InvalidInput(
                     f'{path}: keys: "{key}" is both {owner} and {binding.id}. Give one another key.'
                 )
+
+
+def _without_taken_keys(keymap: Mapping[str, str]) -> dict[str, str]:
+    """An action whose own key the settings give to another is left to the palette."""
+    main = {binding.id for binding in (*MAIN_KEYS, *MOVES, *EVERYWHERE)}
+    taken = {key: id for id, keys in keymap.items() if id in main for key in _split(keys)}
+    displaced = [
+        binding
+        for binding in YIELDING
+        if taken.get(binding.key) not in (None, SHARED.get(binding, binding).id)
+    ]
+    return {str(binding.id): UNBOUND for binding in displaced} | dict(keymap)
 
 
 def _split(keys: str) -> list[str]:
@@ -299,6 +326,7 @@ class AimemApp(BaseApp):
         self._theme_trouble = self._themes.start()
         if self.keymap:
             check_keymap(self.keymap, store.home.settings)
+            self.keymap = _without_taken_keys(self.keymap)
 
     def get_default_screen(self) -> MainScreen:
         return MainScreen(self._query)

@@ -14,7 +14,7 @@ from collections.abc import Awaitable, Callable, Coroutine, Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any, Literal, ParamSpec, TypeVar, cast
+from typing import TYPE_CHECKING, Any, Literal, NamedTuple, ParamSpec, TypeVar, cast
 
 from textual import events
 from textual.app import App, SuspendNotSupported
@@ -26,11 +26,14 @@ from textual.widget import Widget
 from textual.widgets import Input
 from textual.worker import Worker, WorkerFailed
 
-from aimem.store import AimemError, Refused, Store
+from aimem.store import AimemError, Memory, Refused, Store
 from aimem.store.base.files import replace_file
 from aimem.store.base.model import Progress
 from aimem.tui.drawing import plain, prose
 from aimem.tui.keys import Keyboard
+
+if TYPE_CHECKING:
+    from aimem.store.sources.plans import Plan
 
 _WORTH_SHOWING = 0.3  # Seconds. Anything quicker would only flicker.
 _TYPING_PAUSE = 0.3  # Seconds without a typed letter, after which work that can wait goes on.
@@ -124,6 +127,15 @@ class StatusChanged(Message, bubble=False):
     content: Content
 
 
+class StagedEdit(NamedTuple):
+    """An edit that waits to be written with others. It is planned anew, as files change."""
+
+    memory: Memory
+    verb: str
+    plan: "Callable[[], Plan]"
+    taken: bool = True
+
+
 class AwaitedScreen(Screen[T]):
     """A screen whose opener waits for it to close. Backing out answers None."""
 
@@ -145,6 +157,7 @@ class BaseApp(App[None]):
         self.preferences = Preferences(store.home.app_state)
         self.keyboard = Keyboard(self)
         self.activities = Activities()
+        self.staged: dict[str, StagedEdit] = {}  # By the id of its memory.
         self.failure: Exception | None = None  # What ended the app, if anything did.
         self.opened_stores = ExitStack()  # Closed last of all, as a thread may still be using one.
 

@@ -1,9 +1,13 @@
 """The panes of the main screen, and what is listed in them."""
 
-from collections.abc import Mapping
+import asyncio
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 from textual.app import ComposeResult
 from textual.binding import Binding
@@ -12,15 +16,24 @@ from textual.content import Content
 from textual.message import Message
 from textual.widgets import Input
 
-from aimem.store import Memory, Refused, Store
+from aimem.store import AimemError, Memory, Refused, Store, UnknownMemory
+from aimem.store.base.files import stamp
+from aimem.store.origins import Cause
 from aimem.store.search.browse import SORTS, View
 from aimem.tui import keys, lists
 from aimem.tui.base_app import BaseApp, Refresher
-from aimem.tui.drawing import MUTED, line, lines, muted, paragraphs, prose
+from aimem.tui.drawing import MUTED, file_names, line, lines, muted, paragraphs, prose, waits
 from aimem.tui.lists import ALL, LazyListing, MemoryList, SearchBar, ViewTree, view_name
-from aimem.tui.preview import Preview
+from aimem.tui.preview import About, Preview
 from aimem.tui.widgets import Rows
 
+if TYPE_CHECKING:
+    from aimem.store.documents.parse import Section
+    from aimem.store.sources.inventory import SourceFile
+    from aimem.tui.document import FileView
+
+_MOST_GROUPED = 2_000  # A longer review is a plain list, which is read a page at a time.
+_FILES_KEPT = 8
 _ADVICE: dict[View, tuple[str, list[Binding]]] = {
     ALL: (
         "No memories yet. CLAUDE.md, AGENTS.md and rules files appear here as soon as they exist, "
@@ -41,12 +54,14 @@ _ADVICE: dict[View, tuple[str, list[Binding]]] = {
 }
 
 
-def advice(app: BaseApp, view: View, query: str) -> Content:
+def advice(app: BaseApp, place: "Place", settled: str) -> Content:
+    view, query, _ = place
     text, offers = _ADVICE.get(view, ("Nothing is in this view.", [keys.NEW, keys.ALL]))
     if query.strip():
         elsewhere = [keys.INACTIVE, keys.WORKSPACES] if view == ALL else [keys.ALL]
         text, offers = f"Nothing in {view_name(view)} matches.", [keys.CLEAR, *elsewhere]
-    return paragraphs([prose(text), lines(app.offer(key, key.tooltip) for key in offers)])
+    outcome = prose(f"✓ {settled}" if settled else "", "$success")
+    return paragraphs([outcome, prose(text), lines(app.offer(key, key.tooltip) for key in offers)])
 
 
 class Place(NamedTuple):
@@ -55,6 +70,21 @@ class Place(NamedTuple):
     view: View = ALL
     query: str = ""
     sort: str = SORTS[0]
+
+    @property
+    def is_file(self) -> bool:
+        in_order = self.sort in (SORTS[0], "source")
+        return self.view.kind == "source" and in_order and not self.query.strip()
+
+
+class Contents(NamedTuple):
+    """What was read for a place: a plain list, a file, or findings under their causes."""
+
+    memories: Sequence[Memory | None]
+    cursor: int
+    file: "FileView | None" = None
+    causes: Sequence[Cause] = ()
+    settled: str = ""  # Once the review is empty, what became of its findings.
 
 
 class _Panes(Container):
@@ -77,9 +107,17 @@ class Browser(Vertical):
         self.memories, self.preview = MemoryList(), Preview()
         self.walked_from: list[tuple[Place, str | None]] = []  # Where the user has walked from.
         self.just_expired: list[Memory] = []  # What the offer to remove from a file is about.
+        self.just_staged: list[str] = []  # What undo would take back.
+        self.file: FileView | None = None  # If one is drawn.
+        self.sources: Mapping[str, SourceFile] = {}
+        self.causes: Sequence[Cause] = ()
+        self._files: dict[str, FileView] = {}  # The latest few, with their folds.
+        self._stops: Sequence[Memory | Section] = ()
+        self._reviewed: dict[str, Memory] = {}  # Each as it was when it came up for review.
         self._listed: Place | None = None
         self._wanted_id: str | None = None
         self.lister = Refresher(self, self._list)
+        self._enricher = Refresher(self, self._enrich)
 
     def compose(self) -> ComposeResult:
         yield self.search
@@ -95,24 +133,46 @@ class Browser(Vertical):
         with self.search.input.prevent(Input.Changed):
             self.search.input.value = place.query
         self.views.point_at(place.view)
-        self.app.preferences.update(view=lists.format_view(place.view), sort=place.sort)
         await self.reload(select)
+
+    async def choose(self, place: Place) -> None:
+        """Go where the user asks to, and start there next time."""
+        view = lists.format_view(place.view)
+        self.app.preferences.update(view=view, chosen_view=view, sort=place.sort)
+        await self.go(place)
 
     async def reload(self, select: str | None = None) -> None:
         self._wanted_id = select
         self.lister.request()
         await self.lister.finished()
 
-    def show_counts(self, counts: Mapping[View, int]) -> None:
-        self.views.show_counts(counts)
+    def show_counts(self, counts: Mapping[View, int], flagged: Sequence[Memory]) -> None:
+        self.views.show_counts(counts, flagged)
         self._show_title()
+
+    def show_sources(self, sources: Sequence["SourceFile"]) -> None:
+        self.sources = {source.path: source for source in sources}
+        if self.file and self.file.source != self.sources.get(self.file.path):
+            self.lister.request()
 
     async def current(self) -> Memory:
         """The memory under the cursor, once the list has caught up with what was typed."""
         await self.caught_up()
         if (memory := self.memories.current) is None:
-            raise Refused("There is no memory here to act on.")
+            folded = "This section is folded. Enter opens it."
+            raise Refused(folded if self.folded else "There is no memory here to act on.")
         return memory
+
+    @property
+    def folded(self) -> "Section | None":
+        """The folded section under the cursor."""
+        stop = self._stops[self.memories.cursor] if self.file and self._stops else None
+        return None if isinstance(stop, Memory) else stop
+
+    @property
+    def cause(self) -> Cause | None:
+        current = self.memories.current
+        return next((cause for cause in self.causes if current in cause.memories), None)
 
     async def caught_up(self) -> None:
         if self._listed != self.place:
@@ -120,17 +180,38 @@ class Browser(Vertical):
         await self.memories.reader.finished()
 
     async def selection(self) -> list[str]:
-        """The ids that an action applies to: all marked, else the one under the cursor."""
-        return list(self.memories.marked) or [(await self.current()).id]
+        """The ids that an action applies to: all marked, else what is under the cursor."""
+        return list(self.memories.marked) or await self.under_cursor()
+
+    async def under_cursor(self) -> list[str]:
+        await self.caught_up()
+        inside = self.file.within(self.folded) if self.file and self.folded else ()
+        return [memory.id for memory in inside or [await self.current()]]
+
+    async def listed_ids(self) -> list[str]:
+        await self.caught_up()
+        if pages := self.memories.pages:
+            return await self.app.call(pages.listing.ids)
+        listed = self.file.memories if self.file else self.memories.items
+        return [memory.id for memory in listed if memory]
+
+    def fold(self, *, everything: bool = False) -> None:
+        if not (self.file and self.file.sections and self._stops):
+            raise Refused("Only the headings of a file fold, and none is shown here.")
+        stop = self._stops[self.memories.cursor]
+        if everything:
+            self.file.fold_all()
+        elif not self.file.fold(stop):
+            raise Refused("This stands under no heading.")
+        self._show_file(self.file, stop, in_place=not everything)
+        self._follow_cursor()
 
     async def reveal(self, id: str | None) -> None:
         """Put the cursor on a memory, leaving this view and search only if they hide it."""
         if id is None:
             return await self.reload()
-        for place in (
-            self.place,
-            *(Place(view, "", self.place.sort) for view in (ALL, lists.INACTIVE)),
-        ):
+        others = (Place(view, "", self.place.sort) for view in (ALL, lists.INACTIVE))
+        for place in (self.place, *others):
             await self.go(place, id)
             if self.memories.current and self.memories.current.id == id:
                 return
@@ -138,6 +219,13 @@ class Browser(Vertical):
     async def walk_to(self, id: str) -> None:
         self.walked_from.append((self.place, (await self.current()).id))
         await self.reveal(id)
+
+    async def show_in_file(self, memory: Memory) -> None:
+        if not memory.source:
+            raise Refused("This memory is kept in the store, not in a file.")
+        self.screen.set_focus(self.memories)
+        self.walked_from.append((self.place, memory.id))
+        await self.go(Place(View("source", memory.source.path)), memory.id)
 
     def on_input_changed(self, changed: Input.Changed) -> None:
         self.place = self.place._replace(query=changed.value)
@@ -159,7 +247,7 @@ class Browser(Vertical):
         self.app.perform(step)
 
     def on_view_tree_chosen(self, chosen: ViewTree.Chosen) -> None:
-        self.app.perform(lambda: self.go(self.place._replace(view=chosen.view)))
+        self.app.perform(lambda: self.choose(self.place._replace(view=chosen.view)))
 
     def on_preview_related_clicked(self, clicked: Preview.RelatedClicked) -> None:
         self.app.perform(lambda: self.walk_to(clicked.id))
@@ -167,6 +255,8 @@ class Browser(Vertical):
     def on_rows_moved(self) -> None:
         self.just_expired = []
         self._follow_cursor()
+        if not self.memories.authors.keys() >= set(self.memories.files_in_reach()):
+            self._enricher.request()
 
     def on_rows_clicked(self, clicked: Rows.Clicked) -> None:
         if clicked.times > 1:
@@ -179,38 +269,120 @@ class Browser(Vertical):
         place, memories, wanted = self.place, self.memories, self._wanted_id
         same, cursor = place == self._listed, memories.cursor
         kept = memories.current.id if same and memories.current else None
-        pages, index = await self.app.call(self._read, place, wanted or kept, cursor if same else 0)
+        found = await self.app.call(self._read, place, wanted or kept, cursor if same else 0)
         if (place, wanted) != (self.place, self._wanted_id):
             return
         if same and memories.cursor != cursor:  # Showing this would pull the cursor back.
             self.lister.request()
             return
         self._listed, self._wanted_id = place, None
-        memories.order = "" if place.sort == SORTS[0] else f"by {place.sort}"
-        show = memories.show_in_place if same and not wanted else memories.show
-        show(pages, index, None if pages else advice(self.app, place.view, place.query))
-        self.search.show_corrections(list(pages.listing.corrections.values()))
+        self.file, self.causes, in_place = found.file, found.causes, same and not wanted
+        memories.remark = "" if place.sort == SORTS[0] else f"by {place.sort}"
+        if found.causes:
+            done = len(self._reviewed) - len(found.memories)
+            memories.remark = f"{done:,} of {len(self._reviewed):,} settled"
+        if found.file:
+            self._open_file(found.file, found.memories, wanted or kept, same, in_place)
+        else:
+            empty = None if found.memories else advice(self.app, place, found.settled)
+            grouped = partial(memories.by_cause, found.causes) if found.causes else None
+            memories.show(found.memories, found.cursor, empty, grouped, in_place=in_place)
+        pages = memories.pages
+        self.search.show_corrections(list(pages.listing.corrections.values()) if pages else [])
+        self.set_class(bool(found.file), "-file")
         self._show_title()
         self._follow_cursor()
+        self._enricher.request()
 
-    def _read(self, place: Place, id: str | None, otherwise: int) -> tuple[LazyListing, int]:
-        semantic = self.store.settings.semantic and self.store.meaning.ready
-        listing = self.store.browser.listing(place.query, place.view, place.sort, semantic=semantic)
+    def _open_file(
+        self,
+        file: "FileView",
+        memories: Sequence[Memory | None],
+        id: str | None,
+        same: bool,
+        in_place: bool,
+    ) -> None:
+        stop = self._stops[self.memories.cursor] if same and self._stops else None
+        file.memories = [memory for memory in memories if memory]
+        file.source = self.sources.get(file.path)
+        if chosen := next((memory for memory in file.memories if memory.id == id), None):
+            file.unfold_to(chosen)
+        self._show_file(file, chosen or stop, in_place=in_place)
+
+    def _show_file(
+        self, file: "FileView", near: "Memory | Section | None", *, in_place: bool
+    ) -> None:
+        self._stops = stops = file.stops()
+        items = [stop if isinstance(stop, Memory) else None for stop in stops]
+        blocks = partial(file.blocks, stops, self.memories.draw_mark)
+        cursor = file.nearest(stops, near) if near else 0
+        self.memories.show(items, cursor, prose("This file is empty."), blocks, in_place=in_place)
+
+    def _read(self, place: Place, id: str | None, otherwise: int) -> Contents:
+        store = self.store
+        if place.is_file:
+            with suppress(AimemError):  # It has gone, and the plain list says so.
+                statements = store.browser.statements(place.view.name)
+                return Contents(statements, 0, self._read_file(place.view.name))
+        semantic = store.settings.semantic and store.meaning.ready
+        listing = store.browser.listing(place.query, place.view, place.sort, semantic=semantic)
+        if place == Place(lists.REVIEW) and len(listing) <= _MOST_GROUPED:
+            return self._read_review(listing.page(0, len(listing)), id, otherwise)
         position = listing.position(id) if id else None
         index = min(otherwise, len(listing) - 1) if position is None else position
         pages = LazyListing(listing)
         pages.read(self.memories.rows_around(index))
-        return pages, index
+        return Contents(pages, index)
+
+    def _read_file(self, path: str) -> "FileView":
+        from aimem.tui.document import FileView  # With the parser, which a plain list does without.
+
+        known, seen = self._files.pop(path, None), stamp(self.store.root / path)
+        file = known
+        if not file or file.stamp != seen:
+            file = FileView(path, self.store.sources.document(path).page, seen)
+            file.folded = known.folded if known else set()
+        self._files = dict([*self._files.items(), (path, file)][-_FILES_KEPT:])
+        return file
+
+    def _read_review(self, memories: Sequence[Memory], id: str | None, otherwise: int) -> Contents:
+        causes = self.store.origins.causes(memories)
+        listed = [memory for cause in causes for memory in cause.memories]
+        places = {memory.id: n for n, memory in enumerate(listed)}
+        self._reviewed = {memory.id: memory for memory in listed} | self._reviewed
+        settled = [was for was in self._reviewed.values() if was.id not in places]
+        outcome = _outcome(self.store, settled) if settled and not listed else ""
+        return Contents(listed, places.get(id or "", otherwise), None, causes, outcome)
+
+    async def _enrich(self) -> None:
+        """Add what is too slow for the first paint: colours of code, and who wrote each line."""
+        await self.app.activities.typing_pause()
+        memories, store = self.memories, self.store
+        if self.file and not self.file.has_lexers:
+            await asyncio.to_thread(self.file.load_lexers)
+            memories.redraw()
+        for path in memories.files_in_reach():
+            if self._enricher.outdated:
+                return
+            known = memories.authors.get(path)
+            authors = await asyncio.to_thread(store.origins.authors, path)
+            if authors != known:
+                memories.authors[path] = authors
+                memories.redraw()
+                self._follow_cursor()
 
     def _follow_cursor(self) -> None:
+        memory, cause = self.memories.current, self.cause
+        written = self.memories.written(memory) if memory else None
+        about = About(written, cause, in_file=bool(self.file))
         # A typed letter repaints only the list.
-        self.preview.follow(self.memories.current, at_once=not self.search.input.has_focus)
+        self.preview.follow(memory, about, at_once=not self.search.input.has_focus)
         self.screen.refresh_bindings()
 
     def _show_title(self) -> None:
         """While the tree of views is folded away, the list's title is a row of tabs."""
         view = self.place.view
-        title = line(view_name(view))
+        title = self.file.title() if self.file else line(view_name(view))
         if self.screen.has_class("-narrow") and view in lists.FIXED_VIEWS:
             title = muted(" · ").join(self._tab(each) for each in lists.FIXED_VIEWS)
         self.memories.border_title = title
@@ -220,3 +392,29 @@ class Browser(Vertical):
         count = line(f"{waiting:,}", "bold $warning").pad_left(1) if waiting else ""
         style = "bold underline" if view == self.place.view else f"not bold {MUTED}"
         return line(view_name(view), style) + count
+
+
+def _outcome(store: Store, settled: Sequence[Memory]) -> str:
+    """Read from the memories as they are now, so that an undo is taken into account."""
+    fates: Counter[str] = Counter()
+    paths = []
+    for was in settled:
+        fates[fate := _fate(store, was)] += 1
+        paths += [was.source.path] if was.source and fate in ("corrected", "removed") else []
+    done = ", ".join(f"{count:,} {fate}" for fate, count in fates.most_common())
+    files = f" Changed: {file_names(paths)}." if paths else ""
+    return f"{len(settled):,} settled: {done}.{files}"
+
+
+def _fate(store: Store, was: Memory) -> str:
+    try:
+        now = store.get(was.id)
+    except UnknownMemory:
+        return "removed"
+    if was.conflicted or waits(was):
+        return "decided"
+    if now.state != "active":
+        return now.state
+    if now.text != was.text:
+        return "corrected"
+    return "confirmed" if now.confirmed_at != was.confirmed_at else "true again"

@@ -21,6 +21,7 @@ from aimem.tui.drawing import (
     LEGEND,
     ago,
     contrasted,
+    diff_rows,
     hanging,
     heading,
     in_columns,
@@ -32,7 +33,6 @@ from aimem.tui.drawing import (
     prose,
     prose_line,
     spread,
-    unified,
     with_matches,
 )
 from aimem.tui.keys import BACK, HELP, MOVES, NEXT_MATCH, NEXT_PANE, PREVIOUS_MATCH, key, relabelled
@@ -48,6 +48,7 @@ ACCEPT = key("dialog.accept", "enter", "accept", "ok", "Accept")
 CANCEL = key("dialog.cancel", "escape", "back", "cancel", "Close without a change")
 YES = key("dialog.yes", "y", "answer(True)", "yes", "Go ahead")
 NO = key("dialog.no", "n", "answer(False)", "no", "Do not")
+STAGE = key("dialog.stage", "s", "stage", "stage for later", "Stage it, to write with others")
 Destination = tuple["WorkspaceSummary", str | None]  # And the memory to select there.
 _MOST_FOUND = 50
 _QUERY = {
@@ -93,18 +94,27 @@ class Confirm(Dialog[bool]):
     """Shows what is about to happen, and asks."""
 
     HEADING = "Questions"
-    BINDINGS = [YES, NO, ACCEPT, CANCEL]
+    BINDINGS = [YES, NO, STAGE, ACCEPT, CANCEL]
 
     def __init__(
-        self, title: str, drawing: Drawing, yes: str, no: str = "", *, final: bool = False
+        self,
+        title: str,
+        drawing: Drawing,
+        yes: str,
+        no: str = "",
+        *,
+        final: bool = False,
+        stage: Callable[[], None] | None = None,
     ) -> None:
         """`no` is offered only if it means something other than cancelling.
 
-        What is `final` cannot be undone, so a stray Enter does not agree to it.
+        What is `final` cannot be undone, so a stray Enter does not agree to it. With `stage`,
+        a key calls that and cancels.
         """
         super().__init__(title)
-        self._drawing, self._final = drawing, final
-        self._labels = [(YES, yes), (NO, no), (CANCEL, CANCEL.description)]
+        self._drawing, self._final, self._stage = drawing, final, stage
+        staging = STAGE.description if stage else ""
+        self._labels = [(YES, yes), (NO, no), (STAGE, staging), (CANCEL, CANCEL.description)]
 
     def compose_body(self) -> ComposeResult:
         yield Pane(self._drawing, id="question")
@@ -116,22 +126,21 @@ class Confirm(Dialog[bool]):
         if not self._final:
             self.close(True)
 
+    def action_stage(self) -> None:
+        if self._stage:
+            self._stage()
+            self.close()
+
     def action_answer(self, answer: bool) -> None:
         self.close(answer)
 
 
-def drawing_of_diff(diff: str, notes: Sequence[str] = ()) -> Drawing:
-    rows = unified(diff) if diff else []
+def drawing_of_diff(diff: str, notes: Sequence[str] = (), *, notes_first: bool = False) -> Drawing:
+    def draw(width: int) -> Content:
+        parts = [lines(diff_rows(diff, width)), lines(prose(note, "$warning") for note in notes)]
+        return paragraphs(reversed(parts) if notes_first else parts)
 
-    def wrapped(row: Content, width: int) -> Content:
-        return hanging(row[:1] + " ", row[1:], width) if row.plain[:1] in "+- " else row
-
-    return lambda width: paragraphs(
-        [
-            lines(wrapped(row, width) for row in rows),
-            lines(prose(note, "$warning") for note in notes),
-        ]
-    )
+    return draw
 
 
 class Prompt(Dialog[T]):
@@ -172,9 +181,11 @@ class Picker(Dialog[T]):
         choices: Sequence[Choice[T]],
         current: T | None = None,
         on_move: Callable[[T], None] = lambda _: None,
+        other: Callable[[str], Choice[T]] | None = None,
     ) -> None:
+        """`other` makes a last choice of whatever is typed."""
         super().__init__(title)
-        self._choices, self._on_move = choices, on_move
+        self._choices, self._on_move, self._other = choices, on_move, other
         self._first = next((i for i, choice in enumerate(choices) if choice.value == current), 0)
         self._words: list[str] = []
         self.input = Input(placeholder="Type to narrow", compact=True)
@@ -195,7 +206,8 @@ class Picker(Dialog[T]):
             self.narrow()
 
     def narrow(self) -> None:
-        self.offer(self.matching())
+        typed = self.input.value.strip()
+        self.offer([*self.matching(), *([self._other(typed)] if self._other and typed else [])])
 
     def matching(self) -> list[Choice[T]]:
         """The choices that hold every typed word, led by those that start with what was typed."""

@@ -4,15 +4,17 @@ People's text is never read as markup, nor obeyed by the terminal. Nothing needs
 """
 
 import re
-from collections.abc import Iterable, Iterator, Mapping, Sequence, Sized
+from bisect import bisect_right
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence, Sized
 from functools import lru_cache
-from itertools import groupby, zip_longest
+from itertools import accumulate, groupby, zip_longest
 from typing import TYPE_CHECKING, NamedTuple
 
+from rich.cells import cell_len
 from textual.content import Content, Span
 
 from aimem.store import Finding, Memory
-from aimem.store.base.model import Status, Tier, describe_finding
+from aimem.store.base.model import STATUSES, Status, Tier, describe_finding
 from aimem.store.base.text import MINUTE, one_line, printable, short_span
 
 if TYPE_CHECKING:
@@ -165,6 +167,12 @@ def labelled(values: Mapping[str, str | None], width: int) -> Content:
     return lines(hanging(muted(f"{label:<9}"), line(value), width) for label, value in given)
 
 
+def file_names(paths: Iterable[str]) -> str:
+    """A few by name, and more by their number."""
+    names = sorted(set(paths))
+    return ", ".join(names) if len(names) < 4 else f"{len(names):,} files"
+
+
 def age(seconds: float) -> str:
     """Three cells wide, for a column."""
     return f"{'now' if seconds < MINUTE else short_span(seconds):>3}"
@@ -184,7 +192,7 @@ class Badge(NamedTuple):
 
 
 CHECKS: dict[Status, Badge] = {
-    "ok": Badge("✓", "$success", "ok: all that it names still holds"),
+    "ok": Badge("✓", MUTED, "names exist: what it names is there, which is all that was checked"),
     "unchecked": Badge("·", MUTED, "unchecked: it names nothing on disk"),
     "unfound": Badge("?", MUTED, "unfound: what it names never existed"),
     "elsewhere": Badge("↗", "$secondary", "elsewhere: it holds on another branch"),
@@ -192,13 +200,15 @@ CHECKS: dict[Status, Badge] = {
     "moved": Badge("→", "bold $warning", "moved: a new place, name, version or value"),
     "gone": Badge("✗", "bold $error", "gone: what it names was removed"),
 }
+READ = Badge("★", "$success", "read: a person or an agent read it against the code as it is")
 WAITING = Badge("!", "bold $accent", "waits for your approval")
 CONFLICT = Badge("≠", "bold $error", "two devices changed it")
 INACTIVE = Badge("–", MUTED, "expired, superseded or hibernated")
 UNLOADED = Badge("▲", "$warning", "past the part of its file that an agent loads")
 PIN = Badge("◆", "$accent", "pinned")
 MARKED = Badge("●", "bold $primary", "marked")
-LEGEND = (*CHECKS.values(), WAITING, CONFLICT, INACTIVE, UNLOADED, PIN, MARKED)
+STAGED = Badge("+", "bold $success", "an edit of it is staged")
+LEGEND = (READ, *CHECKS.values(), WAITING, CONFLICT, INACTIVE, UNLOADED, PIN, MARKED, STAGED)
 TIER_STYLES: dict[Tier, str] = {"fact": "$primary", "decision": "$accent", "ephemera": "$secondary"}
 
 
@@ -212,7 +222,34 @@ def condition(memory: Memory) -> Badge:
         return CONFLICT
     if waits(memory):
         return WAITING
-    return CHECKS[memory.check.status] if memory.state == "active" else INACTIVE
+    if memory.state != "active":
+        return INACTIVE
+    check = memory.check
+    return READ if getattr(check, "read_by", None) and not check.problems else CHECKS[check.status]
+
+
+def worst_problem(memory: Memory) -> Finding | None:
+    return next((f for f in memory.check.problems if f.status == memory.check.status), None)
+
+
+def problem_count(memories: Sequence[Memory]) -> Content:
+    """How many need review, beside the sign of the worst."""
+    found = [m.check.status for m in memories if m.state == "active" and m.check.problems]
+    worst = CHECKS[max(found, key=STATUSES.index, default="ok")]
+    return plain(f"{len(found):,} {worst.sign}" if found else "", worst.style)
+
+
+def in_context(memory: Memory, width: int) -> Content:
+    """One row: the heading or lead-in that a memory stands under, dimmed, and its own words."""
+    match = memory.match
+    text = prose_line(match.excerpt if match and match.excerpt else memory.words)
+    if memory.context:
+        label = prose_line(memory.context[-1]).plain.rstrip(": ")
+        above = muted(label).truncate(max(width // 3, 8), ellipsis=True)
+        text = joined(above, (" › ", MUTED), text)
+    if memory.state not in ("active", "held"):
+        text = text.stylize(MUTED)
+    return with_matches(text, match.words if match else ())
 
 
 def marked_count(marked: Sized) -> Content:
@@ -227,6 +264,14 @@ def memory_rows(sign: Content, memories: Sequence[Memory], width: int) -> Conten
 def finding_row(finding: Finding, width: int) -> Content:
     label = CHECKS[finding.status].draw(finding.status)
     return hanging(label + "  ", prose(describe_finding(finding)), width)
+
+
+def diff_rows(diff: str, width: int) -> list[Content]:
+    """A unified diff, with each line wrapped to the right of its sign."""
+    return [
+        hanging(row[:1] + " ", row[1:], width) if row.plain[:1] in "+- " else row
+        for row in (unified(diff) if diff else ())
+    ]
 
 
 def gauge(value: int, full: int, width: int, style: str = "$primary") -> Content:
@@ -344,3 +389,56 @@ def _edited(rows: list[str]) -> list[Content]:
         for side, sign in enumerate("-+")
         for pair in pairs
     ]
+
+
+def line_breaks(text: str, first: int, rest: int) -> list[int]:
+    """Where each row of a wrapped line starts, and where the last ends.
+
+    `first` and `rest` are the rows' widths. Wrapping styled text takes thirty times as long.
+    """
+    breaks, room = [0], max(first, 2)
+    while True:
+        start = breaks[-1]
+        end = start + room
+        while not text.isascii() and (over := cell_len(text[start:end]) - room) > 0:
+            end = min(end, len(text)) - (over + 1) // 2
+        if end >= len(text):
+            return [*breaks, len(text)]
+        space = text.rfind(" ", start + room // 3, end + 1)
+        breaks.append(space + 1 if space > start else max(end, start + 1))
+        room = max(rest, 2)
+
+
+class Block(NamedTuple):
+    """Some rows of a list, which are drawn only once they are in sight."""
+
+    draw: Callable[[], Sequence[Content]]
+    height: int = 1
+    item: int | None = None  # The item that it is part of. Without one, the cursor passes over it.
+
+    @classmethod
+    def of(cls, content: Content, item: int | None = None) -> "Block":
+        rows = content.split("\n", allow_blank=True)
+        return cls(lambda: rows, len(rows), item)
+
+
+class Arrangement:
+    """The rows of a list whose items take several each, with headings between them."""
+
+    def __init__(self, blocks: Iterable[Block]) -> None:
+        self._blocks = list(blocks)
+        self._starts = [0, *accumulate(block.height for block in self._blocks)]
+        self.height = self._starts[-1]
+        self.spans: list[range] = []  # Each item's rows.
+        for block, start in zip(self._blocks, self._starts, strict=False):
+            if block.item is not None:
+                first = self.spans.pop().start if block.item < len(self.spans) else start
+                self.spans.append(range(first, start + block.height))
+
+    def row(self, number: int) -> Content:
+        n = bisect_right(self._starts, number) - 1
+        return self._blocks[n].draw()[number - self._starts[n]]
+
+    def item_near(self, row: int) -> int:
+        """The item on that row, or else the next one."""
+        return bisect_right(self.spans, row, key=lambda span: span.stop)

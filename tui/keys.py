@@ -38,9 +38,13 @@ PALETTE = key("app.palette", "ctrl+p", "app.palette", "commands", "Find a comman
 THEME = key("app.theme", "ctrl+t", "app.pick_theme", "theme", "Choose a theme")
 BACK = key("app.back", "escape,q", "back", "back", "Close this screen")
 UNDO = key("app.undo", "u", "undo", "undo", "Undo your latest change")
-EVERYWHERE = [NEXT_PANE, HELP, PALETTE, THEME]
+SUSPEND = key("app.suspend", "ctrl+z", "app.suspend_process", "suspend", "Suspend; `fg` returns")
+EVERYWHERE = [NEXT_PANE, HELP, PALETTE, THEME, SUSPEND]
 
 MAIN_KEYS = [UNDO]  # Those of the main screen, which `navigation.GROUPS` gives their actions.
+# These were free in the first release, so they give way to a setting that takes their key.
+YIELDING = [SUSPEND]
+UNBOUND = "unbound"  # A key that no terminal sends.
 
 
 def _key(id: str, keys: str, label: str, help: str) -> Binding:
@@ -48,9 +52,27 @@ def _key(id: str, keys: str, label: str, help: str) -> Binding:
     return MAIN_KEYS[-1]
 
 
+def _yielding(id: str, keys: str, label: str, help: str) -> Binding:
+    YIELDING.append(_key(id, keys, label, help))
+    return YIELDING[-1]
+
+
+MOVE = _yielding("memory.move", "m", "move", "Move into a file, or into another")
+SHOW_IN_FILE = _yielding("list.show_in_file", "V", "in its file", "View it in its file")
+FOLD = _yielding("file.fold", "z", "fold", "Fold this section, or open it")
+FOLD_ALL = _yielding("file.fold_all", "Z", "outline", "Fold all sections, or open them")
+RESOLVE = _yielding(
+    "review.resolve", "R", "resolve group", "Stage the fixes and removals for this whole cause"
+)
+CONFIRM_GROUP = _yielding(
+    "review.confirm_group", "C", "confirm group", "Confirm all lines of this cause as still true"
+)
+WRITE = _yielding("review.write", "W", "write staged", "See the staged edits, and write them")
+AGENTS = _yielding("open.agents", "K", "who knows", "Show which agent knows which file")
+
 SEARCH = _key("list.search", "slash", "search", "Search as you type")
 CLEAR = _key("list.clear", "escape", "clear", "Clear the search, then the marks")
-OPEN = _key("list.open", "enter", "read", "Go to the preview, or back to the list")
+OPEN = _key("list.open", "enter", "read", "Go to the preview or back; from a search, to its file")
 MARK = _key("list.mark", "space", "mark", "Mark, so that actions apply to all marked")
 MARK_ALL = _key("list.mark_all", "asterisk", "mark all", "Mark all that is listed, or none")
 SORT = _key("list.sort", "s", "sort", "Choose the order")
@@ -102,6 +124,9 @@ START_TASK = _key("task.start", "N", "start task", "Start a task")
 FINISH_TASK = _key("task.finish", "F", "finish task", "Finish the current task")
 SYNC = _key("open.sync", "S", "sync", "Sync with the git remote")
 QUIT = _key("app.quit", "q", "quit", "Quit")
+
+# The first has the key, except on a memory that the second is for.
+SHARED = {MOVE: SETTLE}
 
 
 class Keyboard:

@@ -1,8 +1,11 @@
 """The main screen's search box, its tree of views, and its list of memories."""
 
-from collections.abc import Iterable, Mapping, Sequence
+import os
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from itertools import groupby
+from functools import partial
+from itertools import count, groupby
 from typing import Any
 
 from textual.app import ComposeResult
@@ -17,22 +20,21 @@ from textual.widgets import Input, Label
 from aimem.store import Memory
 from aimem.store.base.errors import QUERY_LIMIT
 from aimem.store.base.model import TIERS
+from aimem.store.origins import Authors, Cause, Written
 from aimem.store.search.browse import Listing, View
+from aimem.tui import drawing
 from aimem.tui.base_app import BaseApp, Refresher
 from aimem.tui.drawing import (
-    MARKED,
     MUTED,
-    PIN,
+    Block,
     age,
     cell,
-    condition,
     dotted,
     joined,
     line,
     marked_count,
     muted,
     plain,
-    prose_line,
     spread,
     tail,
     with_matches,
@@ -92,6 +94,9 @@ class SearchBar(Horizontal):
         self.post_message(self.Stepped(rows))
 
 
+_GROUPS = {"source": "Files", "task": "Tasks", "topic": "Topics"}
+
+
 def view_name(view: View) -> str:
     return FIXED_VIEWS.get(view, view.name)
 
@@ -118,11 +123,20 @@ class ViewTree(Rows[View]):
         super().__init__(self._draw_row, id="views", classes="pane")
         self.border_title = "Views"
         self.counts: Mapping[View, int] = {}
+        self._problems: Mapping[str, Content] = {}  # By file.
+        self._labels: Mapping[str, str] = {}
         self._view = ALL
         self._folded: set[str] = set()
 
-    def show_counts(self, counts: Mapping[View, int]) -> None:
-        self.counts = counts
+    def show_counts(self, counts: Mapping[View, int], flagged: Sequence[Memory]) -> None:
+        by_file = defaultdict(list)
+        for memory in flagged:
+            by_file[memory.source and memory.source.path].append(memory)
+        files = sorted((view for view in counts if view.kind == "source"), key=_by_depth)
+        self.counts = {view: counts[view] for view in FIXED_VIEWS if view in counts}
+        self.counts = {**self.counts, **dict.fromkeys(files, 0), **counts}
+        self._labels = _short_names([view.name for view in files])
+        self._problems = {str(path): drawing.problem_count(some) for path, some in by_file.items()}
         self._lay_out(self.current if self.has_focus else self._view)
 
     def point_at(self, view: View) -> None:
@@ -158,14 +172,35 @@ class ViewTree(Rows[View]):
     def _draw_row(self, view: View, width: int) -> Content:
         if not (name := view_name(view)):
             sign = "+" if view.kind in self._folded else "▾"
-            return plain(f" {sign} {view.kind.title()}s", "bold $accent")
+            return plain(f" {sign} {_GROUPS[view.kind]}", "bold $accent")
         count = self.counts.get(view)
         urgent = "bold $warning" if count and view == REVIEW else MUTED
         figure = plain("" if count is None else f"{count:,}", urgent)
-        indent = " " if view in FIXED_VIEWS else "   "
+        if view.kind == "source":
+            figure = self._problems.get(name) or figure
+        indent = " "
         room = width - len(indent) - len(figure) - 1
-        shown = tail(name, room) if view.kind == "source" else name
+        shown = tail(self._labels.get(name, name), room) if view.kind == "source" else name
         return spread(indent + line(shown), figure, width)
+
+
+def _by_depth(view: View) -> tuple[bool, int, str]:
+    return os.path.isabs(view.name), min(view.name.count("/"), 1), view.name
+
+
+def _short_names(paths: Sequence[str]) -> dict[str, str]:
+    """Each path without the folders that are not needed to tell it from the others."""
+    endings = {
+        path: ["/".join(parts[-n:]) for n in range(1, len(parts) + 1)]
+        for path in paths
+        for parts in [path.removesuffix("/SKILL.md").split("/")]
+    }
+    uses = Counter(ending for own in endings.values() for ending in own)
+    usual = ("AGENTS.md", "CLAUDE.md", "GEMINI.md", "MEMORY.md")  # Their folder says what they are.
+    return {
+        path: next((x for x in own if uses[x] == 1 and x not in usual), own[-1])
+        for path, own in endings.items()
+    }
 
 
 class LazyListing(Sequence[Memory | None]):
@@ -208,7 +243,8 @@ class MemoryList(Rows[Memory | None]):
     def __init__(self) -> None:
         super().__init__(self._draw_row, id="memories", classes="pane")
         self.marked: dict[str, None] = {}  # Ids, in the order of marking.
-        self.order = ""
+        self.remark = ""  # Such as the order.
+        self.authors: dict[str, Authors] = {}  # By file.
         self.reader = Refresher(self, self._read_rows)
 
     @property
@@ -223,6 +259,10 @@ class MemoryList(Rows[Memory | None]):
         self.marked = dict.fromkeys(ids)
         self._show_position()
         self.redraw()
+
+    def toggle_marks(self, ids: Sequence[str]) -> None:
+        unmarked = set(ids) if self.marked.keys() >= set(ids) else ()
+        self.mark(id for id in [*self.marked, *ids] if id not in unmarked)
 
     def place_cursor(self, index: int) -> None:
         super().place_cursor(index)
@@ -264,28 +304,67 @@ class MemoryList(Rows[Memory | None]):
 
     def _show_position(self) -> None:
         position = f"{self.cursor + 1:,}/{len(self.items):,}" if self.items else None
-        self.border_subtitle = dotted([marked_count(self.marked), self.order, position])
+        self.border_subtitle = dotted([marked_count(self.marked), self.remark, position])
+
+    def files_in_reach(self) -> list[str]:
+        """The files of the memories around the cursor, its own first."""
+        near = (n for n in self.rows_around(self.cursor) if 0 <= n < len(self.items))
+        memories = (self.current, *(self.items[n] for n in near))
+        return list(dict.fromkeys(m.source.path for m in memories if m and m.source))
+
+    def draw_mark(self, memory: Memory) -> Content:
+        if memory.id in self.marked:
+            return drawing.MARKED.draw()
+        return drawing.STAGED.draw() if memory.id in self.app.staged else Content(" ")
+
+    def written(self, memory: Memory) -> Written | None:
+        """Who last wrote it, and when. Of a statement in a file, only git can say."""
+        if not memory.source:
+            return Written(memory.updated_by, memory.updated_at)
+        if (authors := self.authors.get(memory.source.path)) is None:
+            return None
+        return authors.of(memory)
+
+    def by_cause(self, causes: Sequence[Cause], width: int) -> Iterator[Block]:
+        items = count()
+        for n, cause in enumerate(causes):
+            yield Block(partial(_draw_cause, cause, bool(n), width), 1 + bool(n))
+            for memory in cause.memories:
+                yield Block(partial(self._draw_finding, memory, width), item=next(items))
+
+    def _signs(self, memory: Memory) -> Content:
+        pin = (drawing.PIN.draw(), " ") if memory.pinned else ()
+        return joined(self.draw_mark(memory), drawing.condition(memory).draw(), " ", *pin)
 
     def _draw_row(self, memory: Memory | None, width: int) -> Content:
         if memory is None:
             return muted("  …")
-        mark = MARKED.draw() if memory.id in self.marked else " "
-        pin = (PIN.draw(), " ") if memory.pinned else ()
-        start = joined(mark, condition(memory).draw(), " ", *pin, _text(memory))
-        return spread(start, _ending(memory, self.app.store.now(), width), width)
+        written = self.written(memory)
+        ending = muted(age(self.app.store.now() - written.time) if written else "   ")
+        if width >= _ORIGIN_FROM:
+            origin = memory.source.path.rpartition("/")[2] if memory.source else memory.updated_by
+            ending = joined(cell(origin, _ORIGIN_WIDTH, MUTED), " ", ending)
+        return spread(self._signs(memory) + drawing.in_context(memory, width), ending, width)
+
+    def _draw_finding(self, memory: Memory, width: int) -> list[Content]:
+        """The row shows the stale words, however far into the statement they are."""
+        found = drawing.worst_problem(memory)
+        where = memory.updated_by
+        if memory.source:
+            name = memory.source.path.rpartition("/")[2]
+            where = f"{name}:{(found and found.line) or memory.source.line}"
+        ending = line(tail(where, width // 3), MUTED)
+        subject, text = found.subject if found else "", memory.words.replace("**", "")
+        text = next((row for row in text.split("\n") if subject in row), text).strip()
+        room, start = width - ending.cell_length - 7, text.find(subject)
+        if start + len(subject) > room:
+            skipped = min(start - max(room - len(subject), 0) // 2, len(text) - room)
+            text = "…" + text[max(skipped, 0) :]
+        drawn = with_matches(line(text), [subject])
+        return [spread(self._signs(memory) + drawn, ending, width)]
 
 
-def _text(memory: Memory) -> Content:
-    match = memory.match
-    text = prose_line(match.excerpt if match and match.excerpt else memory.text)
-    if memory.state not in ("active", "held"):
-        text = text.stylize(MUTED)
-    return with_matches(text, match.words if match else ())
-
-
-def _ending(memory: Memory, now: int, width: int) -> Content:
-    ending = muted(age(now - memory.updated_at))
-    if width < _ORIGIN_FROM:
-        return ending
-    origin = memory.source.path.rpartition("/")[2] if memory.source else memory.updated_by
-    return joined(cell(origin, _ORIGIN_WIDTH, MUTED), " ", ending)
+def _draw_cause(cause: Cause, is_spaced: bool, width: int) -> list[Content]:
+    commit = plain(f"{cause.commit[:7]} ", "$accent") if cause.commit else Content()
+    title = spread(commit + line(cause.title, "bold"), muted(cause.extent), width)
+    return [*[Content()] * is_spaced, title]

@@ -2,16 +2,17 @@
 
 import asyncio
 import time
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 
+from textual import events
 from textual.app import ComposeResult
 from textual.binding import Binding
 from textual.content import Content
 
 from aimem.store import AimemError, Memory, Refused, Store
-from aimem.store.base.text import count_memories
-from aimem.store.search.browse import SORTS
+from aimem.store.base.text import count_memories, plural
+from aimem.store.search.browse import SORTS, View
 from aimem.tui import keys
 from aimem.tui.base_app import Refresher
 from aimem.tui.browser import Browser, Place
@@ -21,8 +22,21 @@ from aimem.tui.lists import ALL, INACTIVE, REVIEW, parse_view
 from aimem.tui.widgets import FullScreen, TitleBar
 
 _FIRST_PAINT_WAIT = 1  # Seconds to wait for the list, rather than draw the panes empty first.
-_WORKSPACE_KEYS = (keys.HANDOFF, keys.NEW, keys.PRUNE, keys.FIND_VIEW, keys.TIMELINE, keys.OVERVIEW)
-_FOR_MARKED = {REVIEW: (keys.FIX, keys.CONFIRM, keys.EXPIRE), INACTIVE: (keys.RESTORE, keys.PURGE)}
+_WORKSPACE_KEYS = (
+    keys.HANDOFF,
+    keys.NEW,
+    keys.PRUNE,
+    keys.FIND_VIEW,
+    keys.AGENTS,
+    keys.TIMELINE,
+    keys.OVERVIEW,
+)
+_FOR_MARKED = {
+    REVIEW: (relabelled(keys.RESOLVE, "resolve"), keys.FIX, keys.CONFIRM, keys.EXPIRE),
+    INACTIVE: (keys.RESTORE, keys.PURGE),
+}
+_PROMOTE = relabelled(keys.MOVE, "move to a file")
+_MOST_FLAGGED = 2_000  # Findings that are counted by file.
 _POLL = 0.4  # Seconds, so that another process's write shows within one.
 _UPKEEP_SLICE = 0.3
 _CLOCK_TICK = 30  # Seconds. Ages grow and expiries fall due without any write.
@@ -36,10 +50,8 @@ class MainScreen(FullScreen[None]):
 
     def __init__(self, query: str) -> None:
         super().__init__()
-        remembered = self.app.preferences
-        view = ALL if query else parse_view(remembered.get("view", ""))
-        sort = remembered.get("sort", "")
-        self.browser = Browser(Place(view, query, sort if sort in SORTS else SORTS[0]))
+        sort = self.app.preferences.get("sort", "")
+        self.browser = Browser(Place(ALL, query, sort if sort in SORTS else SORTS[0]))
         self._watcher = Watcher(self.browser, self.title_bar)
 
     def compose_body(self) -> ComposeResult:
@@ -65,10 +77,20 @@ class MainScreen(FullScreen[None]):
     async def _open(self, select: str | None = None) -> None:
         browser, place = self.browser, self.browser.place
         await self.app.call(lambda: browser.store.review.defer())
-        await (browser.reveal(select) if select else browser.go(place))
-        if not browser.memories.items and place.view != ALL:
-            await browser.go(place._replace(view=ALL))
+        if select or place.query:
+            await browser.go(place)
+            await browser.reveal(select)
+        else:
+            view = await self.app.call(_first_view, browser.store, self.app.preferences)
+            await browser.go(place._replace(view=view))
+            self._watcher.may_open_review = True
         self.call_after_refresh(self._watcher.start)
+
+    def on_key(self, _: events.Key) -> None:
+        self._watcher.may_open_review = False
+
+    def on_mouse_down(self) -> None:
+        self._watcher.may_open_review = False
 
     def offered_keys(self) -> Sequence[Binding]:
         return _offered_keys(self.browser)
@@ -84,14 +106,36 @@ class MainScreen(FullScreen[None]):
 
         if id != keys.REMOVE.id:
             self.browser.just_expired = []
+        if id != keys.UNDO.id and id not in ONLY_MOVING:
+            self.browser.just_staged = []
 
         async def act() -> None:
-            await ACTIONS[id](self.browser)
+            await ACTIONS[await self._meant(id)](self.browser)
             self.refresh_bindings()
             if id not in ONLY_MOVING:
                 self._watcher.poll_now()
 
         self.app.perform(act)
+
+    async def _meant(self, id: str) -> str | None:
+        """Of two actions with one key, the one that the memory under the cursor is waiting for."""
+        for first, second in keys.SHARED.items():
+            if id == first.id and self.app.keys_of(first) == self.app.keys_of(second):
+                await self.browser.caught_up()
+                memory = self.browser.memories.current
+                return second.id if memory and second in _for_memory(memory) else id
+        return id
+
+
+def _first_view(store: Store, remembered: Mapping[str, str]) -> View:
+    """What needs review, or else the view last chosen, or else the main instruction file."""
+    browser, last = store.browser, parse_view(remembered.get("view", ""))
+    is_chosen = last != ALL or "chosen_view" in remembered
+    for view in (REVIEW, *[last] * is_chosen):
+        if len(browser.listing(view=view)):
+            return view
+    path = browser.main_file()
+    return View("source", path) if path else ALL
 
 
 def _offered_keys(browser: Browser) -> list[Binding]:
@@ -105,11 +149,27 @@ def _offered_keys(browser: Browser) -> list[Binding]:
         offers = [keys.CLEAR if browser.place.query or browser.memories.marked else keys.SEARCH]
     if browser.walked_from:
         offers.append(keys.RETURN)
-    if browser.memories.marked:
-        offers += [keys.MARK, *_FOR_MARKED.get(browser.place.view, (keys.PIN, keys.EXPIRE))]
+    if staged := len(browser.app.staged):
+        offers.append(relabelled(keys.WRITE, f"write {staged:,} staged"))
+    cause, marked = browser.cause, browser.memories.marked
+    if marked:
+        offers += [
+            keys.MARK,
+            *_FOR_MARKED.get(browser.place.view, (keys.PIN, keys.EXPIRE, keys.MOVE)),
+        ]
+    elif browser.folded:
+        offers += [relabelled(keys.FOLD, "open"), keys.FOLD_ALL, keys.MOVE]
     elif memory:
+        if memory.source and browser.place.query and not browser.preview.has_focus:
+            offers.append(relabelled(keys.OPEN, "to its file"))
+        if cause and any(each.check.stale for each in cause.memories):
+            offers.append(keys.RESOLVE)
         offers += _for_memory(memory)
-    return [*offers, keys.UNDO, *_WORKSPACE_KEYS, PALETTE, keys.QUIT, HELP]
+        if cause and memory.check.problems:
+            offers += [keys.CONFIRM_GROUP] * (len(cause.memories) > 1)
+            offers += [keys.SHOW_IN_FILE] * bool(memory.source)
+        offers += [keys.FOLD, keys.FOLD_ALL, keys.FIND_VIEW] if browser.file else []
+    return list(dict.fromkeys([*offers, keys.UNDO, *_WORKSPACE_KEYS, PALETTE, keys.QUIT, HELP]))
 
 
 def _for_memory(memory: Memory) -> list[Binding]:
@@ -126,7 +186,8 @@ def _for_memory(memory: Memory) -> list[Binding]:
             return [keys.EXPIRE, *([keys.REMOVE] if memory.source else []), keys.EDIT, keys.CONFIRM]
         case "changed" | "elsewhere":
             return [keys.CONFIRM, keys.OPEN_EVIDENCE, keys.EDIT, keys.EXPIRE]
-    return [relabelled(keys.PIN, "unpin" if memory.pinned else "pin"), keys.EDIT, keys.EXPIRE]
+    pin = relabelled(keys.PIN, "unpin" if memory.pinned else "pin")
+    return [pin, keys.EDIT, keys.EXPIRE, keys.MOVE if memory.source else _PROMOTE]
 
 
 class Watcher:
@@ -137,12 +198,14 @@ class Watcher:
         self._store = browser.store
         self._revision: Revision | None = None
         self._trouble = ""
+        self.may_open_review = False  # Until the user does something, or all is verified.
         self._refreshed = time.monotonic()
         self._counting_took = 0.0
         self._counter = Refresher(browser, self._count)
         self._checker = Refresher(browser, self._check)
         self._embedder = Refresher(browser, self._embed)
         self._upkeep = Refresher(browser, self._run_upkeep)
+        self._source_reader = Refresher(browser, self._read_sources)
         self._poller = Refresher(browser, self._poll)
         title.show(line(self._store.checkout.workspace.name, "bold"))
 
@@ -168,6 +231,7 @@ class Watcher:
         changed = revision != self._revision or disk_changed
         if changed:
             self._checker.request()
+            self._source_reader.request()
             if self._store.settings.semantic:
                 self._embedder.request()
         # Verdicts fill in each second, or less often where counting would starve the checks.
@@ -186,13 +250,37 @@ class Watcher:
         await self._app.activities.typing_pause()
         store, started = self._store, time.monotonic()
         counts = await asyncio.to_thread(lambda: store.browser.counts())
-        self._browser.show_counts(counts)
-        self._title.show(*await asyncio.to_thread(_summarise, store, counts[ALL]))
+        flagged = await asyncio.to_thread(_flagged, store) if counts[REVIEW] else []
+        self._browser.show_counts(counts, flagged)
+        place, figures = await asyncio.to_thread(_summarise, store, counts[ALL])
+        if staged := self._app.staged:
+            figures.insert(1, plain(f"{plural(len(staged), 'edit')} staged", "bold $success"))
+        self._title.show(place, figures)
         self._counting_took = time.monotonic() - started
 
     async def _check(self) -> None:
         await self._app.verify_all()
+        found = await asyncio.to_thread(_flagged, self._store, 1) if self.may_open_review else []
+        if found:
+            self._app.perform(self._open_review)
+        else:
+            self.may_open_review = False
         self._refresh()
+
+    async def _open_review(self) -> None:
+        """A first start knows no verdicts until now."""
+        browser = self._browser
+        if self.may_open_review and browser.place.view != REVIEW:
+            await browser.go(browser.place._replace(view=REVIEW))
+        self.may_open_review = False
+
+    async def _read_sources(self) -> None:
+        await self._app.activities.typing_pause()
+        is_first = not self._browser.sources
+        files = await asyncio.to_thread(lambda: self._store.sources.files())
+        self._browser.show_sources(files)
+        if is_first and (problems := [problem for file in files for problem in file.problems]):
+            self._app.say(str(problems[0]), "note", [keys.OVERVIEW] if problems[1:] else [])
 
     async def _embed(self) -> None:
         store = self._store
@@ -207,8 +295,6 @@ class Watcher:
         store = self._store
         await asyncio.to_thread(lambda: store.upkeep.run(_UPKEEP_SLICE))
         await asyncio.to_thread(store.back_up_if_due)
-        if problems := await asyncio.to_thread(lambda: store.sources.problems()):
-            self._app.say(str(problems[0]), "note", [keys.OVERVIEW] if problems[1:] else [])
 
 
 def _read_revision(store: Store) -> tuple[Revision, bool]:
@@ -220,6 +306,10 @@ def _read_revision(store: Store) -> tuple[Revision, bool]:
     review = store.review
     review.defer()  # The store forgets this when its checkout joins another workspace.
     return (store.checkout.workspace.id, store.revision()), review.disk_changed()
+
+
+def _flagged(store: Store, most: int = _MOST_FLAGGED) -> list[Memory]:
+    return store.browser.listing(view=REVIEW).page(0, most)
 
 
 def _summarise(store: Store, total: int) -> tuple[Content, list[Content]]:

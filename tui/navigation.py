@@ -8,9 +8,9 @@ from textual.binding import Binding
 from aimem.store import Refused
 from aimem.store.base.text import plural
 from aimem.store.search.browse import SORTS, View
-from aimem.tui import actions, keys
+from aimem.tui import actions, keys, review
 from aimem.tui.actions import report
-from aimem.tui.browser import Browser
+from aimem.tui.browser import Browser, Place
 from aimem.tui.dialogs import Choice, Picker, Prompt, WorkspacePicker
 from aimem.tui.lists import FIXED_VIEWS, view_name
 
@@ -40,9 +40,14 @@ async def clear(browser: Browser) -> None:
 
 
 async def change_pane(browser: Browser) -> None:
-    if browser.memories.has_focus:
-        await browser.current()
-        browser.screen.set_focus(browser.preview)
+    await browser.caught_up()
+    if browser.memories.has_focus and browser.folded:
+        browser.fold()
+    elif browser.memories.has_focus:
+        if (await browser.current()).source and browser.place.query.strip():
+            await show_in_file(browser)
+        else:
+            browser.screen.set_focus(browser.preview)
     elif not (browser.views.has_focus and browser.views.fold()):
         browser.screen.set_focus(browser.memories)
 
@@ -51,27 +56,33 @@ async def mark(browser: Browser) -> None:
     if browser.views.has_focus:
         browser.views.fold()
         return
-    id, marked = (await browser.current()).id, browser.memories.marked
-    others = [each for each in marked if each != id]
-    browser.memories.mark(others if id in marked else [*others, id])
+    browser.memories.toggle_marks(await browser.under_cursor())
     browser.memories.action_move(1)
 
 
 async def mark_all(browser: Browser) -> None:
-    await browser.current()
-    if pages := browser.memories.pages:
-        listed, marked = await browser.app.call(pages.listing.ids), browser.memories.marked
-        browser.memories.mark(() if marked.keys() >= set(listed) else [*marked, *listed])
+    await browser.under_cursor()
+    listed, marked = await browser.listed_ids(), browser.memories.marked
+    browser.memories.mark(() if marked.keys() >= set(listed) else [*marked, *listed])
+
+
+async def show_in_file(browser: Browser) -> None:
+    await browser.show_in_file(await browser.current())
+
+
+async def fold(browser: Browser, *, everything: bool = False) -> None:
+    await browser.caught_up()
+    browser.fold(everything=everything)
 
 
 async def sort(browser: Browser) -> None:
     choices = [Choice(str(order), order.title(), _SORT_NOTES[order]) for order in SORTS]
     if order := await browser.app.ask(Picker("Sort by", choices, browser.place.sort)):
-        await browser.go(browser.place._replace(sort=order))
+        await browser.choose(browser.place._replace(sort=order))
 
 
 async def show_view(view: View, browser: Browser) -> None:
-    await browser.go(browser.place._replace(view=view))
+    await browser.choose(browser.place._replace(view=view))
 
 
 async def step_view(step: int, browser: Browser) -> None:
@@ -107,7 +118,8 @@ async def walk_back(browser: Browser) -> None:
 
 
 async def quit_app(browser: Browser) -> None:
-    browser.app.exit()
+    if await review.may_drop_staged(browser.app):
+        browser.app.exit()
 
 
 async def handoff(browser: Browser) -> None:
@@ -144,6 +156,15 @@ async def overview(browser: Browser) -> None:
     await browser.app.ask(OverviewScreen())
 
 
+async def agents(browser: Browser) -> None:
+    from aimem.tui.overview import AgentsScreen
+
+    if path := await browser.app.ask(AgentsScreen()):
+        await browser.go(Place(View("source", path)))
+    else:
+        await browser.reload()
+
+
 async def workspaces(browser: Browser) -> None:
     known = await browser.app.call(lambda: browser.store.workspaces.list())
     if not (chosen := await browser.app.ask(WorkspacePicker(known, browser.place.query))):
@@ -152,7 +173,8 @@ async def workspaces(browser: Browser) -> None:
     if workspace.current:
         await browser.reveal(memory)
     elif workspace.checkouts:
-        browser.post_message(browser.WorkspaceChosen(workspace.checkouts[0], memory))
+        if await review.may_drop_staged(browser.app):
+            browser.post_message(browser.WorkspaceChosen(workspace.checkouts[0], memory))
     else:
         raise Refused(f"No folder of {workspace.name} is left. Clone it, and open aimem there.")
 
@@ -205,6 +227,7 @@ GROUPS: Mapping[str, Mapping[Binding, Action]] = {
         keys.EXPIRE_LATER: actions.expire_later,
         keys.RESTORE: actions.restore,
         keys.UNDO: actions.undo,
+        keys.MOVE: actions.move,
         keys.LINK: actions.link,
         keys.COPY: actions.copy_text,
         keys.COPY_ID: actions.copy_id,
@@ -214,6 +237,9 @@ GROUPS: Mapping[str, Mapping[Binding, Action]] = {
         keys.SUGGEST: actions.add_suggested,
     },
     "Review": {
+        keys.RESOLVE: review.resolve,
+        keys.CONFIRM_GROUP: review.confirm_group,
+        keys.WRITE: review.write_staged,
         keys.FIX: actions.fix,
         keys.CONFIRM: actions.confirm,
         keys.VERIFY: actions.verify,
@@ -228,6 +254,9 @@ GROUPS: Mapping[str, Mapping[Binding, Action]] = {
         keys.OPEN: change_pane,
         keys.MARK: mark,
         keys.MARK_ALL: mark_all,
+        keys.SHOW_IN_FILE: show_in_file,
+        keys.FOLD: fold,
+        keys.FOLD_ALL: partial(fold, everything=True),
         keys.SORT: sort,
         keys.RELATED: walk_to_related,
         keys.RETURN: walk_back,
@@ -244,6 +273,7 @@ GROUPS: Mapping[str, Mapping[Binding, Action]] = {
         keys.HISTORY: history,
         keys.TIMELINE: timeline,
         keys.OVERVIEW: overview,
+        keys.AGENTS: agents,
         keys.WORKSPACES: workspaces,
         keys.START_TASK: start_task,
         keys.FINISH_TASK: finish_task,

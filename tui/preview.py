@@ -6,6 +6,7 @@ import asyncio
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
+from functools import partial
 from itertools import groupby
 from typing import TYPE_CHECKING, NamedTuple
 
@@ -17,6 +18,7 @@ from textual.style import Style
 from aimem.store import Finding, Memory, Store, UnknownMemory
 from aimem.store.base.model import describe_pending
 from aimem.store.base.text import short_span
+from aimem.store.origins import Cause, Written
 from aimem.store.search.browse import Related
 from aimem.tui import drawing
 from aimem.tui.base_app import BaseApp, Refresher
@@ -43,11 +45,20 @@ if TYPE_CHECKING:
     from aimem.store.history import Entry
 
 _MOST_EXCERPTS = 3
+_MOST_EVIDENCE = 13  # Rows.
 _MOST_RELATED = 6
 _MOST_EVENTS = 5
 _REST = 0.12  # Seconds that the cursor must stay before the details are read.
 _AT_A_GLANCE = 3_000  # Characters drawn at once; the rest follows when the cursor rests.
 _SHORT = 4  # Rows.
+
+
+class About(NamedTuple):
+    """What the list knows of the memory under its cursor."""
+
+    written: Written | None = None
+    cause: Cause | None = None
+    in_file: bool = False  # Whether its words and its context are in sight already.
 
 
 class Details(NamedTuple):
@@ -64,7 +75,7 @@ def read_details(store: Store, id: str) -> Details:
     shown = memory.check.problems or [f for f in memory.check.findings if f.path_line][:1]
     return Details(
         memory,
-        drawing.markdown(memory.text),
+        drawing.markdown(memory.words),
         {finding: _excerpt(store, memory, finding) for finding in shown[:_MOST_EXCERPTS]},
         store.browser.related(id, _MOST_RELATED),
         store.history.log(id, limit=_MOST_EVENTS),
@@ -96,11 +107,12 @@ class Preview(Pane):
         self._memory: Memory | None = None
         self._details: Details | None = None
         self._drawn: Memory | None = None
+        self._about = self._drawn_about = About()
         self._reader = Refresher(self, self._read_details)
 
-    def follow(self, memory: Memory | None, *, at_once: bool = True) -> None:
+    def follow(self, memory: Memory | None, about: About, *, at_once: bool = True) -> None:
         """Show this memory: at once, or else only if it is still wanted after a moment."""
-        self._memory = memory
+        self._memory, self._about = memory, about
         if at_once:
             self._catch_up()
         self._reader.request()
@@ -118,7 +130,7 @@ class Preview(Pane):
         same = bool(before and memory and (before.id, before.text) == (memory.id, memory.text))
         if not same:
             self._details = None
-        if memory != before:
+        if (memory, self._about) != (before, self._drawn_about):
             self._draw(from_top=not same)
 
     async def _read_details(self) -> None:
@@ -137,7 +149,7 @@ class Preview(Pane):
 
     def _draw(self, *, from_top: bool) -> None:
         memory, details, now = self._memory, self._details, self.app.store.now()
-        self._drawn = memory
+        self._drawn, self._drawn_about = memory, (about := self._about)
         if memory is None:
             self.border_title, self.border_subtitle = "Preview", ""
             self.show(lambda _: Content())
@@ -147,29 +159,35 @@ class Preview(Pane):
             [
                 line(kind.title(), drawing.TIER_STYLES[memory.tier]),
                 drawing.PIN.draw("pinned") if memory.pinned else None,
-                "mirrored" if memory.source else memory.updated_by,
-                ago(now - memory.updated_at),
+                about.written and about.written.author,
+                about.written and ago(now - about.written.time),
             ]
         )
         self.border_subtitle = line(str(memory.source or ""))
-        self.show(lambda width: draw_memory(memory, details, now, width), from_top=from_top)
+        self.show(partial(_draw_memory, memory, about, details, now), from_top=from_top)
 
 
-def draw_memory(memory: Memory, details: Details | None, now: int, width: int) -> Content:
-    """The details come last, so that nothing moves when they arrive."""
+def _draw_memory(
+    memory: Memory, about: About, details: Details | None, now: int, width: int
+) -> Content:
     words = memory.match.words if memory.match else ()
-    text = details.text if details else prose(memory.text[:_AT_A_GLANCE])
-    parts = [with_matches(text, words)]
-    if memory.check.problems and len(prose(memory.text[:_AT_A_GLANCE]).wrap(width)) > _SHORT:
-        # In a low pane the text would hide why it needs review.
-        parts.insert(0, drawing.finding_row(memory.check.problems[0], width))
+    glance = prose(memory.words[:_AT_A_GLANCE])
+    context = prose(" › ".join(memory.context), MUTED)
+    said = lines(filter(None, [context, details.text if details else glance]))
+    parts = [] if about.in_file else [with_matches(said, words)]
     if memory.rationale:
         why = with_matches(prose(memory.rationale), words)
         parts.append(hanging(heading("Why") + "  ", why, width))
     parts.append(lines(_notices(memory, now, width)))
+    checks = [_degree(details.memory, width), *_findings(details, width)] if details else []
+    found = drawing.worst_problem(memory)
+    if found and len(glance.wrap(width)) + len(context.wrap(width)) > _SHORT:
+        # In a low pane the text would hide why it needs review.
+        parts[:0], checks = checks[:2] or [drawing.finding_row(found, width)], checks[2:]
     if details:
         parts += [
-            *_findings(details, width),
+            *checks,
+            _cause(about.cause, now),
             _unread(details.unread_by, width),
             labelled(_facts(memory, now), width),
             section("Related", list(_related_rows(details.related, width))),
@@ -196,11 +214,33 @@ def _notices(memory: Memory, now: int, width: int) -> Iterator[Content]:
         yield muted(f"Expires in {short_span(memory.expires_at - now)}.")
 
 
+def _degree(memory: Memory, width: int) -> Content:
+    """How much is known of a memory with no problem, which is never to be overstated."""
+    badge, reader = drawing.condition(memory), getattr(memory.check, "read_by", None)
+    if badge == drawing.READ and reader:
+        at = f" at {reader.commit[:7]}" if reader.commit else ""
+        return _remark(badge, f"Read by {reader.author}{at}.", width)
+    if badge == drawing.CHECKS["ok"]:
+        return _remark(badge, "Its names exist. Nobody has read it against the code.", width)
+    if badge == drawing.CHECKS["unchecked"]:
+        return _remark(badge, "Unchecked: it names nothing on disk.", width)
+    return Content()
+
+
+def _cause(cause: Cause | None, now: int) -> Content:
+    if not (cause and cause.written):
+        return Content()
+    by = dotted([(cause.commit or "")[:7], cause.written.author, ago(now - cause.written.time)])
+    return section("Cause", [prose(cause.title), by.stylize(MUTED), muted(cause.extent)])
+
+
 def _findings(details: Details, width: int) -> Iterator[Content]:
     check = details.memory.check
     others = [finding for finding in check.findings if finding not in details.excerpts]
     for finding, excerpt in details.excerpts.items():
-        code = (muted("│") + row.truncate(width - 1, ellipsis=True) for row in excerpt)
+        code = (
+            muted("│") + row.truncate(width - 1, ellipsis=True) for row in excerpt[:_MOST_EVIDENCE]
+        )
         yield lines([drawing.finding_row(finding, width), *code])
     others.sort(key=lambda finding: finding not in check.problems)
     yield lines(drawing.finding_row(finding, width) for finding in others)

@@ -1,6 +1,6 @@
 """What screens are built from: panes, lists, the bars around them, and a base class."""
 
-from collections.abc import Awaitable, Callable, Sequence
+from collections.abc import Awaitable, Callable, Iterable, Sequence
 from dataclasses import dataclass
 from functools import partial
 from typing import Any, ClassVar, Generic, NamedTuple, TypeVar
@@ -20,10 +20,11 @@ from textual.widget import Widget
 
 from aimem.store import Store
 from aimem.tui.base_app import AwaitedScreen, BaseApp, StatusChanged
-from aimem.tui.drawing import dotted, gauge, joined, muted, plain, spread
+from aimem.tui.drawing import Arrangement, Block, dotted, gauge, joined, muted, plain, spread
 from aimem.tui.keys import BACK, HELP, MOVES
 
 Drawing = Callable[[int], Content]  # Given the width.
+Arranger = Callable[[int], Iterable[Block]]
 _SCROLLBAR = 1
 _DIALOG_FRAME = 9  # Rows.
 T = TypeVar("T")
@@ -167,54 +168,90 @@ class Rows(Scroller, Generic[T]):
         super().__init__(id=id, classes=classes)
         self._draw = draw
         self._empty = Content()
-        self._drawn: dict[tuple[int, bool], _Row] = {}  # By index, and whether it is current.
+        self._drawn: dict[tuple[int, bool], _Row] = {}  # By number, and whether it is current.
         self._lines: dict[_Row, Strip] = {}
         self._sides: Sides | None = None
         self.items: Sequence[T] = ()
         self.cursor = 0
+        self._arranger: Arranger | None = None
+        self._arranged: Arrangement | None = None
+        self._width = 0
 
     @property
     def current(self) -> T | None:
         return self.items[self.cursor] if self.items else None
 
-    def show(self, items: Sequence[T], cursor: int = 0, empty: Content | None = None) -> None:
-        """Replace the items. `empty` says what to do next when there are none."""
-        self.items, self._empty = items, empty or Content()
-        self.virtual_size = Size(0, len(items))
+    def show(
+        self,
+        items: Sequence[T],
+        cursor: int = 0,
+        empty: Content | None = None,
+        arranger: Arranger | None = None,
+        *,
+        in_place: bool = False,
+    ) -> None:
+        """Replace the items. `empty` says what to do next when there are none.
+
+        Each takes one row, unless an `arranger` lays them out. `in_place` keeps the cursor on the
+        same line of the screen.
+        """
+        line = self._span(self.cursor).start - self.scroll_offset.y
+        self.items, self._empty, self._arranger = items, empty or Content(), arranger
+        self._width = self.size.width
+        room = self._width - _SCROLLBAR - 2
+        self._arranged = Arrangement(arranger(room)) if arranger and room > 0 else None
+        self.virtual_size = Size(0, self._arranged.height if self._arranged else len(items))
+        if in_place:
+            top = self._span(min(cursor, len(items) - 1)).start - line
+            self.scroll_to(y=top, animate=False, force=True, immediate=True)
         self.place_cursor(cursor)
         self.redraw()
 
-    def show_in_place(self, items: Sequence[T], cursor: int, empty: Content | None = None) -> None:
-        """Replace the items, keeping the cursor on the same line of the screen."""
-        top = self.scroll_offset.y + cursor - self.cursor
-        self.virtual_size = Size(0, len(items))
-        self.scroll_to(y=top, animate=False, force=True)
-        self.show(items, cursor, empty)
-
     def place_cursor(self, index: int) -> None:
-        self.refresh_line(self.cursor)
         self.cursor = max(min(index, len(self.items) - 1), 0)
-        self.refresh_line(self.cursor)
-        if self.size.height:
-            margin = _MARGIN if self.size.height > 4 * _MARGIN else 0
-            around = Region(0, self.cursor - margin, 1, 2 * margin + 1)
+        self.refresh()
+        if height := self.size.height:
+            span, margin = self._span(self.cursor), _MARGIN if height > 4 * _MARGIN else 0
+            top = span.start - margin if self.cursor else 0
+            top = min(max(top, span.stop - height), span.start)
+            around = Region(0, top, 1, min(span.stop + margin - top, height))
             self.scroll_to_region(around, animate=False, force=True, immediate=True, x_axis=False)
 
     def action_move(self, rows: int) -> None:
-        before = self.cursor
-        self.place_cursor(self.cursor + rows)
+        before, top, height = self.cursor, self.scroll_offset.y, self.size.height
+        is_end = not 0 <= before + rows < len(self.items)
+        span = self._span(before)
+        hidden = span.stop - top - height if rows > 0 else top - span.start
+        if abs(rows) == 1 and self._arranged and (is_end or 0 < hidden < len(span)):
+            return super().action_move(rows * max(height // 2, 1))  # What is left to read of it.
+        self.place_cursor(before + rows)
         if self.cursor != before:
             self.post_message(self.Moved())
 
+    def action_move_page(self, direction: int) -> None:
+        row = self._span(self.cursor).start + direction * max(self.size.height - 1, 1)
+        self.action_move(self._item_near(row) - self.cursor or direction)
+
     def on_resize(self) -> None:
+        if self._arranger and self._width != self.size.width:
+            self.show(self.items, self.cursor, self._empty, self._arranger)
         self.redraw()  # Advice is placed by the height.
         self.place_cursor(self.cursor)
 
     def on_click(self, click: events.Click) -> None:
         offset = click.get_content_offset(self)
-        if offset is not None and (index := offset.y + self.scroll_offset.y) < len(self.items):
-            self.action_move(index - self.cursor)
+        index = self._item_near(offset.y + self.scroll_offset.y) if offset is not None else -1
+        if 0 <= index < len(self.items):
+            self.place_cursor(index)
+            self.post_message(self.Moved())
             self.post_message(self.Clicked(click.chain))
+
+    def _span(self, index: int) -> range:
+        spans = self._arranged.spans if self._arranged else ()
+        return spans[index] if 0 <= index < len(spans) else range(index, index + 1)
+
+    def _item_near(self, row: int) -> int:
+        return self._arranged.item_near(row) if self._arranged else row
 
     def redraw(self) -> None:
         """Draw the rows afresh: something that `draw` depends on has changed."""
@@ -234,9 +271,10 @@ class Rows(Scroller, Generic[T]):
         sides = Sides(tuple(one.crop(0, gutter.left)), tuple(one.crop(gutter.left + room)), room)
         drawn, lines = (self._drawn, self._lines) if sides == self._sides else ({}, {})
         first, last = self.scroll_offset.y, self.scroll_offset.y + height - gutter.height
-        places = [(index, index == self.cursor) for index in range(first, last)]
+        current = self._span(self.cursor)
+        places = [(number, number in current) for number in range(first, last)]
         self._sides = sides
-        self._drawn = {at: drawn.get(at) or self._row(at[0], sides.room) for at in places}
+        self._drawn = {at: drawn.get(at) or self._row(*at, sides.room) for at in places}
         # One more letter in a search leaves many rows as they were, if not where they were.
         rows = self._drawn.values()
         self._lines = {row: lines.get(row) or self._line(row, sides) for row in rows}
@@ -255,14 +293,17 @@ class Rows(Scroller, Generic[T]):
             line = line.apply_filter(line_filter, self.background_colors[1])
         return line
 
-    def _row(self, index: int, width: int) -> _Row:
+    def _row(self, number: int, is_current: bool, width: int) -> _Row:
         style = self.visual_style
-        if index >= len(self.items):
-            row = Content() if self.items else self._advice(index, width)
-        elif index != self.cursor:
-            row = joined(" ", self._draw(self.items[index], width - 2))
+        if self._arranged and number < self._arranged.height:
+            row = self._arranged.row(number)
+        elif not self._arranged and number < len(self.items):
+            row = self._draw(self.items[number], width - 2)
         else:
-            row = joined(("▸", "$primary"), self._draw(self.items[index], width - 2))
+            row, is_current = Content() if self.items else self._advice(number, width), False
+        is_first = is_current and number == self._span(self.cursor).start
+        row = joined(("▸", "$primary") if is_first else " ", row)
+        if is_current and self.items:
             style = self.get_visual_style("rows--cursor")
             if self.get_component_styles("rows--cursor").text_style.reverse:
                 # Textual's style leaves this out. Each colour would become a patch of background.
@@ -272,7 +313,7 @@ class Rows(Scroller, Generic[T]):
     def _advice(self, y: int, width: int) -> Content:
         advice = self._empty.wrap(max(width - 4, 1))
         top = int(self.size.height > len(advice))
-        return "  " + advice[y - top] if 0 <= y - top < len(advice) else Content()
+        return " " + advice[y - top] if 0 <= y - top < len(advice) else Content()
 
 
 class TitleBar(Widget):

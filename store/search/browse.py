@@ -1,6 +1,7 @@
 """Long lists of memories for the app, a page at a time, with their counts and neighbours."""
 
 import json
+import os
 from array import array
 from collections.abc import Mapping, Sequence
 from typing import Literal, NamedTuple, get_args
@@ -33,6 +34,8 @@ _NAMED_BY: dict[Kind, str] = {"source": "source_path", "task": "task"}
 _NEEDS_A_LOOK: tuple[Status, ...] = ("elsewhere", "changed", "moved", "gone")
 WAITING = Condition("m.state = 'held' OR m.pending IS NOT NULL OR m.conflicted")
 _MOST_TOPICS = 20
+_IN_FILE = "m.source_path IS NOT NULL AND m.source_path = ?"
+_MAIN_FILES = ("AGENTS.md", "CLAUDE.md", "GEMINI.md", "copilot-instructions.md")
 
 
 class View(NamedTuple):
@@ -256,6 +259,21 @@ class Browser:
             numbers = _worst_first(self._scope.db, numbers, statuses)
         corrections = {t.typed: t.forms[0].shown for t in ranking.terms if t.corrected and t.forms}
         return Listing(self._scope, self._verifier, numbers, ranking.highlighter, corrections)
+
+    def statements(self, path: str) -> list[Memory]:
+        """All that a source file holds, in any state, in its order."""
+        found = self._scope.memories(_IN_FILE, (path,), "ORDER BY m.source_line")
+        return as_last_checked(self._verifier, found)
+
+    def main_file(self) -> str | None:
+        """The repository's main instruction file: the longest of those nearest its root."""
+        sizes = self._scope.db.rows(queries.STATEMENTS_BY_FILE, (self._scope.checkout.number,))
+        ranked = [
+            (not path.endswith(_MAIN_FILES), path.count("/"), -size, path)
+            for path, size in sizes
+            if not os.path.isabs(path)
+        ]
+        return min(ranked)[-1] if ranked else None
 
     def counts(self) -> dict[View, int]:
         """How many memories each view holds: the fixed views, sources, tasks, then top topics."""

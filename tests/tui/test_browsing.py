@@ -12,6 +12,8 @@ from tests.tui.driver import opened
 async def test_it_opens_full_of_what_the_agents_files_say(repo, store):
     repo.commit({"CLAUDE.md": "- Prefer tabs.\n", "AGENTS.md": "- Write tests first.\n"})
     async with opened(store) as user:
+        assert user.listed == ["Write tests first."]
+        await user.press("1")
         assert sorted(user.listed) == ["Prefer tabs.", "Write tests first."]
         assert "2 memories" in user.screen
         assert "CLAUDE.md" in user.screen

@@ -61,6 +61,17 @@ async def test_an_edit_keeps_what_another_writer_changed_meanwhile(store, notes,
     assert (edited.text, edited.rationale) == ("Staging runs on port 8443!", "The proxy owns 443")
 
 
+async def test_an_edit_of_what_another_writer_changed_shows_both_first(store, notes, outside):
+    async with opened(store) as user:
+        await user.press("e", "!")
+        outside.edit(notes[0].id, text="Staging runs on port 9000")
+        await user.press("ctrl+s")
+        assert "Now      Staging runs on port 9000" in user.screen
+        assert store.get(notes[0].id).text == "Staging runs on port 9000"
+        await user.press("y")
+    assert store.get(notes[0].id).text == "Staging runs on port 8443!"
+
+
 async def test_unsaved_typing_takes_a_second_escape_to_discard(store):
     async with opened(store) as user:
         await user.press("n", *"Half", "escape")
@@ -85,7 +96,7 @@ async def test_editing_a_mirrored_statement_offers_to_change_its_file(repo, stor
 async def test_expiring_a_mirrored_statement_offers_its_removal_without_blocking(repo, store):
     repo.commit({"CLAUDE.md": "- One\n- Two\n- Three\n"})
     async with opened(store) as user:
-        await user.press("s", *"source", "enter", "x")
+        await user.press("1", "s", *"source", "enter", "x")
         assert "d remove from file" in user.status
         await user.press("x", "d", "y")
         assert user.listed == ["Three"]
@@ -115,7 +126,9 @@ async def test_a_refused_action_says_why(store, notes, monkeypatch):
             "f": "nothing needs a fix",
             "a": "waits for approval",
             "o": "not in a file",
-            "m": "nothing to choose",
+            "V": "not in a file",
+            "W": "No edit is staged",
+            "z": "Only the headings of a file fold",
             "L": "Mark one other memory",
             "F": "No task is under way",
             "E": "no editor named no-such-editor",

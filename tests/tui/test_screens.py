@@ -73,7 +73,7 @@ async def test_duplicates_stand_side_by_side_and_merge(repo, store):
     async with opened(store) as user:
         await user.press("P")
         assert any("CLAUDE.md:1" in row and "AGENTS.md:1" in row for row in user.screen.split("\n"))
-        await user.press("m", *" Ever.", "ctrl+s", "escape")
+        await user.press("m", *" Ever.", "ctrl+s", "escape", "1")
         [merged] = user.listed
         assert merged.endswith("never a float. Ever.")
 
