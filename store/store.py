@@ -79,7 +79,8 @@ class _Core:
 
 
 class CurrentCheckout:
-    """Tracks an open store's checkout, and looks it up again if another process changes it.
+    """Tracks an open store's checkout, and looks it up again if another process changes it,
+    or restores or replaces the store.
 
     The core is replaced whole, database and all. A checkout that only a private copy knows then
     never meets the file, whatever other threads do meanwhile.
@@ -93,11 +94,14 @@ class CurrentCheckout:
         core, db = self.last_known, self.last_known.scope.db
         could_leave_copy = db.is_copy and db.is_writable()
         if (
-            db.is_outdated_copy
+            db.is_replaced
+            or db.is_outdated_copy
             or (could_leave_copy and (to_write or not db.reopened().is_locked()))
+            or core.scope.is_overwritten()
             or not core.scope.is_current()
         ):
             ensure_format(db := db.reopened())
+            core.cache.follow_file()
             patience = math.inf if to_write else DERIVED_WAIT
             core = self.last_known = _Core(
                 core.home, core.settings, db, core.cache, core.directory, core.scope.clock, patience

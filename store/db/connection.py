@@ -6,17 +6,23 @@ import json
 import math
 import os
 import sqlite3
+import threading
 import time
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import closing, contextmanager, suppress
-from copy import copy
+from functools import cache
 from pathlib import Path
-from typing import Any
-
-import peewee
+from typing import TYPE_CHECKING, Any
 
 from aimem.store.base.errors import StoreBusy, StoreDamaged, StoreError, StoreReadOnly
 from aimem.store.base.files import stamp
+
+if TYPE_CHECKING:  # It takes longer to import than a whole read does.
+    import peewee
+
+    Query = str | peewee.Node
+else:
+    Query = Any
 
 # A lock counts as stuck once nobody has committed for this long. A queue that moves is waited out.
 _STUCK_AFTER = 20.0
@@ -28,7 +34,6 @@ _CHUNK = 500  # Values in one IN (...), well under any build's limit.
 # Each thread has its own page cache, so only a write gets a large one: an import returns to the
 # same index pages again and again.
 _READING_CACHE_KB, _WRITING_CACHE_KB = 8_000, 64_000
-_DRIVER_ERRORS = (peewee.DatabaseError, sqlite3.DatabaseError)
 
 # Not WAL, which cannot be read correctly from a read-only folder such as a sandboxed agent sees.
 # Without cache_spill=OFF a long write takes the exclusive lock early and shuts readers out.
@@ -39,7 +44,6 @@ STORE_PRAGMAS = {
     "cache_size": f"-{_READING_CACHE_KB}",
 }
 
-Query = str | peewee.Node
 _WAIT = 0.05
 _PRAGMAS = {"synchronous": "OFF", "secure_delete": "ON"}
 _CREATE = (
@@ -49,18 +53,9 @@ _CREATE = (
 _SELECT = "SELECT key, value FROM entry WHERE space = ?"
 
 
-def sqlite_code(error: BaseException | None) -> int | None:
-    """The primary result code behind an error, however Peewee wrapped it."""
-    code = _extended_code(error)
-    return code and code & 0xFF
-
-
-def _extended_code(error: BaseException | None) -> int | None:
-    while error is not None:
-        if isinstance(error, sqlite3.Error) and hasattr(error, "sqlite_errorcode"):
-            return error.sqlite_errorcode
-        error = error.__cause__ or error.__context__
-    return None
+def sqlite_code(error: BaseException) -> int:
+    """The primary result code of an error. One that the driver made up itself has 0."""
+    return getattr(error, "sqlite_errorcode", 0) & 0xFF
 
 
 def read_only_error(folder: Path) -> StoreReadOnly:
@@ -83,9 +78,9 @@ def damaged_error(path: Path, cause: object) -> StoreDamaged:
 
 
 def store_error(error: Exception, path: Path) -> StoreError:
-    if _extended_code(error) == sqlite3.SQLITE_READONLY_DBMOVED:
+    if getattr(error, "sqlite_errorcode", None) == sqlite3.SQLITE_READONLY_DBMOVED:
         return StoreError(
-            f"The store {path} was moved, repaired or restored while open. Restart this program."
+            f"The store {path} was moved, repaired or restored during this change. Try again."
         )
     match sqlite_code(error):
         case sqlite3.SQLITE_BUSY | sqlite3.SQLITE_LOCKED:
@@ -108,20 +103,58 @@ def store_error(error: Exception, path: Path) -> StoreError:
             return damaged_error(path, error)
 
 
-class _Sqlite(peewee.SqliteDatabase):
-    """Peewee keeps a connection for each thread; this can close them all."""
+def _spelled(query: peewee.Node) -> tuple[str, Sequence[Any]]:
+    sql, params = _dialect().get_sql_context().sql(query).query()
+    return sql, params
 
-    def __init__(self, uri: str, pragmas: dict[str, str], wait: float) -> None:
+
+@cache
+def _dialect() -> peewee.SqliteDatabase:
+    import peewee
+
+    return peewee.SqliteDatabase(None)
+
+
+def _inode(path: Path) -> int | None:
+    try:
+        return os.stat(path).st_ino
+    except OSError:
+        return None
+
+
+class _Connections:
+    """One connection for each thread, to a file or else to a database in memory."""
+
+    def __init__(self, path: Path | None, pragmas: dict[str, str], wait: float) -> None:
+        self._path, self._pragmas, self._wait = path, pragmas, wait
+        self._uri = f"{path.as_uri()}?mode=rw" if path else f"file:/{os.urandom(8).hex()}?vfs=memdb"
+        self._own = threading.local()
+        self._inode: int | None = None
         self.opened: list[sqlite3.Connection] = []
-        super().__init__(uri, pragmas=pragmas, timeout=wait, uri=True, check_same_thread=False)
 
-    def _initialize_connection(self, conn: sqlite3.Connection) -> None:
-        self.opened.append(conn)
+    def get(self) -> sqlite3.Connection:
+        connection: sqlite3.Connection | None = getattr(self._own, "connection", None)
+        if connection is None:
+            if self._path and self._inode is None:
+                self._inode = _inode(self._path)
+            connection = sqlite3.connect(
+                self._uri, self._wait, isolation_level=None, check_same_thread=False, uri=True
+            )
+            self.opened.append(connection)
+            for name, value in self._pragmas.items():
+                connection.execute(f"PRAGMA {name} = {value}")
+            self._own.connection = connection
+        return connection
 
-    def rollback(self) -> None:
-        # On a full disk SQLite has rolled back already, and failing here would hide the cause.
-        if self.connection().in_transaction:
-            super().rollback()
+    @property
+    def lost_their_file(self) -> bool:
+        return bool(self._path and self._inode and self._inode != _inode(self._path))
+
+    def renewed(self) -> _Connections:
+        """To the file that now has the name. These stay open for the threads that use them."""
+        renewed = _Connections(self._path, self._pragmas, self._wait)
+        renewed.opened = self.opened
+        return renewed
 
     def close_all(self) -> None:
         while self.opened:
@@ -137,15 +170,26 @@ class Database:
     ) -> None:
         """`wait` is the most seconds to wait for a lock. With none, wait unless it is stuck."""
         self.path = path
+        self._given_wait = wait
         self._limit = math.inf if wait is None else wait
         self._wait = _STUCK_AFTER if wait is None else wait
         self._pragmas = pragmas
         self._copied_at: str | None = None
-        self.peewee = self._file = _Sqlite(f"{path.as_uri()}?mode=rw", pragmas, self._wait)
+        self._connections = self._file = _Connections(path, pragmas, self._wait)
 
     def close(self) -> None:
         self._file.close_all()
-        self.peewee.close_all()
+        self._connections.close_all()
+
+    @property
+    def connection(self) -> sqlite3.Connection:
+        """This thread's."""
+        return self._connections.get()
+
+    @property
+    def in_transaction(self) -> bool:
+        with self.explaining():
+            return self.connection.in_transaction
 
     def create_file(self) -> None:
         """Make the file if there is none, readable by its owner alone."""
@@ -158,7 +202,7 @@ class Database:
     def rows(self, query: Query, params: Sequence[Any] = ()) -> list[Any]:
         try:
             rows: list[Any] = self._execute(query, params).fetchall()
-        except _DRIVER_ERRORS as error:
+        except sqlite3.DatabaseError as error:
             raise store_error(error, self.path) from error
         return rows
 
@@ -179,7 +223,8 @@ class Database:
         return [row[0] for row in self.rows(query, params)]
 
     def count(self, query: peewee.Select) -> int:
-        return int(self.value(query.select_from(peewee.fn.COUNT(peewee.SQL("*")))))
+        sql, params = _spelled(query)
+        return int(self.value(f"SELECT count(*) FROM ({sql})", params))
 
     def exists(self, query: peewee.Select) -> bool:
         return bool(self.rows(query.limit(1)))
@@ -191,7 +236,7 @@ class Database:
 
     def run_many(self, sql: str, rows: Iterable[Sequence[Any]]) -> None:
         with self.explaining():
-            self.peewee.cursor().executemany(sql, rows)
+            self.connection.executemany(sql, rows)
 
     def insert_many(self, verb: str, columns: Sequence[str], rows: Iterable[Sequence[Any]]) -> None:
         """Leaves out the columns that are null throughout, as the driver is slow to bind None."""
@@ -205,13 +250,17 @@ class Database:
     def explaining(self) -> Iterator[None]:
         try:
             yield
-        except _DRIVER_ERRORS as error:
+        except sqlite3.DatabaseError as error:
             raise store_error(error, self.path) from error
 
     @contextmanager
     def reading(self) -> Iterator[None]:
         """Several reads of one state. Writers cannot commit meanwhile, so keep it short."""
-        with self.explaining(), self.peewee.transaction():
+        if self.in_transaction:
+            yield
+            return
+        with self.explaining(), self.connection:
+            self.connection.execute("BEGIN")
             yield
 
     @contextmanager
@@ -222,7 +271,7 @@ class Database:
         source. It waits only `patience` seconds, and goes to a private copy if the store is
         read-only.
         """
-        if self.peewee.in_transaction():
+        if self.in_transaction:
             yield
             return
         if derived and not self.is_copy and not self.is_writable():
@@ -232,27 +281,24 @@ class Database:
                 busy_error(self.path) if self.is_writable() else read_only_error(self.path.parent)
             )
         with self.explaining():
-            transaction = self._begin(min(self._limit, patience) if derived else self._limit)
-            try:
-                self.peewee.execute_sql(f"PRAGMA cache_size = -{_WRITING_CACHE_KB}")
+            with self.connection as connection:  # Commits, or rolls back what is left to.
+                self._begin(min(self._limit, patience) if derived else self._limit)
+                connection.execute(f"PRAGMA cache_size = -{_WRITING_CACHE_KB}")
                 yield
-            except BaseException as error:
-                transaction.__exit__(type(error), error, error.__traceback__)
-                raise
-            transaction.__exit__(None, None, None)
-            self.peewee.execute_sql(f"PRAGMA cache_size = -{_READING_CACHE_KB}")
+            connection.execute(f"PRAGMA cache_size = -{_READING_CACHE_KB}")
 
-    def _begin(self, limit: float) -> Any:
+    def _begin(self, limit: float) -> None:
         # SQLite's own waiting backs off to 100 ms, which starves a writer beside busy ones,
         # and cannot be interrupted.
         started = moved = time.monotonic()
         seen = None
-        self.peewee.execute_sql("PRAGMA busy_timeout = 0")
+        self.connection.execute("PRAGMA busy_timeout = 0")
         try:
             while True:
                 try:
-                    return self.peewee.transaction("IMMEDIATE").__enter__()
-                except peewee.OperationalError as error:
+                    self.connection.execute("BEGIN IMMEDIATE")
+                    return
+                except sqlite3.OperationalError as error:
                     now, found = time.monotonic(), stamp(self.path)
                     if found != seen:
                         seen, moved = found, now
@@ -261,15 +307,11 @@ class Database:
                         raise
                 time.sleep(min(_QUICKEST_POLL + (now - moved) / 20, _SLOWEST_POLL))
         finally:
-            self.peewee.execute_sql(f"PRAGMA busy_timeout = {int(self._wait * 1000)}")
+            self.connection.execute(f"PRAGMA busy_timeout = {int(self._wait * 1000)}")
 
     def _execute(self, query: Query, params: Sequence[Any]) -> sqlite3.Cursor:
-        cursor: sqlite3.Cursor = (
-            self.peewee.execute_sql(query, params)
-            if isinstance(query, str)
-            else self.peewee.execute(query)
-        )
-        return cursor
+        sql, params = (query, params) if isinstance(query, str) else _spelled(query)
+        return self.connection.execute(sql, params)
 
     def is_writable(self) -> bool:
         return os.access(self.path, os.W_OK) and os.access(self.path.parent, os.W_OK)
@@ -282,6 +324,11 @@ class Database:
     def is_outdated_copy(self) -> bool:
         return self.is_copy and self._copied_at != stamp(self.path)
 
+    @property
+    def is_replaced(self) -> bool:
+        """Whether the file that was opened has been deleted, or another has taken its name."""
+        return self._file.lost_their_file
+
     def is_locked(self) -> bool:
         try:
             with self.writing(derived=True, patience=0):
@@ -291,8 +338,8 @@ class Database:
 
     def reopened(self) -> Database:
         """The file as it is now. A copy stays as it was, for the threads that still use it."""
-        other = copy(self)
-        other.peewee, other._copied_at = self._file, None
+        other = Database(self.path, wait=self._given_wait, pragmas=self._pragmas)
+        other._connections = other._file = self._file.renewed() if self.is_replaced else self._file
         if self.is_copy and not self.is_writable():
             other.work_on_copy()
         return other
@@ -300,14 +347,14 @@ class Database:
     def work_on_copy(self) -> None:
         """Go on with a copy in memory, so that reading works where nothing can be written."""
         copied_at = stamp(self.path)
-        in_memory = _Sqlite(f"file:/{os.urandom(8).hex()}?vfs=memdb", self._pragmas, self._wait)
+        in_memory = _Connections(None, self._pragmas, self._wait)
         with self.explaining():
-            target = in_memory.connection()
+            target = in_memory.get()
             if copied_at:
                 uri = f"{self.path.as_uri()}?mode=ro"
                 with closing(sqlite3.connect(uri, uri=True, timeout=self._wait)) as original:
                     original.backup(target)
-        self.peewee, self._copied_at = in_memory, copied_at
+        self._connections, self._copied_at = in_memory, copied_at
 
 
 # A second, disposable file for what can be worked out again: verdicts and usage counts. Nothing
@@ -323,6 +370,10 @@ class Cache:
 
     def close(self) -> None:
         self._db.close()
+
+    def follow_file(self) -> None:
+        """Use the file that has the cache's name now, if that is another."""
+        self._db = self._db.reopened()
 
     def get(self, space: str, key: str) -> Any:
         return self.get_many(space, [key]).get(key)

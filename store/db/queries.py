@@ -40,6 +40,10 @@ UNASKED = f"m.kind NOT IN {(*RAW_CAPTURES, 'handoff')}"
 
 # Opening the store, and finding memories.
 META = "SELECT value FROM meta WHERE key = ?"
+LINEAGE = (
+    "SELECT k.value, CAST(r.value AS INTEGER) FROM meta AS k, meta AS r "
+    "WHERE k.key = 'fingerprint_key' AND r.key = 'revision'"
+)
 ADVANCE_REVISION = "UPDATE meta SET value = value + 1 WHERE key = 'revision'"
 CHECKOUT = (
     "SELECT c.number, c.signature, c.root_commit, c.origin, w.id, w.name, w.number "

@@ -8,6 +8,7 @@ from pathlib import Path
 from aimem.store.base.errors import StoreError
 from aimem.store.base.model import random_token
 from aimem.store.db.connection import Database, damaged_error
+from aimem.store.db.queries import ADVANCE_REVISION
 
 FORMAT = 2
 _NO_PERMISSION = (errno.EACCES, errno.EPERM, errno.EROFS)
@@ -23,6 +24,7 @@ def _create_format_1(db: Database) -> None:
 
 def _migrate_to_format_2(db: Database) -> None:
     db.run("INSERT INTO meta VALUES ('stemmer', '')")  # Which has the search index made again.
+    db.run(ADVANCE_REVISION)  # So that a backup from before is seen to be older.
     db.run("ALTER TABLE memory ADD COLUMN context TEXT")  # The mirror reads every file again.
 
 
@@ -38,7 +40,6 @@ def open_database(
 ) -> Database:
     db = Database(path, wait=wait)
     try:
-        _create_file(db)
         ensure_format(db, before_migration)
     except BaseException:
         db.close()
@@ -61,6 +62,7 @@ def _create_file(db: Database) -> None:
 def ensure_format(
     db: Database, before_migration: Callable[[Database], object] | None = None
 ) -> None:
+    _create_file(db)
     found = format_of(db)
     if found == FORMAT:  # The usual case takes no write lock.
         return

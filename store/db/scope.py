@@ -121,6 +121,15 @@ class Scope:
         self.workspace = checkout.workspace.id
         # Ids of statements that their files have lost, while the store is too busy to be told.
         self.outdated: set[str] = set()
+        self._lineage = db.rows(queries.LINEAGE)
+
+    def is_overwritten(self) -> bool:
+        """True once the file holds another store, or an earlier state of this one."""
+        before, now = self._lineage, self.db.rows(queries.LINEAGE)
+        if before and now and (now[0][0] != before[0][0] or now[0][1] < before[0][1]):
+            return True
+        self._lineage = now
+        return False
 
     def is_current(self) -> bool:
         """False once another process has merged, split or identified this checkout anew."""

@@ -178,7 +178,7 @@ def _copy(db: Database, target: Path) -> None:
 
 def _copy_pages(db: Database, draft: Database) -> None:
     try:
-        db.peewee.connection().backup(draft.peewee.connection())
+        db.connection.backup(draft.connection)
     except sqlite3.OperationalError as error:  # No room, or a failing disk: the target's fault.
         raise store_error(error, draft.path) from error
 

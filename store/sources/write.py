@@ -248,7 +248,7 @@ def write_files(scope: Scope, home: Home, patches: Sequence[Patch]) -> str:
 
 def settle_writes(scope: Scope, home: Home) -> None:
     """Clear away the intents, unless the store is read-only or their writer is still at work."""
-    if scope.db.is_copy or not scope.db.is_writable() or scope.db.peewee.in_transaction():
+    if scope.db.is_copy or not scope.db.is_writable() or scope.db.in_transaction:
         return
     with suppress(StoreError, OSError, Refused), scope.db.writing(derived=True, patience=0):
         _take_back_abandoned(scope, home)

@@ -8,7 +8,7 @@ import pytest
 
 HEAVY = {"textual", "rich", "mcp", "onnxruntime", "tokenizers", "numpy", "huggingface_hub"}
 ON_A_MISS = {"rapidfuzz", "pygments", "markdown_it", "ruamel", "subprocess", "chardet", "wcmatch"}
-ON_A_MISS |= {"packaging", "tomlkit", "tree_sitter"}
+ON_A_MISS |= {"packaging", "tomlkit", "tree_sitter", "peewee"}
 ON_A_MISS |= {f"aimem.store.{name}" for name in ("db.tables", "verify.engine", "sources.update")}
 RUN = """
 import sys
@@ -37,7 +37,7 @@ def loaded(repo, aimem, tmp_path):
             encoding="utf-8",
         )
         code, *modules = done.stdout.splitlines()[-1].split()
-        assert code == "0" and "peewee" in modules, done.stderr
+        assert code == "0" and "sqlite3" in modules, done.stderr
         return set(modules)
 
     return run
@@ -58,7 +58,10 @@ def test_a_headless_command_loads_neither_textual_rich_the_mcp_sdk_nor_a_model(l
     assert not loaded(*command.split()) & HEAVY
 
 
-@pytest.mark.parametrize("query", [(), ("staging",)])
-def test_a_read_of_an_unchanged_workspace_loads_no_parser(loaded, query):
-    loaded("aimem-tui", "--print", *query)
-    assert not loaded("aimem-tui", "--print", *query) & ON_A_MISS
+@pytest.mark.parametrize(
+    "command",
+    ["aimem-tui --print", "aimem-tui --print staging", "aimem query staging", "aimem hook claude"],
+)
+def test_a_read_of_an_unchanged_workspace_loads_neither_peewee_nor_a_parser(loaded, command):
+    loaded(*command.split())
+    assert not loaded(*command.split()) & ON_A_MISS

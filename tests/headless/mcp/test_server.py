@@ -3,6 +3,7 @@
 import json
 import os
 import re
+import shutil
 import subprocess
 import sys
 from contextlib import asynccontextmanager, closing
@@ -253,3 +254,20 @@ def test_any_json_value_is_read_as_its_type_or_refused(value):
             assert parameter.name in str(error)
         else:
             assert all(type(v) is types[parameter.kind.schema["type"]] for v in values.values())
+
+
+@pytest.mark.parametrize("put_back", [os.replace, shutil.copyfile], ids=["renamed", "copied over"])
+async def test_a_running_server_notices_a_restored_store(connect, store, tmp_path, put_back):
+    store.add("Staging runs on port 8443")
+    backup = store.backup(tmp_path / "backup.db")
+    async with connect() as agent:
+        await agent("remember", text="Staging needs the VPN")
+        assert "VPN" in await agent("recall", query="staging")
+
+        put_back(backup, store.home.store)
+
+        recalled = await agent("recall", query="staging")
+        assert "8443" in recalled and "VPN" not in recalled
+        await agent("remember", text="Staging is rebuilt nightly")
+    with Store.open(store.root) as restored:
+        assert len(restored.search("staging")) == 2

@@ -1,4 +1,6 @@
 import itertools
+import os
+import shutil
 import sqlite3
 import threading
 import time
@@ -8,7 +10,7 @@ from types import SimpleNamespace
 
 import pytest
 
-from aimem.store import AimemError, Refused, Store, StoreBusy, StoreError
+from aimem.store import Refused, Store, StoreBusy, StoreError
 from aimem.store.db import connection
 from aimem.store.memories import workspaces as identity
 from tests.support import Repo, write_lock
@@ -185,8 +187,29 @@ def test_the_revision_moves_only_when_a_memory_does(store, repo):
     assert store.revision() > before
 
 
-def test_a_store_that_was_replaced_while_open_says_so(store, tmp_path):
+PUTTING_BACK = {"renamed": os.replace, "copied over": shutil.copyfile}
+
+
+@pytest.mark.parametrize("put_back", PUTTING_BACK.values(), ids=PUTTING_BACK)
+def test_an_open_store_follows_a_backup_that_takes_its_place(store, repo, tmp_path, put_back):
+    store.add("Staging is older than the backup")
+    backup = store.backup(tmp_path / "copy.db")
+    store.add("Staging is newer than the backup")
+    repo.write({"AGENTS.md": "- Staging is in a file\n"})
+    assert len(store.search("staging")) == 3
+
+    put_back(backup, store.home.store)
+
+    kept = {"Staging is older than the backup", "Staging is in a file"}
+    assert {m.text for m in store.search("staging")} == kept
+    store.add("Staging came afterwards")
+    with Store.open(repo.root) as other:
+        assert {m.text for m in other.search("staging")} == kept | {"Staging came afterwards"}
+
+
+def test_an_open_store_starts_again_when_its_folder_is_deleted(store, repo):
     store.add("Before")
-    store.backup(tmp_path / "copy.db").replace(store.home.store)
-    with pytest.raises(AimemError, match="Restart"):
-        store.add("After")
+    shutil.rmtree(store.home.data)
+    store.add("After")
+    with Store.open(repo.root) as other:
+        assert [m.text for m in other.search()] == ["After"]

@@ -6,7 +6,7 @@ from contextlib import closing
 import pytest
 
 from aimem.store import Store, StoreDamaged, StoreError
-from aimem.store.db import schema, tables
+from aimem.store.db import queries, schema, tables
 from aimem.store.db.schema import FORMAT, MIGRATIONS
 
 
@@ -28,6 +28,44 @@ def test_each_model_has_the_columns_that_the_migrations_made(store, table):
         columns = raw.execute(f'PRAGMA table_info("{table._meta.table_name}")').fetchall()
     made = [(name, not required) for _, name, _, required, _, _ in columns]
     assert [(field.column_name, field.null) for field in table._meta.sorted_fields] == made
+
+
+FIXED_SQL = {
+    name: sql for name, sql in vars(queries).items() if name.isupper() and isinstance(sql, str)
+}
+BLANKS = {"visible": "1", "columns": "*", "table": "memory"}
+# Each piece of a statement fits one of these.
+FRAMES = (
+    "{}",
+    "{} 1",
+    "SELECT 1 {}",
+    "SELECT 1 FROM memory AS m {}",
+    "SELECT {} FROM memory AS m",
+    "SELECT 1 FROM memory AS m ORDER BY {}",
+    "SELECT {} FROM checkout",
+    "SELECT {} FROM event",
+)
+
+
+def _compiles(connection, sql):
+    try:
+        connection.execute(f"EXPLAIN {sql}")
+    except sqlite3.ProgrammingError as error:  # It compiled, and now wants its values.
+        return "bindings" in str(error)
+    except sqlite3.OperationalError:
+        return False
+    return True
+
+
+def test_all_fixed_sql_fits_the_tables_that_the_models_describe(store):
+    with closing(sqlite3.connect(store.home.store)) as raw:
+
+        def fits(sql):
+            filled = sql.format(**BLANKS).replace("IN (*)", "IN (?)")
+            return any(_compiles(raw, frame.format(filled)) for frame in FRAMES)
+
+        assert not fits("m.no_such_column = ?")
+        assert [name for name, sql in FIXED_SQL.items() if not fits(sql)] == []
 
 
 def test_there_is_a_migration_for_every_format():

@@ -20,8 +20,7 @@ KILLED = 9
 # For each number read, a sync that dies before that many steps that write: git commands and
 # commits. They are forked, as starting Python would cost more than the sync.
 DYING_SYNCS = f"""
-import os, subprocess, sys
-import peewee
+import os, sqlite3, subprocess, sys
 import aimem.store.sync.run
 from aimem.store import Store
 
@@ -36,11 +35,18 @@ def fatal(function):
         return function(*args, **options)
     return step
 
+def watched(*args, connect=sqlite3.connect, **options):
+    connection = connect(*args, **options)
+    connection.set_trace_callback(lambda sql: sql == "COMMIT" and commit())
+    return connection
+
+sqlite3.connect = watched
 for left in map(int, sys.stdin):
     if not os.fork():
+        commit = lambda: None
         sync = Store.open(sys.argv[1], home=sys.argv[2]).sync
         subprocess.Popen.__init__ = fatal(subprocess.Popen.__init__)
-        peewee.Database.commit = fatal(peewee.Database.commit)
+        commit = fatal(commit)
         sync.run()
         os._exit(0)
     print(os.waitstatus_to_exitcode(os.wait()[1]), flush=True)
