@@ -63,6 +63,9 @@ class Claude(Client):
     def shell(self, command):
         return Use("Bash", {"command": command})
 
+    def read(self, name):
+        return Use("Read", {"file_path": str(self.root / name)})
+
     def write(self, name, text):
         return Use("Write", {"file_path": str(self.root / name), "content": text})
 
@@ -90,6 +93,9 @@ class Codex(Client):
 
     def shell(self, command):
         return Use("exec_command", {"cmd": command})
+
+    def read(self, name):
+        return self.shell(f"sed -n '1,200p' {name}")
 
     def write(self, name, text):
         return Use(
@@ -126,6 +132,9 @@ class Gemini(Client):
     def shell(self, command):
         return Use("run_shell_command", {"command": command})
 
+    def read(self, name):
+        return Use("read_file", {"file_path": str(self.root / name)})
+
     def write(self, name, text):
         return Use("write_file", {"file_path": str(self.root / name), "content": text})
 
@@ -151,6 +160,9 @@ class OpenCode(Client):
     def shell(self, command):
         return Use("bash", {"command": command, "description": "Run it"})
 
+    def read(self, name):
+        return Use("read", {"filePath": str(self.root / name)})
+
     def write(self, name, text):
         return Use("write", {"filePath": str(self.root / name), "content": text})
 
@@ -174,6 +186,9 @@ class Hermes(Client):
     def shell(self, command):
         return Use("terminal", {"command": command})
 
+    def read(self, name):
+        return Use("read_file", {"path": name})
+
     def write(self, name, text):
         return Use("write_file", {"path": str(self.root / name), "content": text})
 
@@ -181,4 +196,31 @@ class Hermes(Client):
         return Use("mcp__aimem__remember", arguments)
 
 
-CLIENTS = {client.name: client for client in (Claude, Codex, Gemini, OpenCode, Hermes)}
+class Copilot(Client):
+    name = "copilot"
+
+    def variables(self):
+        return {
+            "COPILOT_PROVIDER_BASE_URL": f"{self.model.url}/v1",
+            "COPILOT_MODEL": "mock",
+            "COPILOT_OFFLINE": "true",
+            "COPILOT_AUTO_UPDATE": "false",
+        }
+
+    def arguments(self, prompt):
+        return ["-p", prompt, "--allow-all-tools"]
+
+    def shell(self, command):
+        return Use("bash", {"command": command, "description": "Run it"})
+
+    def read(self, name):
+        return Use("view", {"path": str(self.root / name)})
+
+    def write(self, name, text):
+        return Use("create", {"path": str(self.root / name), "file_text": text})
+
+    def remember(self, **arguments):
+        return Use("aimem-remember", arguments)
+
+
+CLIENTS = {client.name: client for client in (Claude, Codex, Gemini, OpenCode, Hermes, Copilot)}

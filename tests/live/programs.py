@@ -16,6 +16,7 @@ _FROM_NPM = {
     "codex": ("@openai/codex@0.177.3", ".bin/codex"),
     "gemini": ("@google/gemini-cli@0.72.0", ".bin/gemini"),
     "opencode": ("opencode-ai@1.19.5", "opencode-*-*/bin/opencode"),
+    "copilot": ("@github/copilot@1.0.102", "@github/copilot-*-*/copilot"),
 }
 _HERMES = "hermes-agent[mcp]==0.19.0"
 
