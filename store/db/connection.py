@@ -38,7 +38,8 @@ _READING_CACHE_KB, _WRITING_CACHE_KB = 8_000, 64_000
 # Not WAL, which cannot be read correctly from a read-only folder such as a sandboxed agent sees.
 # Without cache_spill=OFF a long write takes the exclusive lock early and shuts readers out.
 STORE_PRAGMAS = {
-    "synchronous": "FULL",
+    "synchronous": "EXTRA",  # With FULL, a power cut can bring the deleted journal back.
+    "fullfsync": "ON",  # Or macOS leaves a commit in the drive's cache.
     "cache_spill": "OFF",
     "secure_delete": "ON",
     "cache_size": f"-{_READING_CACHE_KB}",

@@ -12,8 +12,8 @@ from aimem.store.db.schema import FORMAT, MIGRATIONS
 
 def test_the_store_is_durable_and_readable_from_a_read_only_folder(store):
     db = store._core.scope.db
-    pragmas = ("journal_mode", "synchronous", "cache_spill", "secure_delete")
-    assert [db.value(f"PRAGMA {name}") for name in pragmas] == ["delete", 2, 0, 1]
+    pragmas = ("journal_mode", "synchronous", "fullfsync", "cache_spill", "secure_delete")
+    assert [db.value(f"PRAGMA {name}") for name in pragmas] == ["delete", 3, 1, 0, 1]
 
 
 @pytest.mark.skipif(sys.platform == "win32", reason="POSIX modes")
