@@ -103,6 +103,7 @@ class Review(Part):
             for memory in self._swept(slices, count, progress)
             if any(finding.status != "ok" for finding in memory.check.findings)
         ]
+        flagged += self._dead_triggers(files)
         return Report(tuple(flagged), count, _caveat(self._writer.checkout))
 
     def check_all(self, progress: Progress | None = None) -> None:
@@ -158,6 +159,17 @@ class Review(Part):
 
         self._to_write()
         return apply(self._writer, self._verifier, self._mirror, plan)
+
+    def _dead_triggers(self, files: Sequence[str | PathLike[str]]) -> list[Memory]:
+        from aimem.store.sources.triggers import check_triggers
+
+        named = {(self._mirror.directory / file).resolve() for file in files}
+        dead = check_triggers(self._writer.checkout, self._mirror.watch.rules)
+        return [
+            m
+            for m in dead
+            if m.source and (not named or self._writer.root / m.source.path in named)
+        ]
 
     def _swept(
         self, slices: Iterable[list[Memory]], count: int, progress: Progress | None

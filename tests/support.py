@@ -36,6 +36,7 @@ def clean_environment(scratch):
         "HOME": str(home),
         "USERPROFILE": str(home),
         "AIMEM_HOME": str(Path(scratch) / "aimem"),
+        "CLAUDE_CODE_MANAGED_SETTINGS_PATH": str(Path(scratch) / "managed"),
         "LANG": "C.UTF-8",
         "TZ": "UTC",
         "GIT_CONFIG_NOSYSTEM": "1",

@@ -111,7 +111,8 @@ def install(call: Call) -> None:
         if not vendors:
             note(f"Found no agent on this machine. Name one of {', '.join(AGENTS)}.")
         for vendor in vendors:
-            note(f"{vendor.title} is wired up. {vendor.obstacle() or ''}".strip())
+            obstacle = vendor.obstacle(Path(call.args.directory).absolute())
+            note(f"{vendor.title} is wired up. {obstacle or ''}".strip())
 
 
 @command(*_ARGUMENTS, example="aimem uninstall codex --dry-run")

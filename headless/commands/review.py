@@ -235,8 +235,8 @@ def _json(proposal: Proposal, accepted: bool) -> dict[str, Any]:
 def sources(call: Call) -> None:
     """List the files that are mirrored, and what each costs each agent.
 
-    Costs are for a session that starts in this folder. A file that cannot be read, or that runs
-    past an agent's loading limit, is named with its line and the cause.
+    Costs are for a session that starts in this folder. It says why an agent does not load a file
+    or an import, and names rules that match no file and hooks whose script is gone.
     """
     if call.args.suggest:
         _suggest(call)
@@ -252,8 +252,17 @@ def sources(call: Call) -> None:
     elif totals := _totals(files):
         note(f"Tokens in every session: {totals}.")
     for file in files:
-        for problem in file.problems:
-            note(str(problem))
+        for line in (*_unloaded(file), *map(str, file.problems)):
+            note(line)
+
+
+def _unloaded(file: SourceFile) -> Iterator[str]:
+    """Why agents that look for a file pass it over, by design."""
+    agents: dict[str, list[str]] = {}
+    for reading in file.readings:
+        if reading.is_passed_over:
+            agents.setdefault(reading.why, []).append(reading.agent)
+    return (f"{file.path}: not loaded by {', '.join(a)}. {why}" for why, a in agents.items())
 
 
 def _as_json(file: SourceFile) -> dict[str, Any]:
@@ -265,6 +274,8 @@ def _as_json(file: SourceFile) -> dict[str, Any]:
         "read_only": file.read_only,
         "loads": [load._asdict() for load in file.loads],
         "problems": [{"line": problem.line, "cause": problem.cause} for problem in file.problems],
+        "role": file.role,
+        "readings": [{"agent": r.agent, "when": r.when, "why": r.why} for r in file.readings],
     }
 
 
@@ -272,6 +283,8 @@ def _loaders(file: SourceFile) -> str:
     def described(load: Load) -> str:
         return f"{load.agent} (cut at line {load.cut_at})" if load.cut_at else load.agent
 
+    if file.role != "notes" and not file.loads:
+        return f"({file.role}, on demand)"
     return ", ".join(map(described, file.loads))
 
 

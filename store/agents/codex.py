@@ -2,14 +2,14 @@
 
 from __future__ import annotations
 
+import json
 import os
 import re
 import time
 from collections.abc import Iterator, Sequence
 from pathlib import Path
-from typing import Any
 
-from aimem.store.agents.places import DiskScan, NoteFile, user_level
+from aimem.store.agents.places import DiskScan, NoteFile, load_settings, user_level
 from aimem.store.agents.vendor import (
     PLACE_VARIABLES,
     SERVER,
@@ -24,16 +24,19 @@ from aimem.store.agents.vendor import (
     command_event,
     command_hook,
     edit_event,
+    files_patched,
+    files_shown,
     hooks,
     in_session,
-    is_our_command,
+    is_our_handler,
     opening,
     tool_hook,
+    touch_event,
 )
 from aimem.store.base.errors import KB, MB, byte_size
+from aimem.store.base.git import Repository
 from aimem.store.base.settings import agent_folder
 
-_PATCHED_FILE = r"(?m)^\*\*\* (?:(?:Add|Update|Delete) File|Move to): ([^\r\n]+)"
 # How far back to look for a command in the transcript, and how long to wait before each disk.
 _LOOKS = ((64 * KB, 0), (4 * MB, 0), (4 * MB, 0.005), (4 * MB, 0.02))
 _NAMES = ("AGENTS.override.md", "AGENTS.md")  # The first that exists is loaded.
@@ -55,10 +58,12 @@ def _events(payload: Payload) -> list[SessionEvent]:
         case "UserPromptSubmit":
             return [SessionEvent("prompt", text=payload["prompt"].text)]
         case "PostToolUse" if tool == "apply_patch":
-            return edit_event(re.findall(_PATCHED_FILE, command))
+            patched = files_patched(command)
+            return edit_event(patched) + touch_event(patched)
         case "PostToolUse" if tool == "Bash":
             code = _exit_code(payload["transcript_path"].text, payload["tool_use_id"].text)
-            return command_event(command, code, payload["tool_response"].text)
+            ran = command_event(command, code, payload["tool_response"].text)
+            return ran + touch_event(files_shown(command))
         case "Stop":
             return [SessionEvent("message", text=payload["last_assistant_message"].text)]
         case "SessionEnd":
@@ -103,21 +108,60 @@ def _wiring(launcher: Launcher) -> list[SettingsFile]:
     ]
 
 
-def _obstacle() -> str | None:
-    import tomllib
+def _obstacle(start: Path) -> str | None:
+    folder, repository = agent_folder("codex"), Repository.holding(start)
+    root = repository.root if repository else start
+    config = load_settings(folder / "config.toml")
+    layers = {folder / "config.toml": config}
+    if _trust_in(config, [str(root)]) == "trusted":
+        inside = [place for place in (*start.parents[::-1], start) if place.is_relative_to(root)]
+        layers |= {(p := place / ".codex" / "config.toml"): load_settings(p) for place in inside}
+    for path, layer in reversed(layers.items()):
+        if layer["features"]["hooks"].flag is False:
+            return f"Codex runs no hooks while features.hooks is false in {path}."
+        if layer["features"]["hooks"]:
+            break
+    states = dict(_hook_states(folder / "hooks.json", config["hooks"]["state"]))
+    if "new" in states.values() or not states:
+        return "Codex skips hooks until you trust them: start it, and approve aimem's in /hooks."
+    for state, cause in (("changed", "changed since you trusted it"), ("off", "switched off")):
+        if events := [event for event in states if states[event] == state]:
+            return f"Codex skips aimem's hook on {', '.join(events)}, {cause}: see its /hooks."
+    return None
 
-    folder = agent_folder("codex")
-    try:
-        config = Payload(tomllib.loads((folder / "config.toml").read_text("utf-8-sig")))
-    except (OSError, ValueError, RecursionError):
-        config = Payload(None)
-    groups = Payload.load(folder / "hooks.json")["hooks"]["SessionStart"].items
-    for position, group in enumerate(groups):
-        key = f"{folder / 'hooks.json'}:session_start:{position}:0"
-        ours = any(is_our_command(handler["command"].text) for handler in group["hooks"].items)
-        if ours and config["hooks"]["state"][key]["trusted_hash"]:
-            return None
-    return "Codex skips hooks until you trust them: start it, and approve aimem's in /hooks."
+
+def _hook_states(path: Path, states: Payload) -> Iterator[tuple[str, str]]:
+    """Each event with a hook of ours that Codex will not run, and why; else with nothing."""
+    events = Payload.load(path)["hooks"]
+    for event in events.names:
+        name = re.sub(r"(?<=.)(?=[A-Z])", "_", event).lower()
+        for n, group in enumerate(events[event].items):
+            for m, handler in enumerate(group["hooks"].items):
+                state = states[f"{path}:{name}:{n}:{m}"]
+                if not is_our_handler(handler.table):
+                    continue
+                if not state["trusted_hash"]:
+                    yield event, "new"
+                elif state["trusted_hash"].text != hook_hash(name, group, handler):
+                    yield event, "changed"
+                else:
+                    yield event, "off" if state["enabled"].flag is False else ""
+
+
+def hook_hash(event: str, group: Payload, handler: Payload) -> str:
+    """What Codex records of a hook when the user trusts it."""
+    import hashlib
+
+    usual = {"timeout": 600} | ({"async": False} if handler["type"].text == "command" else {})
+    identity = {"event_name": event, "hooks": [usual | handler.table]}
+    identity |= {"matcher": group["matcher"].text} if group["matcher"] else {}
+    text = json.dumps(identity, sort_keys=True, separators=(",", ":"), ensure_ascii=False)
+    return f"sha256:{hashlib.sha256(text.encode(errors='replace')).hexdigest()}"
+
+
+def _trust_in(config: Payload, folders: Sequence[str]) -> str:
+    levels = (config["projects"][folder]["trust_level"].text for folder in folders)
+    return next(filter(None, levels), "")
 
 
 CODEX = Vendor(
@@ -135,43 +179,57 @@ CODEX = Vendor(
 
 def find_notes(disk: DiskScan, folders: Sequence[str]) -> Iterator[NoteFile]:
     yield from disk.once(_user_level)
-    left = _project_bytes(disk)
-    for folder in folders:
-        for n, path in enumerate(disk.each(folder, *_NAMES)):
-            yield NoteFile(path, loaded=n == 0, max_bytes=left)
-            left = max(left - byte_size(disk.text(path)), 0) if n == 0 else left
+    users = [disk.settings(folder, "config.toml") for folder in disk.agent_folders["codex"]]
+    trust = {_trust_in(config, [folders[-1], *disk.main_roots]) for config in users}
+    own = [disk.settings(f, ".codex", "config.toml") for f in folders if "trusted" in trust]
+    layers = [*reversed(own), *users]
+
+    def setting(key: str, among: Sequence[Payload] = layers) -> Payload | None:
+        return next((layer[key] for layer in among if key in layer.names), None)
+
+    fallbacks = (setting("project_doc_fallback_filenames") or Payload(None)).paths
+    names = dict.fromkeys([*_NAMES, *(n for n in fallbacks if n == os.path.basename(n))])
+    disk.other_names.update(names.keys() - _NAMES)
+    limit = setting("project_doc_max_bytes")
+    left = _PROJECT_BYTES if limit is None or limit.number is None else limit.number
+    searched = _from_its_root(disk, folders, setting("project_root_markers", users))
+    for folder in dict.fromkeys([*searched, *folders]):
+        if folder in folders:
+            notes = disk.notes(folder, *names)
+        else:
+            paths = [path for name in names for path in disk.existing([folder], name)]
+            notes = [NoteFile(path, form="unread", personal=True) for path in paths]
+        for note in disk.first_of(notes):
+            if "untrusted" in trust:
+                note = note.never("The project is marked as untrusted in Codex.")
+            if folder not in searched:
+                note = note.never("It lies above the root that project_root_markers gives.")
+            yield note._replace(max_bytes=left)
+            if note.when == "start":
+                left = max(left - byte_size(disk.text(note.path)), 0)
 
 
-def _project_bytes(disk: DiskScan) -> int:
-    configs = (_config(disk, folder) for folder in disk.agent_folders["codex"])
-    sizes = (config.get("project_doc_max_bytes") for config in configs)
-    return next((size for size in sizes if type(size) is int), _PROJECT_BYTES)
-
-
-def _config(disk: DiskScan, folder: str) -> dict[str, Any]:
-    path = os.path.join(folder, "config.toml")
-    text = disk.text(path) if disk.exists(path) else ""
-    if "memories" not in text and "project_doc_max_bytes" not in text:
-        return {}
-    import tomllib
-
-    try:
-        return tomllib.loads(text)
-    except (ValueError, RecursionError):
-        return {}
+def _from_its_root(disk: DiskScan, folders: Sequence[str], markers: Payload | None) -> list[str]:
+    """The folders from what Codex takes for the root down to where it starts."""
+    if markers is None:
+        return list(folders if disk.checkout.repository else folders[-1:])
+    chain = [*disk.above, *folders]
+    for n in reversed(range(len(chain))):
+        # Not watched, as `.git` changes all the time.
+        if any(os.path.exists(os.path.join(chain[n], marker)) for marker in markers.paths):
+            return chain[n:]
+    return chain[-1:]
 
 
 def _user_level(disk: DiskScan) -> Iterator[NoteFile]:
     for folder in disk.agent_folders["codex"]:
         found = [path for name in _NAMES for path in disk.existing([folder], name)]
-        for n, path in enumerate(found):
-            yield user_level(path, loaded=n == 0)
+        yield from disk.first_of(map(user_level, found), skip_empty=True)
         # Codex writes these afresh from its own records, so an edit would be lost.
         for path in disk.existing([folder], "memories/memory_summary.md"):
-            features = _config(disk, folder).get("features")
-            loaded = isinstance(features, dict) and features.get("memories") is True
-            yield user_level(path, loaded=loaded, author="codex", read_only=True)
+            summary = user_level(path, author="codex", read_only=True)
+            is_on = disk.settings(folder, "config.toml")["features"]["memories"].flag
+            yield summary if is_on else summary.never("features.memories is off in Codex.")
         for path in disk.existing([folder], "memories/MEMORY.md"):
-            yield NoteFile(
-                path, False, "task-groups", personal=True, author="codex", read_only=True
-            )
+            groups = NoteFile(path, form="task-groups", personal=True, author="codex")
+            yield groups._replace(read_only=True).later()

@@ -19,10 +19,12 @@ from aimem.store.agents.vendor import (
     edit_event,
     hooks,
     in_session,
+    touch_event,
 )
 from aimem.store.base.settings import agent_folder
 
 _SHELL = "Shell"
+_FILE_TOOLS = ("Read", "Write")
 _PROMPT = "beforeSubmitPrompt"
 
 
@@ -40,6 +42,8 @@ def _events(payload: Payload) -> list[SessionEvent]:
             return [SessionEvent("start")]
         case "beforeSubmitPrompt":
             return [SessionEvent("prompt", text=payload["prompt"].text)]
+        case "postToolUse" if payload["tool_name"].text in _FILE_TOOLS:
+            return touch_event(payload["tool_input"][key].text for key in ("file_path", "path"))
         case "postToolUse":
             result = payload["tool_output"]
             output = "".join(result[stream].text for stream in ("output", "stdout", "stderr"))
@@ -72,7 +76,7 @@ def _wiring(launcher: Launcher) -> list[SettingsFile]:
     wired = hooks(
         sessionStart=[awaited],
         beforeSubmitPrompt=[awaited],
-        postToolUse=[detached | {"matcher": _SHELL}],
+        postToolUse=[detached | {"matcher": _SHELL}, awaited | {"matcher": "|".join(_FILE_TOOLS)}],
         postToolUseFailure=[awaited | {"matcher": _SHELL}],
         afterFileEdit=[detached],
         afterAgentResponse=[detached],
@@ -101,8 +105,16 @@ CURSOR = Vendor(
 
 
 def find_notes(disk: DiskScan, folders: Sequence[str]) -> Iterator[NoteFile]:
+    yield from disk.notes(disk.root, "CLAUDE.md")
     for folder in folders:
-        yield from map(NoteFile, disk.each(folder, "AGENTS.md", ".cursorrules"))
-        for path in disk.under(disk.find(folder, ".cursor/rules"), ".mdc"):
-            always = str(disk.front_matter(path).get("alwaysapply")).lower() == "true"
-            yield NoteFile(path, loaded=always, hops=1)
+        yield from disk.notes(folder, "AGENTS.md", ".cursorrules")
+        yield from rules_in(disk, folder)
+
+
+def rules_in(disk: DiskScan, folder: str) -> Iterator[NoteFile]:
+    for path in disk.under(disk.find(folder, ".cursor/rules"), ".mdc"):
+        rule = NoteFile(path, hops=1)
+        if str(disk.front_matter(path).get("alwaysapply")).lower() != "true":
+            rule = disk.for_some_files(rule, folder, "globs").later()
+            rule = rule._replace(scope=rule.scope or ())
+        yield rule

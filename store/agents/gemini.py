@@ -5,8 +5,11 @@ from __future__ import annotations
 import os
 import re
 from collections.abc import Iterator, Sequence
+from functools import partial
+from pathlib import Path
+from typing import Any
 
-from aimem.store.agents.places import DiskScan, NoteFile, user_level
+from aimem.store.agents.places import DiskScan, Import, NoteFile, load_settings, user_level
 from aimem.store.agents.vendor import (
     SERVER,
     Launcher,
@@ -22,13 +25,16 @@ from aimem.store.agents.vendor import (
     hooks,
     in_session,
     opening,
+    touch_event,
 )
 from aimem.store.base.errors import MB
+from aimem.store.base.files import is_within
 from aimem.store.base.model import BRIEF_TITLE
 from aimem.store.base.settings import agent_folder
 
 _SHELL = "run_shell_command"
 _EDITORS = ("write_file", "replace")
+_READER = "read_file"
 _EXIT_CODE = "Exit Code: "  # Given only for a command that failed.
 # What the client has the model say to its summary. Quoted in a message, the quotes are escaped.
 _COMPACTED = b'"Got it. Thanks for the additional context!"'
@@ -57,8 +63,9 @@ def _events(payload: Payload) -> list[SessionEvent]:
             return command_event(
                 arguments["command"].text, *shell_outcome(response["llmContent"].prose)
             )
-        case "AfterTool" if tool in _EDITORS and not response["error"]:
-            return edit_event([arguments["file_path"].text])
+        case "AfterTool" if tool in (_READER, *_EDITORS) and not response["error"]:
+            paths = [arguments["file_path"].text]
+            return edit_event(paths if tool in _EDITORS else ()) + touch_event(paths)
         case "AfterAgent":
             return [SessionEvent("message", text=payload["prompt_response"].text)]
         case "SessionEnd":
@@ -96,17 +103,38 @@ def shell_outcome(report: str) -> tuple[int | None, str]:
 
 
 def _wiring(launcher: Launcher) -> list[SettingsFile]:
-    tools = f"^({'|'.join((_SHELL, *_EDITORS))})$"
+    def hook(command: str, *tools: str) -> dict[str, Any]:
+        matcher = f"^({'|'.join(tools)})$" if tools else None
+        command = command if launcher.has_sh else launcher.for_powershell
+        return command_hook(command, matcher, name=SERVER)
+
     wired = hooks(
-        SessionStart=[command_hook(launcher.awaited, name=SERVER)],
-        BeforeAgent=[command_hook(launcher.awaited, name=SERVER)],
-        # A failure is worth waiting for: there may be a lesson about it.
-        AfterTool=[command_hook(launcher.detached(unless=_EXIT_CODE), tools, name=SERVER)],
-        AfterAgent=[command_hook(launcher.detached(), name=SERVER)],
-        SessionEnd=[command_hook(launcher.awaited, name=SERVER)],
+        SessionStart=[hook(launcher.awaited)],
+        BeforeAgent=[hook(launcher.awaited)],
+        AfterTool=[
+            # A failure is worth waiting for: there may be a lesson about it.
+            hook(launcher.detached(unless=_EXIT_CODE), _SHELL),
+            hook(launcher.awaited, _READER, *_EDITORS),
+        ],
+        AfterAgent=[hook(launcher.detached())],
+        SessionEnd=[hook(launcher.awaited)],
     )
     server = Server(("mcpServers", SERVER), launcher.server | {"trust": True})
     return [SettingsFile(agent_folder("gemini") / "settings.json", [server, *wired])]
+
+
+def _obstacle(start: Path) -> str | None:
+    folder = agent_folder("gemini")
+    paths = [start / ".gemini" / "settings.json", folder / "settings.json"]
+    is_on = False
+    for path in paths:
+        config = load_settings(path)["hooksConfig"]
+        if config["enabled"].flag is False and not is_on:
+            return f"Gemini CLI runs no hooks while hooksConfig.enabled is false in {path}."
+        if SERVER in config["disabled"].texts:
+            return f"Gemini CLI skips our hooks while hooksConfig.disabled names aimem in {path}."
+        is_on |= bool(config["enabled"])
+    return None
 
 
 GEMINI = Vendor(
@@ -118,37 +146,54 @@ GEMINI = Vendor(
     read=_read,
     reply=additional_context,
     wiring=_wiring,
+    obstacle=_obstacle,
     most_tokens=15_000,
 )
 
 
 def find_notes(disk: DiskScan, folders: Sequence[str]) -> Iterator[NoteFile]:
-    names = _context_names(disk)
-    for name in dict.fromkeys([*names, _NAME]):
-        for path in disk.existing(disk.agent_folders["gemini"], name):
-            yield user_level(path, loaded=name in names, hops=_HOPS)
+    users, start = disk.agent_folders["gemini"], folders[-1]
+    distrust = any(_distrusts(disk.settings(f, "trustedFolders.json"), start) for f in users)
+    # It reads the project's settings only in the folder where it starts.
+    own = [] if distrust else disk.each(start, ".gemini/settings.json")
+    layers = map(disk.settings, own + disk.existing(users, "settings.json"))
+    added = next(filter(None, (layer["context"]["fileName"].paths for layer in layers)), [])
+    names = dict.fromkeys([*(name for name in added if name == os.path.basename(name)), _NAME])
+    disk.other_names.update(names.keys() - {_NAME})
+    for name in names:
+        for path in disk.existing(users, name):
+            yield user_level(path, hops=_HOPS, follow=partial(_imported, os.path.dirname(path)))
         for folder in folders:
-            for path in disk.each(folder, name):
-                yield NoteFile(path, loaded=name in names, hops=_HOPS)
+            for note in disk.notes(folder, name, hops=_HOPS, follow=partial(_imported, disk.root)):
+                yield note.never("The folder is not trusted in Gemini CLI.") if distrust else note
     yield from disk.once(_private_memory)
 
 
-def _context_names(disk: DiskScan) -> list[str]:
-    settings = disk.each(disk.root, ".gemini/settings.json")
-    for path in settings + disk.existing(disk.agent_folders["gemini"], "settings.json"):
-        value = disk.setting(path, "context", "fileName")
-        listed = value if isinstance(value, list) else [value]
-        if names := [n for n in listed if isinstance(n, str) and n and n == os.path.basename(n)]:
-            return names
-    return [_NAME]
+def _distrusts(rules: Payload, start: str) -> bool:
+    """The longest rule decides. Without one it asks, and is as a rule told to trust."""
+    for path in sorted(rules.names, key=len, reverse=True):
+        level = rules[path].text
+        if is_within(start, os.path.dirname(path) if level == "TRUST_PARENT" else path):
+            return level == "DO_NOT_TRUST"
+    return False
+
+
+def _imported(top: str, written: Import, note: NoteFile) -> NoteFile:
+    if written.before or written.after or " " in written.target:
+        why = "Gemini CLI needs a space on each side of an import, and none inside it."
+    elif not re.match(r"[./A-Za-z]", written.target):
+        why = "Gemini CLI needs an import to start with a letter, . or /."
+    elif not is_within(note.path, os.path.realpath(top)):
+        why = f"Gemini CLI imports nothing from outside {top}."
+    else:
+        return note
+    return note.never(why, note.mistake)
 
 
 def _private_memory(disk: DiskScan) -> Iterator[NoteFile]:
     for folder in disk.agent_folders["gemini"]:
-        project = disk.setting(os.path.join(folder, "projects.json"), "projects", disk.root)
-        if not isinstance(project, str):
-            continue
-        for memory in disk.existing([folder], f"tmp/{project}/memory"):
+        project = disk.settings(folder, "projects.json")["projects"][disk.root].text
+        for memory in disk.existing([folder], f"tmp/{project}/memory") if project else ():
             for path in disk.under(memory, ".md"):
-                is_index = path == os.path.join(memory, "MEMORY.md")
-                yield NoteFile(path, loaded=is_index, personal=True, author="gemini")
+                note = NoteFile(path, personal=True, author="gemini")
+                yield note if path == os.path.join(memory, "MEMORY.md") else note.later()

@@ -4,6 +4,8 @@ from __future__ import annotations
 
 import json
 import os
+import re
+import shutil
 from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
@@ -12,7 +14,6 @@ from typing import Any, Literal, NamedTuple
 from aimem.store.agents.config_edit import parse_config, rewrite_config
 from aimem.store.agents.registry import VENDORS
 from aimem.store.agents.vendor import (
-    HOOK_TOOL,
     SERVER,
     Default,
     Entry,
@@ -20,12 +21,14 @@ from aimem.store.agents.vendor import (
     Keys,
     Launcher,
     Listed,
+    Payload,
     Plugin,
     Server,
     SettingsFile,
     Vendor,
     Wiring,
-    is_our_command,
+    is_our_handler,
+    launchers_in,
 )
 from aimem.store.base.errors import InvalidInput, Refused
 from aimem.store.base.files import replace_file
@@ -113,20 +116,18 @@ def _is_our_server(entry: Any) -> bool:
     return isinstance(words, list) and "mcp" in words and "--agent" in words
 
 
-def _is_our_handler(handler: Any) -> bool:
-    return isinstance(handler, dict) and (
-        (handler.get("server"), handler.get("tool")) == (SERVER, HOOK_TOOL)
-        or is_our_command(str(handler.get("command")))
-    )
+def _handlers(item: Any) -> list[Any]:
+    """An item in an event's list is a group of handlers, or a handler itself."""
+    is_group = isinstance(item, dict) and isinstance(item.get("hooks"), list)
+    return item["hooks"] if is_group else [item]
 
 
 def _replacing_ours(listed: list[Any], items: Sequence[Any]) -> list[Any]:
     """Ours keep their places, and new ones go last: Codex trusts a hook by its position."""
     result, waiting = [], list(items)
     for item in listed:
-        grouped = isinstance(item, dict) and isinstance(item.get("hooks"), list)
-        handlers = item["hooks"] if grouped else [item]
-        theirs = [handler for handler in handlers if not _is_our_handler(handler)]
+        handlers = _handlers(item)
+        theirs = [handler for handler in handlers if not is_our_handler(handler)]
         if theirs == handlers:
             result.append(item)
         elif theirs:
@@ -335,29 +336,31 @@ class _Piece(NamedTuple):
     is_hook: bool
     present: bool
     current: bool
+    works: bool  # It starts an aimem that is there, on this store, if not as we would today.
 
 
-def wiring_reports(home: Home) -> list[WiringReport]:
-    return [_report(vendor, home) for vendor in VENDORS.values()]
+def wiring_reports(home: Home, folder: Path) -> list[WiringReport]:
+    """For sessions that start in the folder, whose own settings may switch hooks off."""
+    return [_report(vendor, home, folder) for vendor in VENDORS.values()]
 
 
-def gets_brief(agent: str) -> bool:
+def gets_brief(agent: str, folder: Path | None = None) -> bool:
     """Whether a new session of this agent will be given the brief by a hook."""
-    vendor = VENDORS[agent]
+    vendor, launcher = VENDORS[agent], Launcher(agent, "aimem")
     try:
-        wiring = vendor.wiring(Launcher(agent, "aimem"))
-        hooks = [piece for file in wiring for piece in _pieces(file) if piece.is_hook]
+        pieces = [piece for file in vendor.wiring(launcher) for piece in _pieces(file, launcher)]
     except InvalidInput:
         return False
-    return hooks[0].present and vendor.obstacle() is None  # Each vendor lists its start first.
+    start = next(piece for piece in pieces if piece.is_hook)  # Each vendor lists it first.
+    return start.present and vendor.obstacle(folder or Path.cwd()) is None
 
 
-def _report(vendor: Vendor, home: Home) -> WiringReport:
+def _report(vendor: Vendor, home: Home, folder: Path) -> WiringReport:
     pieces, problems, unreadable, was_wired = [], [], [], False
-    mend = f"Run `aimem install {vendor.name}`."
-    for file in wiring_of(vendor, home):
+    mend, launcher = f"Run `aimem install {vendor.name}`.", Launcher.of(vendor.name, home)
+    for file in vendor.wiring(launcher):
         try:
-            found = _pieces(file)
+            found = _pieces(file, launcher)
         except InvalidInput as error:
             unreadable.append(str(error))
             was_wired |= str(file.path) in load_receipts(home)
@@ -365,22 +368,26 @@ def _report(vendor: Vendor, home: Home) -> WiringReport:
         pieces += found
         if missing := [piece.name for piece in found if not piece.present]:
             problems.append(f"{file.path} lacks {', '.join(missing)}. {mend}")
-        if other := [piece.name for piece in found if piece.present and not piece.current]:
-            problems.append(
-                f"{file.path} has another program, store or version for {', '.join(other)}. {mend}"
-            )
+        if other := [p.name for p in found if p.present and not (p.current or p.works)]:
+            cause = f"has a lost program or another store for {', '.join(other)}"
+            problems.append(f"{file.path} {cause}. {mend}")
     if not any(piece.present for piece in pieces) and not was_wired:
         state: Literal["absent", "not wired"] = "not wired" if is_present(vendor) else "absent"
         return WiringReport(vendor.name, state, notes=tuple(unreadable))
-    problems = unreadable + problems
-    notes = tuple(filter(None, [vendor.obstacle()]))
-    return WiringReport(vendor.name, "broken" if problems else "wired", tuple(problems), notes)
+    problems, notes = unreadable + problems, list(filter(None, [vendor.obstacle(folder)]))
+    if not problems and not all(piece.current for piece in pieces):
+        notes.append(f"The wiring is from another version of aimem, and can be updated. {mend}")
+    return WiringReport(
+        vendor.name, "broken" if problems else "wired", tuple(problems), tuple(notes)
+    )
 
 
-def _pieces(file: Wiring) -> list[_Piece]:
+def _pieces(file: Wiring, launcher: Launcher) -> list[_Piece]:
     text = read_text(file.path)
     if isinstance(file, Plugin):
-        return [_Piece("the plugin", True, is_our_plugin(file, text), text == file.content)]
+        call = re.search(r"ARGUMENTS\] = (\[.*\]);", text or "")
+        works = _starts_this_store(Payload.parse(call[1] if call else "").texts, launcher)
+        return [_Piece("the plugin", True, is_our_plugin(file, text), text == file.content, works)]
     data = parse_config(file.path, text or "")
     pieces = []
     for entry in file.entries:
@@ -388,5 +395,25 @@ def _pieces(file: Wiring) -> list[_Piece]:
             is_hook, present = isinstance(entry, Hooks), holds_ours(data, entry)
             current = present and with_entries(data, [entry]) == data
             name = f"the {entry.keys[-1]} hook" if is_hook else "the server"
-            pieces.append(_Piece(name, is_hook, present, current))
+            works = present and _works(_find(data, entry.keys), entry, launcher)
+            pieces.append(_Piece(name, is_hook, present, current, works))
     return pieces
+
+
+def _works(found: Any, entry: Server | Hooks, launcher: Launcher) -> bool:
+    if isinstance(entry, Server):
+        words = Payload(found)["command"].texts + Payload(found)["args"].texts
+        places = entry.fields.get("env", {}).items()
+        has_places = all(Payload(found)["env"][name].text == path for name, path in places)
+        return has_places and _starts_this_store(words, launcher)
+    calls: list[Sequence[str]] = []
+    for handler in (h for item in found for h in _handlers(item) if is_our_handler(h)):
+        command, arguments = handler.get("command") or handler.get("bash"), handler.get("args")
+        calls += [[command, *arguments]] if arguments else launchers_in(command or "")
+    return all(_starts_this_store(call, launcher) for call in calls)
+
+
+def _starts_this_store(words: Sequence[str], launcher: Launcher) -> bool:
+    named = words[words.index("--home") + 1 :][:1] if "--home" in words else ()
+    is_same = list(map(Path, named)) == list(map(Path, launcher.options[1:]))
+    return bool(words) and is_same and shutil.which(words[0]) is not None

@@ -86,9 +86,12 @@ export const Aimem = async ({ directory }) => {
         const answer = send("command", sessionID, fields);
         const lesson = code && (await answer); // Only a failure is worth waiting for.
         if (lesson) result.output += `\n\n${lesson}`;
-      } else if (EDITORS.includes(tool)) {
+      } else if (tool === "read" || EDITORS.includes(tool)) {
         const patched = result.metadata?.files?.map((file) => file.filePath) ?? [];
-        send("edit", sessionID, { files: [args.filePath, ...patched] });
+        const subagent = parents.has(sessionID) ? sessionID : "";
+        const fields = { files: [args.filePath, ...patched], heard: true, subagent };
+        const notes = await send(tool === "read" ? "read" : "edit", sessionID, fields);
+        if (notes) result.output += `\n\n${notes}`;
       }
     },
   };

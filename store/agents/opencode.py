@@ -22,8 +22,12 @@ from aimem.store.agents.vendor import (
     command_event,
     edit_event,
     in_session,
+    touch_event,
 )
+from aimem.store.base.files import is_within
 from aimem.store.base.settings import agent_folder
+
+_CONFIGS = ("opencode.json", "opencode.jsonc")
 
 
 def _read(payload: Payload) -> list[SessionEvent]:
@@ -37,8 +41,10 @@ def _events(payload: Payload) -> list[SessionEvent]:
             return [SessionEvent(kind, text=text)]
         case "command":
             return command_event(payload["command"].text, payload["exit_code"].number, text)
-        case "edit":
-            return edit_event(file.text for file in payload["files"].items)
+        case "edit" | "read":
+            files = payload["files"].texts
+            heard = touch_event(files, payload["subagent"].text) if payload["heard"] else []
+            return edit_event(files if kind == "edit" else ()) + heard
     return []
 
 
@@ -71,30 +77,38 @@ OPENCODE = Vendor(
 
 
 def find_notes(disk: DiskScan, folders: Sequence[str]) -> Iterator[NoteFile]:
-    own = disk.existing(disk.agent_folders["opencode"], "AGENTS.md")
-    yield from map(user_level, own or disk.existing([disk.home], ".claude/CLAUDE.md"))
-    for name in ("AGENTS.md", "CLAUDE.md"):
-        if paths := [path for folder in folders for path in disk.each(folder, name)]:
-            yield from map(NoteFile, paths)
-            break
-    yield from disk.once(_instructions)
+    users = disk.agent_folders["opencode"]
+    own = disk.existing(users, "AGENTS.md") + disk.existing([disk.home], ".claude/CLAUDE.md")
+    yield from disk.first_of(map(user_level, own))
+    first, second = (
+        [note for folder in folders for note in disk.notes(folder, name)]
+        for name in ("AGENTS.md", "CLAUDE.md")
+    )
+    yield from first
+    rival = next((note for note in first if note.when == "start"), None)
+    yield from (note.never(disk.displaced_by(rival)) if rival else note for note in second)
+    for path in (
+        path for name in (*_CONFIGS, "config.json") for path in disk.existing(users, name)
+    ):
+        yield from _instructions(disk, path, folders, is_users=True)
+    for folder in folders:
+        for path in disk.each(folder, *_CONFIGS, *(f".opencode/{name}" for name in _CONFIGS)):
+            yield from _instructions(disk, path, folders, is_users=False)
 
 
-def _instructions(disk: DiskScan) -> Iterator[NoteFile]:
-    for settings in disk.each(disk.root, "opencode.json"):
-        listed = disk.setting(settings, "instructions")
-        for pattern in listed if isinstance(listed, list) else ():
-            if isinstance(pattern, str):
-                yield from map(NoteFile, _matches(disk, pattern.removeprefix("./")))
-
-
-def _matches(disk: DiskScan, pattern: str) -> list[str]:
-    from wcmatch import fnmatch
-
-    fixed = re.split(r"[*?\[]", pattern)[0]
-    if fixed == pattern:
-        return disk.each(disk.root, pattern)
-    # A pattern with no folder of its own would have the whole tree watched.
-    candidates = disk.under(disk.find(disk.root, os.path.dirname(fixed)), ".md", ".mdc", ".txt")
-    matches = fnmatch.compile(pattern.replace("**/", "*"), flags=fnmatch.DOTMATCH).match
-    return [path for path in candidates if matches(disk.name(path))]
+def _instructions(
+    disk: DiskScan, config: str, folders: Sequence[str], *, is_users: bool
+) -> Iterator[NoteFile]:
+    """A relative pattern is tried in every folder from the root down."""
+    for listed in disk.settings(config)["instructions"].paths:
+        pattern = disk.home + listed[1:] if listed.startswith("~/") else listed
+        for folder in () if "://" in pattern else folders:
+            path = os.path.normpath(os.path.join(folder, pattern))
+            is_outside = not is_within(path, disk.root)
+            if is_outside and not is_users:  # A repository never brings in a file from outside.
+                continue
+            if re.search(r"[*?\[{]", pattern):
+                paths = disk.glob(folder, pattern)
+            else:
+                paths = [path] if disk.exists(path) else []
+            yield from map(user_level if is_outside else NoteFile, paths)

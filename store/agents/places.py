@@ -1,47 +1,93 @@
-"""Finds the files in which agents keep notes, for the vendors that have no module too."""
+"""One look at the disk, on which each vendor searches for its notes and says what it loads."""
+
+from __future__ import annotations
 
 import json
 import os
+import posixpath
 import re
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import suppress
 from functools import cache
-from typing import Any, NamedTuple
+from pathlib import Path
+from typing import Any, Literal, NamedTuple, TypeVar
 
-from aimem.store.base.errors import KB, InvalidInput
-from aimem.store.base.files import Stamps, decode_source, is_within, read_source, source_name
+from aimem.store.agents.vendor import Payload
+from aimem.store.base.errors import KB, InvalidInput, byte_size
+from aimem.store.base.files import (
+    Stamps,
+    decode_source,
+    is_within,
+    path_matcher,
+    read_source,
+    source_name,
+)
 from aimem.store.base.git import Checkout
 from aimem.store.base.model import USER
 from aimem.store.base.text import Decoded, split_lines
-from aimem.store.documents.front_matter import Form, Values, read_front_matter
+from aimem.store.documents.front_matter import Form, Values, as_list, read_front_matter
+
+T = TypeVar("T")
+When = Literal["start", "demand", "never"]  # From best to worst.
+Role = Literal["notes", "skill", "command", "subagent"]
 
 LEADS_OUTSIDE = "It leads outside the workspace, so it is not mirrored."
+EVERY_FILE = ("**", "**/*")
+SKILL = "SKILL.md"
 
 _DEEPEST_RULES = 6
+_DEEPEST_SKILLS = 3
 _MOST_RULES = 2000
 _FRONT_MATTER_SIZE = 16 * KB
 _MANUALS = {"doc", "docs", "documentation", "content", "website"}
-_SUFFIXES = (".md", ".txt")
-_RULE_SIZE = 12_000
-_PARENTS = ("", "docs/", "doc/", "architecture/", "docs/architecture/", "doc/architecture/")
-_FOLDERS = ("adr", "adrs", "decisions", "decision-records")
 
 
-# One look at the disk, which notes all that it depended on. Each vendor's search runs on it.
+class Import(NamedTuple):
+    """An `@path` as a reader would take it. Each agent is stricter in its own way."""
+
+    line: int
+    target: str
+    alone: bool  # Its line holds nothing else.
+    before: str = ""  # What touches the `@`, back to the last space.
+    after: str = ""  # What touches the path, up to the next space.
+    in_html: bool = False
 
 
 class NoteFile(NamedTuple):
     """A file where a vendor keeps notes, and what its agent does with it."""
 
     path: str
-    loaded: bool = True  # At the start of every session, as against on demand or never.
+    when: When = "start"
+    why: str = ""  # Why not at the start, as a sentence.
+    mistake: tuple[str, int] | None = None  # The file and line to mend, unless it is by design.
+    role: Role = "notes"
     form: Form = "markdown"
     personal: bool = False  # The user's own, and so free to lead outside the workspace.
     is_global: bool = False
     author: str = USER
     read_only: bool = False
+    globs: tuple[str, ...] = ()  # A rule's, as it spells them,
+    globs_from: str = ""  # and the folder of the checkout that they start from.
+    # Patterns, from the root, of the files that it is about. None if it is about all of its folder.
+    scope: tuple[str, ...] | None = None
     hops: int = 0  # How many `@` imports deep the agent follows.
+    # Given an import and its file, it says whether the agent really loads that.
+    follow: Callable[[Import, NoteFile], NoteFile] | None = None
     max_lines: int | None = None
     max_bytes: int | None = None
+    tail_bytes: int = 0  # Of a file that is cut, the end that is loaded all the same.
+    is_quiet: bool = (
+        False  # What the agent misses is not worth a word, as the user lacks that agent, say.
+    )
+
+    def never(self, why: str, mistake: tuple[str, int] | None = None) -> NoteFile:
+        """The first reason stands."""
+        if self.when == "never":
+            return self
+        return self._replace(when="never", why=why, mistake=mistake)
+
+    def later(self, why: str = "It is read when the agent looks for it.") -> NoteFile:
+        return self._replace(when="demand", why=why) if self.when == "start" else self
 
 
 class Problem(NamedTuple):
@@ -60,29 +106,47 @@ def user_level(path: str, **traits: Any) -> NoteFile:
     return NoteFile(path, personal=True, is_global=True, **traits)
 
 
+def rule_patterns(folder: str, glob: str) -> tuple[str, ...]:
+    """All that a rule's glob may mean, from the root. A bare name matches at any depth."""
+    glob = glob.strip().removeprefix("./")
+    anywhere = "" if "/" in glob.rstrip("/") else "**"
+    pattern = posixpath.join(folder, anywhere, glob.strip("/"))
+    return (pattern,) if pattern.endswith("**") else (pattern, f"{pattern}/**")
+
+
 class DiskScan:
-    """Paths are absolute. Every answer is remembered, so asking again is free."""
+    """Paths are absolute. Every answer is remembered, and all that it depended on is noted."""
 
     def __init__(self, checkout: Checkout, agent_folders: Mapping[str, Sequence[str]]) -> None:
         self.checkout = checkout
         self.root = str(checkout.root)
         self.agent_folders = agent_folders
         self.home = agent_folders["home"][0]
+        self.above = [str(parent) for parent in reversed(checkout.root.parents)]
         self.stamps = Stamps()
         self.problems: dict[Problem, None] = {}
+        self.other_names: set[str] = set()  # That settings give to notes, in any folder.
         self.exists = cache(self._exists)
         self.read = cache(self._read)
         self.find = cache(self._find)
         self.under = cache(self._under)
+        self.settings = cache(self._settings)
+        self.front_matter = cache(self._front_matter)
+        self.real = cache(os.path.realpath)
         self._listing = cache(self._list)
         self._spellings = cache(self._spell)
-        self._answers: dict[Any, list[NoteFile]] = {}
+        self._answers: dict[Any, Any] = {}
 
-    def once(self, search: Callable[["DiskScan"], Iterator[NoteFile]]) -> list[NoteFile]:
+    def once(self, search: Callable[..., Iterable[T]], *arguments: Any) -> list[T]:
         """The result of a search that is the same wherever the agent starts."""
-        if search not in self._answers:
-            self._answers[search] = list(search(self))
-        return self._answers[search]
+        if (search, arguments) not in self._answers:
+            self._answers[search, arguments] = list(search(self, *arguments))
+        found: list[T] = self._answers[search, arguments]
+        return found
+
+    def uses(self, agent: str) -> bool:
+        """Whether the user has this agent. Only then do its quirks call for a change."""
+        return any(map(self.exists, self.agent_folders[agent]))
 
     def report(self, path: str, line: int | None, cause: str) -> None:
         self.problems[Problem(self.name(path), line, cause)] = None
@@ -102,6 +166,41 @@ class DiskScan:
         """Those of the files that are in a folder of the checkout."""
         return [path for name in names if (path := self.find(folder, name))]
 
+    def notes(self, folder: str, *names: str, **traits: Any) -> list[NoteFile]:
+        """The same, for an agent that opens them by exactly these names."""
+        found = []
+        for name in names:
+            for path in self.each(folder, name):
+                note = NoteFile(path, **traits)
+                if not os.path.exists(os.path.join(folder, name)):  # The disk minds letter case.
+                    note = note.never(f"Its name must be spelt {name}.", (path, 1))
+                found.append(note)
+        return found
+
+    def first_of(self, notes: Iterable[NoteFile], *, skip_empty: bool = False) -> list[NoteFile]:
+        """The files, of which the agent loads only the first that it can."""
+        found, why = [], ""
+        for note in notes:
+            found.append(note.never(why) if why else note)
+            is_skipped = skip_empty and not self.text(note.path).strip()
+            if not (why or is_skipped or note.when == "never"):
+                why = self.displaced_by(note)
+        return found
+
+    def displaced_by(self, note: NoteFile) -> str:
+        return f"{self.name(note.path)} takes its place."
+
+    def for_some_files(self, note: NoteFile, folder: str, key: str) -> NoteFile:
+        """A rule that applies only where the globs in its front matter match, if it has any."""
+        listed = as_list(self.front_matter(note.path).get(key))
+        globs = tuple(glob for item in listed for glob in as_list(item))
+        if not globs:
+            return note
+        base = self.name(folder) if is_within(folder, self.root) else ""
+        scope = tuple(pattern for glob in globs for pattern in rule_patterns(base, glob))
+        why = f"It is loaded with a file that matches {', '.join(globs)}."
+        return note.later(why)._replace(globs=globs, globs_from=base, scope=scope)
+
     def existing(self, folders: Sequence[str], name: str) -> list[str]:
         """The file of that name in each of the folders that has one."""
         paths = (os.path.join(folder, *name.split("/")) for folder in folders)
@@ -111,18 +210,44 @@ class DiskScan:
         found = self.read(path)
         return found.text if isinstance(found, Decoded) else ""
 
-    def front_matter(self, path: str) -> Values:
+    def bytes_of(self, path: str, characters: int) -> int:
+        """The size of so many characters at the file's start or, if negative, at its end."""
+        text = self.text(path)
+        return byte_size(text[:characters] if characters >= 0 else text[characters:])
+
+    def skills(self, folder: str, depth: int = 0) -> Iterator[NoteFile]:
+        """A skill's own folder is not listed, as it may hold much else."""
+        for name, is_folder in sorted(self._listing(folder).items())[:_MOST_RULES]:
+            inner = os.path.join(folder, name)
+            if not is_folder or name.startswith("."):
+                continue
+            if self.exists(path := os.path.join(inner, SKILL)):
+                yield NoteFile(path)
+            elif misspelt := self.notes(inner, SKILL):
+                yield from misspelt
+            elif depth < _DEEPEST_SKILLS:
+                yield from self.skills(inner, depth + 1)
+
+    def glob(self, folder: str, pattern: str) -> list[str]:
+        """The files that match. `**` with no folder before it would have the whole tree watched."""
+        fixed = re.split(r"[*?\[{]", pattern)[0]
+        top = os.path.normpath(os.path.join(folder, os.path.dirname(fixed)))
+        rest = pattern[len(os.path.dirname(fixed)) :].lstrip("/")
+        if "/" not in rest and "**" not in rest:
+            found = [os.path.join(top, n) for n, is_dir in self._listing(top).items() if not is_dir]
+        else:
+            is_vast = top in (folder, self.home) or is_within(self.root, top)
+            found = [] if is_vast else self.under(top, ".md", ".mdc", ".txt")
+        matches = path_matcher((rest,))
+        return sorted(path for path in found if matches(Path(path).relative_to(top).as_posix()))
+
+    def _front_matter(self, path: str) -> Values:
         return read_front_matter(split_lines(self.text(path)[:_FRONT_MATTER_SIZE])).values
 
-    def setting(self, path: str, *keys: str) -> Any:
-        """A value in an agent's JSON settings. Its own client reports a broken file."""
-        try:
-            value = json.loads(self.text(path)) if self.exists(path) else None
-        except (ValueError, RecursionError):
-            return None
-        for key in keys:
-            value = value.get(key) if isinstance(value, dict) else None
-        return value
+    def _settings(self, *parts: str, strict: bool = False) -> Payload:
+        """An agent's settings. Its own client reports a broken file."""
+        path = os.path.join(*parts)
+        return parse_settings(path, self.text(path) if self.exists(path) else "", strict=strict)
 
     def _exists(self, path: str) -> bool:
         # Of a missing branch only the top is watched. Folders that exist are not, as they are busy.
@@ -194,49 +319,24 @@ class DiskScan:
         return sorted(found)
 
 
-def cline_notes(disk: DiskScan, folders: Sequence[str]) -> Iterator[NoteFile]:
-    for folder in disk.existing([disk.home], "Documents/Cline/Rules"):
-        yield from map(user_level, disk.under(folder, *_SUFFIXES))
-    yield from map(NoteFile, disk.each(disk.root, ".clinerules", "AGENTS.md"))
-    for path in disk.under(disk.find(disk.root, ".clinerules"), *_SUFFIXES):
-        is_workflow = "/workflows/" in disk.name(path)
-        yield NoteFile(path, loaded=not is_workflow and not disk.front_matter(path).get("paths"))
+def parse_settings(path: str | Path, text: str, *, strict: bool = False) -> Payload:
+    """JSON, TOML or YAML, by its name. JSON may have comments, unless the agent is `strict`."""
+    with suppress(ValueError, RecursionError):
+        if str(path).endswith(".toml") and text:
+            import tomllib
+
+            return Payload(tomllib.loads(text))
+        return Payload(json.loads(text or "{}"))
+    if not strict:
+        from aimem.store.agents.config_edit import parse_config  # Its libraries are slow to load.
+
+        with suppress(InvalidInput):
+            return Payload(parse_config(Path(path), text))
+    return Payload(None)
 
 
-def copilot_notes(disk: DiskScan, folders: Sequence[str]) -> Iterator[NoteFile]:
-    yield from map(user_level, disk.existing([disk.home], ".copilot/copilot-instructions.md"))
-    yield from map(NoteFile, disk.each(disk.root, ".github/copilot-instructions.md", "AGENTS.md"))
-    for path in disk.under(disk.find(disk.root, ".github/instructions"), ".md"):
-        yield NoteFile(path, loaded=disk.front_matter(path).get("applyto") in ("**", "**/*"))
-
-
-def serena_notes(disk: DiskScan, folders: Sequence[str]) -> Iterator[NoteFile]:
-    for path in disk.under(disk.find(disk.root, ".serena/memories"), ".md"):
-        yield NoteFile(path, loaded=False, author="serena")
-
-
-def windsurf_notes(disk: DiskScan, folders: Sequence[str]) -> Iterator[NoteFile]:
-    for path in disk.existing([disk.home], ".codeium/windsurf/memories/global_rules.md"):
-        yield user_level(path)
-    yield from map(NoteFile, disk.each(disk.root, ".windsurfrules", "AGENTS.md"))
-    for path in disk.under(disk.find(disk.root, ".windsurf/rules"), ".md"):
-        always = disk.front_matter(path).get("trigger", "always_on") == "always_on"
-        # The limit is in characters.
-        size = len(disk.text(path)[:_RULE_SIZE].encode(errors="replace"))
-        yield NoteFile(path, loaded=always, max_bytes=size)
-
-
-def decision_records(disk: DiskScan, folders: Sequence[str]) -> Iterator[NoteFile]:
-    yield from disk.once(_records)
-
-
-def _records(disk: DiskScan) -> Iterator[NoteFile]:
-    named = [
-        disk.text(path).strip().removeprefix("./") for path in disk.each(disk.root, ".adr-dir")
-    ]
-    usual = [parent + folder for parent in _PARENTS for folder in _FOLDERS]
-    for folder in disk.each(disk.root, *named, *usual):
-        for path in disk.under(folder, ".md"):
-            name = os.path.basename(path).lower()
-            if not re.match(r"(readme|index|toc)\.|([\d_-]|adr)*template", name):
-                yield NoteFile(path, loaded=False, form="decision-record")
+def load_settings(path: Path, *, strict: bool = False) -> Payload:
+    try:
+        return parse_settings(path, decode_source(read_source(str(path))).text, strict=strict)
+    except InvalidInput:
+        return Payload(None)

@@ -19,9 +19,19 @@ from aimem.store.base.settings import Home
 from aimem.store.base.text import WEEK, one_line
 
 # "resume" is a session that goes on, after a pause or a compaction. "compaction" is a warning of
-# one, from an agent that takes no text then.
+# one, from an agent that takes no text then. "touch" is a file read or edited, where the agent
+# hears the reply; nothing is kept of it.
 EventKind = Literal[
-    "start", "resume", "compaction", "prompt", "success", "failure", "edit", "message", "end"
+    "start",
+    "resume",
+    "compaction",
+    "prompt",
+    "success",
+    "failure",
+    "edit",
+    "touch",
+    "message",
+    "end",
 ]
 OPENINGS = ("start", "resume")  # Those that the brief answers.
 
@@ -36,8 +46,12 @@ _TOOL_TIMEOUT = 20  # Seconds: enough for a server to start. Agents would wait u
 # They say where the store and the sources are. Some agents hide them from a server, not a hook.
 PLACE_VARIABLES = (
     *("AIMEM_HOME", "XDG_DATA_HOME", "XDG_CONFIG_HOME"),
-    *("CLAUDE_CONFIG_DIR", "CODEX_HOME", "GEMINI_CLI_HOME", "HERMES_HOME"),
+    *("CLAUDE_CONFIG_DIR", "CODEX_HOME", "GEMINI_CLI_HOME", "HERMES_HOME", "COPILOT_HOME"),
 )
+_WORD = r"""(?:[^\s'";&|()<>]|'[^']*'|"[^"]*")++"""
+_CALL = rf"(?<![^\s(]){_WORD} hook [a-z]+(?: --home {_WORD})?"
+_READERS = ("cat", "sed", "head", "tail", "nl", "less", "bat", "awk", "type", "Get-Content")
+_LONGEST_READ = 2 * KB  # A longer command is a script, and slow to split.
 
 Keys = tuple[str, ...]
 
@@ -79,12 +93,31 @@ class Payload:
         return self._value if type(self._value) is int else None
 
     @property
+    def flag(self) -> bool | None:
+        """None where it is not set, which differs from being switched off."""
+        return self._value if type(self._value) is bool else None
+
+    @property
+    def texts(self) -> list[str]:
+        """One text, or those of a list."""
+        return [text for each in self.items or [self] if (text := each.text)]
+
+    @property
+    def paths(self) -> list[str]:
+        """Those of `texts` that could name a file."""
+        return [text for text in self.texts if text.isprintable()]
+
+    @property
     def items(self) -> list[Payload]:
         return [Payload(item) for item in self._value] if isinstance(self._value, list) else []
 
     @property
     def names(self) -> list[str]:
         return list(self._value) if isinstance(self._value, dict) else []
+
+    @property
+    def table(self) -> dict[str, Any]:
+        return self._value if isinstance(self._value, dict) else {}
 
     @property
     def prose(self) -> str:
@@ -100,6 +133,7 @@ class SessionEvent(NamedTuple):
     command: str = ""
     exit_code: int | None = None
     files: tuple[str, ...] = ()
+    subagent: str = ""  # Who touched the files, if not the session itself.
 
 
 def command_event(command: str, exit_code: int | None, output: str) -> list[SessionEvent]:
@@ -114,6 +148,31 @@ def command_event(command: str, exit_code: int | None, output: str) -> list[Sess
 def edit_event(paths: Iterable[str]) -> list[SessionEvent]:
     files = tuple(dict.fromkeys(path for path in paths if path))
     return [SessionEvent("edit", files=files)] if files else []
+
+
+def touch_event(paths: Iterable[str], subagent: str = "") -> list[SessionEvent]:
+    return [event._replace(kind="touch", subagent=subagent) for event in edit_event(paths)]
+
+
+def files_patched(patch: str) -> list[str]:
+    return re.findall(r"(?m)^\*\*\* (?:(?:Add|Update|Delete) File|Move to): ([^\r\n]+)", patch)
+
+
+def files_shown(command: str) -> list[str]:
+    """The words that may name files which a shell command prints. Codex reads in no other way."""
+    if len(command) > _LONGEST_READ or not any(reader in command for reader in _READERS):
+        return []
+    import shlex
+
+    found, folder = [], ""
+    for step in re.findall(r"""(?:'[^']*'|"[^"]*"|[^;|&\n])+""", command):
+        with suppress(ValueError):  # An open quotation.
+            program, *words = shlex.split(step) or [""]
+            if program == "cd" and words:
+                folder = os.path.join(folder, words[0])
+            elif program in _READERS:
+                found += [os.path.join(folder, word) for word in words if word[:1] not in "-<>"]
+    return found
 
 
 def in_session(events: Iterable[SessionEvent], session: str, directory: str) -> list[SessionEvent]:
@@ -279,6 +338,12 @@ class Launcher(NamedTuple):
         return " ".join(word if shlex.quote(word) == word else f'"{word}"' for word in words)
 
     @property
+    def for_powershell(self) -> str:
+        """There a quoted program is only a text, unless `&` calls it."""
+        command = self._replace(has_sh=False).plain
+        return f"& {command}" if command.startswith('"') else command
+
+    @property
     def awaited(self) -> str:
         """A hook whose answer counts. If aimem is gone, the agent must still get its prompt."""
         return f"{self.plain} 2>/dev/null || true" if self.has_sh else self.plain
@@ -329,8 +394,39 @@ def hooks(**by_event: Sequence[Any]) -> list[Entry]:
     return [Hooks(("hooks", event), items) for event, items in by_event.items()]
 
 
+def launchers_in(command: str) -> list[tuple[str, ...]]:
+    """Each `aimem hook` that a shell command runs, as its words."""
+    import shlex
+
+    with suppress(ValueError):  # An open quotation.
+        return [tuple(shlex.split(call)) for call in re.findall(_CALL, _unwrapped(command))]
+    return []
+
+
+def _unwrapped(command: str) -> str:
+    import shlex
+
+    return " ".join(shlex.split(command)[2:]) if command.startswith("sh -c ") else command
+
+
 def is_our_command(command: str) -> bool:
-    return bool(re.search(r"""(?i)(?<![\w-])aimem(\.exe)?["']* hook """, command))
+    """Whether `Launcher` wrote it, for any program and store. A user's own may call aimem too."""
+    programs = [call[0] for call in launchers_in(command)] if "aimem" in command.lower() else []
+    if not programs or not all(re.search(r"(?i)(^|[\\/])aimem(\.exe)?$", p) for p in programs):
+        return False
+    model = Launcher("agent", "aimem", has_sh=True)
+    shape = re.sub(r"\*'[^']*'\*", "*'text'*", re.sub(_CALL, model.plain, _unwrapped(command)))
+    if shape.removeprefix("& ") == model.plain:  # We name the program in full, as few people do.
+        return programs != ["aimem"]
+    return shape in (model.awaited, model.detached(), model.detached("text"))
+
+
+def is_our_handler(handler: Any) -> bool:
+    fields = Payload(handler)
+    if arguments := fields["args"].texts:
+        return arguments[0] == "hook" and is_our_command(f'"{fields["command"].text}" hook agent')
+    is_our_tool = (fields["server"].text, fields["tool"].text) == (SERVER, HOOK_TOOL)
+    return is_our_tool or is_our_command(fields["command"].text or fields["bash"].text)
 
 
 # What we need to know of an agent. Each has a module that fills this in.
@@ -345,8 +441,8 @@ class Vendor(NamedTuple):
     read: Callable[[Payload], list[SessionEvent]]
     reply: Callable[[Payload, str], str]  # The output that puts a text before the model.
     wiring: Callable[[Launcher], Sequence[Wiring]]
-    # What the user has yet to do in the agent before it will run our hooks, if anything.
-    obstacle: Callable[[], str | None] = lambda: None
+    # What keeps the agent from running our hooks in a session that starts in a folder, if anything.
+    obstacle: Callable[[Path], str | None] = lambda folder: None
     most_tokens: int = 2450  # Of a hook's text: most agents cut it at 10,000 characters.
 
     hears_failures: bool = True  # Whether the reply to a failed command reaches the model.

@@ -3,7 +3,9 @@
 import os
 import stat
 import time
+from collections.abc import Callable
 from contextlib import suppress
+from functools import lru_cache
 from pathlib import Path
 
 from aimem.store.base.errors import LINE_LIMIT, SOURCE_LIMIT, InvalidInput, Refused
@@ -86,6 +88,18 @@ def stamp(path: str | os.PathLike[str]) -> str:
 def is_within(path: str, folder: str) -> bool:
     path, folder = os.path.normcase(path), os.path.normcase(folder)
     return path == folder or path.startswith(os.path.join(folder, ""))
+
+
+@lru_cache(1024)
+def path_matcher(patterns: tuple[str, ...]) -> Callable[[str], bool]:
+    """Tests a path with forward slashes against globs. One with too many braces matches nothing."""
+    from wcmatch import glob  # Slow to import.
+
+    flags = glob.GLOBSTAR | glob.BRACE | glob.DOTGLOB | glob.FORCEUNIX
+    try:
+        return glob.compile(patterns, flags=flags).match
+    except Exception:  # The library does not export the error.
+        return lambda path: False
 
 
 def source_name(path: str, root: str) -> str:

@@ -184,6 +184,11 @@ class Memory:
         return own_words(self.text, self.context)
 
     @property
+    def is_procedure(self) -> bool:
+        """Whether it is part of a skill, a command or a subagent's prompt, and holds only there."""
+        return self.source is not None and "role" in self.details
+
+    @property
     def is_global(self) -> bool:
         return self.workspace == GLOBAL
 

@@ -17,7 +17,7 @@ _APPLICATION = "aimem"
 # What platformdirs answers unless a variable says otherwise. Importing it would slow every read.
 _USUAL = {"linux": (".local/share", ".config"), "darwin": ("Library/Application Support",) * 2}
 _MOVED_BY = ("XDG_DATA_HOME", "XDG_CONFIG_HOME")
-AGENTS = ("claude", "codex", "gemini", "cursor", "opencode", "hermes")
+AGENTS = ("claude", "codex", "gemini", "cursor", "opencode", "hermes", "copilot")
 
 # The variable that marks an agent's shell, and the one that holds its session, if any. An agent
 # that another started sees both sets; Claude Code, the likeliest to start one, comes last.
@@ -27,6 +27,7 @@ _SHELLS = {
     "cursor": ("CURSOR_AGENT", ""),
     "opencode": ("OPENCODE_SESSION_ID", "OPENCODE_SESSION_ID"),
     "hermes": ("HERMES_SESSION_ID", "HERMES_SESSION_ID"),
+    "copilot": ("COPILOT_CLI", "COPILOT_AGENT_SESSION_ID"),
     "claude": ("CLAUDECODE", "CLAUDE_CODE_SESSION_ID"),
 }
 
@@ -226,11 +227,22 @@ def agent_folder(agent: str) -> Path:
         return Path(os.environ.get(variable) or usual)
 
     home = Path.home()
+    if agent == "hermes":
+        return _in_active_profile(moved("HERMES_HOME", home / ".hermes"))
     return {
         "claude": moved("CLAUDE_CONFIG_DIR", home / ".claude"),
         "codex": moved("CODEX_HOME", home / ".codex"),
         "gemini": moved("GEMINI_CLI_HOME", home) / ".gemini",
         "cursor": home / ".cursor",
         "opencode": moved("XDG_CONFIG_HOME", home / ".config") / "opencode",
-        "hermes": moved("HERMES_HOME", home / ".hermes"),
+        "copilot": moved("COPILOT_HOME", home / ".copilot"),
     }[agent]
+
+
+def _in_active_profile(hermes: Path) -> Path:
+    try:
+        name = (hermes / "active_profile").read_text("utf-8").strip()
+    except (OSError, ValueError):
+        return hermes
+    is_named = name != "default" and name.replace("-", "").replace("_", "").isalnum()
+    return hermes / "profiles" / name if is_named else hermes

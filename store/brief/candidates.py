@@ -28,7 +28,7 @@ _LISTED = "(SELECT value FROM json_each(?))"
 _ELIGIBLE = (
     f"{IS_ACTIVE} AND m.id NOT IN {_LISTED} AND m.kind != 'handoff' "
     "AND (m.pinned OR m.kind IN ('note', 'outcome') OR (m.kind = 'summary' AND m.task IS ?)) "
-    "AND m.tier = coalesce(?, m.tier)"
+    f"AND (m.pinned OR {queries.NOT_A_PROCEDURE}) AND m.tier = coalesce(?, m.tier)"
 )
 # Each has a partial index, and a row that is not eligible for its own sake meets one of them.
 _MARKS = (

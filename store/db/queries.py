@@ -36,7 +36,8 @@ HELD = "m.state != 'active' AND m.state = 'held'"
 # Statements that were mirrored together keep the order of their file.
 NEWEST = "m.updated_at DESC, m.source_path, m.source_line, m.number DESC"
 PINS_THEN_NEWEST = f"m.pinned DESC, {NEWEST}"
-UNASKED = f"m.kind NOT IN {(*RAW_CAPTURES, 'handoff')}"
+NOT_A_PROCEDURE = "(m.source_path IS NULL OR json_extract(m.details, '$.role') IS NULL)"
+UNASKED = f"m.kind NOT IN {(*RAW_CAPTURES, 'handoff')} AND {NOT_A_PROCEDURE}"
 
 # Opening the store, and finding memories.
 META = "SELECT value FROM meta WHERE key = ?"
@@ -56,7 +57,7 @@ IDS_BETWEEN = (
     "SELECT m.id FROM memory AS m INDEXED BY memory_id_workspace_checkout "
     "WHERE m.id >= ? AND m.id < ? AND {visible} LIMIT ?"
 )
-LOADED_STATEMENTS = "m.source_path IS NOT NULL AND m.source_path = ? AND m.source_end_line <= ?"
+STATEMENTS_OF = "m.source_path IS NOT NULL AND m.source_path = ?"
 
 # Searching.
 POSTINGS = (

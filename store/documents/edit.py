@@ -376,7 +376,7 @@ def _gaps(
 
 
 def _with_trimmings(page: Page, gap: range) -> range:
-    """Its `aimem: ignore` line would pass to the next block, and a section's rule would double."""
+    """Its `aimem: skip` line would pass to the next block, and a section's rule would double."""
     start, stop = gap.start, gap.stop
     ends_block = stop > len(page.raw) or page.is_blank(stop)
     above = _last_written(page, 0, start - 1)

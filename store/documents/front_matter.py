@@ -8,9 +8,12 @@ Values = Mapping[str, str | list[str]]
 _CLOSERS = {"---": ("---", "..."), "+++": ("+++",)}
 _ENTRY = re.compile(r"""(\s*+)["']?([\w.-]++)["']?\s*+(?::(?!//)|=)(.*)""")
 _BLOCK_SCALARS = ("|", ">", "|-", ">-", "|+", ">+")
+_PROMPT = (
+    r"""(?ms)^[ \t]*(?:prompt|developer_instructions)[ \t]*=[ \t]*("{3}|'{3}|["'])(.*?)(?<!\\)\1"""
+)
 _DEEPEST = 4
 # How a file is split. One that is `unread` costs an agent tokens, but is not mirrored.
-Form = Literal["markdown", "entries", "task-groups", "decision-record", "unread"]
+Form = Literal["markdown", "entries", "task-groups", "decision-record", "toml", "unread"]
 
 
 class Flaw(NamedTuple):
@@ -97,3 +100,9 @@ def as_list(value: str | list[str] | None) -> list[str]:
         return value
     items = re.findall(r"(?:\{[^{}]*+\}|[^,])++", value or "")
     return [_unquoted(item) for item in items if item.strip()]
+
+
+def toml_prompt(text: str) -> str:
+    """The prompt of a command or a subagent in TOML, on the lines where it stands."""
+    found = re.search(_PROMPT, text)
+    return re.sub(r"[^\r\n]", "", text[: found.start(2)]) + found[2] if found else ""

@@ -22,7 +22,8 @@ from aimem.store.base.text import split_lines
 from aimem.store.documents.tidy import tidy
 
 BRANCHES = " \t\xa0│|├└┣┗┃─━`+\\-"  # What a directory tree is drawn with.
-IGNORE = re.compile(r"<!--\s*+aimem:\s*+ignore\s*+-->")
+# `ignore` is the older spelling. Hermes drops a whole file that has it in a comment.
+IGNORE = re.compile(r"<!--\s*+aimem:\s*+(?:skip|ignore)\s*+-->")
 
 _KINDS = {
     **{"bullet_list": "list", "ordered_list": "list", "list_item": "item", "blockquote": "quote"},

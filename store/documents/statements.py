@@ -16,7 +16,7 @@ from typing import Literal, NamedTuple
 from aimem.store.base.files import is_within
 from aimem.store.base.model import State
 from aimem.store.base.text import head_and_tail
-from aimem.store.documents.front_matter import Flaw, Form, Values, as_list
+from aimem.store.documents.front_matter import Flaw, Form, Values, as_list, toml_prompt
 from aimem.store.documents.parse import Node, Page, introduces
 from aimem.store.documents.tidy import BULLET
 
@@ -117,6 +117,7 @@ class Document(NamedTuple):
 
 def read(text: str, form: Form = "markdown", root: str = "") -> Document:
     """`root` is the project's folder, by which a file that covers many projects is sifted."""
+    text = toml_prompt(text) if form == "toml" else text
     page = Page("" if form == "unread" else text, has_front_matter=form != "entries")
     flaws = list(page.flaws)
     if form == "entries":  # They are not Markdown, so no fence or comment in them is a flaw.
@@ -125,7 +126,7 @@ def read(text: str, form: Form = "markdown", root: str = "") -> Document:
     elif form == "decision-record":
         statements = _record(page, flaws)
     else:
-        statements = list(_notes(page) if form == "markdown" else _task_groups(page, root))
+        statements = list(_task_groups(page, root) if form == "task-groups" else _notes(page))
     if page.conflicts:
         statements = [statement for statement in statements if _is_settled(statement, page)]
     return Document(page, tuple(statements), tuple(flaws), form, root)

@@ -222,7 +222,9 @@ def fold(
         replaced = fields.get("details", {}).get("superseded")
         if fields.get("state") == "superseded" and replaced not in (None, text_key(said["text"])):
             del fields["state"]
+        details = said.get("details", {}) | fields.get("details", {})
         fields = said | fields | {"text": said["text"], "context": said.get("context")}
+        fields["details"] = details
     if not fields.get("text") or fields.get("retracted"):
         return None
     fields = DEFAULTS | fields

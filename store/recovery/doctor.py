@@ -190,10 +190,10 @@ def check_surroundings(target: DoctorTarget) -> Iterator[Diagnosis]:
 
 
 def _check_wiring(target: DoctorTarget) -> Iterator[Diagnosis]:
-    for agent, state, problems, notes in wiring_reports(target.home):
+    for agent, state, problems, notes in wiring_reports(target.home, target.directory):
         yield from (Diagnosis(agent, "broken", problem) for problem in problems)
         yield from (Diagnosis(agent, "warning", note) for note in notes)
-        if state == "wired":
+        if state == "wired" and not notes:
             yield Diagnosis(agent, "ok", "Wired up.")
         elif state == "not wired":
             yield Diagnosis(agent, "ok", f"Not wired up. `aimem install {agent}` does that.")

@@ -36,7 +36,7 @@ _PROSE, _OUTPUT, _COMMAND = 2 * KB, 8 * KB, 1 * KB
 
 
 def enqueue(home: Home, root: Path, actor: Actor, event: SessionEvent) -> None:
-    kept = _worth_keeping(root, event)
+    kept = None if event.kind == "touch" else _worth_keeping(root, event)
     if kept is None:
         return
     # Ordered by time, and named for the checkout whose store can write it.

@@ -1,6 +1,7 @@
 """The source files as users see them: what each holds and costs, and what could be added."""
 
 import json
+import os
 import re
 import tomllib
 from collections import defaultdict
@@ -9,10 +10,10 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from aimem.store.agents.places import Problem
+from aimem.store.agents.places import NoteFile, Problem, Role, When
 from aimem.store.base.errors import InvalidInput, count_tokens
-from aimem.store.base.files import read_source
-from aimem.store.base.model import Memory, parse_tier, text_key
+from aimem.store.base.files import read_source, source_name
+from aimem.store.base.model import Memory, describe_finding, parse_tier, text_key
 from aimem.store.base.redaction import redacted_lines
 from aimem.store.base.text import decode, split_lines
 from aimem.store.db import tables
@@ -30,7 +31,8 @@ from aimem.store.sources.plans import (
     read_document,
     source_of,
 )
-from aimem.store.sources.scan import WHOLE, File
+from aimem.store.sources.scan import WHOLE, File, Readings
+from aimem.store.sources.triggers import check_triggers
 from aimem.store.verify.verdicts import Verifier
 
 _JOBS = {"test": "Run the tests", "lint": "Lint", "build": "Build"}
@@ -59,6 +61,16 @@ class Load(NamedTuple):
     unloaded: int = 0  # Statements that reach past it.
 
 
+class Reading(NamedTuple):
+    """When one agent loads a file, in a session that starts in the caller's folder."""
+
+    agent: str
+    when: When
+    why: str = ""  # Why not at the start, as a sentence.
+    # The agent finds it from here and leaves it by design, as when another file takes its place.
+    is_passed_over: bool = False
+
+
 class SourceFile(NamedTuple):
     """A file of notes. One that could not be read has only its problems."""
 
@@ -69,28 +81,46 @@ class SourceFile(NamedTuple):
     read_only: bool = False
     loads: tuple[Load, ...] = ()
     problems: tuple[Problem, ...] = ()
-    on_demand: tuple[str, ...] = ()
-    personal: bool = False
-    importers: tuple[str, ...] = ()
+    role: Role = "notes"
+    personal: bool = False  # Outside the repository, or meant for one person.
+    readings: tuple[Reading, ...] = ()  # Of each agent that looks where it lies.
+    importers: tuple[str, ...] = ()  # The agents that load it and would follow an `@path` in it.
+
+    @property
+    def on_demand(self) -> tuple[str, ...]:
+        return tuple(reading.agent for reading in self.readings if reading.when == "demand")
+
+    def reading(self, agent: str) -> Reading:
+        unknown = Reading(agent, "never", "The agent does not look for this file.")
+        return next((reading for reading in self.readings if reading.agent == agent), unknown)
 
 
 def source_files(scope: Scope, mirror: Mirror) -> list[SourceFile]:
     scan = mirror.scan()
+    readings = {agent: seen for agent, seen in scan.seen_from(mirror.start).items() if agent}
     problems: dict[str, list[Problem]] = defaultdict(list)
-    for problem in (*scan.problems, *_flaws(scope)):
+    dead = (
+        Problem(memory.source.path, memory.source.line, f"{describe_finding(finding)}.")
+        for memory in check_triggers(scope.checkout, scan.rules())
+        for finding in memory.check.findings
+        if memory.source
+    )
+    for problem in (*scan.problems, *_flaws(scope), *_mistakes(scan.root, readings), *dead):
         problems[problem.path].append(problem)
-    last_lines: dict[str, list[int]] = defaultdict(list)
+    spans: dict[str, list[tuple[int, int]]] = defaultdict(list)
     statement = tables.Statement
-    query = statement.select(statement.path, statement.end_line)
-    for path, end_line in scope.db.rows(query.filter(checkout=scope.checkout.number)):
-        last_lines[path].append(end_line)
-    loads = mirror.loads_here()
-    files = [
-        _described(file, last_lines[name], loads, problems.pop(name, []))
-        for name, file in scan.files.items()
-    ]
+    query = statement.select(statement.path, statement.line, statement.end_line)
+    for path, *span in scope.db.rows(query.filter(checkout=scope.checkout.number)):
+        spans[path].append((span[0], span[1]))
+    files = []
+    for name, file in scan.files.items():
+        places = {agent: seen[name] for agent, seen in readings.items() if name in seen}
+        files.append(_described(file, spans[name], places, problems.pop(name, [])))
     files += [SourceFile(path, problems=tuple(listed)) for path, listed in problems.items()]
-    return sorted(files, key=lambda file: (file.is_global, file.path.count("/"), file.path))
+    return sorted(
+        files,
+        key=lambda file: (file.role != "notes", file.is_global, file.path.count("/"), file.path),
+    )
 
 
 def _flaws(scope: Scope) -> Iterator[Problem]:
@@ -100,29 +130,63 @@ def _flaws(scope: Scope) -> Iterator[Problem]:
         yield from (Problem(path, *flaw) for flaw in json.loads(flaws))
 
 
+def _mistakes(root: str, readings: Readings) -> Iterator[Problem]:
+    """What keeps a file from loading against its writer's wish, at the line to mend."""
+    agents: dict[tuple[str, int, str, str], list[str]] = defaultdict(list)
+    for agent, places in readings.items():
+        for name, place in places.items():
+            if place.when == "never" and place.mistake:
+                path, line = place.mistake
+                agents[source_name(os.path.realpath(path), root), line, name, place.why].append(
+                    agent
+                )
+    for (path, line, name, why), some in agents.items():
+        what = "It" if name == path else name
+        yield Problem(path, line, f"{what} is not loaded by {', '.join(some)}. {why}")
+
+
 def _described(
     file: File,
-    last_lines: Sequence[int],
-    loads: Mapping[str, Mapping[str, int]],
+    spans: Sequence[tuple[int, int]],
+    places: Mapping[str, NoteFile],
     problems: list[Problem],
 ) -> SourceFile:
     tokens, costs = count_tokens(file.text), []
-    for agent, loaded in loads.items():
-        if (last := loaded.get(file.name)) == WHOLE:
+    for agent, place in places.items():
+        if place.when != "start":
+            continue
+        head, tail = file.cut(place)
+        if head == WHOLE:
             costs.append(Load(agent, tokens))
-        elif last is not None:
-            head = "".join(split_lines(file.text, keep_ends=True)[:last])
-            costs.append(
-                Load(agent, count_tokens(head), last + 1, sum(n > last for n in last_lines))
-            )
-            cause = f"From here on it is past {agent}'s limit, and is not loaded. Shorten the file."
-            problems.append(Problem(file.name, last + 1, cause))
+            continue
+        lines = split_lines(file.text, keep_ends=True)
+        lost = sum(last > head and first < tail for first, last in spans)
+        costs.append(
+            Load(agent, count_tokens("".join(lines[:head] + lines[tail - 1 :])), head + 1, lost)
+        )
+        if not place.is_quiet:
+            part = "From here on it is" if tail == WHOLE else f"From here to line {tail - 1} it is"
+            cause = f"{part} past {agent}'s limit, and is not loaded. Shorten the file."
+            problems.append(Problem(file.name, head + 1, cause))
     problems.sort(key=lambda problem: problem.line or 0)
-    traits = (file.place.is_global, file.place.read_only)
+    own = file.place
     return SourceFile(
-        *(file.name, len(last_lines), tokens, *traits, tuple(costs), tuple(problems)),
-        personal=file.place.is_global or file.name.endswith(".local.md"),
-        importers=tuple(load.agent for load in costs if load.agent in ("claude", "gemini")),
+        *(
+            file.name,
+            len(spans),
+            tokens,
+            own.is_global,
+            own.read_only,
+            tuple(costs),
+            tuple(problems),
+        ),
+        role=own.role,
+        personal=own.personal or file.name.endswith(".local.md"),
+        readings=tuple(
+            Reading(agent, p.when, p.why, p.when == "never" and not (p.mistake or p.is_quiet))
+            for agent, p in places.items()
+        ),
+        importers=tuple(agent for agent, p in places.items() if p.hops and p.when == "start"),
     )
 
 
@@ -284,12 +348,12 @@ class Sources(Part):
         return [problem for file in self.files() for problem in file.problems]
 
     def is_past_limit(self, memory: Memory) -> tuple[str, ...]:
-        """The agents that load a memory's file, but stop before the end of its lines."""
+        """The agents that load a memory's file, but cut its lines out."""
         source = memory.source
         return tuple(
             agent
-            for agent, last in self._mirror.loads_here().items()
-            if source and source.end_line > last.get(source.path, source.end_line)
+            for agent, loaded in self._mirror.loads_here().items()
+            if source and source.path in loaded and not self._mirror.loads(agent, source)
         )
 
     def locate(self, id: str) -> Location:

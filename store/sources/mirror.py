@@ -12,9 +12,9 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from aimem.store.base.errors import StoreDamaged, StoreError
-from aimem.store.base.files import Stamps, stamp
+from aimem.store.base.files import Stamps, path_matcher, stamp
 from aimem.store.base.git import Checkout, GitError, git_bytes
-from aimem.store.base.model import Memory
+from aimem.store.base.model import Memory, Source
 from aimem.store.base.settings import AGENTS, Home, agent_folder
 from aimem.store.db import queries
 from aimem.store.db.connection import DERIVED_WAIT, Cache
@@ -25,8 +25,16 @@ if TYPE_CHECKING:
     from aimem.store.sources.scan import Scan
 
 _NAMES = ("CLAUDE.md", "CLAUDE.local.md", "AGENTS.md", "AGENTS.override.md", "GEMINI.md")
-_FOLDED_NAMES = {name.casefold() for name in _NAMES}
-_RULE_FOLDERS = (".claude", ".cursor")
+# What an agent keeps in a folder of its own, which makes the folder above one with notes.
+_KEPT_IN = {
+    **dict.fromkeys((".claude", ".cursor"), ("rules", "skills", "commands", "agents")),
+    **dict.fromkeys((".gemini", ".codex", ".opencode"), ("skills", "commands", "agents")),
+    **dict.fromkeys((".windsurf", ".devin"), ("rules", "skills")),
+    ".agents": ("skills",),
+    ".github": ("instructions", "copilot-instructions.md", "skills", "agents", "prompts"),
+}
+_WILD = set("*?{")
+_VISITS_KEPT = 12
 # Notes in these are somebody else's, or are there for a test to read.
 _FOREIGN = {
     *("node_modules", "vendor", "third_party", "site-packages", "venv", ".venv", "__pycache__"),
@@ -36,8 +44,9 @@ _WATCHED = 24  # The topmost folders, where a new file is seen at once.
 _WALKED = 2000  # Folders searched where there is no git to ask.
 _LISTING_LASTS = 60
 _GIT_TIMEOUT = 5
-_SPACE = f"sources-{READER}"
+_SPACE = f"scan-{READER}"
 _ATTEMPTS = 3
+_NONE: dict[str, Any] = {}
 
 
 class Tree(NamedTuple):
@@ -47,6 +56,7 @@ class Tree(NamedTuple):
     folders: list[str]  # Relative to the root, which is left out.
     clues: list[Any]  # While these stay the same, listing the whole tree again can wait.
     listed_at: float
+    other_names: Sequence[str] = ()  # That the agents' settings give to notes.
 
 
 class Watch(NamedTuple):
@@ -59,6 +69,11 @@ class Watch(NamedTuple):
     # For an agent that starts in a folder: the last line that it loads of each file.
     loads: dict[str, dict[str, dict[str, int]]]
     warnings: Sequence[str] = ()  # Problems with a whole file or folder.
+    tails: Mapping[str, Mapping[str, int]] = _NONE  # The line from which it loads a cut file again.
+    scopes: Mapping[str, Sequence[str]] = _NONE  # As in `Scan`, like the next two.
+    rules: Mapping[str, Sequence[str]] = _NONE
+    on_touch: Mapping[str, Sequence[str]] = _NONE
+    visited: Sequence[str] = ()  # Folders where sessions started lately.
 
     def holds(self) -> bool:
         return self.stamps.hold() and self.tree.stamps.hold()
@@ -71,21 +86,22 @@ class Watch(NamedTuple):
 
 def survey(checkout: Checkout, before: Tree) -> Tree:
     """Looks at the topmost folders, and at the whole tree only when there is reason to."""
-    root, stamps = str(checkout.root), Stamps()
-    clues = _walk(root, _WATCHED, stamps)
+    root, stamps, names = str(checkout.root), Stamps(), [*_NAMES, *before.other_names]
+    clues = _walk(root, names, _WATCHED, stamps)
     if checkout.repository:
         index = str(checkout.repository.git_dir / "index")
         stamps.note(index)
         clues.append(stamp(index))
     if clues == before.clues and 0 <= time.time() - before.listed_at < _LISTING_LASTS:
         return before._replace(stamps=stamps)
-    paths = _ask_git(checkout) if checkout.repository else None
-    folders = _folders_of(_walk(root, _WALKED, Stamps()) if paths is None else paths)
-    return Tree(stamps, folders, clues, time.time())
+    paths = _ask_git(checkout, names) if checkout.repository else None
+    folders = _folders_of(_walk(root, names, _WALKED, Stamps()) if paths is None else paths)
+    return Tree(stamps, folders, clues, time.time(), before.other_names)
 
 
-def _walk(root: str, limit: int, stamps: Stamps) -> list[str]:
+def _walk(root: str, names: Sequence[str], limit: int, stamps: Stamps) -> list[str]:
     """The paths of notes in the topmost folders, leaving out other repositories."""
+    folded = {name.casefold() for name in names}
     found: list[str] = []
     waiting = deque([""])
     while waiting and len(stamps) < limit:
@@ -99,21 +115,24 @@ def _walk(root: str, limit: int, stamps: Stamps) -> list[str]:
         if folder and ".git" in entries:
             continue
         for name, is_folder in sorted(entries.items()):
-            if name in _RULE_FOLDERS or name.casefold() in _FOLDED_NAMES:
+            if name.casefold() in folded:
                 found.append(folder + name)
+            elif name in _KEPT_IN:
+                found.append(f"{folder}{name}/{_KEPT_IN[name][0]}")
             elif is_folder and not name.startswith(".") and name not in _FOREIGN:
                 waiting.append(f"{folder}{name}/")
     return found
 
 
-def _ask_git(checkout: Checkout) -> list[str] | None:
-    patterns = [*_NAMES, *(f"{folder}/rules/**" for folder in _RULE_FOLDERS)]
+def _ask_git(checkout: Checkout, names: Sequence[str]) -> list[str] | None:
+    patterns = [*names, ".gemini/settings.json", ".github/copilot-instructions.md"]
+    patterns += (f"{folder}/{kept}/**" for folder in _KEPT_IN for kept in _KEPT_IN[folder])
     try:
         listing = git_bytes(
             checkout.root,
             *("ls-files", "-z", "--cached", "--others", "--exclude-standard"),
             # People have git ignore the notes that they keep to themselves.
-            *(f"--exclude=!{name}" for name in _NAMES),
+            *(f"--exclude=!{name}" for name in names),
             "--",
             *(f":(glob,icase)**/{pattern}" for pattern in patterns),
             timeout=_GIT_TIMEOUT,
@@ -126,8 +145,14 @@ def _ask_git(checkout: Checkout) -> list[str] | None:
 def _folders_of(paths: Iterable[str]) -> list[str]:
     folders = set()
     for parts in (path.split("/") for path in paths):
-        end = next((n for n, part in enumerate(parts) if part in _RULE_FOLDERS), -1)
-        if _FOREIGN.isdisjoint(parts):
+        # `.github/AGENTS.md` is about that folder, unlike the rest of what agents keep there.
+        inner = (
+            parts[:-2]
+            if parts[-2:-1] == [".github"] and parts[-1] not in _KEPT_IN[".github"]
+            else parts
+        )
+        end = next((n for n, part in enumerate(inner) if part in _KEPT_IN), -1)
+        if _FOREIGN.isdisjoint(parts[:end]):
             folders.add("/".join(parts[:end]))
     return sorted(folders - {""})
 
@@ -138,6 +163,7 @@ class Mirror:
     def __init__(self, scope: Scope, cache: Cache, home: Home, directory: Path) -> None:
         self.home = home
         self.directory = directory  # Where the caller stands, at or below the checkout's root.
+        self.start = "/".join(directory.relative_to(scope.root).parts)  # The same, from the root.
         self._scope = scope
         self._cache = cache
         self._key = f"{scope.workspace}:{scope.checkout.number}:{scope.root.as_uri()}"
@@ -176,12 +202,21 @@ class Mirror:
     def _mirror(self, tree: Tree) -> Scan:
         from aimem.store.sources.scan import scan_sources
 
+        checkout, folders = self._scope.checkout, self.watch.agent_folders
+        visited = [start for start in self.watch.visited if start != self.start]
+        visited = [*visited[-_VISITS_KEPT:], self.start]
         for _ in range(_ATTEMPTS):
-            scan = scan_sources(self._scope.checkout, tree.folders, self.watch.agent_folders)
+            scan = scan_sources(checkout, tree.folders, visited, folders)
+            if scan.other_names != list(tree.other_names):
+                tree = survey(checkout, tree._replace(listed_at=0, other_names=scan.other_names))
+                scan = scan_sources(checkout, tree.folders, visited, folders)
             digests = {path: file.digest for path, file in scan.files.items()}
             grave = [str(problem) for problem in scan.problems if problem.line is None]
-            folders = self.watch.agent_folders
-            watch = Watch(tree, scan.stamps, folders, digests, scan.loads, grave)
+            loads, tails = scan.loads()
+            watch = Watch(
+                *(tree, scan.stamps, folders, digests, loads, grave),
+                *(tails, scan.scopes, scan.rules(), scan.on_touch(), visited),
+            )
             if digests == self._scope.mirrored_digests() or self._store(scan):
                 self._found_busy = False
                 self._scope.outdated.clear()
@@ -221,32 +256,53 @@ class Mirror:
         nothing = Watch(Tree(Stamps(), [], [], 0), Stamps(), {}, {}, {})
         watch = Watch.from_json(stored) if stored else nothing
         folders = _agent_folders(watch.agent_folders)
-        if folders == watch.agent_folders and watch.digests == self._scope.mirrored_digests():
+        is_known = folders == watch.agent_folders and self.start in watch.loads
+        if is_known and watch.digests == self._scope.mirrored_digests():
             return watch
         return watch._replace(stamps=Stamps(), agent_folders=folders)
 
     def loads_here(self) -> Mapping[str, Mapping[str, int]]:
         """For each agent that starts in this folder, the last line it loads of each file."""
-        loads = self.watch.loads
-        parts = self.directory.relative_to(self._scope.root).parts
-        folders = ("/".join(parts[:length]) for length in range(len(parts), -1, -1))
-        return next((loads[folder] for folder in folders if folder in loads), {})
+        return self.watch.loads.get(self.start, {})
 
     def loaded_lines(self, agent: str) -> Mapping[str, int]:
         """The last line that the agent loads of each file. `claude-code` counts as `claude`."""
-        return self.loads_here().get(agent.casefold().partition("-")[0], {})
+        return self.loads_here().get(_short(agent), {})
+
+    def loads(self, agent: str, source: Source) -> bool:
+        """Whether the agent loads these lines when it starts here."""
+        last = self.loaded_lines(agent).get(source.path, 0)
+        tail = self.watch.tails.get(_short(agent), {}).get(source.path) if last else None
+        return source.end_line <= last or (tail is not None and source.line >= tail)
+
+    def loads_on_touch(self, agent: str) -> Sequence[str]:
+        """The files that the agent loads by itself when it touches one that they are about."""
+        return self.watch.on_touch.get(_short(agent), ())
+
+    def is_about(self, name: str, paths: Iterable[str]) -> bool:
+        """Whether a folder's or a rule's file speaks of any of these files."""
+        patterns = self.watch.scopes.get(name, ())
+        # Most are whole folders, and need no library.
+        folders = tuple(p[:-2] for p in patterns if p.endswith("/**") and not _WILD & set(p[:-2]))
+        if len(folders) == len(patterns):
+            return any(path.startswith(folders) for path in paths)
+        return any(map(path_matcher(tuple(patterns)), paths))
 
     def loaded_by(self, agent: str) -> list[Memory]:
         """The statements, in any state, that the agent loads by itself, in its files' order."""
         return [
             memory
-            for path, last in self.loaded_lines(agent).items()
-            for memory in self._scope.memories(
-                queries.LOADED_STATEMENTS,
-                (path, last),
-                "ORDER BY m.source_line",
-            )
+            for path in self.loaded_lines(agent)
+            for memory in self.statements_of(path)
+            if memory.source and self.loads(agent, memory.source)
         ]
+
+    def statements_of(self, name: str) -> list[Memory]:
+        return self._scope.memories(queries.STATEMENTS_OF, (name,), "ORDER BY m.source_line")
+
+
+def _short(agent: str) -> str:
+    return agent.casefold().partition("-")[0]
 
 
 def _agent_folders(known: dict[str, list[str]]) -> dict[str, list[str]]:

@@ -1,14 +1,14 @@
-"""Gathers what every vendor's search finds: each file once, and what each agent loads of it."""
+"""Gathers what every vendor's search finds: each file once, and when each agent loads it."""
 
 import hashlib
 import os
 import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from functools import cache
-from typing import NamedTuple
+from typing import NamedTuple, get_args
 
-from aimem.store.agents.places import LEADS_OUTSIDE, DiskScan, NoteFile, Problem
-from aimem.store.agents.registry import SEARCHES
+from aimem.store.agents.places import LEADS_OUTSIDE, DiskScan, Import, NoteFile, Problem, When
+from aimem.store.agents.registry import DESCENDING, SEARCHES, find_procedures
 from aimem.store.base.errors import byte_size
 from aimem.store.base.files import Stamps, is_within
 from aimem.store.base.git import Checkout
@@ -17,28 +17,32 @@ from aimem.store.base.text import Decoded, split_lines
 from aimem.store.documents import READER
 from aimem.store.documents.tidy import prose_lines
 
-_IMPORT = r"(?<![^\s(*])@((?:\\ |[^\s`*()\[\]<>\"',;]){1,500})"
 WHOLE = 2**31 - 1  # The last line loaded of a file that is not cut short.
+_IMPORT = r"""(?<![^\s(*\["'>])@((?:\\ |[^\s`*()\[\]<>"',;]){1,500})"""
+_SPACED_IMPORT = r"[\s*-]*@((?:[^\s@\\]{1,99} ){1,4}[^\s@]{1,200}\.md)\s*"
+_LONE_TAG = r"\s*</?[A-Za-z][^<>]*>\s*"
 _PROSE = (".md", ".mdc", ".mdx", ".markdown", ".txt", "rules")
+_RANK = get_args(When).index
 
-
-class Import(NamedTuple):
-    line: int
-    target: str
-    alone: bool  # Its line holds nothing else.
+Readings = dict[str, dict[str, NoteFile]]  # By agent and file.
 
 
 def find_imports(text: str) -> list[Import]:
     """Those outside code and comments. One that names no file is a mention or a package."""
     if "@" not in text or not re.search(_IMPORT, text):
         return []
-    return [
-        Import(number, target, line.strip(" \t-*") == found[0])
-        for number, line in prose_lines(split_lines(text))
-        if "@" in line
-        for found in re.finditer(_IMPORT, re.sub(r"`[^`]*`", "``", line))
-        if (target := found[1].replace("\\ ", " ").partition("#")[0].rstrip(".:!?"))
-    ]
+    imports, before, in_html = [], "", False
+    for number, raw in prose_lines(split_lines(text)):
+        opens_html = not before.strip() and re.fullmatch(_LONE_TAG, raw)
+        in_html, before = bool(raw.strip() and (in_html or opens_html)), raw
+        line = re.sub(r"`[^`]*`", "``", raw) if "@" in raw else ""
+        for found in re.finditer(_IMPORT, line):
+            spelled = found[1].partition("#")[0].rstrip(".:!?}")
+            left = re.split(r"\s", line[max(found.start() - 9, 0) : found.start()])[-1]
+            right = re.split(r"\s", line[found.start(1) + len(spelled) :][:99])[0]
+            alone = line.strip(" \t-*") == found[0]
+            imports.append(Import(number, spelled.replace("\\ ", " "), alone, left, right, in_html))
+    return [found for found in imports if found.target]
 
 
 class File(NamedTuple):
@@ -51,68 +55,169 @@ class File(NamedTuple):
     @property
     def digest(self) -> str:
         place = self.place
-        manner = (READER, self.workspace, place.form, place.author, place.read_only)
+        manner = (READER, self.workspace, place.form, place.author, place.read_only, place.role)
         content = f"{manner}{sorted(self.import_lines)}{self.text}"
         return hashlib.sha256(content.encode(errors="replace")).hexdigest()[:32]
+
+    def cut(self, place: NoteFile) -> tuple[int, int]:
+        """The last line of its head that an agent loads, and the first of its tail."""
+        size = byte_size(self.text) if place.max_bytes is not None else 0
+        if place.max_lines is None and size <= (place.max_bytes or 0):
+            return WHOLE, WHOLE
+        head, tail, read = WHOLE, WHOLE, 0
+        for count, line in enumerate(split_lines(self.text.rstrip(), keep_ends=True)):
+            if place.tail_bytes and size - read <= place.tail_bytes:
+                tail = min(tail, count + 1)
+            read += byte_size(line)
+            if count == place.max_lines or (place.max_bytes is not None and read > place.max_bytes):
+                head = min(head, count)
+        return head, tail
 
 
 class Scan(NamedTuple):
     root: str
     files: dict[str, File]
-    loads: dict[str, dict[str, dict[str, int]]]  # By starting folder, agent and file.
+    readings: dict[str, Readings]  # By the folder where a session starts.
+    procedures: Readings
+    # The patterns, from the root, of the files that a file is about, unless it is about them all.
+    scopes: dict[str, list[str]]
     problems: list[Problem]
     stamps: Stamps
+    other_names: list[str]  # That settings give to notes.
+
+    def loads(self) -> tuple[dict[str, dict[str, dict[str, int]]], dict[str, dict[str, int]]]:
+        """The two halves of `File.cut`: heads by start, agent and file; tails by the last two."""
+        heads: dict[str, dict[str, dict[str, int]]] = {start: {} for start in self.readings}
+        tails: dict[str, dict[str, int]] = {}
+        for start, readings in self.readings.items():
+            for agent, places in readings.items():
+                for name, place in places.items():
+                    if place.when == "start":
+                        head, tail = self.files[name].cut(place)
+                        heads[start].setdefault(agent, {})[name] = head
+                        if head < tail < WHOLE:
+                            tails.setdefault(agent, {})[name] = tail
+        return heads, tails
+
+    def on_touch(self) -> dict[str, list[str]]:
+        """For each agent, the files that it loads by itself when it touches one in their scope."""
+        return {
+            agent: sorted(n for n, p in places.items() if p.when != "never" and self.scopes.get(n))
+            for agent, places in self.seen_from("").items()
+        }
+
+    def rules(self) -> dict[str, list[str]]:
+        """For each of the checkout's rules that has globs: their folder, and then the globs."""
+        return {
+            name: [place.globs_from, *place.globs]
+            for readings in self.readings.values()
+            for places in readings.values()
+            for name, place in places.items()
+            if place.globs and place.when == "demand" and not place.personal
+        }
+
+    def seen_from(self, start: str) -> Readings:
+        """What each agent makes of every file that it knows, in a session that starts there."""
+        seen = {
+            agent: self.procedures.get(agent, {}) | own
+            for agent, own in self.readings[start].items()
+        }
+        for folder, readings in self.readings.items():
+            is_below = folder.startswith(f"{start}/") or not start
+            for agent, places in readings.items():
+                for name in places.keys() - seen[agent].keys():
+                    place = places[name]
+                    if is_below and agent in DESCENDING:
+                        place = place.later(f"It is loaded with a file in {folder}/.")
+                    elif place.when != "never":
+                        where = f"{folder}/" if folder else "the root"
+                        place = place.never(
+                            f"It is loaded only by a session that starts in {where}."
+                        )
+                    mistake = place.mistake if is_below else None
+                    seen[agent][name] = place._replace(mistake=mistake, is_quiet=True)
+        return seen
 
 
 def scan_sources(
-    checkout: Checkout, nested: Sequence[str], agent_folders: Mapping[str, Sequence[str]]
+    checkout: Checkout,
+    nested: Sequence[str],
+    visited: Sequence[str],
+    agent_folders: Mapping[str, Sequence[str]],
 ) -> Scan:
+    """`nested` folders hold notes. The `visited` ones do not, and so add no file to the mirror."""
     disk = DiskScan(checkout, agent_folders)
-    gatherer = _Gatherer(disk)
-    known = {"", *nested}
-    loads = {}
-    for start in sorted(known):
+    gatherer, known = _Gatherer(disk), {"", *nested}
+
+    def search(start: str) -> Readings:
         parts = start.split("/") if start else []
-        above = (parts[:n] for n in range(len(parts) + 1) if "/".join(parts[:n]) in known)
-        folders = [os.path.join(disk.root, *folder) for folder in above]
-        loads[start] = {
-            agent: loaded
-            for agent, search in SEARCHES.items()
-            if (loaded := gatherer.gather(search(disk, folders)))
+        above = (parts[:n] for n in range(len(parts)) if "/".join(parts[:n]) in known)
+        folders = [os.path.join(disk.root, *folder) for folder in (*above, parts)]
+        return {
+            agent: gatherer.gather(find(disk, folders), start) for agent, find in SEARCHES.items()
         }
-    return Scan(disk.root, gatherer.files, loads, list(disk.problems), disk.stamps)
+
+    readings = {start: search(start) for start in sorted(known)}
+    procedures: Readings = {}  # After the notes, so that a file which is both counts as notes.
+    for folder in (*sorted(known), None):
+        top = None if folder is None else os.path.normpath(os.path.join(disk.root, folder))
+        for agent, place in find_procedures(disk, top):
+            procedures.setdefault(agent, {}).update(gatherer.gather([place], folder or ""))
+    gatherer.is_closed = True
+    readings |= {start: search(start) for start in visited if start not in known}
+    scopes = {name: list(scope) for name, scope in gatherer.scopes.items() if scope is not None}
+    return Scan(
+        *(disk.root, gatherer.files, readings, procedures, scopes),
+        *(list(disk.problems), disk.stamps, sorted(disk.other_names)),
+    )
 
 
 class _Gatherer:
     def __init__(self, disk: DiskScan) -> None:
         self._disk = disk
         self.files: dict[str, File] = {}
+        self.scopes: dict[str, dict[str, None] | None] = {}
+        self.is_closed = False  # To new files.
         self._names: dict[object, str] = {}  # By identity.
-        self._admit = cache(self._admitted)
-        self._imported = cache(self._imports_of)
-        self._last_line = cache(self._last_line_within)
+        self._admitted: dict[tuple[str, bool], str | None] = {}
+        self._found_from: dict[str, str] = {}
+        self._targets = cache(self._find_targets)
 
-    def gather(self, places: Iterable[NoteFile]) -> dict[str, int]:
-        """Take in the places and their imports, and give the last line loaded of each file."""
-        loaded: dict[str, int] = {}
-        waiting, seen = list(places), set()
+    def gather(self, places: Iterable[NoteFile], start: str) -> dict[str, NoteFile]:
+        """Take in the places and their imports, and give the best that is said of each file."""
+        best: dict[str, NoteFile] = {}
+        waiting = list(places)
         for place in waiting:  # It grows as imports are found.
-            name = self._admit(place)
-            if name is None or (name, place.loaded) in seen:
+            if (key := (place.path, place.personal)) not in self._admitted:
+                self._admitted[key] = self._admit(place)
+            if (name := self._admitted[key]) is None:
                 continue
-            seen.add((name, place.loaded))
-            if place.loaded:
-                loaded[name] = self._last_line(name, place.max_lines, place.max_bytes)
-            if place.hops:
-                waiting += self._imported(name, place)
-        return loaded
+            self._widen_scope(name, place, start)
+            if name not in best or _RANK(place.when) < _RANK(best[name].when):
+                best[name] = place
+                waiting += self._imports(name, place)
+        return best
 
-    def _admitted(self, place: NoteFile) -> str | None:
+    def _widen_scope(self, name: str, place: NoteFile, start: str) -> None:
+        """A file is about the outermost folder from which it is found, or what its globs match."""
+        is_outermost = self._found_from.setdefault(name, start) == start
+        if place.role != "notes" or not is_outermost or self.is_closed:
+            return
+        patterns = (f"{start}/**",) if place.scope is None and start else place.scope
+        known = self.scopes.get(name, {})
+        self.scopes[name] = (
+            None if known is None or patterns is None else known | dict.fromkeys(patterns)
+        )
+
+    def _admit(self, place: NoteFile) -> str | None:
         disk = self._disk
         disk.stamps.note(place.path)
-        real = os.path.realpath(place.path)
+        real = disk.real(place.path)
+        if self.is_closed:
+            return self._names.get(_identity(real))
+        line = None if place.role == "notes" else 1  # Only a lost file of notes is worth a warning.
         if not place.personal and not _is_in_working_tree(real, disk.root):
-            disk.report(place.path, None, LEADS_OUTSIDE)
+            disk.report(place.path, line, LEADS_OUTSIDE)
             return None
         if (identity := _identity(real)) in self._names:
             return self._names[identity]
@@ -120,53 +225,63 @@ class _Gatherer:
             return None
         decoded = disk.read(real)
         if not isinstance(decoded, Decoded):
-            disk.report(place.path, None, str(decoded))
+            disk.report(place.path, line, str(decoded))
             return None
         is_prose = real.lower().endswith(_PROSE) and not _stands_for_a_link(real, decoded.text)
-        form = place.form if is_prose else "unread"
+        form = place.form if is_prose or place.form == "toml" else "unread"
         name = self._names[identity] = disk.name(real)
         workspace = GLOBAL if place.is_global else disk.checkout.workspace.id
         self.files[name] = File(name, place._replace(path=real, form=form), workspace, decoded.text)
         return name
 
-    def _imports_of(self, name: str, place: NoteFile) -> list[NoteFile]:
-        if self.files[name].place.form == "unread":
-            return []
-        found = list(self._follow(self.files[name], place))
-        self.files[name] = self.files[name]._replace(
-            import_lines=frozenset(line for line, _ in found if line)
-        )
-        return [imported for _, imported in found]
+    def _imports(self, name: str, place: NoteFile) -> Iterator[NoteFile]:
+        """One that the agent will not follow is mirrored too, so that the brief can serve it."""
+        is_followed = place.hops or (place.follow and place.when != "never")
+        if not is_followed or self.files[name].place.form == "unread":
+            return
+        whole = place._replace(form="markdown", globs=(), max_lines=None, max_bytes=None)
+        for written, path, fault in self._targets(name, place.personal):
+            line = (self.files[name].place.path, written.line)
+            found = whole._replace(path=path, hops=max(place.hops - 1, 0), mistake=None)
+            if place.when != "never":
+                found = found._replace(mistake=line)
+            if fault or not place.hops:
+                found = found.never(fault or "It lies too many imports deep.", found.mistake)
+            yield place.follow(written, found) if place.follow and found.when != "never" else found
 
-    def _follow(self, file: File, place: NoteFile) -> Iterator[tuple[int | None, NoteFile]]:
-        """Each file that is imported, with the line if that holds nothing else."""
-        disk = self._disk
+    def _find_targets(self, name: str, is_personal: bool) -> list[tuple[Import, str, str]]:
+        """Each import of a file that is there, with its path and a fault that stops all agents."""
+        disk, file = self._disk, self.files[name]
         # Cursor resolves an import from the root, and the others from the importing file.
-        bases = [os.path.dirname(file.place.path), *[disk.root] * file.name.endswith(".mdc")]
-        for line, target, alone in find_imports(file.text):
-            if "\0" in target or not (alone or "." in target or "/" in target or target.isupper()):
+        bases = [os.path.dirname(file.place.path), *[disk.root] * name.endswith(".mdc")]
+        imports, targets = find_imports(file.text), []
+        lines = split_lines(file.text) if imports else []
+        for written in imports:
+            target, fault = written.target, ""
+            spaced = re.fullmatch(_SPACED_IMPORT, lines[written.line - 1])
+            if spaced and not target.lower().endswith(_PROSE):
+                target = spaced[1]
+                escaped = target.replace(" ", "\\ ")
+                fault = f"An import ends at the first space. Write @{escaped}."
+            if "\0" in target or not (
+                written.alone or {".", "/"} & set(target) or target.isupper()
+            ):
                 continue
             spelled = disk.home + target[1:] if target.startswith("~/") else target
             paths = [os.path.realpath(os.path.join(base, spelled)) for base in bases]
-            allowed = [p for p in paths if place.personal or _is_in_working_tree(p, disk.root)]
-            path = next(filter(disk.exists, allowed), None)
-            if path:
-                imported = place._replace(path=path, hops=place.hops - 1, form="markdown")
-                yield line if alone else None, imported._replace(max_lines=None, max_bytes=None)
+            allowed = [p for p in paths if is_personal or _is_in_working_tree(p, disk.root)]
+            if path := next(filter(disk.exists, allowed), None):
+                targets.append((written._replace(target=target), path, fault))
+            elif fault:
+                cause = f"Only @{written.target} is read as an import, as that ends at a space."
+                if "/" in target and target.count(" ") == 1:
+                    disk.report(file.place.path, written.line, cause)
             elif target.lower().endswith(_PROSE[:-1]):
                 cause = "There is no such file." if allowed else LEADS_OUTSIDE
-                disk.report(file.place.path, line, f"@{target}: {cause}")
-
-    def _last_line_within(self, name: str, max_lines: int | None, max_bytes: int | None) -> int:
-        text = self.files[name].text
-        if max_lines is None and (max_bytes is None or byte_size(text) <= max_bytes):
-            return WHOLE
-        size = 0
-        for count, line in enumerate(split_lines(text.rstrip(), keep_ends=True)):
-            size += byte_size(line)
-            if count == max_lines or (max_bytes is not None and size > max_bytes):
-                return count
-        return WHOLE
+                disk.report(file.place.path, written.line, f"@{target}: {cause}")
+        alone = {written.line for written, _, fault in targets if written.alone or fault}
+        self.files[name] = file._replace(import_lines=file.import_lines | alone)
+        return targets
 
 
 def _identity(path: str) -> object:

@@ -35,12 +35,17 @@ class Entry(NamedTuple):
         return Said(self.fields["text"], tuple(self.fields["context"]))
 
 
-def entries_of(statements: Iterable[Statement]) -> tuple[list[Entry], list[Flaw]]:
+def entries_of(
+    statements: Iterable[Statement], role: str = "notes"
+) -> tuple[list[Entry], list[Flaw]]:
     """The statements that can be memories, and a flaw for each that cannot."""
     entries, flaws = [], []
     for statement in statements:
         said = {"text": statement.text, "topics": statement.topics, **statement.traits}
-        fields = {k: v for k, v in said.items() if v} | {"context": statement.context}
+        fields: dict[str, object] = {k: v for k, v in said.items() if v}
+        fields["context"] = statement.context
+        if role != "notes":
+            fields["details"] = {"role": role}
         try:
             entries.append(Entry(statement, clean_fields(fields)))
         except InvalidInput as error:
@@ -225,11 +230,8 @@ class Update:
             document = read(file.text, file.place.form, self._scan.root)
         except InvalidInput as error:
             return _Reading(file, [], [Flaw(1, f"It is not mirrored. {error}")], [], False)
-        entries, flaws = entries_of(
-            statement
-            for statement in document.statements
-            if not file.import_lines.issuperset(statement.own_lines)
-        )
+        said = (s for s in document.statements if not file.import_lines.issuperset(s.own_lines))
+        entries, flaws = entries_of(said, file.place.role)
         entries = [entry for entry in entries if not self._was_purged(entry.said.text)]
         placed = [
             identity.placed_key(entry.said, has_title=_has_title(entry.statement, document))

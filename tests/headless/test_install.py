@@ -1,14 +1,18 @@
 import json
 import os
+import re
 import shlex
 import subprocess
 import tomllib
+from pathlib import Path
 
 import pytest
 
+from aimem.store.agents.codex import hook_hash
 from aimem.store.agents.config_edit import parse_config
-from aimem.store.agents.install import gets_brief, wiring_reports
-from aimem.store.agents.vendor import Launcher, is_our_command
+from aimem.store.agents.install import gets_brief, holds_ours, wiring_reports
+from aimem.store.agents.registry import VENDORS
+from aimem.store.agents.vendor import Launcher, Payload, is_our_command
 from aimem.store.base.settings import AGENTS, Home
 from tests.support import SCRIPTS
 
@@ -83,7 +87,7 @@ def put(path, text):
 
 
 def report(agent):
-    return next(found for found in wiring_reports(Home.find()) if found.agent == agent)
+    return next(found for found in wiring_reports(Home.find(), Path.cwd()) if found.agent == agent)
 
 
 @pytest.mark.parametrize("agent", AGENTS)
@@ -215,13 +219,118 @@ def test_a_lost_hook_and_a_damaged_file_are_reported(aimem, home):
     assert not gets_brief("claude") and not gets_brief("gemini")
 
 
+def trust_in_codex(home):
+    """Approve every hook, as its /hooks does. A live test compares the hashes with Codex's own."""
+    path, states = home / ".codex" / "hooks.json", ""
+    for event, groups in json.loads(path.read_text())["hooks"].items():
+        name, group = re.sub(r"\B([A-Z])", r"_\1", event).lower(), Payload(groups[0])
+        digest = hook_hash(name, group, group["hooks"].items[0])
+        states += f'[hooks.state.{json.dumps(f"{path}:{name}:0:0")}]\ntrusted_hash = "{digest}"\n'
+    config = home / ".codex" / "config.toml"
+    return put(config, config.read_text() + states)
+
+
 def test_codex_gets_no_brief_until_its_hooks_are_trusted(aimem, home):
     assert "/hooks" in aimem("install", "codex", "--yes").err and not gets_brief("codex")
-    key = json.dumps(f"{home / '.codex' / 'hooks.json'}:session_start:0:0")
-    with open(home / ".codex" / "config.toml", "a") as config:
-        config.write(f'[hooks.state.{key}]\ntrusted_hash = "sha256:1"\n')
-
+    trust_in_codex(home)
     assert gets_brief("codex") and report("codex").notes == ()
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "cause"),
+    [
+        (':stop:0:0"]\ntrusted_hash = "', ':stop:0:0"]\ntrusted_hash = "0', "Stop, changed since"),
+        (':stop:0:0"]', ':stop:0:0"]\nenabled = false', "Stop, switched off"),
+        (":stop:0:0", ":stop:1:0", "until you trust them"),
+        ("[mcp_servers", "[features]\nhooks = false\n[mcp_servers", "features.hooks is false"),
+    ],
+)
+def test_a_codex_hook_that_will_not_run_is_reported(aimem, home, old, new, cause):
+    aimem("install", "codex", "--yes")
+    config = trust_in_codex(home)
+    put(config, config.read_text().replace(old, new, 1))
+    assert cause in report("codex").notes[0]
+
+
+@pytest.mark.parametrize(
+    ("agent", "name", "text"),
+    [
+        ("claude", "shop/.claude/settings.json", '{"disableAllHooks": true}'),
+        ("claude", "shop/.claude/settings.local.json", '{"disableAllHooks": true}'),
+        ("claude", "home/.claude/settings.json", '{"disableAllHooks": true}'),
+        ("claude", "managed/managed-settings.json", '{"allowManagedHooksOnly": true}'),
+        ("gemini", "shop/.gemini/settings.json", '// No\n{"hooksConfig": {"enabled": false}}'),
+        ("gemini", "home/.gemini/settings.json", '{"hooksConfig": {"disabled": ["aimem"]}}'),
+        ("copilot", "home/.copilot/settings.json", '{"disableAllHooks": true}'),
+    ],
+)
+def test_doctor_names_the_file_that_switches_hooks_off(aimem, tmp_path, agent, name, text):
+    path = put(tmp_path / name, text)
+    aimem("install", agent, "--yes")
+    said = aimem("doctor").out
+    assert str(path) in said and "Wired up" not in said and not gets_brief(agent)
+
+
+def test_a_project_may_switch_hooks_on_again(aimem, home, repo):
+    put(home / ".claude/settings.json", '{"disableAllHooks": true}')
+    repo.write({".claude/settings.json": '{"disableAllHooks": false}'})
+    aimem("install", "claude", "--yes")
+    assert gets_brief("claude")
+
+
+@pytest.mark.parametrize(
+    "command",
+    [
+        "aimem hook claude && notify-send done",
+        "aimem hook claude",
+        "tee -a ~/log | /usr/bin/aimem hook claude 2>/dev/null || true",
+        "LANG=C /usr/bin/aimem hook claude",
+        "/usr/bin/aimem hook claude | jq .",
+    ],
+)
+def test_a_users_own_hook_that_calls_aimem_is_kept(aimem, home, command):
+    own = {"hooks": [{"type": "command", "command": command}]}
+    text = json.dumps({"hooks": {"SessionStart": [own]}})
+    path = put(home / ".claude/settings.json", text)
+
+    aimem("install", "claude", "--yes")
+    assert json.loads(path.read_text())["hooks"]["SessionStart"][0] == own
+    aimem("uninstall", "--yes")
+
+    assert path.read_text() == text
+
+
+@pytest.mark.parametrize(
+    ("agent", "name", "new", "old"),
+    [
+        ("claude", ".claude/settings.json", "Read|Write", "Write"),
+        ("gemini", ".gemini/settings.json", "read_file|", ""),
+        ("opencode", ".config/opencode/plugins/aimem.js", 'tool === "read" || ', ""),
+    ],
+)
+def test_an_earlier_versions_wiring_works_and_can_be_updated(aimem, home, agent, name, new, old):
+    aimem("install", agent, "--yes")
+    current = tree(home)
+    put(home / name, (home / name).read_text().replace(new, old))
+
+    result = aimem("doctor")
+    assert result.code == 0 and "can be updated" in result.out and gets_brief(agent)
+    aimem("install", agent, "--yes")
+
+    assert tree(home) == current
+
+
+def test_a_program_that_is_gone_is_broken_wiring(aimem, home):
+    aimem("install", "gemini", "--yes")
+    path = home / ".gemini/settings.json"
+    put(path, path.read_text().replace(str(SCRIPTS), "/gone"))
+    assert report("gemini").state == "broken"
+
+
+def test_hermes_is_wired_in_its_active_profile(aimem, home):
+    put(home / ".hermes/active_profile", "work\n")
+    [change] = aimem.json("install", "hermes", "--yes")
+    assert change["path"] == str(home / ".hermes/profiles/work/config.yaml")
 
 
 def test_a_server_that_sees_few_variables_is_told_where_the_store_is(aimem, home, monkeypatch):
@@ -258,3 +367,18 @@ def test_on_windows_a_hook_is_a_plain_command():
     launcher = Launcher("claude", r"C:\Program Files\aimem.EXE", has_sh=False)
     assert launcher.detached() == launcher.awaited == '"C:/Program Files/aimem.EXE" hook claude'
     assert is_our_command(launcher.awaited)
+
+
+@pytest.mark.parametrize(
+    ("agent", "call"),
+    [
+        ("claude", r'"command": "C:\\Program Files\\aimem.EXE", "args": ["hook", "claude"]'),
+        ("gemini", r'"command": "& \"C:/Program Files/aimem.EXE\" hook gemini"'),
+        ("copilot", r'"powershell": "& \"C:/Program Files/aimem.EXE\" hook copilot"'),
+    ],
+)
+def test_a_program_with_a_space_in_its_path_runs_under_powershell(agent, call):
+    wiring = VENDORS[agent].wiring(Launcher(agent, r"C:\Program Files\aimem.EXE", has_sh=False))
+    start = next(e for file in wiring for e in file.entries if e.keys[-1] == "SessionStart")
+    assert call in json.dumps(start.items)
+    assert holds_ours({"hooks": {"SessionStart": start.items}}, start)

@@ -8,22 +8,27 @@ def test_sources_lists_files_costs_and_problems(repo, aimem):
     repo.write({"CLAUDE.md": "- Use pnpm\n\n```sh\nmake\n", "api/GEMINI.md": "Be brief"})
     result = aimem("sources")
     assert result.code == 0
-    assert result.out == "CLAUDE.md\t2\t6\tclaude, opencode, hermes\napi/GEMINI.md\t1\t2\t\n"
+    assert (
+        result.out
+        == "CLAUDE.md\t2\t6\tclaude, cursor, opencode, hermes, copilot\napi/GEMINI.md\t1\t2\t\n"
+    )
     assert "Tokens in every session: claude 6, " in result.err
     assert "CLAUDE.md:3: This code fence is never closed" in result.err
 
 
 def test_sources_as_json(repo, aimem):
-    repo.write({"GEMINI.md": "Be brief"})
+    repo.write({"CLAUDE.local.md": "Be brief"})
     assert aimem.json("sources") == [
         {
-            "path": "GEMINI.md",
+            "path": "CLAUDE.local.md",
             "statements": 1,
             "tokens": 2,
             "global": False,
             "read_only": False,
-            "loads": [{"agent": "gemini", "tokens": 2, "cut_at": None, "unloaded": 0}],
+            "loads": [{"agent": "claude", "tokens": 2, "cut_at": None, "unloaded": 0}],
             "problems": [],
+            "role": "notes",
+            "readings": [{"agent": "claude", "when": "start", "why": ""}],
         }
     ]
 

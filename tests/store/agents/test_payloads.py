@@ -13,6 +13,7 @@ MAKE = {"command": "make"}
 FAILED = SessionEvent("failure", text="no rule", command="make", exit_code=2)
 PASSED = SessionEvent("success", command="make", exit_code=0)
 EDITED = SessionEvent("edit", files=("a.py",))
+TOUCHED = SessionEvent("touch", files=("a.py",))
 ASKED = SessionEvent("prompt", text="Mend it")
 SAID = SessionEvent("message", text="Mended")
 START, RESUME, END = (SessionEvent(kind) for kind in ("start", "resume", "end"))
@@ -38,6 +39,10 @@ def hermes_tool(name, **result):
     return tool(name, MAKE, extra={"result": json.dumps(result), "status": "ok"})
 
 
+def copilot_shell(report):
+    return tool("Bash", MAKE, tool_result={"text_result_for_llm": report})
+
+
 CASES = [
     ("claude", "SessionStart", {"source": "clear"}, [START]),
     ("claude", "SessionStart", {"source": "compact"}, [RESUME]),
@@ -46,8 +51,19 @@ CASES = [
     ("claude", "PostToolUse", tool("Bash", MAKE), [PASSED]),
     ("claude", "PostToolUse", tool("Bash", json.dumps(MAKE)), [PASSED]),
     ("claude", "PostToolUse", tool("Bash", MAKE | {"run_in_background": "true"}), []),
-    ("claude", "PostToolUse", tool("Edit", {"file_path": "a.py", "notebook_path": ""}), [EDITED]),
-    ("claude", "PostToolUse", tool("Read", {"file_path": "a.py"}), []),
+    (
+        "claude",
+        "PostToolUse",
+        tool("Edit", {"file_path": "a.py", "notebook_path": ""}),
+        [EDITED, TOUCHED],
+    ),
+    ("claude", "PostToolUse", tool("Read", {"file_path": "a.py"}), [TOUCHED]),
+    (
+        "claude",
+        "PostToolUse",
+        tool("Read", {"file_path": "a.py"}, agent_id="x"),
+        [TOUCHED._replace(subagent="x")],
+    ),
     (
         "claude",
         "PostToolUseFailure",
@@ -67,15 +83,17 @@ CASES = [
         "codex",
         "PostToolUse",
         tool("apply_patch", {"command": "*** Update File: a.py\r\n+*** Add File: b.py\n"}),
-        [EDITED],
+        [EDITED, TOUCHED],
     ),
+    ("codex", "PostToolUse", tool("Bash", {"command": "cat a.py"}), [TOUCHED]),
     ("codex", "PostToolUse", tool("Bash", MAKE, transcript_path=None, tool_use_id="c"), []),
     ("gemini", "BeforeAgent", {"prompt": "<hook_context>x</hook_context>\n\nMend it"}, [ASKED]),
     ("gemini", "AfterTool", gemini_shell("Output: no rule\nExit Code: 2"), [FAILED]),
     ("gemini", "AfterTool", gemini_shell("Output: Exit Code: 2\nfine"), [PASSED]),
     ("gemini", "AfterTool", gemini_shell("Output: half\nSignal: 2"), []),
     ("gemini", "AfterTool", gemini_shell("Command was cancelled by user"), []),
-    ("gemini", "AfterTool", tool("replace", {"file_path": "a.py"}), [EDITED]),
+    ("gemini", "AfterTool", tool("replace", {"file_path": "a.py"}), [EDITED, TOUCHED]),
+    ("gemini", "AfterTool", tool("read_file", {"file_path": "a.py"}), [TOUCHED]),
     ("gemini", "AfterTool", tool("replace", {"file_path": "a"}, tool_response={"error": "x"}), []),
     ("gemini", "PreCompress", {}, []),
     ("gemini", "AfterAgent", {"prompt_response": "Mended"}, [SAID]),
@@ -95,9 +113,12 @@ CASES = [
     ),
     ("cursor", "postToolUseFailure", tool("Shell", MAKE, failure_type="permission_denied"), []),
     ("cursor", "afterFileEdit", {"file_path": "a.py"}, [EDITED]),
+    ("cursor", "postToolUse", tool("Read", {"file_path": "a.py"}), [TOUCHED]),
     ("cursor", "afterAgentResponse", {"text": "Mended"}, [SAID]),
     ("opencode", "command", {"command": "make", "exit_code": 2, "text": "no rule"}, [FAILED]),
     ("opencode", "edit", {"files": [None, "a.py"]}, [EDITED]),
+    ("opencode", "edit", {"files": ["a.py"], "heard": True}, [EDITED, TOUCHED]),
+    ("opencode", "read", {"files": ["a.py"], "heard": True}, [TOUCHED]),
     ("opencode", "resume", {}, [RESUME]),
     (
         "hermes",
@@ -110,12 +131,39 @@ CASES = [
     ("hermes", "post_tool_call", hermes_tool("patch", files_modified=["a.py"]), [EDITED]),
     ("hermes", "on_session_end", {}, []),
     ("hermes", "on_session_finalize", {}, [END]),
+    ("copilot", "SessionStart", {"source": "new"}, [START]),
+    ("copilot", "UserPromptSubmit", {"prompt": "Mend it"}, [ASKED]),
+    (
+        "copilot",
+        "PostToolUse",
+        copilot_shell("no rule\n<shellId: 0 completed with exit code 2>"),
+        [FAILED],
+    ),
+    ("copilot", "PostToolUse", copilot_shell("<exited with exit code 0>"), [PASSED]),
+    ("copilot", "PostToolUse", copilot_shell("<command with shellId: 0 is still running>"), []),
+    ("copilot", "PostToolUse", tool("Read", {"path": "a.py"}), [TOUCHED]),
+    ("copilot", "PostToolUse", tool("Edit", "*** Update File: a.py\n"), [EDITED, TOUCHED]),
+    ("copilot", "SessionEnd", {}, [END]),
 ]
 
 
 @pytest.mark.parametrize(("agent", "event", "fields", "expected"), CASES)
 def test_each_vendors_payloads_become_the_same_events(agent, event, fields, expected):
     assert read(agent, event, fields) == expected
+
+
+@pytest.mark.parametrize(
+    ("command", "files"),
+    [
+        ("nl -ba 'my app/a.py' | head -20", ["my app/a.py"]),
+        ("cd api && cat a.py b.py; make", ["api/a.py", "api/b.py"]),
+        ("echo cat a.py", []),
+        ("cat 'a.py", []),
+    ],
+)
+def test_a_shell_command_touches_the_files_that_it_prints(command, files):
+    events = read("codex", "PostToolUse", tool("Bash", {"command": command}))
+    assert [file for event in events for file in event.files] == files
 
 
 def test_codex_takes_a_commands_exit_code_from_its_transcript(tmp_path):
@@ -177,6 +225,7 @@ def test_hostile_repetition_is_read_like_any_text(unit):
             '{"continue": true, "additional_context": "Hi"}',
             '{"continue": true}',
         ),
+        ("copilot", "PostToolUse", '{"additionalContext": "Hi"}', ""),
         ("hermes", "pre_llm_call", '{"context": "Hi"}', ""),
         ("hermes", "post_tool_call", "", ""),
     ],

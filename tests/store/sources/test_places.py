@@ -90,7 +90,7 @@ def test_imports_are_followed_from_the_importing_file_outside_code(repo, store, 
     assert "docs/my a.md:1: @c.md: There is no such file." in map(str, store.sources.problems())
     repo.write({"docs/c.md": f"{NOTE}\n\n@../CLAUDE.md"})
     assert [m.source.path for m in notes().values()] == ["CLAUDE.md", "docs/c.md"]
-    assert loaders(store)["docs/c.md"] == loaders(store)["package.json"] == ["claude"]
+    assert loaders(store)["docs/c.md"] == ["claude"] and "claude" in loaders(store)["package.json"]
 
 
 def test_imports_stop_after_four_hops(repo, store):
@@ -132,8 +132,8 @@ def test_each_agent_loads_by_its_own_precedence(repo, store):
     assert loaders(store) == {
         "AGENTS.md": ["cursor", "opencode", "hermes", "copilot", "windsurf", "cline"],
         "AGENTS.override.md": ["codex"],
-        "CLAUDE.md": ["claude"],
-        "GEMINI.md": ["gemini"],
+        "CLAUDE.md": ["claude", "cursor", "copilot"],
+        "GEMINI.md": ["gemini", "copilot"],
     }
 
 
