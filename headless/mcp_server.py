@@ -21,6 +21,7 @@ from mcp import types
 from mcp.server.context import ServerRequestContext
 from mcp.server.lowlevel import Server
 from mcp.server.stdio import stdio_server
+from mcp.shared.exceptions import MCPError
 from mcp.shared.message import SessionMessage
 
 from aimem.headless.call import note
@@ -33,7 +34,7 @@ from aimem.headless.mcp_tools import (
     schema_of,
     unknown_names,
 )
-from aimem.store import AimemError, InvalidInput, Store
+from aimem.store import AimemError, Store
 from aimem.store.agents.registry import agent_named, vendor_named
 from aimem.store.agents.vendor import Payload, SessionEvent, log_error
 from aimem.store.base.model import UPKEEP, USER, Actor, random_token
@@ -84,6 +85,8 @@ class HookTool:
     def _context_for(self, store: Store, event: SessionEvent) -> str:
         sessions = store.sessions
         text = sessions.context_for(event, time.monotonic() + _ANSWER_WITHIN)
+        if event.kind == "touch":
+            return text
         # Writing a failure can be what makes it a lesson, which the next event then brings.
         earlier = self._unexplained.pop(event.session, None)
         if event.kind == "failure" and not text:
@@ -179,8 +182,6 @@ class Service:
     async def call(
         self, name: str, arguments: Mapping[str, Any], client: str, session: str | None
     ) -> str:
-        if name not in TOOLS:
-            raise InvalidInput(f"{name[:40]!r} is not a tool. Choose from {', '.join(TOOLS)}.")
         tool, opened, agent = TOOLS[name], self._opened, self._agent_of(client)
         opened.keep_meaning_ready()
         values = read_arguments(tool.parameters, arguments)
@@ -267,6 +268,9 @@ def build_server(service: Service) -> Server[Any]:
         arguments, client = call.arguments or {}, _client(request)
         if call.name == _HOOK:
             return _result(service.hook(arguments, client))
+        if call.name not in TOOLS:
+            advice = f"{call.name[:40]!r} is not a tool. Choose from {', '.join(TOOLS)}."
+            raise MCPError(types.INVALID_PARAMS, advice)
         try:
             return _result(await service.call(call.name, arguments, client, _session(request)))
         except (AimemError, OSError) as error:

@@ -12,6 +12,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from mcp import Client, StdioServerParameters
+from mcp.shared.exceptions import MCPError
 from mcp.types import Implementation
 
 from aimem.headless.mcp_server import Service, build_server
@@ -153,7 +154,9 @@ async def test_a_call_that_fails_says_why_and_stores_nothing(connect, store):
         assert "No memory" in await agent.error("confirm", id="ctx_zzzz")
         assert "claude, codex" in await agent.error("handoff", note="Go", to="nobody")
         assert "Say what" in await agent.error("finish_task", outcome=" ")
-        assert "not a tool" in await agent.error("purge", id="ctx_zzzz")
+        with pytest.raises(MCPError, match="not a tool") as unknown:
+            await agent.error("purge", id="ctx_zzzz")
+        assert unknown.value.code == -32602
     assert store.search(everything=True) == []
 
 
