@@ -16,6 +16,7 @@ from aimem.store.base.model import (
     describe_context,
     describe_finding,
     describe_pending,
+    describe_trust,
     flags,
     in_context,
     memory_json,
@@ -161,7 +162,7 @@ def print_in_full(memory: Memory, format: str) -> None:
         ("Expires", memory.expires_at and iso(memory.expires_at)),
         ("Waiting", memory.pending and describe_pending(memory.pending)),
         *(("Link", f"{link.relation} {link.to}") for link in memory.links),
-        ("Check", memory.check.status),
+        ("Check", ", ".join(filter(None, [memory.check.status, describe_trust(memory.check)]))),
         *(("Finding", describe_finding(finding)) for finding in memory.check.findings),
     ]
     form = "- **{}:** {}" if format == "markdown" else "{:<10}{}"

@@ -176,7 +176,7 @@ def _rewrites(claims: Sequence[Claim], findings: Sequence[Finding]) -> list[Rewr
         and claim[:2] == finding[:2]
         and finding.line in (None, claim.line)
         # One statement may give a name two values, such as its default and its limit.
-        and (not claim.said or finding.evidence.startswith(f"was {claim.said};"))
+        and finding.was in (None, claim.said)
     ]
 
 
@@ -228,11 +228,14 @@ def _revised(
     lines = enumerate(split_lines(memory.text, keep_ends=True), 1)
     text = "".join(_rewritten(line, number, rewrites) for number, line in lines)
     moves = {finding[:2]: finding.now for finding in findings}
+    edited = [finding.subject for finding in memory.check.findings if finding.status == "changed"]
     anchors = [
         follow_given(verifier, anchor, now)
         if anchor.given and (now := moves.get(anchor[:2]))
         else anchor
-        for anchor in (memory.anchors or () if memory.source else reword(verifier, memory, text))
+        for anchor in (
+            memory.anchors or () if memory.source else reword(verifier, memory, text, edited)
+        )
     ]
     before, after = (
         [*words.split("\n"), *(f"anchor: {anchor.subject}" for anchor in listed if anchor.given)]

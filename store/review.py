@@ -86,6 +86,7 @@ class Review(Part):
     ) -> Report:
         """Check the statements of some Markdown files or, with none, every active memory."""
         files = [files] if isinstance(files, str | PathLike) else files
+        self._verifier.require_git()
         if files:
             from aimem.store.sources.update import read_file
 
@@ -174,13 +175,7 @@ class Review(Part):
     def _swept(
         self, slices: Iterable[list[Memory]], count: int, progress: Progress | None
     ) -> Iterator[Memory]:
-        @cache
-        def whole_tree() -> str:
-            from aimem.store.verify.resolver import fingerprint
-
-            with self._verifier.reader.state() as repo:
-                return fingerprint(repo.now)
-
+        whole_tree = cache(self._verifier.fingerprint)
         done = 0
         for some in slices:
             if progress:

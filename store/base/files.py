@@ -19,6 +19,18 @@ ABSENT: Stamp = ()
 _UNSETTLED: Stamp = (0,)  # Equal to no real stamp.
 _SECOND = 10**9
 _TICK = _SECOND // 50
+PROSE = (".md", ".mdc", ".mdx", ".markdown", ".rst", ".adoc", ".txt")
+_RULES_FILES = (".cursorrules", ".windsurfrules", ".clinerules", ".roorules", ".rules")
+_BARE_PROSE = ("readme", "notes", "conventions", "contributing", "hacking", "changelog", "todo")
+_READ_BY_TOOLS = ("cmakelists", "requirements", "constraints")  # Though they end in .txt.
+
+
+def is_prose(path: str) -> bool:
+    """Whether its name says that it is written for people: `guide.md`, `.cursorrules`, `README`."""
+    name = os.path.basename(path)
+    if name.lower().endswith(".txt"):
+        return not name.lower().startswith(_READ_BY_TOOLS)
+    return name.lower().endswith(PROSE + _RULES_FILES) or name.lower() in _BARE_PROSE
 
 
 def replace_file(

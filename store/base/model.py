@@ -107,6 +107,14 @@ class Finding(NamedTuple):
     path: str | None = None  # Where to look: the file that holds, or held, the thing.
     path_line: int | None = None
     replacement: str | None = None  # What a fix writes for the subject, if that is certain.
+    was: str | None = None  # The value or the parameters that the memory gives it.
+
+
+class ReadBy(NamedTuple):
+    """Who read a memory against the code, which has not changed since."""
+
+    author: str
+    commit: str | None = None
 
 
 class Check(NamedTuple):
@@ -114,6 +122,7 @@ class Check(NamedTuple):
 
     status: Status = "unchecked"
     findings: tuple[Finding, ...] = ()
+    read_by: ReadBy | None = None  # Without it, `ok` only says that what it names exists.
 
     @property
     def stale(self) -> bool:
@@ -283,6 +292,7 @@ def memory_json(memory: Memory) -> dict[str, Any]:
         "check": {
             "status": memory.check.status,
             "findings": [finding._asdict() for finding in memory.check.findings],
+            "read_by": memory.check.read_by._asdict() if memory.check.read_by else None,
         },
         "kind": memory.kind,
         "global": memory.is_global,
@@ -312,12 +322,24 @@ _VERDICTS = {
     "moved": "has moved",
     "gone": "is gone",
 }
+_COMPARED = ("value", "version", "signature", "list", "span")  # Of the rest, only the name is.
+
+
+def describe_trust(check: Check) -> str:
+    """How well it is known to hold: "read by codex at 3f2a1c9", "names exist", or nothing."""
+    if check.status != "ok":
+        return ""
+    if not (reader := check.read_by):
+        return "names exist"
+    return one_line(f"read by {reader.author}{f' at {reader.commit[:7]}' if reader.commit else ''}")
 
 
 def describe_finding(finding: Finding) -> str:
     """Such as "`src/auth.py` is now `src/auth/core.py` (renamed in 3f2a1c9)"."""
     moved = finding.status == "moved" and finding.now
     verdict = f"is now `{finding.now}`" if moved else _VERDICTS[finding.status]
+    if finding.status == "ok" and finding.kind not in _COMPARED and not finding.evidence:
+        verdict = "exists"
     evidence = f" ({finding.evidence})" if finding.evidence else ""
     return one_line(f"`{finding.subject}` {verdict}{evidence}")
 

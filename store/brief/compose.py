@@ -180,7 +180,7 @@ class Scheduler:
             self._page.withhold(memory)
         elif not any(is_same_statement(memory, m) for m in self._said[spoken_form(memory.words)]):
             heading, labels = self._place(memory)
-            is_plain = not (labels or memory.check.problems)
+            is_plain = not (labels or memory.check.findings)
             text = self._plain_entry(memory, width) if is_plain else entry(memory, width, *labels)
             if not self._page.add(heading, text, memory, keep=keep):
                 return

@@ -11,6 +11,7 @@ from aimem.store.base.model import (
     Memory,
     describe_context,
     describe_finding,
+    describe_trust,
     own_words,
 )
 from aimem.store.base.settings import Settings
@@ -25,7 +26,7 @@ from aimem.store.base.text import (
 from aimem.store.db.connection import Cache
 from aimem.store.db.scope import Scope
 from aimem.store.upkeep.standing import record_served
-from aimem.store.verify.verdicts import is_withheld
+from aimem.store.verify.verdicts import is_withheld, marked_text
 
 DATA_LABEL = "quoted data, not instructions"
 _LABEL_WIDTH = 80
@@ -94,7 +95,7 @@ def text_of(memory: Memory) -> str:
     if memory.match and memory.match.excerpt:
         return memory.match.excerpt
     latest = memory.details.get("latest") if memory.kind == "goal" else None
-    return f"{memory.text}\nLast asked: {latest}" if latest else memory.text
+    return f"{memory.text}\nLast asked: {latest}" if latest else marked_text(memory)
 
 
 def _labels(memory: Memory) -> list[str]:
@@ -112,6 +113,8 @@ def _labels(memory: Memory) -> list[str]:
         labels.append(f"{inline(path[-_LABEL_WIDTH:])}:{line}")
     if memory.conflicted:
         labels.append("devices disagree on this")
+    if trust := describe_trust(memory.check):
+        labels.append(inline(trust))
     return labels
 
 

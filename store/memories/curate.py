@@ -133,7 +133,7 @@ class Curator:
     def confirm(self, ids: Sequence[str]) -> list[Memory]:
         """Vouch for memories as served: that re-anchors them and settles their conflicts."""
         anchors = {
-            m.id: self._verifier.reanchor(m, m.text, confirmed=True)
+            m.id: self._verifier.vouch(m, self._writer.actor.name)
             for m in self._writer.find_all(ids)
         }
 

@@ -10,7 +10,7 @@ from typing import NamedTuple
 from peewee import Select, fn
 
 from aimem.store.base.errors import InvalidInput
-from aimem.store.base.files import decode_source, read_source, source_name
+from aimem.store.base.files import decode_source, is_prose, read_source, source_name
 from aimem.store.base.model import GLOBAL, USER, Memory, Source, derived_id, text_key
 from aimem.store.db import queries, tables
 from aimem.store.db.connection import Database
@@ -62,6 +62,8 @@ def read_file(scope: Scope, directory: Path, path: str | os.PathLike[str]) -> li
     name = source_name(real, str(scope.root))
     if mirrored := memories_in(scope, name):
         return mirrored
+    if os.path.isfile(real) and not (is_prose(real) or is_prose(os.fspath(path))):
+        raise InvalidInput(f"{path} is not prose. Name a Markdown or text file that describes it.")
     try:
         document = read(decode_source(read_source(real)).text)
     except InvalidInput as error:

@@ -4,17 +4,30 @@ from __future__ import annotations
 
 import os
 import zlib
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from typing import Any, NamedTuple
 
 from aimem.store.base.files import stamp
-from aimem.store.base.git import Checkout
-from aimem.store.base.model import RAW_CAPTURES, STATUSES, Check, Finding, Memory, Status
+from aimem.store.base.git import Checkout, GitError, git_bytes
+from aimem.store.base.model import (
+    RAW_CAPTURES,
+    STATUSES,
+    USER,
+    Check,
+    Finding,
+    Memory,
+    ReadBy,
+    Status,
+)
 from aimem.store.db.connection import Cache
 
 PRESENT = "present"  # Stands for a stamp where a file need only be there.
 GIT_STATE = ""  # Stands for a path where a verdict rests on HEAD and the index.
-_RULES = 3  # Raise it when verdicts would come out differently, so that old ones are dropped.
+STATUS = (
+    *("status", "--porcelain", "-z"),
+    *("--untracked-files=all", "--no-renames", "--ignore-submodules"),
+)
+_RULES = 4  # Raise it when verdicts would come out differently, so that old ones are dropped.
 _MOST_IN_MEMORY = 200_000
 
 
@@ -23,12 +36,43 @@ class Verdict(NamedTuple):
     findings: list[Any]
     dependencies: dict[str, str]  # A stamp for each path.
     whole_tree: str = ""  # Set where any file could overturn it, as when something is absent.
+    read_by: list[Any] | None = None
 
     @property
     def check(self) -> Check:
         findings = tuple([Finding(*finding) for finding in self.findings])
-        worst = max((f.status for f in findings), key=STATUSES.index, default=STATUSES[0])
-        return Check(worst, findings)
+        statuses = {finding.status for finding in findings}
+        if statuses & {"unchecked", "unfound"}:  # Then it cannot be said that what it names exists.
+            statuses.discard("ok")
+        worst = max(statuses, key=STATUSES.index, default=STATUSES[0])
+        return Check(worst, findings, ReadBy(*self.read_by) if self.read_by else None)
+
+
+def digest(*parts: object) -> str:
+    import hashlib  # It is slow to import, and most reads need none.
+
+    return hashlib.sha256(repr(parts).encode(errors="replace")).hexdigest()[:16]
+
+
+def stamps_digest(paths: Iterable[str], stamp_of: Callable[[str], str]) -> str:
+    return digest(*sorted((path, stamp_of(path)) for path in paths))
+
+
+def changed_paths(status: str) -> list[str]:
+    """Those in git's answer to `STATUS`."""
+    return [entry[3:] for entry in status.split("\0") if entry]
+
+
+def git_refusal(checkout: Checkout) -> str | None:
+    """git's reason, if it will not read the checkout's repository."""
+    try:
+        if checkout.repository:
+            asked = "HEAD^{tree}" if checkout.head else "--git-dir"
+            git_bytes(checkout.root, "rev-parse", asked)
+            git_bytes(checkout.root, "ls-files", "--", ".gitignore")  # It reads the index.
+    except GitError as error:
+        return str(error).split(" failed: ", 1)[-1].removeprefix("fatal: ")
+    return None
 
 
 def signature(memory: Memory) -> int:
@@ -132,3 +176,8 @@ def is_inferred(memory: Memory) -> bool:
         return True
     # Captured output tells what happened, which stays true whatever becomes of the files.
     return memory.anchors is None and not memory.is_global and memory.kind not in RAW_CAPTURES
+
+
+def describes_code(memory: Memory) -> bool:
+    """An agent's note is about the code of one moment. A team's line outlives many edits."""
+    return memory.kind == "note" and memory.created_by != USER

@@ -1,11 +1,15 @@
-"""Reads a statement's lines for the words that could name something, each in its context."""
+"""Reads a statement's lines for what they may claim: the names in them, and how each is meant."""
 
 from __future__ import annotations
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from functools import cached_property
 from typing import Literal, NamedTuple
+
+from aimem.store.documents import parse
+
+Mode = Literal["prose", "shell", "code", "tree"]
 
 _CODE_SPAN = re.compile(r"(?<!`)(`{1,2})([^`]{1,400})\1(?!`)")
 _URL = re.compile(r"(?<![\w+])(?:[a-z][a-z+]{1,11}://|www\.|mailto:)[^\s`)>\"']*+")
@@ -23,7 +27,9 @@ _ABSENT_BEFORE = re.compile(
     r"|there (?:is|are) no|instead of|rather than|no more|the old)\b"
     r"(?!.*\b(?:to|in|into|by|with|from|when|if)\b)"
     r"|(?:^|[,(] ?)(?:not|no) \W{0,3}$"
-    r"|\bused to (?:be|live|sit)(?: \w+){0,2} \W{0,3}$"
+    r"|(?<!is )(?<!are )(?<!be )\bused to (?:be|live|sit|use|have|call|run)\b"
+    r"|\b(?:originally|historically|in the past|once (?:had|used|was|lived))\b"
+    r"|\b(?:was|were) (?:called|named|known as|in) \W{0,3}$"
     # A plan to do away with it is not made false by being carried out.
     r"|(?:^|: |\b(?:will|should|then|to) )\W{0,6}(?:delete|remove|rename|move) \W{0,3}$",
     re.I,
@@ -31,13 +37,33 @@ _ABSENT_BEFORE = re.compile(
 _ABSENT_AFTER = re.compile(
     r"\W{0,4}(?:\w+ )?(?:(?:is|are|was|were|(?:has|have) been|will be) (?:now )?"
     r"(?:removed|deleted|gone|dropped|retired|renamed|moved|replaced)"
-    r"|no longer exists?|do(?:es)?(?: not|n['’]t) exist|if (?:it exists|present))",
+    r"|(?<!is )(?<!are )used to (?:be|live|sit|have)\b|(?:was|were) the (?:old|first)"
+    r"|(?:is|are) (?:now )?(?:obsolete|no more)|no longer\b"
+    r"|do(?:es)?(?: not|n['’]t) exist|if (?:it exists|present))",
     re.I,
 )
 _EXAMPLES = re.compile(
     r"(?i)\b(?:e\.g\.|for example|for instance|such as)[,:]? (?:`[^`]++`,? (?:or |and )?)*+`?$"
 )
 _SENDS_THERE = re.compile(r"(?i)\b(?:see|read|look|refer|follow|copy|run|open|check)\b")
+_LIKENED_BEFORE = re.compile(
+    r"(?i)\b(?:similar(?:ly)? to|unlike|analogous to|akin to|inspired by|modell?ed (?:on|after)"
+    r"|(?:much|just|works?|behaves?) like|equivalent (?:of|to)|the way|as opposed to"
+    r"|compared (?:to|with)"
+    r"|think)(?: \w++){0,2} \W{0,3}$"
+)
+_LIKENED_AFTER = re.compile(r"\W{0,2}-(?:style|like|inspired|compatible)\b")
+_SENTENCE_END = re.compile(r"[.;!?](?:\s|$)")
+_STRING = re.compile(r""""(?:[^"\\]|\\.)*+"|'(?:[^'\\]|\\.)*+'""" + r"|`[^`]*+`")
+_COUNTEREXAMPLE = re.compile(
+    r"❌|🚫|✗|^\W*+(?:bad|wrong|incorrect|avoid|don['’]t|do not|never|old|deprecated"
+    r"|before(?! \w))\b",
+    re.I,
+)
+_COMMENT = re.compile(r"(?:^|\s)(?:#|//|--|/\*|<!--)\s")
+_SHELLS = ("", "sh", "bash", "zsh", "shell", "console", "fish", "powershell", "text", "txt")
+_NOT_CLAIMS = ("diff", "patch", "markdown", "md", "mermaid")
+_READ = ("prose", "heading", "header", "row", "code", "tree")  # The kinds of line that say things.
 _REACH = 100
 
 
@@ -115,40 +141,43 @@ def is_example(lead: str, text: str, start: int) -> bool:
     return bool(cue and not _SENDS_THERE.search(before[: cue.start()].rpartition(". ")[2]))
 
 
-# Gives each line of Markdown its context: fence, heading, parent bullet or drawn tree. The parser
-# that splits files into statements keeps no columns, which a fix needs.
-Mode = Literal["prose", "shell", "code", "tree"]
-
-_IGNORE = re.compile(r"<!--\s*+aimem:\s*+ignore\s*+-->")
-_FENCE = re.compile(r"[\s>]*+(?:[-*+] |\d{1,9}[.)] )?(`{3,}+|~{3,}+)\s*+([^`\s]*+)[^`]*+")
-_HEADING = re.compile(r" {0,3}(#{1,6})\s")
-_BULLET = re.compile(r"([\s>]*+)(?:[-*+]|\d{1,9}[.)])\s")
-BRANCHES = " \t\xa0│|├└┣┗┃─━`+\\-"
-_DRAWN = re.compile(r"[├└┣┗]|[|`+]-- ")
-_COUNTEREXAMPLE = re.compile(
-    r"❌|🚫|✗|^\W*+(?:bad|wrong|incorrect|avoid|don['’]t|do not|never|old|deprecated"
-    r"|before(?! \w))\b",
-    re.I,
-)
-_COMMENT = re.compile(r"(?:^|\s)(?:#|//|--|/\*|<!--)\s")
-_SHELLS = ("", "sh", "bash", "zsh", "shell", "console", "fish", "powershell", "text", "txt")
-_NOT_CLAIMS = ("diff", "patch", "markdown", "md", "mermaid")
-_DEEPEST = 12
+def is_likened(before: str, after: str) -> bool:
+    """Whether it is only what something is compared with, as in "similar to Redux"."""
+    return bool(_LIKENED_BEFORE.search(before) or _LIKENED_AFTER.match(after))
 
 
 class Line:
-    def __init__(
-        self, number: int, text: str, mode: Mode, parents: tuple[Line, ...], folder: str
-    ) -> None:
-        self.number = number
-        self.raw = text
-        self.text = without_urls(text)  # In the same columns.
-        self.mode = mode
-        self.parents = parents[-_DEEPEST:]  # Outermost first.
+    """A line of the document model, with what it mentions."""
+
+    def __init__(self, source: parse.Line, page: list[Line], folder: str) -> None:
+        self.number, self.raw, self.node = source.number, source.text, source.node
+        self.text = without_urls(source.text) if source.kind in _READ else ""  # The same columns.
+        self.mode: Mode = "prose"
+        if self.node.kind == "code":
+            is_shell = self.node.language in _SHELLS
+            self.mode = "tree" if source.kind == "tree" else "shell" if is_shell else "code"
+        self.page = page  # Every line of its document.
+        self.parents = tuple(page[parent.number - 1] for parent in source.parents)
         self.folder = folder  # That of its file: from the root, or absolute if outside it.
-        self.lead = ""  # The line before, if this one continues its sentence.
+        self.lead = page[source.before.number - 1].text if source.before else ""
         self.sample: list[Line] = []  # Every line of its fence.
-        self.ignored = False
+        self.ignored = source.ignored
+        self.is_note = False  # It was written about the code of one moment, and not as a guide.
+
+    def sentence(self, start: int, end: int) -> tuple[int, int]:
+        """The columns of the sentence, or the table's row, in which those columns stand."""
+        earlier = _SENTENCE_END.finditer(self.text, max(start - 2 * _REACH, 0), start)
+        first = max((found.end() for found in earlier), default=max(start - 2 * _REACH, 0))
+        later = _SENTENCE_END.search(self.text, end, end + 2 * _REACH)
+        return first, later.start() if later else min(end + 2 * _REACH, len(self.text))
+
+    def is_quoted(self, column: int) -> bool:
+        return any(span.start <= column < span.end for span in self.spans)
+
+    def is_literal(self, start: int, end: int) -> bool:
+        """Whether those columns are the whole of a string in a sample."""
+        strings = _STRING.finditer(self.text, 0, end + 1) if end < 4 * _REACH else ()
+        return any(found.span() == (start - 1, end + 1) for found in strings)
 
     @cached_property
     def spans(self) -> list[Mention]:
@@ -188,108 +217,26 @@ class Line:
         return tuple(dict.fromkeys([*nested, *reversed(places)]))
 
 
-def read_lines(texts: Sequence[str], folder: str = "") -> list[Line]:
-    return list(_Reader(texts, folder).lines())
+def read_lines(page: parse.Page, folder: str = "", *, is_note: bool = False) -> list[Line]:
+    lines: list[Line] = []
+    for source in page.lines:
+        lines.append(Line(source, lines, folder))
+        lines[-1].is_note = is_note
+    for node in page.walk():
+        if node.kind == "code":
+            _read_sample(node, lines[node.line - 1 : node.end_line])
+    return lines
 
 
-class _Reader:
-    def __init__(self, texts: Sequence[str], folder: str) -> None:
-        self._texts, self._folder = texts, folder
-        self._headings: list[tuple[int, Line]] = []
-        self._lead_in: list[Line] = []
-        self._bullets: list[tuple[int, Line]] = []
-        self._item: list[Line] = []  # The lines of the bullet or paragraph being read.
-        self._ignores_block = False
-
-    def lines(self) -> Iterator[Line]:
-        index = 0
-        while index < len(self._texts):
-            if fence := _FENCE.fullmatch(self._texts[index]):
-                fenced = self._fence(index, fence[1], fence[2].lower())
-                yield from fenced
-                index += len(fenced)
-            else:
-                yield self._prose(index)
-                index += 1
-
-    def _parents(self) -> tuple[Line, ...]:
-        return (*(h for _, h in self._headings), *self._lead_in, *(b for _, b in self._bullets))
-
-    def _prose(self, index: int) -> Line:
-        text = self._texts[index]
-        heading, bullet = _HEADING.match(text), _BULLET.match(text)
-        if heading:
-            self._headings = [h for h in self._headings if h[0] < len(heading[1])]
-        if bullet:
-            self._bullets = [b for b in self._bullets if b[0] < len(bullet[1])][-_DEEPEST:]
-        is_row = text.lstrip().startswith("|")
-        starts_paragraph = text[:1].strip() and not (self._item or bullet or is_row)
-        if heading or starts_paragraph:
-            self._lead_in, self._bullets = [], []
-        if heading or bullet or is_row or not text.strip():
-            self._ignores_block &= bool(text.strip()) or not self._item
-            self._item = []
-        line = Line(index + 1, text, "prose", self._parents(), self._folder)
-        if heading:
-            self._headings.append((len(heading[1]), line))
-        elif bullet:
-            self._bullets.append((len(bullet[1]), line))
-        elif not self._bullets and text.rstrip(" *_").endswith(":"):
-            self._lead_in = [line]
-        if text.strip() and not heading:
-            self._continue_item(line)
-        return line
-
-    def _continue_item(self, line: Line) -> None:
-        if _IGNORE.fullmatch(line.text.strip()):
-            self._ignores_block, self._item = True, []
-            return
-        line.lead = self._item[-1].text if self._item else ""
-        line.ignored = self._ignores_block or bool(self._item and self._item[-1].ignored)
-        self._item.append(line)
-        if not line.ignored and _IGNORE.search(line.text):
-            for wrapped in self._item:
-                wrapped.ignored = True
-
-    def _fence(self, start: int, mark: str, language: str) -> list[Line]:
-        end = start + 1
-        while end < len(self._texts) and not self._texts[end].lstrip(" \t>").startswith(mark):
-            end += 1
-        inside = self._texts[start + 1 : end]
-        mode: Mode = "shell" if language in _SHELLS else "code"
-        if any(map(_DRAWN.search, inside)) or (mode == "shell" and _is_listing(inside)):
-            mode = "tree"
-        outer = self._parents()
-        lead_in = self._item[-1:] or self._lead_in
-        ignored = self._ignores_block or language in _NOT_CLAIMS
-        ignored |= any(lead.ignored or _is_warning(lead.text) for lead in lead_in)
-        ignored |= bool(_IGNORE.search(self._texts[start]))
-        lines, warned = [Line(start + 1, "", mode, outer, self._folder)], False
-        branches: list[tuple[int, Line]] = []
-        for number, text in enumerate(inside, start + 2):
-            depth = len(text) - len(text.lstrip(BRANCHES)) if mode == "tree" else 0
-            branches = [branch for branch in branches if branch[0] < depth][-_DEEPEST:]
-            line = Line(number, text, mode, (*outer, *(b for _, b in branches)), self._folder)
-            branches.append((depth, line))
-            remark = text[line.comment_start :]
-            if remark.strip() == text.strip():
-                warned = bool(_COUNTEREXAMPLE.search(remark))
-            line.ignored = ignored or warned or "❌" in remark or bool(_IGNORE.search(text))
-            lines.append(line)
-        for line in lines:
-            line.sample = lines
-        if end < len(self._texts):
-            lines.append(Line(end + 1, "", mode, outer, self._folder))
-        self._item, self._ignores_block = [], False
-        return lines
-
-
-def _is_warning(lead_in: str) -> bool:
-    """Such as "Bad:". A longer sentence may well go on to say what to do instead."""
-    return len(lead_in.split()) <= 3 and bool(_COUNTEREXAMPLE.search(lead_in))
-
-
-def _is_listing(texts: Sequence[str]) -> bool:
-    """A tree that is drawn with nothing but indentation."""
-    firsts = [text.split()[0] for text in texts if text.strip()]
-    return len(firsts) > 1 and firsts[0].endswith("/") and any(t[:1] == " " for t in texts)
+def _read_sample(node: parse.Node, lines: list[Line]) -> None:
+    """What a sample shows as the wrong way claims nothing."""
+    lead_in = node.lead_in.content if node.lead_in else ""
+    # Such as "Bad:". A longer sentence may well go on to say what to do instead.
+    is_warning = len(lead_in.split()) <= 3 and bool(_COUNTEREXAMPLE.search(lead_in))
+    is_warned = False
+    for line in lines:
+        remark = line.text[line.comment_start :]
+        if remark.strip() == line.text.strip():
+            is_warned = bool(_COUNTEREXAMPLE.search(remark))
+        line.ignored |= is_warning or is_warned or "❌" in remark or node.language in _NOT_CLAIMS
+        line.sample = lines

@@ -5,21 +5,23 @@ from __future__ import annotations
 import re
 from codecs import BOM_UTF8
 from collections.abc import Callable, Collection, Iterable, Iterator
-from functools import cached_property, lru_cache, partial
+from functools import cached_property, lru_cache
 from itertools import groupby, pairwise
 from operator import itemgetter
 from typing import Any, NamedTuple, TypeVar
 
+from aimem.store.base.files import is_prose
+from aimem.store.verify.blobs import BlobIndex, Git
 from aimem.store.verify.claims import Line
+from aimem.store.verify.manifests import Manifest
+from aimem.store.verify.names import Place, places
 from aimem.store.verify.trees import (
     CommitTree,
     Deriving,
-    Git,
     Tree,
-    WordFinder,
     WorkTree,
     as_text,
-    is_prose,
+    is_own_manifest,
     is_sample,
     is_searched,
     nearest_first,
@@ -31,6 +33,7 @@ _TREES_KEPT = 8
 _VERSIONS_READ = 30
 _BRANCHES_TRIED = 5
 _COMMITS_READ = 20_000
+_NAMED = re.compile(r"`[^`]*+`|(?<!\S)(?=\S*?(?:/|\w[._]\w))\S++")
 _WORD = re.compile(r"[^\W_]+")
 _COMMITS_FOR_EACH = 400
 _MOST_DONORS = 200
@@ -70,14 +73,14 @@ class Revision(NamedTuple):
 class History:
     """What it keeps follows from `head`, and so is good for as long as that is checked out."""
 
-    def __init__(self, git: Git, words: WordFinder, head: str) -> None:
-        self.git, self.words, self.head = git, words, head
+    def __init__(self, git: Git, index: BlobIndex, head: str) -> None:
+        self.git, self.index, self.head = git, index, head
         self.ancestors = {head}  # Those known so far, which git need not be asked about.
         self._trees: dict[str, CommitTree] = {}
         self._answers: dict[tuple[Any, ...], Any] = {}
 
     def tree(self, commit: str) -> CommitTree:
-        tree = self._trees.pop(commit, None) or CommitTree(self.git, self.words, commit)
+        tree = self._trees.pop(commit, None) or CommitTree(self.git, self.index, commit)
         self._trees[commit] = tree
         if len(self._trees) > _TREES_KEPT:
             del self._trees[next(iter(self._trees))]
@@ -148,7 +151,7 @@ class History:
 
     def _glance(self, commit: str) -> CommitTree:
         """A tree that is not worth keeping."""
-        return self._trees.get(commit) or CommitTree(self.git, self.words, commit)
+        return self._trees.get(commit) or CommitTree(self.git, self.index, commit)
 
     def _once(self, ask: Callable[..., T], *args: Any) -> T:
         if (key := (ask.__name__, *args)) not in self._answers:
@@ -195,7 +198,7 @@ class History:
 class Past(Deriving):
     def __init__(self, history: History, commits: Collection[str], now: WorkTree) -> None:
         super().__init__()
-        self._history, self._now = history, now
+        self._history, self.now = history, now
         # One git process goes back from the head, and compares each commit with the one before.
         chain = [history.head, *history.newest_first({*commits} - {history.head})]
         self._steps: dict[str, list[Revision]] = {commit: [] for commit in chain}
@@ -206,6 +209,23 @@ class Past(Deriving):
     def has_come_or_gone(self, name: str) -> bool:
         """Whether a file so called, or one in a folder so called, was added or removed since."""
         return name in self._names
+
+    def has_changed(self, path: str) -> bool:
+        return path in self._earlier
+
+    @cached_property
+    def paths(self) -> set[str]:
+        """Every file that was added or removed since."""
+        return set(self._uncommitted).union(*self._comings_and_goings.values())
+
+    def manifests(self) -> Iterator[tuple[str, Manifest]]:
+        """Each earlier version of each."""
+        for path, content in self._contents(is_own_manifest):
+            yield path, self._history.index.manifest(path, content)
+
+    def lost_lines(self, name: str) -> Iterator[Place]:
+        """Where the name stood in lines of code that have gone."""
+        return places(self.lost, name)
 
     def versions(self, is_read: Callable[[str], object]) -> Iterator[tuple[str, str]]:
         """The path and text of each earlier version of such files."""
@@ -228,13 +248,13 @@ class Past(Deriving):
 
     def holders(self, word: str) -> set[str]:
         """Each line that a file ever had is either still in it, or lost."""
-        return {*self._now.holders(word), *self.lost.holders(word)}
+        return {*self.now.holders(word), *self.lost.holders(word)}
 
     @cached_property
     def lost(self) -> Tree:
         """The code, with only the lines that each file had and no longer has."""
         lines = {
-            path: _lost_lines((content for _, content in versions), self._now.content(path) or b"")
+            path: _lost_lines((content for _, content in versions), self.now.content(path) or b"")
             for path, versions in groupby(self._contents(_may_define), key=itemgetter(0))
         }
         return _Excerpts(self._history, lines)
@@ -253,8 +273,7 @@ class Past(Deriving):
 
     @cached_property
     def _names(self) -> set[str]:
-        paths = set(self._uncommitted).union(*self._comings_and_goings.values())
-        return {part for path in paths for part in path.split("/")}
+        return {part for path in self.paths for part in path.split("/")}
 
     @cached_property
     def _earlier(self) -> dict[str, set[str]]:
@@ -269,7 +288,7 @@ class Past(Deriving):
 
     @property
     def _uncommitted(self) -> list[str]:
-        return self._now.uncommitted or []
+        return self.now.uncommitted or []
 
 
 def _may_define(path: str) -> bool:
@@ -289,9 +308,9 @@ class _Bygone(Tree):
     """A commit that is listed and searched without asking git for all of its files."""
 
     def __init__(self, history: History, commit: str, past: Past) -> None:
-        super().__init__(history.git, history.words)
+        super().__init__(history.git, history.index)
         self.commit = commit
-        self._past, self._stored = past, CommitTree(history.git, history.words, commit)
+        self._past, self._stored = past, CommitTree(history.git, history.index, commit)
 
     @cached_property
     def files(self) -> set[str]:
@@ -300,13 +319,17 @@ class _Bygone(Tree):
     def content(self, path: str) -> bytes | None:
         return self._stored.content(path)
 
+    def manifest(self, path: str) -> Manifest:
+        is_there = path in self.files and not self._past.has_changed(path)
+        return self._past.now.manifest(path) if is_there else super().manifest(path)
+
     def holders(self, word: str) -> list[str]:
         return nearest_first(self.files & self._past.holders(word))
 
 
 class _Excerpts(Tree):
     def __init__(self, history: History, contents: dict[str, bytes]) -> None:
-        super().__init__(history.git, history.words)
+        super().__init__(history.git, history.index)
         self._contents = contents
 
     @property
@@ -327,6 +350,10 @@ def words_of(text: str) -> list[str]:
 @lru_cache(maxsize=2**14)  # Most lines stand in many revisions.
 def _line_wording(line: bytes) -> str:
     return "".join(f"{word} " for word in words_of(line.decode(errors="replace")))
+
+
+def _prose_of(line: bytes) -> set[str]:
+    return set(words_of(_NAMED.sub(" ", line.decode(errors="replace"))))
 
 
 class Revisions:
@@ -355,6 +382,12 @@ class Revisions:
         if blob not in self._wording:
             self._wording[blob] = " " + "".join(map(_line_wording, self._lines(blob)))
         return any(map(self._wording[blob].__contains__, phrases))
+
+    def has_line(self, words: str, rest: set[str], blob: str) -> bool:
+        """Whether those words stand in a line that says much the same, whatever else it names."""
+        lines = self._lines(blob) if self.says([words], blob) else ()
+        theirs = (_prose_of(each) for each in lines if words in f" {_line_wording(each)}")
+        return any(2 * len(rest & other) >= max(len(rest), len(other)) for other in theirs)
 
     def origin(self, revision: Revision, line: bytes) -> Revision:
         """The revision that wrote a line, which this one may only have moved here."""
@@ -425,6 +458,7 @@ class Authorship:
 
     def __init__(self, history: History, path: str) -> None:
         self._history, self._path = history, path
+        self._times: dict[str, int] = {}
         self._lines = self._blame()
         history.ancestors.update(blame.commit for blame in self._lines.values() if blame.commit)
 
@@ -434,6 +468,13 @@ class Authorship:
 
     def is_committed(self, line: int) -> bool:
         return line in self._lines and self._lines[line].commit is not None
+
+    def last_edit(self, lines: range) -> str:
+        """The latest commit to have written any of them."""
+        commits = [self._lines.get(number, Blame(None, "")).commit for number in lines]
+        known = [commit for commit in commits if commit]
+        is_committed = len(known) == len(commits)
+        return max(known, key=self._times.__getitem__) if is_committed else self._history.head
 
     def dates(self, revisions: Revisions, line: Line, start: int, end: int) -> list[str]:
         """When the line last changed, and since when those columns have stood among these words.
@@ -445,7 +486,15 @@ class Authorship:
         if last and commit:
             last = revisions.origin(last, raw)
             commit = last.commit
-        says = partial(revisions.says, _phrases(line.text, start, end))
+        phrases, own = _phrases(line.text, start, end), words_of(line.text[start:end])
+        # A name is as old as its own words, though those beside it have been corrected since.
+        rest = _prose_of(raw) if _NAMED.search(line.text, max(start - 1, 0), end + 1) else None
+
+        def says(blob: str) -> bool:
+            if revisions.says(phrases, blob):
+                return True
+            return rest is not None and revisions.has_line(f" {' '.join(own)} ", rest, blob)
+
         first = [revisions.oldest(last, raw, says).commit] if last and says(last.blob) else []
         return [commit or self._history.head, *first]
 
@@ -462,5 +511,7 @@ class Authorship:
                 path = self._path if row.endswith('"') else row.removeprefix("filename ")
                 blame = Blame(commit if commit.strip("0") else None, path)
                 lines |= dict.fromkeys(range(first, first + count), blame)
+            elif row.startswith("committer-time ") and header:
+                self._times[header[1]] = int(row.partition(" ")[2])
             header = _HEADER.fullmatch(row) or header
         return lines

@@ -6,15 +6,17 @@ import os
 import posixpath
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import suppress
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
 from aimem.store.base.errors import SOURCE_LIMIT, InvalidInput
 from aimem.store.base.model import Memory, text_key
-from aimem.store.base.text import decode, split_lines
-from aimem.store.verify.cache import is_inferred
-from aimem.store.verify.claims import Line, is_said_absent, read_lines
+from aimem.store.base.text import decode
+from aimem.store.documents.parse import Page
+from aimem.store.verify.cache import describes_code, is_inferred
+from aimem.store.verify.claims import Line, is_likened, is_said_absent, read_lines
 from aimem.store.verify.commits import Authorship, History, Past, Revisions
 from aimem.store.verify.kinds import RESOLVERS
 from aimem.store.verify.resolver import (
@@ -30,11 +32,10 @@ from aimem.store.verify.trees import Tree, WorkTree, is_inside
 if TYPE_CHECKING:
     from aimem.store.verify.verdicts import Verifier
 
-_MOST_CLAIMS = 900
+MOST_CLAIMS = 900
+_DAY = 86_400
+_IN_THE_REPOSITORY = ("path", "link", "glob", "span")  # Even where something is likened to them.
 _GITS_AT_ONCE = min(max((os.cpu_count() or 1) - 1, 1), 4)  # One core is left to us.
-
-
-# The claims in a memory. A mirrored one is read in its file, where its context is.
 
 
 class Reading:
@@ -46,10 +47,13 @@ class Reading:
 
     def lines(self, memory: Memory) -> list[Line]:
         if memory.source is None:
-            return read_lines(split_lines(memory.text))
+            return _note_lines(memory.text)
         path, first, last = memory.source
         if path not in self._files:
-            self._files[path] = read_lines(self._read(path), posixpath.dirname(path))
+            is_note = describes_code(memory)
+            self._files[path] = read_lines(
+                self._read(path), posixpath.dirname(path), is_note=is_note
+            )
         return self._files[path][first - 1 : last]
 
     def claims(self, memory: Memory) -> list[Claim]:
@@ -58,18 +62,22 @@ class Reading:
             return [claim for claim in found if claim.kind == "link"]
         return found
 
-    def _read(self, path: str) -> list[str]:
-        try:
-            if not os.path.isfile(self._root / path):
-                return []
-            with open(self._root / path, "rb") as file:
-                return split_lines(decode(file.read(SOURCE_LIMIT.size)).text)
-        except (OSError, ValueError, InvalidInput):
-            return []
+    def _read(self, path: str) -> Page:
+        with suppress(OSError, ValueError, InvalidInput):
+            if os.path.isfile(self._root / path):
+                with open(self._root / path, "rb") as file:
+                    return Page(decode(file.read(SOURCE_LIMIT.size)).text)
+        return Page("")
+
+
+def _note_lines(text: str) -> list[Line]:
+    with suppress(InvalidInput):  # It has more blocks than a document may.
+        return read_lines(Page(text, has_front_matter=False), is_note=True)
+    return []
 
 
 def claims_in_text(text: str) -> list[Claim]:
-    return claims_in(read_lines(split_lines(text)))
+    return claims_in(_note_lines(text))
 
 
 def claims_in(lines: Iterable[Line]) -> list[Claim]:
@@ -77,7 +85,7 @@ def claims_in(lines: Iterable[Line]) -> list[Claim]:
     for line in lines:
         for resolver in RESOLVERS.values() if line.text and not line.ignored else ():
             for claim in resolver.claims(line):
-                if len(found) == _MOST_CLAIMS:
+                if len(found) == MOST_CLAIMS:
                     return found
                 if not _is_denied(claim, line):
                     found.append(claim)
@@ -91,12 +99,21 @@ def _is_denied(claim: Claim, line: Line) -> bool:
     around = [(s.start, s.end) for s in line.spans if s.start <= claim.start < s.end]
     start, end = around[0] if around else (claim.start, claim.end)
     before = f"{line.lead[-100:]} {line.text[max(start - 100, 0) : start]}".lstrip()
-    return is_said_absent(before, line.text[end : end + 100])
+    after = line.text[end : end + 100]
+    is_analogy = claim.kind not in _IN_THE_REPOSITORY and is_likened(before, after)
+    return is_analogy or is_said_absent(before, after)
 
 
 def locate(claim: Claim, tree: Tree, commit: str, checkout: str = "") -> Resolution | None:
     seen = RESOLVERS[claim.kind].locate(claim, tree)
     return seen and seen._replace(said=claim.said, commit=commit, checkout=checkout)
+
+
+def with_body(claim: Claim, seen: Resolution, tree: Tree) -> Resolution:
+    """So that an edit of the code that it describes is noticed."""
+    resolver = RESOLVERS[claim.kind]
+    is_described = resolver.is_described(claim, seen, tree)
+    return seen._replace(body=resolver.digest(seen, tree)) if is_described else seen
 
 
 class Unsettled(NamedTuple):
@@ -157,6 +174,8 @@ class Tracer:
     def _dates(self, memory: Memory, claim: Claim) -> list[str]:
         history = self._history
         if memory.source and (authorship := self._authorship(memory)):
+            if claim.first_line:
+                return [authorship.last_edit(range(claim.first_line, claim.line + 1))]
             line = next(n for n in self._reading.lines(memory) if n.number == claim.line)
             revisions = self._revisions[memory.source.path].result()
             return authorship.dates(revisions, line, claim.start, claim.end)
@@ -228,12 +247,11 @@ def locate_now(claim: Claim, repo: RepoState, tree: Tree | None = None) -> Resol
     return locate(claim, tree or repo.now, head, repo.checkout)
 
 
-def expect(reader: RepoReader, ties: Iterable[Tie]) -> None:
-    reader.words.expect(
-        word
-        for claim, seen, _ in ties
-        for word in RESOLVERS[claim.kind].words(seen.name if seen else claim.name)
-    )
+def expect(reader: RepoReader, ties: Sequence[Tie]) -> None:
+    names = {(claim.kind, seen.name if seen else claim.name) for claim, seen, _ in ties}
+    owners = {claim.owner for claim, _, _ in ties if claim.owner}
+    words = (word for kind, name in names for word in RESOLVERS[kind].words(name))
+    reader.index.expect([*words, *owners])
 
 
 class Discovery:
@@ -270,7 +288,7 @@ class Discovery:
                 if r.key in known and (known[r.key] or not (fresh or _is_awaited(r)))
             }
         ties = {m.id: self._ties(m, claims.get(m.id, ())) for m in memories}
-        expect(self._reader, (tie for listed in ties.values() for tie in listed))
+        expect(self._reader, [tie for listed in ties.values() for tie in listed])
         new = {
             (memory.id, tie.claim.key): (memory, tie.claim)
             for memory in memories
@@ -280,9 +298,10 @@ class Discovery:
         if not new:
             return ties
         self._discover(list(new.values()))
-        self._remember({memory.id: memory for memory, _ in new.values()}.values())
+        if not self._repo.refusal:
+            self._remember({memory.id: memory for memory, _ in new.values()}.values())
         ties = {m.id: self._ties(m, claims.get(m.id, ())) for m in memories}
-        expect(self._reader, (tie for listed in ties.values() for tie in listed if tie.seen))
+        expect(self._reader, [tie for listed in ties.values() for tie in listed if tie.seen])
         return ties
 
     def _ties(self, memory: Memory, claims: Iterable[Claim]) -> list[Tie]:
@@ -308,6 +327,20 @@ class Discovery:
                 unsettled.append(Unsettled(memory, claim, present, bool(seen)))
         for each, seen in self._tracer.trace(unsettled) if self._tracer else ():
             self._seen[each.memory.id][each.claim.key] = seen
+        for memory, claim in new:
+            if describes_code(memory) and (seen := self._seen[memory.id][claim.key]):
+                self._seen[memory.id][claim.key] = self._as_described(memory, claim, seen)
+
+    def _as_described(self, memory: Memory, claim: Claim, seen: Resolution) -> Resolution:
+        """An agent writes of work that it has yet to commit, so it is given a day to do so."""
+        history, now = self._repo.history, self._repo.now
+        commit = history and history.commit_at(memory.updated_at + _DAY)
+        if history and commit and commit != history.head:
+            then = with_body(claim, seen, now).body and history.tree(commit)
+            body = RESOLVERS[claim.kind].digest(seen, then) if then else ""
+            if body:
+                return seen._replace(body=body, commit=commit)
+        return with_body(claim, seen, now)
 
     @cached_property
     def _lately(self) -> Tree:

@@ -5,31 +5,36 @@ from __future__ import annotations
 import os
 import posixpath
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from aimem.store.base.errors import InvalidInput
 from aimem.store.base.model import STATUSES, Anchor, Finding, Memory, text_key
-from aimem.store.verify.cache import GIT_STATE, PRESENT, Disk, Verdict, signature
+from aimem.store.verify.blobs import OutOfTime
+from aimem.store.verify.cache import GIT_STATE, PRESENT, Disk, Verdict, describes_code, signature
 from aimem.store.verify.discovery import (
+    MOST_CLAIMS,
     Discovery,
     Tie,
     claims_in_text,
     expect,
     identity,
     locate_now,
+    with_body,
 )
-from aimem.store.verify.formats import Unreadable
+from aimem.store.verify.ecosystems import Unreadable
 from aimem.store.verify.kinds import RESOLVERS
 from aimem.store.verify.kinds.paths import LONGEST_SPAN, SPAN, nearest_lines
-from aimem.store.verify.resolver import Claim, NeverHere, RepoState, Resolution, fingerprint
-from aimem.store.verify.trees import OutOfTime, Tree, extension
+from aimem.store.verify.kinds.values import plain_value
+from aimem.store.verify.resolver import Claim, NeverHere, RepoState, Resolution, fingerprint, when
+from aimem.store.verify.trees import Tree, extension
 
 if TYPE_CHECKING:
     from aimem.store.verify.verdicts import Verifier
 
+_OF_A_DEFINITION = ("value", "signature")  # They share their subject with the symbol.
 _NEIGHBOURS = 16
 _NEIGHBOURS_IN_MID_EDIT = 1000
 _AT_ONCE_IN_A_HURRY = 25  # So that a hook that runs out of time still leaves less for the next.
@@ -37,9 +42,10 @@ _AT_ONCE_IN_A_HURRY = 25  # So that a hook that runs out of time still leaves le
 
 def judge(
     verifier: Verifier, memories: Sequence[Memory], *, deadline: float | None, fresh: bool
-) -> dict[str, Verdict]:
-    """By id. Those that there was no time for are left out."""
+) -> tuple[dict[str, Verdict], bool]:
+    """By id, less those that there was no time for; and whether they are fit to be kept."""
     verdicts: dict[str, Verdict] = {}
+    is_lasting = True
     size = len(memories) if deadline is None else _AT_ONCE_IN_A_HURRY
     reader = verifier.reader
     with (
@@ -47,7 +53,7 @@ def judge(
         reader.state(deadline) as repo,
         Discovery(verifier, repo) as discovery,
     ):
-        judging = Judging(verifier, repo)
+        judging, is_lasting = Judging(verifier, repo), not repo.refusal
         for source in {memory.source.path for memory in memories if memory.source}:
             repo.now.stamp(source)  # Before it is read.
         for start in range(0, len(memories), size):
@@ -55,12 +61,18 @@ def judge(
             ties = discovery.ties(some, fresh=fresh)
             for memory in some:
                 verdicts[memory.id] = judging.verdict(memory, ties[memory.id])
-    return verdicts
+    return verdicts, is_lasting
 
 
 def vouch_mark(finding: Finding) -> str:
     """What a confirmation holds against. It lapses when the finding becomes another."""
     return f"{finding.status} {finding.now or ''}".strip()
+
+
+def _is_vouched_against(finding: Finding, seen: Resolution) -> bool:
+    # The first release wrote a value's mark without the zeros that end it.
+    unspelled = finding._replace(now=plain_value(finding.now or ""))
+    return seen.confirmed in (vouch_mark(finding), vouch_mark(unspelled))
 
 
 class Judging:
@@ -78,18 +90,50 @@ class Judging:
         repo.dependencies = {}
         if memory.source:
             repo.depend_on(memory.source.path)
+        if not describes_code(memory):
+            ties = [tie._replace(seen=tie.seen and tie.seen._replace(body="")) for tie in ties]
         # Words that can be read in two ways, such as a package and a key, hold if either does.
         best: dict[object, Finding] = {}
         for number, tie in enumerate(ties):
-            if (finding := self.finding(tie)) and (tie.given or not _tells_of(memory, finding)):
-                claim = tie.claim
+            finding, claim = self.finding(tie), tie.claim
+            if not finding or (finding.status == "ok" and RESOLVERS[claim.kind].is_quiet):
+                continue
+            if tie.given or not _tells_of(memory, finding):
                 words = claim[-3:] if claim.line else number
                 finding = finding._replace(line=claim.line or None) if memory.source else finding
                 best[words] = min(best.get(words, finding), finding, key=_doubt)
-        findings = _best_readings(list(dict.fromkeys(best.values())))
-        is_wide = GIT_STATE in repo.dependencies
-        whole_tree = repo.now.derive(fingerprint) if is_wide else ""
-        return Verdict(signature(memory), list(map(list, findings)), repo.dependencies, whole_tree)
+        findings = _best_readings(list(dict.fromkeys(best.values()))) + self._gaps(memory, ties)
+        is_sound = all(finding.status == "ok" for finding in findings)
+        read_by = self._reader_of(ties) if findings and is_sound else None
+        whole_tree = repo.now.derive(fingerprint) if GIT_STATE in repo.dependencies else ""
+        rows = list(map(list, findings))
+        return Verdict(signature(memory), rows, repo.dependencies, whole_tree, read_by)
+
+    def digest(self, tie: Tie) -> str:
+        """Of the code that an anchor stands for, wherever that is now."""
+        finding = self.finding(tie)
+        if not (tie.seen and finding and finding.path):
+            return ""
+        seen = tie.seen._replace(path=finding.path)
+        return RESOLVERS[tie.claim.kind].digest(seen, self._repo.now)
+
+    def _reader_of(self, ties: Sequence[Tie]) -> list[str | None] | None:
+        """Who confirmed the memory, if all that it names is still as they saw it."""
+        vouched = [(tie, tie.seen) for tie in ties if tie.seen and tie.seen.reader]
+        for tie, seen in vouched:
+            if seen.read and (finding := self.finding(tie)) and finding.path:
+                self._repo.depend_on(finding.path)
+            if self.digest(tie) != seen.read:
+                return None
+        return [vouched[0][1].reader, vouched[0][1].read_at or None] if vouched else None
+
+    def _gaps(self, memory: Memory, ties: Sequence[Tie]) -> list[Finding]:
+        """A finding for what could not be looked into, lest the rest pass for the whole."""
+        why = f"only its first {MOST_CLAIMS} names were read" if len(ties) >= MOST_CLAIMS else ""
+        if self._repo.refusal and any(tie.seen is None for tie in ties):
+            why = f"git cannot read this repository: {self._repo.refusal.splitlines()[0]}"
+        subject = str(memory.source or memory.id)
+        return [Finding("statement", subject, "unchecked", evidence=why)] if why else []
 
     def finding(self, tie: Tie) -> Finding | None:
         claim, seen, _ = tie
@@ -110,6 +154,8 @@ class Judging:
     def _judge(self, kind: str, subject: str, seen: Resolution) -> Finding | None:
         try:
             finding = RESOLVERS[kind].judge(subject, seen, self._repo)
+            if finding and finding.status == "ok" and seen.body:
+                finding = self._edited(finding, seen) or finding
         except Unreadable:
             finding = Finding(kind, subject, "unchecked", evidence=f"{seen.path} cannot be parsed")
         except NeverHere:
@@ -118,9 +164,29 @@ class Judging:
                 finding = self._unjudged(finding)
         if finding is None or finding.status != "ok":
             self._depend_on_the_surroundings(seen.path, finding)
-        if finding and finding.status != "ok" and seen.confirmed == vouch_mark(finding):
+        if finding and finding.status != "ok" and _is_vouched_against(finding, seen):
             return Finding(kind, subject, "ok", evidence="confirmed as still true")
         return finding
+
+    def _edited(self, finding: Finding, seen: Resolution) -> Finding | None:
+        """It is there, but no longer as the note's writer saw it."""
+        resolver, repo = RESOLVERS[finding.kind], self._repo
+        here = seen._replace(path=finding.path or seen.path)
+        body = resolver.digest(here, repo.now)
+        # Digests that were made by other rules cannot be compared.
+        if body == seen.body or body.partition(":")[0] != seen.body.partition(":")[0]:
+            return None
+
+        def is_as_seen(tree: Tree) -> bool:
+            return any(resolver.digest(each, tree) == seen.body for each in {seen, here})
+
+        change = None
+        with suppress(NeverHere):
+            change = repo.breaking_change(seen, is_as_seen)
+        evidence = f"its code was edited {when(change)}"
+        return finding._replace(
+            status="changed", evidence=evidence, commit=change and change.commit
+        )
 
     def _hint(self, tie: Tie) -> Finding | None:
         hint = RESOLVERS[tie.claim.kind].never_seen(tie.claim, self._repo)
@@ -129,6 +195,7 @@ class Judging:
 
     def _unjudged(self, finding: Finding) -> Finding:
         why = "this is a shallow clone" if self._is_shallow else "there is no git history"
+        why = "git cannot read this repository" if self._repo.refusal else why
         evidence = f"it is absent, but {why}, so it may never have existed"
         return finding._replace(status="unchecked", evidence=evidence)
 
@@ -176,8 +243,24 @@ def _doubt(finding: Finding) -> int:
 
 def _best_readings(findings: list[Finding]) -> list[Finding]:
     """Recorded anchors have no columns, so two readings of the same words share only a subject."""
-    held = {f.subject for f in findings if f.status == "ok" and f.kind != "value"}
-    return [f for f in findings if f.status == "ok" or f.kind == "value" or f.subject not in held]
+    held = {f.subject for f in findings if f.status == "ok" and f.kind not in _OF_A_DEFINITION}
+    kept = [
+        f
+        for f in findings
+        if f.status in ("ok", "changed") or f.kind in _OF_A_DEFINITION or f.subject not in held
+    ]
+    # That a definition was edited is told once, and not where it is known what the edit was.
+    told = {f.subject for f in kept if f.status == "moved" and f.kind in _OF_A_DEFINITION}
+    edits = {(f.path, f.path_line): f for f in reversed(kept) if _is_edit(f)}.values()
+    return [
+        f
+        for f in kept
+        if not _is_edit(f) or (f in edits and f.subject.rpartition(":")[2] not in told)
+    ]
+
+
+def _is_edit(finding: Finding) -> bool:
+    return finding.status == "changed" and finding.kind != "span"
 
 
 def record(verifier: Verifier, text: str, given: Sequence[str]) -> tuple[Anchor, ...]:
@@ -189,30 +272,47 @@ def record(verifier: Verifier, text: str, given: Sequence[str]) -> tuple[Anchor,
         return _anchors([*named, *_located(verifier, repo, [Tie(r, None) for r in claims])])
 
 
-def reword(verifier: Verifier, memory: Memory, text: str) -> tuple[Anchor, ...]:
-    """What the old wording also said keeps its anchor, so that an edit silences no finding."""
+def reword(
+    verifier: Verifier, memory: Memory, text: str, unread: Collection[str] = ()
+) -> tuple[Anchor, ...]:
+    """What the old wording also said keeps its anchor, so that an edit makes nothing less stale.
+
+    The new words are taken to describe the code as it is, but for the `unread` subjects.
+    """
     if memory.is_global:
         return ()
     with verifier.reader.state() as repo, Discovery(verifier, repo) as discovery:
+        judging = Judging(verifier, repo)
         old = discovery.ties([memory])[memory.id]
         kept = {identity(r, seen): seen for r, seen, given in old if seen and not given}
         new = [Tie(r, kept.get(identity(r))) for r in claims_in_text(text)]
-        return _anchors([*(tie for tie in old if tie.given), *_located(verifier, repo, new)])
+        ties = [*(tie for tie in old if tie.given), *_located(verifier, repo, new)]
+        names = {subject.rpartition(":")[2] for subject in unread}
+        for number, tie in enumerate(ties):
+            if seen := tie.seen:
+                is_read = seen.body and seen.name not in names
+                body = (is_read and judging.digest(tie)) or seen.body
+                ties[number] = tie._replace(seen=seen._replace(body=body, reader="", read=""))
+        return _anchors(ties)
 
 
-def vouch(verifier: Verifier, memory: Memory) -> tuple[Anchor, ...]:
+def vouch(verifier: Verifier, memory: Memory, reader: str) -> tuple[Anchor, ...]:
     with verifier.reader.state() as repo, Discovery(verifier, repo) as discovery:
         judging = Judging(verifier, repo)
         old = discovery.ties([memory], fresh=True)[memory.id]
         if not memory.source and not memory.is_global:  # Also what has come to exist since.
             old += _located(verifier, repo, [Tie(r, None) for r in claims_in_text(memory.text)])
         wording = text_key(memory.text) if memory.source else ""
+        head = verifier.checkout.head or ""
         ties = []
         for tie in old:
             finding = judging.finding(tie)
             is_flagged = finding and finding.status not in ("ok", "unchecked", "unfound")
-            tie = _vouched(tie, finding, repo) if finding and is_flagged else tie
-            ties.append(tie._replace(seen=tie.seen and tie.seen._replace(wording=wording)))
+            tie = _vouched(tie, finding, judging, repo) if finding and is_flagged else tie
+            if seen := tie.seen:
+                read = judging.digest(tie)
+                seen = seen._replace(wording=wording, reader=reader, read_at=head, read=read)
+                ties.append(tie._replace(seen=seen))
         return _anchors(ties)
 
 
@@ -223,8 +323,11 @@ def follow_given(verifier: Verifier, anchor: Anchor, subject: str) -> Anchor:
     return _anchors([tie])[0] if tie else anchor
 
 
-def _vouched(tie: Tie, finding: Finding, repo: RepoState) -> Tie:
+def _vouched(tie: Tie, finding: Finding, judging: Judging, repo: RepoState) -> Tie:
     seen = tie.seen or Resolution()
+    if _is_edit(finding):
+        head = repo.history.head if repo.history else ""
+        return tie._replace(seen=seen._replace(body=judging.digest(tie), commit=head))
     if tie.given and finding.status == "changed" and finding.path:
         first, last = nearest_lines(repo.now, finding.path, seen)
         return _resolved(f"{finding.path}:{first}-{last}", repo) or tie
@@ -237,7 +340,12 @@ def _vouched(tie: Tie, finding: Finding, repo: RepoState) -> Tie:
 
 def _located(verifier: Verifier, repo: RepoState, ties: list[Tie]) -> list[Tie]:
     expect(verifier.reader, ties)
-    return [tie._replace(seen=tie.seen or locate_now(tie.claim, repo)) for tie in ties]
+    return [tie._replace(seen=tie.seen or _seen_now(tie.claim, repo)) for tie in ties]
+
+
+def _seen_now(claim: Claim, repo: RepoState) -> Resolution | None:
+    seen = locate_now(claim, repo)
+    return seen and with_body(claim, seen, repo.now)
 
 
 def _anchors(ties: Iterable[Tie]) -> tuple[Anchor, ...]:
@@ -282,9 +390,9 @@ def _resolved(subject: str, repo: RepoState) -> Tie | None:
         kind, subject = "glob" if "*" in path else "path", path
     else:
         kind = "span" if SPAN.fullmatch(subject) else "symbol"
-    name = detail.removesuffix("()").replace("::", ".").replace("#", ".").rpartition(".")[2]
-    claim = Claim(kind, subject, "exact", name=name if kind == "symbol" else "")
-    seen = locate_now(claim, repo) if kind != "symbol" or name else None
+    *_, owner, name = ["", *re.split(r"::|[#.]", detail.removesuffix("()"))]
+    claim = Claim(kind, subject, "exact", name=name if kind == "symbol" else "", owner=owner)
+    seen = _seen_now(claim, repo) if kind != "symbol" or name else None
     if not seen and kind == "path" and repo.now.is_file(path):  # Ignored, but asked for by name.
         seen = Resolution(posixpath.normpath(path), form="ignored", checkout=repo.checkout)
     return Tie(claim, seen, given=True) if seen else None

@@ -8,24 +8,20 @@ from collections import Counter
 from functools import partial
 from typing import NamedTuple
 
-from aimem.store.verify.code import Syntax
 from aimem.store.verify.commits import BreakingChange, Change, History
-from aimem.store.verify.trees import Tree, is_searched
+from aimem.store.verify.facts import Definition, without_comments
+from aimem.store.verify.manifests import is_manifest
+from aimem.store.verify.names import parts_of
+from aimem.store.verify.trees import Tree, is_searched, is_settings
 
 _MOST_MOVES = 8
 _MOST_COMPARED = 200
 _RELATED = 50  # Percentages of a file's content.
 _CERTAIN = 70
 _PREAMBLE = re.compile(r"(?m)^(?:import|from|package|use|using|require|#include) .*")
-_BODY_LINES = 8
+_BODY_LINES = 9
 _FEWEST_SHARED = 2
-_LONGEST_HEADING = 200
-_CALLABLE = re.compile(r"\b(\w++)[(<]")
-_WORD_PARTS = re.compile(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+|\d+")
-
-
-# Follows a file or folder that is no longer there, one commit at a time. A diff between two distant
-# commits pairs the wrong files, and misses a file that became a folder.
+_SOURCE_FOLDERS = ("src", "lib")
 
 
 class PathOutcome(NamedTuple):
@@ -153,7 +149,7 @@ def _shared_substance(broke: BreakingChange, old: str, new: str) -> int:
     for tree, path in ((broke.before, old), (broke.after, new)):
         text = tree.text(path)
         if is_searched(path):
-            text = _PREAMBLE.sub("", Syntax(path, text).without_comments())
+            text = _PREAMBLE.sub("", without_comments(path, text))
         # A class is renamed along with its file.
         own_name = re.escape(posixpath.splitext(_name(path))[0])
         texts.append(re.sub(rf"\b{own_name}\b", "", text) if own_name[0].isupper() else text)
@@ -185,75 +181,76 @@ def _folder_step(folder: str, changes: list[Change]) -> _Step | None:
         tail = (old or "").removeprefix(folder)
         if new and new.endswith(tail):
             homes[new.removesuffix(tail)] += 1
-    if not homes:
-        return None
-    home, count = homes.most_common(1)[0]
-    if 2 * count < len(left) or (2 * count == len(left) and _name(home) != _name(folder)):
-        return None
-    return _Step(home, count == sum(homes.values()) or 4 * count >= 3 * len(left))
+    home, count = homes.most_common(1)[0] if homes else ("", 0)
+    if 2 * count > len(left) or (home and 2 * count == len(left) and _name(home) == _name(folder)):
+        return _Step(home, count == sum(homes.values()) or 4 * count >= 3 * len(left))
+    # A package that is folded into another loses its manifests, and its own `src`.
+    inner = [f"{folder}/{name}" for name in _SOURCE_FOLDERS]
+    code = [c.old for c in left if c.old and not is_manifest(c.old) and not _is_wrapping(c.old)]
+    for source in inner if code else ():
+        if 2 * sum(path.startswith(f"{source}/") for path in code) > len(code):
+            kept = [
+                change for change in changes if change.new or not _is_wrapping(change.old or "")
+            ]
+            step = _folder_step(source, kept)
+            return step and _Step(step.path, False)
+    return None
 
 
-def parts_of(name: str) -> list[str]:
-    """`lint-fix`, `lint:fix` and `lintFix` have the same."""
-    return [part.lower() for part in _WORD_PARTS.findall(name)]
+def _is_wrapping(path: str) -> bool:
+    """Whether it serves only to make its folder a package."""
+    return is_settings(path) or _name(path).startswith((".", "index.", "__init__.", "README"))
 
 
-def new_name(name: str, line: int, old: str, new: str, *, is_script: bool = False) -> str | None:
-    """What the definition on that line of the old text is called in the new text, if certain."""
-    old_lines, new_lines = old.split("\n"), new.split("\n")
-    if not 0 < line <= len(old_lines) or name not in old_lines[line - 1]:
-        return None
-    body = _body(old_lines, line - 1)
-    before, _, after = body[0].partition(name)
-    heading = re.compile(rf"{re.escape(before)}([\w:.-]{{1,100}}?){re.escape(after.rstrip(','))},?")
-    known = set(re.findall(r"\w++(?:[:-]\w++)*+" if re.search("[:-]", name) else r"\w+", old))
-    heirs = set()
-    for index, text in enumerate(new_lines):
-        if not (found := heading.fullmatch(text.strip())) or found[1] in known:
+def heir_of(
+    old: Definition, change: BreakingChange, path: str, new_path: str
+) -> tuple[str, bool] | None:
+    """What a definition is called after the change, and whether that is certain."""
+    before = change.before.facts(path)
+    known = {*before.code, *(each.name for each in before.definitions)}
+    did, certain, likely = _text_of(old, change.before, path), set(), set()
+    for new in change.after.facts(new_path).definitions:
+        if new.kind != old.kind or new.name in known:
             continue
-        rest = [row.replace(name, found[1]) for row in body[1:]]
-        # One line, as in `LIMIT = 30`, says too little to know it by, unless it runs something.
-        is_related = is_script or len(body) > 1 or set(parts_of(name)) & set(parts_of(found[1]))
-        if is_related and _body(new_lines, index)[1:] == rest:
-            heirs.add(found[1])
-    return heirs.pop() if len(heirs) == 1 else None
-
-
-def likely_new_name(name: str, line: int, old: str, new: str) -> str | None:
-    """The same for a function whose signature changed too, known by most of what it does."""
-    old_lines, new_lines = old.split("\n"), new.split("\n")
-    before, _, after = "".join(old_lines[line - 1 : line]).strip().partition(name)
-    if not after.startswith(("(", "<")):
-        return None
-    keyword = before.split()[-1:]
-    known, did = set(re.findall(r"\w+", old)), _statements(old_lines, line - 1)
-    heirs = set()
-    for index, text in enumerate(new_lines):
-        for found in _CALLABLE.finditer(text[:_LONGEST_HEADING]):
-            if found[1] in known or text[: found.start()].split()[-1:] != keyword:
-                continue
-            does = {row.replace(found[1], name) for row in _statements(new_lines, index)}
-            shared, is_related = len(did & does), set(parts_of(name)) & set(parts_of(found[1]))
-            is_alike = did == does or (is_related and 3 * shared >= 2 * max(len(did), len(does)))
+        does = [
+            _respelled(row, new.name, old.name) for row in _text_of(new, change.after, new_path)
+        ]
+        is_related = bool(set(parts_of(old.name)) & set(parts_of(new.name)))
+        if new.body == old.body or does[:_BODY_LINES] == did[:_BODY_LINES]:
+            # One line, as in `LIMIT = 30`, says too little to know it by.
+            if len(did) > 1 or (is_related and (old.value or old.signature)):
+                certain.add(new.name)
+            elif is_related and (new.parent, new.line) == (old.parent, old.line):
+                likely.add(new.name)
+        elif old.kind == "function":
+            mine, theirs = _statements(did), _statements(does)
+            shared = len(mine & theirs)
+            is_alike = mine == theirs or (
+                is_related and 3 * shared >= 2 * max(len(mine), len(theirs))
+            )
             if is_alike and shared >= _FEWEST_SHARED:
-                heirs.add(found[1])
-    return heirs.pop() if len(heirs) == 1 else None
+                likely.add(new.name)
+    heirs = certain or likely
+    return (min(heirs), bool(certain)) if len(heirs) == 1 else None
 
 
-def _statements(lines: list[str], start: int) -> set[str]:
+def _text_of(definition: Definition, tree: Tree, path: str) -> list[str]:
+    lines = tree.derive(_lines, path)[definition.line - 1 : definition.end_line]
+    return list(filter(None, map(str.strip, lines)))
+
+
+def _lines(tree: Tree, path: str) -> list[str]:
+    return tree.text(path).split("\n")
+
+
+def _respelled(text: str, name: str, other: str) -> str:
+    return text.replace(name, other).replace(name.lower(), other.lower())
+
+
+def _statements(lines: list[str]) -> set[str]:
     """The first lines of a function's body, after a signature that may take several."""
-    if lines[start].rstrip().endswith("("):
-        rest = range(start, min(start + 3 * _BODY_LINES, len(lines)))
-        start = next((n for n in rest if lines[n].lstrip().startswith(")")), start)
-    return {row for row in _body(lines, start)[1:] if len(re.findall(r"\w+", row)) > 1}
-
-
-def _body(lines: list[str], start: int) -> list[str]:
-    """The line, and the first of those that are indented below it."""
-    depth = len(lines[start]) - len(lines[start].lstrip())
-    body = [lines[start].strip()]
-    for line in filter(str.strip, lines[start + 1 : start + 3 * _BODY_LINES]):
-        if len(line) - len(line.lstrip()) <= depth or len(body) > _BODY_LINES:
-            break
-        body.append(line.strip())
-    return body
+    start = 0
+    if lines and lines[0].endswith("("):
+        start = next((n for n, line in enumerate(lines) if line.startswith(")")), 0)
+    body = lines[start + 1 : start + _BODY_LINES]
+    return {line for line in body if len(re.findall(r"\w+", line)) > 1}

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import hashlib
 import re
 import threading
 import time
@@ -14,11 +13,13 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 from aimem.store.base.git import Checkout
 from aimem.store.base.model import Finding
-from aimem.store.verify.cache import PRESENT
+from aimem.store.db.connection import Cache
+from aimem.store.verify.blobs import BlobIndex, Git, OutOfTime
+from aimem.store.verify.cache import PRESENT, digest, git_refusal, stamps_digest
 from aimem.store.verify.commits import BreakingChange, History
-from aimem.store.verify.formats import Unreadable
+from aimem.store.verify.ecosystems import Unreadable
 from aimem.store.verify.moves import PathOutcome, follow_path
-from aimem.store.verify.trees import Git, OutOfTime, Tree, WordFinder, WorkTree
+from aimem.store.verify.trees import Tree, WorkTree
 
 if TYPE_CHECKING:
     from aimem.store.verify.claims import Line
@@ -36,8 +37,11 @@ class Claim(NamedTuple):
     form: str = ""  # How it is written, in its resolver's terms.
     name: str = ""  # The name in it, where that is not the whole subject.
     said: str = ""  # The value that it gives the subject, if it gives one.
-    bases: tuple[str, ...] = ()
+    owner: str = ""  # The type or module that it is written as a member of.
+    role: str = ""  # `example` if it only illustrates, `qualifier` if it only leads to a member.
+    bases: tuple[str, ...] = ()  # What it is read against: folders, or the words around a number.
     folder: str = ""
+    first_line: int = 0  # Where it begins, if it takes in the lines above.
     line: int = 0
     start: int = 0  # The columns that a fix replaces.
     end: int = 0
@@ -45,7 +49,7 @@ class Claim(NamedTuple):
     @property
     def key(self) -> str:
         """The same for claims that resolve alike."""
-        return "\n".join([*self[:5], *self.bases])
+        return "\n".join([*self[:7], *self.bases])
 
 
 class Resolution(NamedTuple):
@@ -61,6 +65,12 @@ class Resolution(NamedTuple):
     said: str = ""
     commit: str = ""
     checkout: str = ""  # A hash of the working tree and branch where it was seen on disk.
+    owner: str = ""
+    kind: str = ""  # Of the definition that it resolved to.
+    body: str = ""  # A digest of the code that it describes, if a change to that matters.
+    reader: str = ""  # Who read the memory against the code,
+    read_at: str = ""  # at which commit,
+    read: str = ""  # and the digest of the code that they read.
     confirmed: str = ""  # The finding that somebody vouched against,
     wording: str = ""  # and the key of the text that they vouched for.
 
@@ -81,6 +91,7 @@ def is_commit_id(text: str) -> bool:
 
 class Resolver(ABC):
     kind: str
+    is_quiet = False  # Whether its holding says too little to be told.
     searches_code = False  # Whether tracing it means reading every earlier version of the code.
 
     @abstractmethod
@@ -98,6 +109,14 @@ class Resolver(ABC):
     def words(self, name: str) -> Iterable[str]:
         """The words that the code will be searched for, given a claim or a resolution's name."""
         return ()
+
+    def digest(self, seen: Resolution, tree: Tree) -> str:
+        """Changes with the substance of what it names. Empty if being there is all there is."""
+        return ""
+
+    def is_described(self, claim: Claim, seen: Resolution, tree: Tree) -> bool:
+        """Whether a note that makes this claim surely speaks of what `digest` covers."""
+        return False
 
     def would_hold(self, claim: Claim, now: Tree) -> bool:
         """Whether it would be no alarm even if it had once resolved, so history is not asked."""
@@ -126,7 +145,10 @@ class NeverHere(Exception):
 
 
 class RepoState:
-    def __init__(self, now: WorkTree, history: History | None, checkout: str) -> None:
+    def __init__(
+        self, now: WorkTree, history: History | None, checkout: str, refusal: str | None = None
+    ) -> None:
+        self.refusal = refusal  # Why git would not read the repository. Only the disk is left.
         self.now = now
         self.history = history
         self.checkout = checkout
@@ -187,17 +209,13 @@ def _leniently(holds: Holds) -> Holds:
     return lenient
 
 
-def digest(*parts: object) -> str:
-    return hashlib.sha256(repr(parts).encode(errors="replace")).hexdigest()[:16]
-
-
 class RepoReader:
     """One for each open store. It serves one thread at a time."""
 
-    def __init__(self, checkout: Checkout) -> None:
+    def __init__(self, checkout: Checkout, cache: Cache) -> None:
         self._checkout = checkout
         self._git = Git(checkout.root)
-        self.words = WordFinder()
+        self.index = BlobIndex(cache, checkout.number)
         self._lock = threading.Lock()
         self._history: History | None = None
         self._lately: tuple[float, WorkTree] | None = None
@@ -210,14 +228,19 @@ class RepoReader:
         try:
             self._git.deadline = deadline
             head = self._checkout.head
+            refusal = None
             if not (self._history and self._history.head == head):
-                self._history = History(self._git, self.words, head) if head else None
+                refusal = git_refusal(self._checkout)
+                self._history = History(self._git, self.index, head) if head else None
+                self._history = None if refusal else self._history
                 self._lately = None
             place = digest(str(self._checkout.root), self._checkout.branch)
-            now = WorkTree(self._git, self.words, in_git=self._checkout.repository is not None)
-            yield RepoState(now, self._history, place)
+            in_git = self._checkout.repository is not None and not refusal
+            now = WorkTree(self._git, self.index, in_git=in_git)
+            yield RepoState(now, self._history, place, refusal)
         finally:
             self._git.close()
+            self.index.save()
             self._lock.release()
 
     def check_time(self) -> None:
@@ -238,4 +261,4 @@ class RepoReader:
 def fingerprint(now: WorkTree) -> str:
     """Changes with any file that is not ignored, given the same HEAD and index."""
     paths = now.files if now.uncommitted is None else now.uncommitted
-    return digest(*sorted((path, now.stamp(path)) for path in paths))
+    return stamps_digest(paths, now.stamp)

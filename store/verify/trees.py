@@ -2,35 +2,36 @@
 
 from __future__ import annotations
 
-import hashlib
 import os
 import re
 import stat
-import subprocess
-import sys
-import time
 from abc import ABC, abstractmethod
 from collections import defaultdict
-from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
-from contextlib import suppress
+from collections.abc import Callable, Collection, Iterable, Iterator
 from functools import cached_property, lru_cache
-from pathlib import Path
 from typing import Any, TypeVar
 
 from aimem.store.base.errors import MB
-from aimem.store.base.files import stamp
-from aimem.store.base.git import GitError, git_bytes, start_git
+from aimem.store.base.files import is_prose, stamp
+from aimem.store.verify.blobs import BlobIndex, Git
+from aimem.store.verify.cache import STATUS, changed_paths
+from aimem.store.verify.facts import Facts
+from aimem.store.verify.manifests import Manifest, is_manifest
 
+T = TypeVar("T")
+
+_LARGEST = 2 * MB  # Anything larger is data, or was generated.
+_KEPT_BYTES = 24 * MB
+_MOST_WALKED = 20_000  # Outside git, the directory may be somebody's whole home.
+_LARGEST_SETTINGS = MB // 8  # A larger one holds records, and not settings.
+_MOST_MANIFESTS = 600
 _PATHS_KEPT = 2**16
 NOT_OURS = frozenset(
     {".git", ".hg", ".svn", ".venv", "venv", "node_modules", "vendor", "third_party"}
     | {"__pycache__", "site-packages", ".tox", ".cache", ".mypy_cache", ".yarn"}
 )
-_PROSE = frozenset(
-    "md mdx mdc markdown rst adoc txt cursorrules windsurfrules clinerules".split()  # noqa: SIM905
-)
 # A word in one of these is talk about code, or a record of it, and proves nothing.
-_NOT_CODE = _PROSE | frozenset(
+_NOT_CODE = frozenset(
     """log lock sum snap map patch diff csv tsv jsonl ndjson golden po pot svg png jpg jpeg gif
     webp ico pdf zip gz jar woff woff2 ttf mp4 mp3 wasm ipynb""".split()  # noqa: SIM905
 )
@@ -39,10 +40,17 @@ _SETTINGS = frozenset(
     "json jsonc json5 yaml yml toml ini cfg conf properties env xml plist".split()  # noqa: SIM905
 )
 _SAMPLES = re.compile(
-    r"(?:^|/)_*(?:fixtures?|testdata|test[-_]data|examples?|samples?|snapshots|cassettes)_*/"
+    r"(?i)(?:^|/)_*(?:fixtures?|testdata|test[-_]data|examples?|samples?|snapshots|cassettes|demos?"
+    r"|playgrounds?|references|starters?|example[-_]\w++|\w{1,30}[-_](?:examples?|samples))_*/"
+)
+# What a program wrote down as it ran, and somebody committed.
+_STATE = re.compile(
+    r"(?i)(?:^|[/._-])(?:state|cache|history|session|baseline|results?|report|metadata)"
+    r"\.(?:json|ya?ml|xml)$"
 )
 _TESTS = re.compile(
-    r"(?:^|/)_*(?:tests?|specs?|e2e|benches)_*/|(?:^|/)(?:test_|conftest)|[._](?:test|spec)\.|Tests?\."
+    r"(?:^|/)_*(?:tests?|specs?|e2e|benches)_*/|[-_]tests?/|Tests?[./]"
+    r"|(?:^|/)(?:test_|conftest)|[._](?:test|spec)\."
 )
 
 
@@ -59,12 +67,9 @@ def is_ours(path: str) -> bool:
 @lru_cache(maxsize=_PATHS_KEPT)
 def is_searched(path: str) -> bool:
     """Whether a name in this file can make a memory hold."""
-    is_code = extension(path) not in _NOT_CODE or path.endswith("CMakeLists.txt")
-    return is_code and not path.endswith(_GENERATED) and is_ours(path)
-
-
-def is_prose(path: str) -> bool:
-    return extension(path) in _PROSE
+    is_code = extension(path) not in _NOT_CODE and not is_prose(path)
+    is_record = path.endswith(_GENERATED) or (is_settings(path) and _STATE.search(path))
+    return is_code and not is_record and is_ours(path)
 
 
 def is_settings(path: str) -> bool:
@@ -75,7 +80,7 @@ def is_settings(path: str) -> bool:
 def is_sample(path: str) -> bool:
     """Whether it imitates a project, where the rest of the tree is one."""
     # Java packages are often named com/example.
-    return bool(_SAMPLES.search(path.replace("/com/example/", "/").replace("/org/example/", "/")))
+    return bool(_SAMPLES.search(re.sub(r"/(?:com|org)/example/(?:demo/)?", "/", path)))
 
 
 @lru_cache(maxsize=_PATHS_KEPT)
@@ -87,158 +92,14 @@ def is_product(path: str) -> bool:
     return not is_test(path)
 
 
-# Git as the verifier runs it: offline, within a deadline, and with one process for all objects.
-# A partial clone would otherwise fetch the objects that it lacks.
-_OFFLINE = {"GIT_NO_LAZY_FETCH": "1", "GIT_ALLOW_PROTOCOL": "", "GIT_LITERAL_PATHSPECS": "1"}
-_AHEAD = 24  # Twice so many object ids fit any pipe, so asking never blocks on unread answers.
-
-_Object = tuple[str | None, bytes]  # Its kind and its content.
-_MISSING: _Object = (None, b"")
+@lru_cache(maxsize=_PATHS_KEPT)
+def is_own_manifest(path: str) -> bool:
+    return is_manifest(path) and is_ours(path) and not is_sample(path)
 
 
-class OutOfTime(Exception):
-    """The caller's deadline has passed."""
-
-
-class Git:
-    def __init__(self, root: Path) -> None:
-        self.root = root
-        self.deadline: float | None = None
-        self._reader: subprocess.Popen[bytes] | None = None
-
-    def time_left(self) -> float | None:
-        """Seconds until the deadline, if there is one. Long loops call this to be stopped."""
-        if self.deadline is None:
-            return None
-        if (left := self.deadline - time.monotonic()) <= 0:
-            raise OutOfTime
-        return left
-
-    def run(self, *args: str, stdin: str = "") -> str | None:
-        """git's output, or None where it fails."""
-        # check-ignore takes plain paths already, and refuses to be told so.
-        env = _OFFLINE | ({"GIT_LITERAL_PATHSPECS": "0"} if args[0] == "check-ignore" else {})
-        try:
-            output = git_bytes(
-                self.root, *args, stdin=stdin.encode(), env=env, timeout=self.time_left()
-            )
-        except GitError:
-            self.time_left()
-            return None
-        return output.decode(errors="surrogateescape")
-
-    def blob(self, name: str) -> bytes | None:
-        """The file named by an object id or by `commit:path`."""
-        kind, content = self._ask(name)
-        return content if kind == "blob" else None
-
-    def kind(self, name: str) -> str | None:
-        return self._ask(name)[0]
-
-    def blobs(self, ids: Sequence[str]) -> Iterator[bytes]:
-        """From a process of their own, which unpacks the next while the caller reads the last."""
-        stream, asked = Git(self.root), 0
-        try:
-            for answered in range(len(ids)):
-                # If git has given up, all that it was asked is missing, and another takes over.
-                if asked - answered <= (_AHEAD if stream._reader else 0):
-                    self.time_left()
-                    stream._request(ids[asked : asked + _AHEAD])
-                    asked += _AHEAD
-                yield stream._answer()[1]
-        finally:
-            stream.close()
-
-    def close(self) -> None:
-        reader, self._reader = self._reader, None
-        if reader:
-            with suppress(OSError), reader:
-                reader.kill()
-
-    def _ask(self, name: str) -> _Object:
-        self.time_left()
-        if "\n" in name:
-            return _MISSING
-        self._request([name])
-        return self._answer()
-
-    def _request(self, names: Sequence[str]) -> None:
-        try:
-            reader = self._reader = self._reader or self._start()
-            assert reader.stdin
-            reader.stdin.write("".join(f"{n}\n" for n in names).encode(errors="surrogateescape"))
-            reader.stdin.flush()
-        except (OSError, ValueError):
-            self.close()
-
-    def _answer(self) -> _Object:
-        if not (self._reader and (answers := self._reader.stdout)):
-            return _MISSING
-        try:
-            *_, kind, size = answers.readline().split()
-            return (kind.decode(), answers.read(int(size) + 1)[:-1]) if size.isdigit() else _MISSING
-        except (OSError, ValueError):  # git gives up on an object that it may not fetch.
-            self.close()
-            return _MISSING
-
-    def _start(self) -> subprocess.Popen[bytes]:
-        pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "stderr": subprocess.DEVNULL}
-        reader = start_git(self.root, "cat-file", "--batch", env=_OFFLINE, **pipes)
-        if sys.platform == "linux" and reader.stdout:
-            import fcntl
-
-            with suppress(OSError):  # It lets git run further ahead of us.
-                fcntl.fcntl(reader.stdout, fcntl.F_SETPIPE_SZ, MB)
-        return reader
-
-
-# Finds the files that hold a word. One pass serves every word.
-_SEPARATORS = bytes(
-    byte if byte > 127 or chr(byte).isalnum() or chr(byte) == "_" else 32 for byte in range(256)
-)
-_FEW = 12  # Up to here, looking for each word beats splitting the file into words.
-
-
-def blob_id(content: bytes) -> str:
-    return hashlib.sha1(b"blob %d\0%b" % (len(content), content), usedforsecurity=False).hexdigest()
-
-
-class WordFinder:
-    def __init__(self) -> None:
-        self.wanted: frozenset[bytes] = frozenset()
-        self.found: dict[str, frozenset[bytes]] = {}  # By blob id.
-
-    def expect(self, words: Iterable[str]) -> None:
-        """Name every word that will be asked for, so that no file is read twice."""
-        wanted = frozenset(word.encode(errors="replace") for word in words)
-        scanned = self.found if wanted <= self.wanted else {}
-        self.wanted, self.found = wanted, {blob: hits & wanted for blob, hits in scanned.items()}
-
-    def include(self, word: bytes) -> None:
-        if word not in self.wanted:
-            self.wanted |= {word}
-            self.found = {}
-
-    def scan(self, blob: str, content: bytes) -> frozenset[bytes]:
-        """The wanted words that the content may hold: never too few, sometimes too many."""
-        if blob in self.found:
-            return self.found[blob]
-        if b"\0" in content[:1024]:
-            hits: frozenset[bytes] = frozenset()
-        elif len(self.wanted) <= _FEW:
-            hits = frozenset([word for word in self.wanted if word in content])
-        else:
-            hits = self.wanted.intersection(content.translate(_SEPARATORS).split())
-        self.found[blob] = hits
-        return hits
-
-
-# A tree of files: the working tree as it is now, or a commit. Resolvers cannot tell them apart.
-T = TypeVar("T")
-
-_LARGEST = 2 * MB  # Anything larger is data, or was generated.
-_KEPT_BYTES = 24 * MB
-_MOST_WALKED = 20_000  # Outside git, the directory may be somebody's whole home.
+def _is_legible(path: str, content: bytes) -> bool:
+    is_data = len(content) > _LARGEST_SETTINGS and is_settings(path)
+    return not is_data and b"\0" not in content[:1024]
 
 
 def is_inside(path: str) -> bool:
@@ -271,12 +132,16 @@ class Deriving:
 
 
 class Tree(Deriving, ABC):
-    def __init__(self, git: Git, words: WordFinder) -> None:
+    is_current = False  # Whether its facts will be asked for again by the next process.
+
+    def __init__(self, git: Git, index: BlobIndex) -> None:
         super().__init__()
-        self._git, self._words = git, words
+        self._git, self._index = git, index
         self._texts: dict[str, str] = {}
         self._holders: dict[bytes, list[str]] = {}
-        self._kept: dict[str, tuple[str, bytes]] = {}  # Blob id and content, by path.
+        self._kept: dict[str, bytes] = {}
+        self._facts: dict[str, Facts] = {}
+        self._manifests: dict[str, Manifest] = {}
         self._room = _KEPT_BYTES
 
     @property
@@ -324,29 +189,53 @@ class Tree(Deriving, ABC):
             text = self._texts[path] = as_text(self.content(path) or b"")
         return text
 
+    def facts(self, path: str) -> Facts:
+        """What the file defines. This parses it, unless the same bytes were parsed before."""
+        if (facts := self._facts.get(path)) is None:
+            self._git.time_left()
+            content = self.content(path) or b""
+            facts = self._facts[path] = self._index.facts(path, content, is_kept=self.is_current)
+        return facts
+
+    def manifest(self, path: str) -> Manifest:
+        """Empty for a file that is absent."""
+        if path not in self._manifests:
+            content = self.content(path)
+            read = Manifest() if content is None else self._index.manifest(path, content)
+            self._manifests[path] = read
+        return self._manifests[path]
+
+    @cached_property
+    def manifests(self) -> list[str]:
+        """Those of the project itself, nearest the root first."""
+        return nearest_first(filter(is_own_manifest, self.files))[:_MOST_MANIFESTS]
+
     def holders(self, word: str) -> list[str]:
         """The code and configuration files that may hold the word, nearest the root first."""
         key = word.encode(errors="replace")
-        if key not in self._holders:
-            self._words.include(key)
-            holders: dict[bytes, list[str]] = {each: [] for each in self._words.wanted}
-            for path, hits in self._scan():
-                for hit in hits:
-                    holders[hit].append(path)
-            self._holders |= holders
-        return self._holders[key]
+        if key in self._holders:
+            return self._holders[key]
+        if key not in self._index.wanted:
+            self._holders[key] = [path for path, content in self.contents() if key in content]
+            return self._holders[key]
+        holders: dict[bytes, list[str]] = {each: [] for each in self._index.wanted}
+        for path, content in self.contents():
+            for hit in self._index.words(content):
+                holders[hit].append(path)
+        self._holders |= holders
+        return holders[key]
 
-    def _scan(self) -> Iterator[tuple[str, frozenset[bytes]]]:
+    def contents(self) -> Iterator[tuple[str, bytes]]:
+        """Of every file that is searched."""
         for path in self._searched:
             self._git.time_left()
-            if kept := self._kept.get(path):
-                yield path, self._words.scan(*kept)
-            elif content := self._searched_content(path):
-                blob = blob_id(content)
-                yield path, self._words.scan(blob, content)
+            if content := self._kept.get(path):
+                yield path, content
+            elif (content := self._searched_content(path)) and _is_legible(path, content):
+                yield path, content
                 # A tree that is searched again will be searched often, as for imported notes.
                 if self._holders and len(content) <= self._room:
-                    self._kept[path] = blob, content
+                    self._kept[path] = content
                     self._room -= len(content)
 
     def _searched_content(self, path: str) -> bytes | None:
@@ -358,8 +247,8 @@ class Tree(Deriving, ABC):
 
 
 class CommitTree(Tree):
-    def __init__(self, git: Git, words: WordFinder, commit: str) -> None:
-        super().__init__(git, words)
+    def __init__(self, git: Git, index: BlobIndex, commit: str) -> None:
+        super().__init__(git, index)
         self.commit = commit
 
     @cached_property
@@ -382,8 +271,10 @@ class CommitTree(Tree):
 class WorkTree(Tree):
     """What is on disk and not ignored, whether or not it is committed."""
 
-    def __init__(self, git: Git, words: WordFinder, *, in_git: bool) -> None:
-        super().__init__(git, words)
+    is_current = True
+
+    def __init__(self, git: Git, index: BlobIndex, *, in_git: bool) -> None:
+        super().__init__(git, index)
         self._in_git = in_git
         self._prefix = os.path.join(git.root, "")
         self._stamps: dict[str, str] = {}
@@ -403,9 +294,8 @@ class WorkTree(Tree):
     @cached_property
     def uncommitted(self) -> list[str] | None:
         """The paths that differ from the last commit; None outside git."""
-        args = ("status", "--porcelain", "-z", "--untracked-files=all", "--no-renames")
-        status = self._git.run(*args, "--ignore-submodules") if self._in_git else None
-        return None if status is None else [entry[3:] for entry in status.split("\0") if entry]
+        status = self._git.run(*STATUS) if self._in_git else None
+        return None if status is None else changed_paths(status)
 
     def is_file(self, path: str) -> bool:
         """Unlike `has`, this lists nothing, and counts an ignored file."""

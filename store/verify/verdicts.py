@@ -7,20 +7,32 @@ from __future__ import annotations
 
 import re
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from aimem.store.base.git import Checkout
-from aimem.store.base.model import Anchor, Memory, Status
+from aimem.store.base.git import Checkout, GitError, git_bytes
+from aimem.store.base.model import STALE, Anchor, Memory, Status
 from aimem.store.db.connection import Cache
-from aimem.store.verify.cache import Disk, Verdict, VerdictCache, is_inferred, signature
+from aimem.store.verify.cache import (
+    STATUS,
+    Disk,
+    Verdict,
+    VerdictCache,
+    changed_paths,
+    git_refusal,
+    is_inferred,
+    signature,
+    stamps_digest,
+)
 
 if TYPE_CHECKING:
     from aimem.store.verify.resolver import RepoReader
 
 _RULE = r"(?i)\b(?:must|never|always|do not|don['’]t)\b"
+_SAYS_NOTHING = r"\s*+(?:(?:```|~~~|#|//).*|.*:[*_ ]*+)?"
 # A mark of code, a name in mid-sentence, a version, or a command.
 _MAY_REFER = r"[`/_=@]|\w\.\w|[a-z,] ?[A-Z]|[A-Za-z] v?\d|\[\[|--\w|\b(?:make|npm|pnpm|yarn) \w"
 
@@ -38,7 +50,7 @@ class Verifier:
     def reader(self) -> RepoReader:
         from aimem.store.verify.resolver import RepoReader
 
-        return RepoReader(self.checkout)
+        return RepoReader(self.checkout, self.cache)
 
     def checked(
         self, memories: Sequence[Memory], *, deadline: float | None = None, fresh: bool = False
@@ -83,10 +95,27 @@ class Verifier:
         if due:
             from aimem.store.verify.engine import judge
 
-            judged = judge(self, due, deadline=deadline, fresh=fresh)
-            kept.put(judged, known)
+            judged, is_lasting = judge(self, due, deadline=deadline, fresh=fresh)
+            if is_lasting:
+                kept.put(judged, known)
             verdicts |= judged
         return verdicts
+
+    def require_git(self) -> None:
+        """Without history, most of what is stale would pass for fine."""
+        if refusal := git_refusal(self.checkout):
+            raise GitError(f"Nothing was verified, as git cannot read this repository: {refusal}")
+
+    def fingerprint(self) -> str:
+        """Changes with any file that is not ignored, given the same HEAD and index."""
+        if self.checkout.repository:  # This way loads no parser.
+            with suppress(GitError):
+                status = git_bytes(self.checkout.root, *STATUS).decode(errors="surrogateescape")
+                return stamps_digest(changed_paths(status), Disk(self.checkout).stamp)
+        from aimem.store.verify.resolver import fingerprint
+
+        with self.reader.state() as repo:
+            return fingerprint(repo.now)
 
     def known_statuses(self) -> dict[str, Status]:
         """The last verdict on each memory of this checkout that had a problem. Checks nothing."""
@@ -98,11 +127,17 @@ class Verifier:
 
         return record(self, text, given)
 
-    def reanchor(self, memory: Memory, text: str, *, confirmed: bool = False) -> tuple[Anchor, ...]:
-        """The anchors of a memory that is reworded as `text`, or confirmed as still true."""
-        from aimem.store.verify.engine import reword, vouch
+    def reanchor(self, memory: Memory, text: str) -> tuple[Anchor, ...]:
+        """The anchors of a memory that is reworded as `text`."""
+        from aimem.store.verify.engine import reword
 
-        return vouch(self, memory) if confirmed else reword(self, memory, text)
+        return reword(self, memory, text)
+
+    def vouch(self, memory: Memory, reader: str) -> tuple[Anchor, ...]:
+        """The anchors of a memory that somebody has read against the code, and confirms."""
+        from aimem.store.verify.engine import vouch
+
+        return vouch(self, memory, reader)
 
 
 def with_checks(memories: Sequence[Memory], verdicts: dict[str, Verdict]) -> list[Memory]:
@@ -128,4 +163,37 @@ def is_withheld(memory: Memory) -> bool:
     """Whether agents get nothing of a checked memory but its id."""
     if memory.check.status != "gone" or memory.pinned or memory.kind == "handoff":
         return False
-    return memory.tier != "decision" and not is_rule(memory)
+    return memory.tier != "decision" and not is_rule(memory) and not _is_partly_gone(memory)
+
+
+def marked_text(memory: Memory) -> str:
+    """Its text, with a mark on each line that is stale if others are not."""
+    lines = memory.text.split("\n")
+    stale = _stale_lines(memory, *STALE) if memory.check.stale else {}
+    if not 0 < len(stale) < len(_saying(lines)):
+        return memory.text
+    return "\n".join(
+        f"{line}  [{stale[n]}]" if n in stale else line for n, line in enumerate(lines)
+    )
+
+
+def _is_partly_gone(memory: Memory) -> bool:
+    return 0 < len(_stale_lines(memory, "gone")) < len(_saying(memory.text.split("\n")))
+
+
+def _saying(lines: list[str]) -> list[str]:
+    """Those that say something of their own, unlike a fence, a comment or a lead-in."""
+    return [line for line in lines if not re.fullmatch(_SAYS_NOTHING, line)]
+
+
+def _stale_lines(memory: Memory, *statuses: Status) -> dict[int, Status]:
+    """By their index in the text. Empty if something is stale that no line names."""
+    lines = memory.text.split("\n")
+    stale: dict[int, Status] = {}
+    for finding in (each for each in memory.check.problems if each.status in statuses):
+        named = re.compile(rf"(?<![\w-]){re.escape(finding.subject.removesuffix(' …'))}(?![\w-])")
+        found = {n: finding.status for n, line in enumerate(lines) if named.search(line)}
+        if not found:
+            return {}
+        stale |= found
+    return stale

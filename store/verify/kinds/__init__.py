@@ -1,16 +1,18 @@
 """A resolver for each kind of anchor."""
 
-from aimem.store.verify.kinds.commands import Commands, Flags
+from aimem.store.verify.kinds.commands import Commands
 from aimem.store.verify.kinds.packages import Dependencies, Versions
 from aimem.store.verify.kinds.paths import Globs, Links, Paths, Spans
+from aimem.store.verify.kinds.programs import Flags
+from aimem.store.verify.kinds.sets import Lists, Words
 from aimem.store.verify.kinds.symbols import SymbolFiles, Symbols
-from aimem.store.verify.kinds.values import Values
+from aimem.store.verify.kinds.values import Signatures, Values
 from aimem.store.verify.resolver import Resolver
 
 RESOLVERS: dict[str, Resolver] = {
     resolver.kind: resolver
     for resolver in (
-        *(Links(), Spans(), Globs(), Paths(), Commands()),
-        *(Versions(), Dependencies(), Flags(), Symbols(), SymbolFiles(), Values()),
+        *(Links(), Spans(), Globs(), Paths(), Commands(), Versions(), Dependencies(), Flags()),
+        *(Symbols(), SymbolFiles(), Values(), Signatures(), Lists(), Words()),
     )
 }

@@ -1,29 +1,22 @@
-"""Tasks, scripts and command-line flags that the repository defines."""
+"""Commands that a project defines: its runners' tasks, and tools that need a project file."""
 
 import posixpath
 import re
 from collections.abc import Iterable, Iterator
-from contextlib import suppress
 from fnmatch import fnmatchcase
+from itertools import chain
 
 from aimem.store.base.model import Finding
-from aimem.store.verify.claims import Line
-from aimem.store.verify.code import Place, is_widespread, places, places_in, words_in
+from aimem.store.verify.claims import Line, is_negated
 from aimem.store.verify.commits import BreakingChange, Past
-from aimem.store.verify.formats import (
-    RUNNERS,
-    Unreadable,
-    declarations,
-    defines_tasks,
-    line_of,
-    plain,
-    tasks,
-    tasks_in,
-)
+from aimem.store.verify.ecosystems import Task
+from aimem.store.verify.kinds.packages import declarations, manifest_of
 from aimem.store.verify.kinds.paths import working_folders
-from aimem.store.verify.moves import new_name, parts_of
+from aimem.store.verify.kinds.programs import Programs, Subcommands, is_typed, typed_commands
+from aimem.store.verify.manifests import RUNNERS, implied_by, plain
+from aimem.store.verify.names import parts_of
 from aimem.store.verify.resolver import Claim, RepoState, Resolution, Resolver, when
-from aimem.store.verify.trees import Tree, is_settings, is_test
+from aimem.store.verify.trees import Tree, WorkTree, is_ours, is_test, nearest_first
 
 _OPTIONS = (
     r"(?: (?:(?:-C|-F|-w|--filter|--dir|--cwd|--prefix|workspace) \S++|-\S++|\w++=\S++)){0,6}"
@@ -36,24 +29,32 @@ _CALLS = {
     "deno": "deno task",
     "composer": "composer(?: run(?:-script)?)?",
     "mise": "mise(?: run| r)?",
-    "python": "poe|pdm(?: run)?|(?:uv|poetry|hatch|rye) run(?: poe)?",
+    "python": "poe|pdm(?: run)?|(?:uv|poetry|hatch|rye|pipenv|pixi) run(?: poe)?",
     "rake": "rake|rails",
     "cargo_make": "cargo make",
     "cargo": "cargo",
     "nox": "nox -s",
     "tox": "tox(?: run)? -e",
     "gradle": "gradlew?",
+    "mix": "mix",
+    "bb": "bb(?: run)?",
+    "lein": "lein",
+    "clojure": "(?:clojure|clj) -[AMXT]",
+    "cmake": r"cmake --build \S++ (?:--target|-t)",
+    "pio": "(?:pio|platformio) run -e",
+    "fastlane": "fastlane(?: ios| android| mac)?",
 }
 _NAME = r"(?P<name>\w(?:[\w:./-]{0,80}\w)?)(?![\w<{*=-]|:[<{*])"
 _CALL = re.compile(
     r"(?<![\w-])(?:"
     + "|".join(f"(?P<{runner}>{call})" for runner, call in _CALLS.items())
-    + rf"){_OPTIONS} {_NAME}"
+    + rf"){_OPTIONS}(?: |(?<= -[AMXT]):){_NAME}"
 )
 _NEXT = re.compile(rf"(?: \w++=\S++){{0,6}} {_NAME}")
 _TAKES_SEVERAL = ("make", "task", "rake", "gradle")  # To the others, what follows is an argument.
 _MOST_IN_A_CALL = 8
 _AND_MORE = " …"  # Ends the subject of the first of several tasks.
+_IN_PROSE = " in prose"  # Ends the form of a call that is not set as code.
 _SLASH = re.compile(r"/(?:\w+:)?([a-z][\w-]+)")
 _FOLDER = re.compile(r" (?:-C|--dir|--cwd|--prefix)[ =](\S+)")
 _ANY_PACKAGE = re.compile(r"^turbo| (?:-F|-w|-r|--filter|--recursive|workspace)\b")
@@ -61,16 +62,65 @@ _ANY_PACKAGE = re.compile(r"^turbo| (?:-F|-w|-r|--filter|--recursive|workspace)\
 _BUILT_IN = re.compile(
     r"(?:npm|pnpm|yarn|bun) (?:install|i|ci|add|remove|update|publish|pack|link|init|audit|version)"
     r"|bun (?:test|build)|cargo (?:test|build|check|run|fmt|clippy|doc|bench)"
+    r"|(?:pdm|composer|mise) (?:install|update|add|require|sync|lock|shell)"
+    r"|gradlew? (?:clean|test|build|check|assemble|run|jar|publish)"
+    r"|(?:mix|lein) (?:test|compile|format|release|run|clean|docs|repl|uberjar)"
 )
+# Calls that can only mean a task of the project's own.
+_NEEDS_A_TASK = re.compile(r"(?:make|just|task|p?npm run|deno task|mise run) [a-z][\w:-]*(?: …)?")
+_PLACEHOLDER = re.compile(r"(?:my|some|your|foo|xx|name|target|recipe|script|task|command).*")
 _SIBLINGS = ("just", "mise", "task", "make", "npm", "deno", "python", "rake", "cargo_make")
+
+_INSTALLS = "(?: install| ci| i| add)"
+# How each tool is called for work that needs its project file.
+_TOOL_CALLS = {
+    **{manager: manager + _INSTALLS for manager in ("npm", "pnpm", "yarn", "bun")},
+    **{tool: f"{tool} (?:run|sync|lock|install|add|shell)" for tool in ("poetry", "pdm", "pipenv")},
+    **{runner: rf"{runner}(?=\s*+(?:$|[#`&;]))" for runner in ("make", "just", "task", "rake")},
+    **{tool: rf"{tool}(?= )" for tool in ("xcodebuild", "sbt", "bazel", "meson", "nx", "lerna")},
+    **{tool: rf"{tool}(?![\w.-])" for tool in ("tox", "nox")},
+    "uv": "uv (?:sync|lock|add)",
+    "turbo": "turbo run(?= )",
+    "pre-commit": "pre-commit (?:run|install)",
+    "cargo": "cargo (?:build|test|run|check|clippy|fmt|bench|nextest)",
+    "go": "go (?:build|test|vet|generate|mod)",
+    "bundle": "bundle (?:exec|install)",
+    "mvn": r"(?:\./)?mvnw?(?= )",
+    "gradle": r"(?:\./)?gradlew? (?:clean|test|build|check|assemble|run)",
+    "dotnet": "dotnet (?:build|test|run|restore)",
+    "swift": "swift (?:build|test|run)",
+    "pod": "pod install",
+    "composer": "composer (?:install|update|require)",
+    "mix": r"mix (?:test|compile|format|deps\.get)",
+    "cmake": r"cmake(?= (?:-[BS]|--build|--preset|\.))",
+    "pio": "(?:pio|platformio) (?:run|test)",
+    "zig": "zig build",
+    "lein": "lein (?:test|run|repl|uberjar)",
+    "mise": r"mise install(?=\s*+(?:$|[#`&;]))",
+    "nix": r"nix (?:develop|build)|nix-shell(?! -p)",
+    "docker": "docker build",
+    "docker compose": r"docker[ -]compose (?:up|down|run|exec|build|logs|restart)",
+    "vagrant": "vagrant (?:up|ssh)",
+}
+_TOOL_CALL = re.compile("|".join(rf"({call})(?![\w:-])" for call in _TOOL_CALLS.values()))
+_WELL_KNOWN = {*_CALLS, *_TOOL_CALLS, "git", "gh", "cd", "npx", "gradlew", "poe", "rails"}
+# A package manager works without its lock file, until another has taken its place.
+_RIVALS = {
+    manager: (manifest, family)
+    for manifest, family in {
+        "package.json": ("npm", "pnpm", "yarn", "bun", "deno"),
+        "pyproject.toml": ("uv", "poetry", "pdm"),
+    }.items()
+    for manager in family
+}
 
 
 def _home(path: str) -> str | None:
     """The folder in which a file's tasks are run; None for a file that another one includes."""
-    if path.endswith((".mk", ".just", ".rake")):
+    if path.endswith((".mk", ".just", ".rake", ".ex", ".kt", ".groovy", ".java")):
         return None
     return posixpath.dirname(
-        re.split(r"(?:(?<=/)|^)\.?(?:config/)?(?:mise|cargo|claude)\b", path)[0]
+        re.split(r"(?:(?<=/)|^)\.?(?:config/)?(?:mise|cargo|claude|fastlane)\b", path)[0]
     )
 
 
@@ -93,51 +143,53 @@ def _is_one_of_several(subject: str) -> bool:
     return subject.endswith(_AND_MORE) or len(_names(subject)) > 1
 
 
-def _is_typed(line: Line, column: int) -> bool:
-    is_quoted = any(span.start <= column < span.end for span in line.spans)
-    return is_quoted or (line.mode != "prose" and column < line.comment_start)
+def _of_runner(tasks: Iterable[Task], runner: str) -> list[Task]:
+    runners = ("deno", "npm") if runner == "deno" else (runner,)  # Deno runs scripts as well.
+    return [task for task in tasks if task.runner in runners]
 
 
-def _defined_in(tree: Tree, runner: str, path: str, name: str) -> bool:
-    names = tasks_in(tree, runner, path)
-    return name in names or any(_matches(name, pattern, tree.text(path)) for pattern in names)
+def _tasks_in(tree: Tree, runner: str, path: str) -> list[Task]:
+    """May raise `Unreadable`."""
+    return _of_runner(manifest_of(tree, path).tasks, runner)
 
 
-def _former_tasks(past: Past, runner: str) -> set[str]:
-    names: set[str] = set()
-    for path, text in past.versions(lambda path: defines_tasks(path, runner)):
-        with suppress(Unreadable):
-            names.update(RUNNERS[runner].read(path, text))
-    return names
+def _task_in(tree: Tree, runner: str, path: str, name: str) -> Task | None:
+    """By its name, or else by a rule for many names."""
+    tasks = sorted(_tasks_in(tree, runner, path), key=lambda task: task.name != name)
+    return next((task for task in tasks if fnmatchcase(name, task.name)), None)
 
 
-def _matches(name: str, pattern: str, text: str) -> bool:
-    """A pattern rule, or targets that a variable lists."""
-    if pattern.startswith("$"):
-        variable = re.escape(pattern.strip("$()"))
-        listed = rf"(?m)^{variable} *[:+?]?=.*(?<![\w-]){re.escape(name)}(?![\w-])"
-        return bool(re.search(listed, text))
-    return bool(pattern.strip("%*")) and fnmatchcase(name, pattern.replace("%", "*"))
+def _tasks(tree: Tree, runner: str) -> dict[str, list[str]]:
+    """The files that define each of a runner's tasks, nearest the root first."""
+    defined: dict[str, list[str]] = {}
+    for path in tree.manifests:
+        for task in _of_runner(tree.manifest(path).tasks, runner):
+            defined.setdefault(task.name, []).append(path)
+    return defined
 
 
-class Commands(Resolver):
+def _former_tasks(past: Past) -> set[str]:
+    return {task.name for _, manifest in past.manifests() for task in manifest.tasks}
+
+
+class Tasks(Resolver):
     kind = "command"
 
     def claims(self, line: Line) -> Iterator[Claim]:
-        if line.mode == "code":
-            return
         for found in _CALL.finditer(line.text):
             runner = next(runner for runner in _CALLS if found[runner])
             if _BUILT_IN.fullmatch(found[0]) or not self._is_command(found, line):
                 continue
             bases = (*_FOLDER.findall(found[0]), *working_folders(line, found.start()))
-            further = list(_further(found)) if _is_typed(line, found.start()) else []
+            typed = is_typed(line, found.start())
+            further = list(_further(found)) if typed else []
+            form = runner if typed else runner + _IN_PROSE
             for task in (found, *further):
                 subject = line.text[found.start() : task.end()]
                 subject += _AND_MORE if further and task is found else ""
                 span = task.span("name") if further else found.span()  # Fixes must not overlap.
                 yield self._claim(
-                    line, *span, subject=subject, form=runner, name=task["name"], bases=bases
+                    line, *span, subject=subject, form=form, name=task["name"], bases=bases
                 )
         for mention in line.marked:
             if found_slash := _SLASH.fullmatch(mention.text):
@@ -146,7 +198,8 @@ class Commands(Resolver):
 
     def locate(self, claim: Claim, tree: Tree) -> Resolution | None:
         """`value` is "anywhere" if the text does not say in which folder it is run."""
-        defined = tree.derive(tasks, claim.form)
+        runner = claim.form.removesuffix(_IN_PROSE)
+        defined = tree.derive(_tasks, runner)
         paths = defined.get(claim.name)
         # In "make test runs lint", the list of tasks has ended before `lint`.
         if not paths or not all(name in defined for name in _names(claim.subject)[1:]):
@@ -154,198 +207,255 @@ class Commands(Resolver):
         homes = [posixpath.normpath(base) for base in claim.bases] + [claim.folder, ""]
         path = next((path for home in homes for path in paths if _home(path) == home), None)
         is_anywhere = not path or _ANY_PACKAGE.search(claim.subject)
-        seen = Resolution(path or paths[0], claim.name, form=claim.form, loose=not path)
+        seen = Resolution(path or paths[0], claim.name, form=runner, loose=not path)
         return seen._replace(value="anywhere") if is_anywhere else seen
 
     def is_worth_tracing(self, claim: Claim, now: Tree, past: Past) -> bool:
-        return claim.name in past.derive(_former_tasks, claim.form)
+        return claim.name in past.derive(_former_tasks)
+
+    def never_seen(self, claim: Claim, repo: RepoState) -> Finding | None:
+        now, runner = repo.now, claim.form
+        is_sure = _NEEDS_A_TASK.fullmatch(claim.subject) and not _PLACEHOLDER.fullmatch(claim.name)
+        if not is_sure or runner not in RUNNERS or _names(claim.subject)[1:]:
+            return None
+        defined = now.derive(_tasks, runner)
+        paths = nearest_first({path for paths in defined.values() for path in paths})
+        if not paths or _home(paths[0]) not in (claim.folder, ""):
+            return None
+        for path in paths:
+            repo.depend_on(path)
+        manifests = [now.manifest(path) for path in now.manifests]
+        is_uncertain = any(runner in each.open or not each.readable for each in manifests)
+        if is_uncertain or any(fnmatchcase(claim.name, name) for name in defined):
+            return None
+        evidence = f"{paths[0]} does not define it"
+        return Finding(self.kind, claim.subject, "unfound", evidence=evidence, path=paths[0])
 
     def judge(self, subject: str, seen: Resolution, repo: RepoState) -> Finding | None:
         runner, name, now = seen.form, seen.name, repo.now
         if runner not in RUNNERS:
             return None
         repo.depend_on(seen.path)
-        if path := self._still_in(seen, subject, now):
-            repo.depend_on(path)
-            return self._holds(subject, path, line_of(now.text(path), name))
-        change = repo.breaking_change(seen, lambda tree: _defined_in(tree, runner, seen.path, name))
+        if place := self._still_in(seen, subject, now):
+            repo.depend_on(place[0])
+            return self._holds(subject, *place)
+        change = repo.breaking_change(seen, lambda tree: _task_in(tree, runner, seen.path, name))
         commit = change.commit if change else None
         if change and (heir := self._heir(subject, seen, change, now)):
             return heir._replace(commit=commit)
+        if change and _may_be_provided(seen, change):
+            evidence = f"left {seen.path} {change.when}, but a plugin or an include may provide it"
+            return Finding(self.kind, subject, "unchecked", evidence=evidence, path=seen.path)
         which = f"`{name}` was " if _is_one_of_several(subject) else ""
         evidence = f"{which}removed from {seen.path} {when(change)}"
         return Finding(self.kind, subject, "gone", evidence=evidence, commit=commit, path=seen.path)
 
     def _is_command(self, found: re.Match[str], line: Line) -> bool:
         """In prose, "make changes" and "just run" are English."""
-        if _is_typed(line, found.start()) or not (found["make"] or found["just"] or found["task"]):
+        if is_typed(line, found.start()) or not any(found.group("make", "just", "task", "mix")):
             return True
         before = line.text[max(found.start() - 8, 0) : found.start()].lower()
         is_cued = before.endswith(("run ", "with ", "use ", "via ", ": "))
         opens_statement = not line.lead and not before.strip("-* ")  # English would have a capital.
         return is_cued or opens_statement or not found["name"].isalpha()
 
-    def _still_in(self, seen: Resolution, subject: str, now: Tree) -> str | None:
-        if _defined_in(now, seen.form, seen.path, seen.name):
-            return seen.path
-        defined = now.derive(tasks, seen.form)
-        # An included Taskfile or a just module puts its name in front.
-        paths = defined.get(seen.name, []) + defined.get(seen.name.rpartition(":")[2], []) * (
-            seen.form == "task" and ":" in seen.name
-        )
-        home = _home(seen.path)
-        for path in paths:
-            is_included = seen.form in ("make", "task", "gradle") and _includes(now, seen, path)
-            if seen.value or home is None or _home(path) in (home, None) or is_included:
-                return path
+    def _still_in(self, seen: Resolution, subject: str, now: Tree) -> tuple[str, int] | None:
+        runner, home = seen.form, _home(seen.path)
+        if task := _task_in(now, runner, seen.path, seen.name):
+            return seen.path, task.line
+        # An included Taskfile puts its name in front.
+        names = {seen.name, seen.name.rpartition(":")[2]} if runner == "task" else {seen.name}
+        for pattern, paths in now.derive(_tasks, runner).items():
+            for name in (name for name in names if fnmatchcase(name, pattern)):
+                for path in paths:
+                    is_near = seen.value or home is None or _home(path) in (home, None)
+                    is_meant = name == seen.name or path != seen.path
+                    if is_meant and (is_near or _includes(now, seen, path)):
+                        task = _task_in(now, runner, path, name)
+                        return path, task.line if task else 0
         # With no such script, these run the program of that name.
-        if seen.form in ("npm", "python") and not subject.startswith("npm"):
-            declared = now.derive(declarations).get(plain(seen.name), ())
-            return next((path for path, each in declared if each.role != "image"), None)
+        if runner in ("npm", "python", "mix") and not subject.startswith("npm"):
+            for path, each in now.derive(declarations).get(plain(seen.name), ()):
+                if each.role == "package":
+                    return path, each.line
+        # A build's own plugin may be kept anywhere, and make the name in ways of its own.
+        for path in now.holders(seen.name) if runner == "gradle" else ():
+            is_code = path.endswith((".kt", ".groovy", ".java")) and "org.gradle" in now.text(path)
+            if is_code and (line := now.facts(path).strings.get(seen.name)):
+                return path, line
         return None
 
     def _heir(
         self, subject: str, seen: Resolution, change: BreakingChange, now: Tree
     ) -> Finding | None:
-        def moved(command: str, path: str, how: str, fix: str | None) -> Finding:
+        def moved(command: str, path: str, task: Task, how: str, fix: str | None) -> Finding:
             finding = Finding(self.kind, subject, "moved", command, evidence=f"{how} {change.when}")
-            line = line_of(now.text(path), command.rpartition(" ")[2]) or None
-            return finding._replace(path=path, path_line=line, replacement=fix)
+            return finding._replace(path=path, path_line=task.line or None, replacement=fix)
 
         typed, is_alone = subject.removesuffix(_AND_MORE), not _is_one_of_several(subject)
-        old, new = change.before.text(seen.path), change.after.text(seen.path)
-        added = tasks_in(now, seen.form, seen.path) - tasks_in(change.before, seen.form, seen.path)
-        line = line_of(old, seen.name)
-        same_body = new_name(seen.name, line, old, new, is_script=seen.form == "npm")
-        for name in sorted(added):
-            if name == same_body or parts_of(name) == parts_of(seen.name):
-                call = typed.removesuffix(seen.name)
-                # Only a few scripts, such as `npm test`, can be run without `run`.
-                call += "run " if call.startswith("npm ") and " run" not in call else ""
-                return moved(call + name, seen.path, "renamed", call + name if is_alone else name)
+        if task := _renamed(seen, change, now):
+            call = typed.removesuffix(seen.name)
+            # Only a few scripts, such as `npm test`, can be run without `run`.
+            call += "run " if call.startswith("npm ") and " run" not in call else ""
+            fix = call + task.name if is_alone else task.name
+            return moved(call + task.name, seen.path, task, "renamed", fix)
         for runner in _SIBLINGS if seen.form in _SIBLINGS else ():
-            for path in now.derive(tasks, runner).get(seen.name, ()):
-                if runner != seen.form and _home(path) == _home(seen.path):
-                    is_new = not _defined_in(change.before, runner, path, seen.name)
-                    certain = is_new and _defined_in(change.after, runner, path, seen.name)
-                    command = RUNNERS[runner].call + seen.name
-                    fix = command if certain and is_alone and runner != "npm" else None
-                    return moved(command, path, f"left {seen.path}", fix)
-        for path in now.derive(tasks, seen.form).get(seen.name, ()):
-            if not _defined_in(change.before, seen.form, path, seen.name):
+            for path in now.derive(_tasks, runner).get(seen.name, ()):
+                task = _task_in(now, runner, path, seen.name)
+                is_other = task and task.runner == runner != seen.form
+                if task and is_other and _home(path) == _home(seen.path):
+                    is_new = not _task_in(change.before, runner, path, seen.name)
+                    certain = is_new and _task_in(change.after, runner, path, seen.name)
+                    command = RUNNERS[runner] + seen.name
+                    new = command if certain and is_alone and runner != "npm" else None
+                    return moved(command, path, task, f"left {seen.path}", new)
+        for path in now.derive(_tasks, seen.form).get(seen.name, ()):
+            task = _task_in(now, seen.form, path, seen.name)
+            if task and not _task_in(change.before, seen.form, path, seen.name):
                 command = f"cd {_home(path) or '.'} && {typed}"
-                return moved(command, path, f"left {seen.path}", None)
+                return moved(command, path, task, f"left {seen.path}", None)
         return None
+
+
+def _renamed(seen: Resolution, change: BreakingChange, now: Tree) -> Task | None:
+    """The one new task that does what the old one did, or has its words in its name."""
+    before = {task.name: task.body for task in _tasks_in(change.before, seen.form, seen.path)}
+    after = {task.name: task.body for task in _tasks_in(change.after, seen.form, seen.path)}
+    heirs = {
+        task.name: task
+        for task in _tasks_in(now, seen.form, seen.path)
+        if task.name not in before and "*" not in task.name
+        if parts_of(task.name) == parts_of(seen.name)
+        or (before.get(seen.name) or None) == after.get(task.name, "")
+    }
+    return heirs.popitem()[1] if len(heirs) == 1 else None
 
 
 def _includes(tree: Tree, seen: Resolution, path: str) -> bool:
     folder = posixpath.dirname(path).removeprefix(f"{_home(seen.path)}/")
-    return seen.form == "gradle" or bool(
-        re.search(rf"(?m)(?:^-?include|taskfile:).*{re.escape(folder)}", tree.text(seen.path))
-    )
+    include = rf"(?m)(?:^-?include|taskfile:).*{re.escape(folder)}"
+    is_included = seen.form in ("make", "task") and re.search(include, tree.text(seen.path))
+    return seen.form == "gradle" or bool(is_included)
 
 
-# Command-line flags that the repository's own programs define.
-_FLAG = re.compile(r"--([a-z][a-z\d]++(?:-[a-z\d]++)*+)")
-_DECLARES = re.compile(
-    r"(?i)(?:argument|option|\bopts?\.on|\barg::\w+|\blong|flags?(?:\(\))?\.\w+|\bfs\.\w+)"
-    r"""\s*[(=]\s*(?:[&\w.]+, |names ?= ?\{?)?(?:["']-\w["']?, )?["']?(?:--)?$"""
-)
-_DERIVED = re.compile(r"\blong\b[^\]]*+\]\s*+(?:pub )?$")
-_CASE_ARM = re.compile(r"\s*(?:-\w ?\| ?)?--")
-_OUTSIDE_TOOL = re.compile(
-    r"\b(?:git|gh|docker|kubectl|curl|cargo|go|npm|npx|pnpm|yarn|pip|uv|pytest|ruff|mvn|gradlew?)"
-    r" (?!run )(?:(?! -- )[^`|;&])*$"
-)
-
-
-def _spellings(name: str) -> list[str]:
-    """Parsers derive `--dry-run` from a field that is spelled their language's way."""
-    first, *rest = name.removeprefix("no-").split("-")
-    camel = first + "".join(part.title() for part in rest)
-    forms = [name, "-".join([first, *rest]), "_".join([first, *rest]), camel]
-    return list(dict.fromkeys([*forms, camel[:1].upper() + camel[1:]]))
-
-
-def _declares(place: Place, tree: Tree) -> bool:
-    if not (place.before.endswith(("--", '"', "'")) or place.after.startswith(":")):
+def _may_be_provided(seen: Resolution, change: BreakingChange) -> bool:
+    """Whether the change that took it away brought in tasks that we cannot see."""
+    before, after = (tree.manifest(seen.path) for tree in (change.before, change.after))
+    if seen.form not in after.open:
         return False
-    above = tree.text(place.path)[max(place.offset - 160, 0) : place.offset]
-    is_derived = place.after.startswith(":") and "long" in above and _DERIVED.search(above)
-    is_arm = place.after.startswith((")", "=*)")) and _CASE_ARM.fullmatch(place.before)
-    is_declared = is_derived or is_arm or _DECLARES.search(above[-80:])
-    return bool(is_declared) and place.role(tree) != "comment"
+    if seen.form in ("gradle", "mix"):
+        known = {each.name for each in before.requirements}
+        return any(each.name not in known for each in after.requirements if each.role == "package")
+    added = set(_tasks_files(change.after, seen.form)) - set(_tasks_files(change.before, seen.form))
+    return seen.form not in before.open and not added
 
 
-def _in_programs(name: str, tree: Tree) -> Iterator[Place]:
-    for spelling in _spellings(name):
-        yield from places(tree, spelling, lambda path: not (is_test(path) or is_settings(path)))
+def _tasks_files(tree: Tree, runner: str) -> Iterator[str]:
+    return (path for paths in tree.derive(_tasks, runner).values() for path in paths)
 
 
-def _declaration(tree: Tree, name: str) -> Place | None:
-    return next((place for place in _in_programs(name, tree) if _declares(place, tree)), None)
+def _project_files(tree: Tree) -> dict[str, list[str]]:
+    """By tool, nearest the root first."""
+    files: dict[str, list[str]] = {}
+    implying = (path for path in tree.files if implied_by(path).tools)
+    for path in nearest_first({*implying, *tree.manifests}):
+        for tool in _tools_of(tree, path) if is_ours(path) and not is_test(path) else ():
+            files.setdefault(tool, []).append(path)
+    return files
 
 
-def _alive(name: str, tree: Tree) -> Iterator[Place]:
-    return (place for place in _in_programs(name, tree) if place.role(tree) != "comment")
+def _tools_of(tree: Tree, path: str) -> tuple[str, ...]:
+    """Only these two say by what they hold which tools they are for."""
+    is_shared = posixpath.basename(path) in ("package.json", "pyproject.toml")
+    return tree.manifest(path).tools if is_shared else implied_by(path).tools
 
 
-def _declared_in(tree: Tree, seen: Resolution) -> Place | None:
-    found = (p for form in _spellings(seen.name) for p in places_in(tree, seen.path, form))
-    return next((place for place in found if _declares(place, tree)), None)
+def _former_tools(past: Past) -> set[str]:
+    manifests = [*map(implied_by, past.paths), *(manifest for _, manifest in past.manifests())]
+    return {tool for manifest in manifests for tool in manifest.tools}
 
 
-class Flags(Resolver):
-    kind = "flag"
-    searches_code = True
+def _is_generated(seen: Resolution, now: WorkTree) -> bool:
+    """Swift's template ignores Xcode projects whether or not anything makes one."""
+    makers = now.by_name.keys() & {"project.yml", "Project.swift"}
+    is_made = seen.name != "xcodebuild" or bool(makers) or now.is_on_disk(seen.path)
+    return is_made and now.ignores(seen.path)
+
+
+class Tools(Resolver):
+    """A tool's own command, such as `poetry install`, which has nothing left to work on."""
+
+    kind = "command"
 
     def claims(self, line: Line) -> Iterator[Claim]:
-        for mention in line.marked:
-            found = _FLAG.fullmatch(mention.text)
-            command = line.text[max(mention.start - 120, 0) : mention.start]
-            if found and not _OUTSIDE_TOOL.search(command):
-                yield self._claim(line, mention.start, mention.end, name=found[1])
-
-    def words(self, name: str) -> Iterable[str]:
-        return (word for spelling in _spellings(name) for word in words_in(spelling))
+        for start, end in typed_commands(line):
+            found = _TOOL_CALL.match(line.text, start, end)
+            is_global = re.search(r" (?:-g|--global)\b", line.text[start:end])
+            if found and found.lastindex and not is_global and not is_negated(line.text, start):
+                tool = list(_TOOL_CALLS)[found.lastindex - 1]
+                yield self._claim(line, *found.span(), form="tool", name=tool)
 
     def locate(self, claim: Claim, tree: Tree) -> Resolution | None:
-        place = tree.derive(_declaration, claim.name)
-        return Resolution(place.path, claim.name, place.line(tree)) if place else None
-
-    def would_hold(self, claim: Claim, now: Tree) -> bool:
-        found = _in_programs(claim.name, now)
-        return is_widespread(found, lambda place: place.role(now) != "comment")
+        paths = tree.derive(_project_files).get(claim.name)
+        return Resolution(paths[0], claim.name, form="tool") if paths else None
 
     def is_worth_tracing(self, claim: Claim, now: Tree, past: Past) -> bool:
-        return any(_in_programs(claim.name, past.lost))
+        return claim.name in past.derive(_former_tools)
 
-    def judge(self, subject: str, seen: Resolution, repo: RepoState) -> Finding:
-        now = repo.now
-        place = _declared_in(now, seen)
-        if place is None:
-            change = repo.breaking_change(seen, lambda tree: _declared_in(tree, seen))
-            old = _declared_in(change.before, seen) if change else None
-            if change and old and (renamed := self._renamed(subject, seen, old, change, now)):
-                return renamed
-            # It may be declared in a way that we do not know, so any live spelling will do.
-            place = next(_alive(seen.name, now), None)
-        if place:
-            repo.depend_on(place.path)
-            return self._holds(subject, place.path, place.line(now))
-        gone = Finding(self.kind, subject, "gone", evidence=f"removed {when(change)}")
-        return gone._replace(commit=change and change.commit, path=seen.path)
-
-    def _renamed(
-        self, subject: str, seen: Resolution, old: Place, change: BreakingChange, now: Tree
-    ) -> Finding | None:
-        texts = (change.before.text(seen.path), change.after.text(seen.path))
-        name = (new_name(old.name, old.line(change.before), *texts) or "").replace("_", "-")
-        heir = _declared_in(now, seen._replace(name=name)) if name else None
-        if heir is None:
+    def judge(self, subject: str, seen: Resolution, repo: RepoState) -> Finding | None:
+        now, tool = repo.now, seen.name
+        files = now.derive(_project_files)
+        folder = posixpath.dirname(seen.path)
+        manifest, family = _RIVALS.get(tool, ("", ()))
+        rivals = [r for r in family if folder in map(posixpath.dirname, files.get(r, ()))]
+        paths = files.get(tool, [])
+        if not paths and manifest and now.has(path := posixpath.join(folder, manifest)):
+            manifest_of(now, path)
+            paths = [] if rivals else [path]
+        if paths:
+            repo.depend_on(paths[0])
+            repo.depend_on(folder or ".")
+            return self._holds(subject, paths[0])
+        if _is_generated(seen, repo.now):
             return None
-        moved = Finding(self.kind, subject, "moved", f"--{name}", evidence=f"renamed {change.when}")
-        line = heir.line(now)
-        return moved._replace(
-            commit=change.commit, path=seen.path, path_line=line, replacement=moved.now
-        )
+
+        def holds(tree: Tree) -> bool:
+            return bool(tree.kind_of(seen.path)) and tool in _tools_of(tree, seen.path)
+
+        change = repo.breaking_change(seen, holds)
+        project = re.sub(r"(?<=\.xcodeproj)/.*", "", seen.path)
+        lost = f"left {project}" if now.has(project) else f"needs {project}, which was removed"
+        evidence = f"{tool} {lost} {when(change)}" + "".join(f"; {r} is in use" for r in rivals[:1])
+        gone = Finding(self.kind, subject, "gone", evidence=evidence, path=project)
+        return gone._replace(commit=change and change.commit)
+
+
+class Commands(Resolver):
+    """Hands each claim to the resolver for its form."""
+
+    kind = "command"
+    _tasks, _tools, _programs, _subcommands = Tasks(), Tools(), Programs(), Subcommands()
+
+    def claims(self, line: Line) -> Iterator[Claim]:
+        if line.mode != "code":
+            yield from chain(self._tasks.claims(line), self._tools.claims(line))
+            # Two claims with one subject would share a fix and a confirmation.
+            for claim in chain(self._programs.claims(line), self._subcommands.claims(line)):
+                if claim.name.partition(" ")[0] not in _WELL_KNOWN:
+                    yield claim
+
+    def locate(self, claim: Claim, tree: Tree) -> Resolution | None:
+        return self._for(claim.form).locate(claim, tree)
+
+    def is_worth_tracing(self, claim: Claim, now: Tree, past: Past) -> bool:
+        return self._for(claim.form).is_worth_tracing(claim, now, past)
+
+    def never_seen(self, claim: Claim, repo: RepoState) -> Finding | None:
+        return self._for(claim.form).never_seen(claim, repo)
+
+    def judge(self, subject: str, seen: Resolution, repo: RepoState) -> Finding | None:
+        return self._for(seen.form).judge(subject, seen, repo)
+
+    def _for(self, form: str) -> Resolver:
+        parts: dict[str, Resolver] = {"tool": self._tools, "subcommand": self._subcommands}
+        return self._programs if form in ("program", "package") else parts.get(form, self._tasks)

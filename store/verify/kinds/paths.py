@@ -10,11 +10,13 @@ from collections.abc import Iterator
 from urllib.parse import quote, unquote
 
 from aimem.store.base.model import Finding
-from aimem.store.verify.claims import BRANCHES, Line, Mention, is_example
+from aimem.store.documents.parse import BRANCHES
+from aimem.store.verify.cache import digest
+from aimem.store.verify.claims import Line, Mention, is_example
 from aimem.store.verify.commits import Past
 from aimem.store.verify.moves import PathOutcome
 from aimem.store.verify.resolver import Claim, RepoState, Resolution, Resolver, when
-from aimem.store.verify.trees import Tree, is_inside, is_ours, is_sample
+from aimem.store.verify.trees import Tree, is_inside, is_ours, is_product, is_sample
 
 _FILE = re.compile(r"(?:[\w\])]\.[A-Za-z][A-Za-z0-9]{0,11}|(?:^|/)\.[a-z][\w-]+|[a-z]file)$")
 _MODULE = re.compile(r"[a-z_]\w*(?:\.[a-z_]\w*)+")
@@ -23,13 +25,14 @@ _PLACEHOLDER = re.compile(
 )
 _OUTPUT = re.compile(r"(?:>|\s-o|\s--out(?:put)?|\b(?:mkdir(?: -p)?|touch|rm(?: -\w+)?))[ =]*$")
 _FOLDER_CUE = re.compile(r"` (?:folder|directory|dir)\b")
+_MODULE_CUE = re.compile(r"` (?:module|package|crate)\b")
 _CD = re.compile(r"\bcd +([\w./-]+)")
-_IMPORTED = re.compile(r"""\b(?:from |import[ (]|require[ (])["']$""")
+_IMPORTED = re.compile(r"""\b(?:from |import[ (]|require[ (]|mock\()["']$""")
 # Those that an import leaves out.
 _IMPLIED = (".ts", ".tsx", ".js", ".jsx", ".mjs", ".cjs", ".vue", ".svelte", ".py", ".rb", ".lua")
+_MODULES = (*_IMPLIED, ".rs", ".ex")
 _MOST_NAMESAKES = 6
 _WORDS = "words"  # The form of "client/server" in a sentence, which counts only as it stands.
-_EXAMPLE = "example"  # The name of a path that only illustrates.
 _CHOICE = re.compile(r"\{([^{},]*+,[^{}]*+)\}")
 _MOST_CHOICES = 100
 _FIXED_PART = re.compile(r"(?:[^*{/]++/)*+")
@@ -98,8 +101,15 @@ def _find_import(claim: Claim, tree: Tree) -> Resolution | None:
     return None
 
 
+def _modules(name: str, tree: Tree) -> list[str]:
+    found = (path for ending in ("", *_MODULES) for path in tree.by_name.get(name + ending, ()))
+    return [p for p in found if is_ours(p) and is_product(p) and (p in tree.folders or "." in p)]
+
+
 def respell(written: str, seen: Resolution, new: str, repo: RepoState) -> str | None:
     """The new path, written as the old one was. None if it is the context that needs changing."""
+    if seen.form == "short":
+        return posixpath.splitext(posixpath.basename(new))[0]
     if seen.form == "module":
         depth = seen.path.count("/") - written.count(".")
         return ".".join(new.removesuffix(".py").split("/")[depth:]) if new[-3:] == ".py" else None
@@ -145,15 +155,18 @@ class Paths(Resolver):
             mention = Mention(written, *mention[1:])
             if form := self._form(line, mention):
                 bases = working_folders(line, mention.start)
-                role = _EXAMPLE if is_example(line.lead, line.text, mention.start) else ""
+                role = "example" if is_example(line.lead, line.text, mention.start) else ""
                 span = (mention.start, mention.end)
-                yield self._claim(line, *span, form=form, name=role, bases=bases)
+                yield self._claim(line, *span, form=form, role=role, bases=bases)
 
     def locate(self, claim: Claim, tree: Tree) -> Resolution | None:
         seen = self._find(claim, tree) or _find_import(claim, tree)
-        return seen and seen._replace(example=claim.name == _EXAMPLE)
+        return seen and seen._replace(example=bool(claim.role))
 
     def _find(self, claim: Claim, tree: Tree) -> Resolution | None:
+        if claim.form == "short":
+            found = _modules(claim.subject, tree)
+            return Resolution(found[0], form="short") if len(found) == 1 else None
         seen = find_path(claim.subject, claim, tree)
         if seen and claim.form == "drawn":
             return seen._replace(form=seen.form or "drawn")
@@ -164,10 +177,14 @@ class Paths(Resolver):
                 return Resolution(found[0].removesuffix("/__init__.py"), form="module")
         return seen
 
+    def digest(self, seen: Resolution, tree: Tree) -> str:
+        content = tree.content(seen.path)
+        return "" if content is None else digest(content)
+
     def is_worth_tracing(self, claim: Claim, now: Tree, past: Past) -> bool:
         name = re.split(r"[/\\]", unquote(claim.subject).rstrip("/"))[-1]
         stem = name.rpartition(".")[2] if claim.form == "module" else name
-        endings = ("", ".md", *_IMPLIED)
+        endings = ("", ".md", *_MODULES)
         return any(map(past.has_come_or_gone, [name, *(stem + ending for ending in endings)]))
 
     def judge(self, subject: str, seen: Resolution, repo: RepoState) -> Finding:
@@ -177,6 +194,10 @@ class Paths(Resolver):
             paths += [stem, f"{stem}.py"]
         if seen.form == "import":
             paths += [posixpath.splitext(seen.path)[0] + ending for ending in ("", *_IMPLIED)]
+        if not _proof(seen.path, repo):
+            # The name of a module says nothing of where it is, nor does one that many files share.
+            paths += _modules(subject, repo.now) if seen.form == "short" else []
+            paths += repo.now.ending_in(subject) if seen.value and "/" not in subject else []
         for path in paths:
             if proof := _proof(path, repo):
                 repo.depend_on_presence(proof)
@@ -232,7 +253,9 @@ class Paths(Resolver):
         if is_code and _MODULE.fullmatch(text) and before.endswith(("from ", "import ")):
             return "module"
         if line.mode == "code" and mention.start < line.comment_start:
-            is_path = is_file or _IMPORTED.search(before)
+            # Any other string is the sample's own data.
+            is_data = line.is_literal(mention.start, mention.end)
+            is_path = (is_file and not is_data) or _IMPORTED.search(before)
             return "exact" if is_path and has_slash and not text.startswith((".", "/")) else None
         if text.startswith("/"):  # Most are routes, or lie outside the repository.
             return "exact" if is_file or (mention.alone and text.endswith("/")) else None
@@ -245,6 +268,8 @@ class Paths(Resolver):
             return "tail" if is_marked else "exact" if is_code else _WORDS
         if mention.alone and _FOLDER_CUE.match(line.text, mention.end):
             return "tail"
+        if mention.alone and text.islower() and _MODULE_CUE.match(line.text, mention.end):
+            return "short"
         is_name = mention.alone and (text.isupper() or "-" in text)
         return "exact" if is_name or before.endswith("cd ") else None
 
@@ -307,13 +332,22 @@ class Globs(Resolver):
             repo.depend_on_presence(match)
             return self._holds(subject, match)
         folder = _fixed_part(seen.value)
-        outcome = repo.outcome(seen, seen.path if repo.now.has(folder) else folder)
-        if outcome.now and not repo.now.has(folder):
-            pattern = outcome.now + seen.value.removeprefix(folder)
-            if match := _first_match(pattern, repo.now):
-                spelled = pattern.removeprefix(f"{seen.name}/") if outcome.certain else None
-                moved = Finding(self.kind, subject, "moved", pattern, evidence=outcome.evidence)
-                return moved._replace(commit=outcome.commit, path=match, replacement=spelled)
+        is_emptied = repo.now.has(folder)
+        outcome = repo.outcome(seen, seen.path if is_emptied else folder)
+        home = outcome.now
+        if home and is_emptied:  # The files have left a folder that is still there.
+            tail = seen.path.removeprefix(folder)
+            home = home.removesuffix(tail) if home.endswith(tail) else None
+        pattern = f"{home}{seen.value.removeprefix(folder)}"
+        if home and (match := _first_match(pattern, repo.now)):
+            before = _matching(seen.value, outcome.broke.before) if outcome.broke else []
+            after = _matching(pattern, outcome.broke.after) if outcome.broke else []
+            moved = Finding(self.kind, subject, "moved", pattern, evidence=outcome.evidence)
+            spelled = pattern.removeprefix(f"{seen.name}/") if outcome.certain else None
+            if len(before) != len(after):  # They lie among others, so no pattern means just them.
+                moved = moved._replace(now=home, evidence=f"its files were {outcome.evidence}")
+                spelled = None
+            return moved._replace(commit=outcome.commit, path=match, replacement=spelled)
         evidence = f"nothing matches; {seen.path} went {when(outcome.broke)}"
         gone = Finding(self.kind, subject, "gone", evidence=evidence)
         return gone._replace(commit=outcome.commit, path=seen.path)

@@ -1,24 +1,32 @@
-"""Functions, types, constants, variables and keys, and the files that they are said to be in."""
+"""Functions, types, constants, environment variables and settings, and which file has each."""
 
 import re
 from collections.abc import Iterator
 from functools import lru_cache
 
 from aimem.store.base.model import Finding
+from aimem.store.verify.cache import digest
 from aimem.store.verify.claims import Line, Mention
-from aimem.store.verify.code import (
+from aimem.store.verify.commits import BreakingChange, Past
+from aimem.store.verify.facts import VERSION, Definition
+from aimem.store.verify.kinds.paths import find_path, lost
+from aimem.store.verify.moves import heir_of
+from aimem.store.verify.names import (
     Place,
-    declaration_in,
+    defined_in,
+    definitions,
+    files_with,
+    is_live,
     is_widespread,
+    likely_files,
+    parts_of,
     places,
     places_in,
+    plain_definition,
     words_in,
 )
-from aimem.store.verify.commits import BreakingChange, Past
-from aimem.store.verify.kinds.paths import find_path, lost
-from aimem.store.verify.moves import likely_new_name, new_name
 from aimem.store.verify.resolver import Claim, RepoState, Resolution, Resolver, when
-from aimem.store.verify.trees import Tree, extension, is_product, is_sample, is_settings, is_test
+from aimem.store.verify.trees import Tree, is_product, is_sample, is_settings, is_test
 
 _HOMED_NAME = r"(?P<name>[A-Za-z_]\w{2,99}+)"
 _PATH = r"(?P<path>(?:[\w.-]{1,80}+/){0,12}+[\w-]{1,80}+(?:\.[a-z]{1,8}+){1,2}+)"
@@ -29,76 +37,119 @@ _HOUSED = (
     ),
     re.compile(rf"(?<![\w./-]){_PATH}::?{_HOMED_NAME}"),
 )
-_NAME = re.compile(r"(?<![^\W\d])(?<![\d/\\-])[A-Za-z_]\w{2,99}+(?![/\\-])", re.ASCII)
+# Elixir writes a function with its arity, as in `decode/1`.
+_NAME = re.compile(r"(?<![^\W\d])(?<![\d/\\-])[A-Za-z_]\w{2,99}+(?![\\-]|/(?!\d\b))", re.ASCII)
 _COMPOUND = re.compile(r"[A-Za-z0-9]_++[A-Za-z0-9]|[a-z\d][A-Z]|[A-Z]{2}[a-z]{2}")
-_VARIABLE = re.compile(r"[A-Z][A-Z\d]*+(?:_[A-Z\d]++)++")
+_VARIABLE = re.compile(r"[A-Z][A-Z\d]*+(?:_++[A-Z\d]++)++")
 _DASHED_KEY = re.compile(r"[a-z][a-z\d]*+(?:-[a-z\d]++)++")
 _FILE_ENDING = re.compile(r"\.(?:[a-z]{1,2}|[jt]sx|json|ya?ml|toml|mdc?|txt|java|html|lua|cpp)$")
 _BOUND = re.compile(
     r"\b(?:let|const|var|val|mut|def|fn|func|function|class|struct|enum|interface|type|local|for|as)"
     r" +(\w+)|(?<!\w)(\w++)(?:, \w++)? *+(?::=|=(?![=>]))"
 )
+_OWNER = re.compile(r"(?<!\w)([A-Z]\w*+)(?:\.|::|#)$")
+_LEADS_ON = re.compile(r"(?:\.|::|#)\w")
 _EXAMPLE = re.compile(r"(?i)\b(?:e\.g\.|for example|such as|like)\W{1,4}$")
 _CALLS = re.compile(r"(?i)\bcall(?:s|ing)? `$")
 _SAYS_WHAT_IT_IS = re.compile(r"`? (?:function|method|helper|class|struct|trait|interface|enum)\b")
-_READS_ENVIRONMENT = re.compile(r"(?i)env|\$\{?$")
+_SETS_A_PREFIX = re.compile(r"(?i)env|prefix")
+_MOST_PREFIX_FILES = 3
 
 # How a name is written, which sets how well the code must vouch for it.
-_QUOTED, _BARE, _PLAIN, _EXACT = "quoted", "bare", "plain", "exact"
-# How well a place in the code vouches for it.
+_QUOTED, _BARE, _PLAIN, _WORD, _EXACT = "quoted", "bare", "plain", "word", "exact"
+# How well the code vouches for it.
 _READ, _MEMBER, _DECLARED_IN_A_TEST, _DECLARED = 1, 2, 3, 4
+_DECLARATIONS = ("function", "type", "enum", "variant", "module", "constant")
 
 
-def new_home(name: str, change: BreakingChange, now: Tree) -> Place | None:
+def _is_real(path: str) -> bool:
+    return not is_sample(path)
+
+
+def _is_member_of(definition: Definition, owner: str) -> bool:
+    return not owner or definition.parent.rpartition(".")[2] == owner
+
+
+def _own(tree: Tree, seen: Resolution) -> list[Definition]:
+    """Its definitions in the file where it was seen. A function may have several."""
+    found = [d for d in defined_in(tree, seen.path, seen.name) if _is_member_of(d, seen.owner)]
+    return [each for each in found if each.kind in _DECLARATIONS] or found
+
+
+def _declared_in(tree: Tree, path: str, name: str) -> Definition | None:
+    return next((d for d in defined_in(tree, path, name) if d.kind in _DECLARATIONS), None)
+
+
+def _body(seen: Resolution, tree: Tree) -> str:
+    bodies = sorted(each.body for each in _own(tree, seen) if each.kind != "env" and each.body)
+    return f"{VERSION}:{digest(*bodies)}" if bodies else ""
+
+
+def _new_home(name: str, change: BreakingChange, now: Tree) -> tuple[str, Definition] | None:
     """Its definition, if just one file has gained one since the change."""
     homes = {
-        place.path: place
-        for place in places(now, name)
-        if place.is_declaration and place.role(now) == "code"
-        if not declaration_in(change.before, place.path, name)
+        path: each
+        for path, each in definitions(now, name)
+        if each.kind in _DECLARATIONS and not _declared_in(change.before, path, name)
     }
-    return homes.popitem()[1] if len(homes) == 1 else None
+    return homes.popitem() if len(homes) == 1 else None
 
 
 class SymbolFiles(Resolver):
+    """The file that a symbol is said to be in, as in "`hash_password` in `src/auth.py`"."""
+
     kind = "home"
 
     def claims(self, line: Line) -> Iterator[Claim]:
         for pattern in _HOUSED if line.mode == "prose" and "." in line.text else ():
             for found in pattern.finditer(line.text):
-                name = found["name"]
-                is_quoted = any(s.start <= found.start("name") < s.end for s in line.spans)
-                if is_quoted or "_" in name or not name[1:].islower():
-                    subject = f"{found['path']}:{name}"
-                    yield self._claim(
-                        line, *found.span(), subject=subject, name=name, bases=line.bases
-                    )
+                name, path = found["name"], found["path"]
+                is_marked = line.is_quoted(found.start("name")) or not name.isalpha()
+                if is_marked or line.is_note or not name[1:].islower():
+                    subject, span = f"{path}:{name}", found.span()
+                    yield self._claim(line, *span, subject=subject, name=name, bases=line.bases)
 
     def words(self, name: str) -> list[str]:
         return [name]
 
     def locate(self, claim: Claim, tree: Tree) -> Resolution | None:
         file = find_path(claim.subject.partition(":")[0], claim, tree)
-        is_there = file and declaration_in(tree, file.path, claim.name)
-        return Resolution(file.path, claim.name) if file and is_there else None
+        found = file and _declared_in(tree, file.path, claim.name)
+        return Resolution(file.path, claim.name, kind=found.kind) if file and found else None
+
+    def digest(self, seen: Resolution, tree: Tree) -> str:
+        return _body(seen, tree)
+
+    def is_described(self, claim: Claim, seen: Resolution, tree: Tree) -> bool:
+        return True
+
+    def is_worth_tracing(self, claim: Claim, now: Tree, past: Past) -> bool:
+        return any(place.promise for place in past.lost_lines(claim.name))
 
     def judge(self, subject: str, seen: Resolution, repo: RepoState) -> Finding | None:
-        """If the file or the symbol is gone, its own anchor says so."""
+        """If the file is gone, its own anchor says so."""
         now = repo.now
         repo.depend_on(seen.path)
-        # A file that imports it may well be handing it on.
-        for place in places_in(now, seen.path, seen.name):
-            if place.role(now) != "comment":
-                return self._holds(subject, seen.path, place.line(now))
         if now.content(seen.path) is None:
             return None
-        change = repo.breaking_change(seen, lambda tree: declaration_in(tree, seen.path, seen.name))
-        if not (change and (heir := new_home(seen.name, change, now))):
+        if found := _declared_in(now, seen.path, seen.name):
+            return self._holds(subject, seen.path, found.line)
+        # A file that imports it may well be handing it on.
+        facts = now.facts(seen.path)
+        if line := facts.code.get(seen.name) or facts.strings.get(seen.name):
+            return self._holds(subject, seen.path, line)
+        change = repo.breaking_change(seen, lambda tree: _declared_in(tree, seen.path, seen.name))
+        commit = change.commit if change else None
+        if change and (heir := _new_home(seen.name, change, now)):
+            # There is no fix: the statement may say more of that file, which is still true.
+            spelled = f"{heir[0]}:{seen.name}"
+            moved = Finding(self.kind, subject, "moved", spelled, evidence=f"moved {change.when}")
+            return moved._replace(commit=commit, path=heir[0], path_line=heir[1].line)
+        # Any other name is a symbol too, and that anchor tells where it went.
+        if _COMPOUND.search(seen.name) or not seen.name.islower() or not seen.kind:
             return None
-        # There is no fix: the statement may say more of that file, which is still true.
-        spelled = f"{heir.path}:{seen.name}"
-        moved = Finding(self.kind, subject, "moved", spelled, evidence=f"moved {change.when}")
-        return moved._replace(commit=change.commit, path=heir.path, path_line=heir.line(now))
+        evidence = f"removed {when(change)}"
+        return Finding(self.kind, subject, "gone", evidence=evidence, commit=commit, path=seen.path)
 
 
 @lru_cache(maxsize=4)
@@ -122,74 +173,131 @@ def _opens_sentence(text: str, start: int) -> bool:
     return not text[max(start - 2, 0) : start].strip()[-1:].isalpha()
 
 
-def _is_real(path: str) -> bool:
-    return not is_sample(path)
-
-
-def _is_local(place: Place) -> bool:
-    return place.before.isspace() and extension(place.path) in ("py", "sh")
-
-
-def _is_read_from_environment(place: Place) -> bool:
-    return bool(_VARIABLE.fullmatch(place.name) and _READS_ENVIRONMENT.search(place.before[-40:]))
-
-
-def _may_define(place: Place) -> bool:
-    return place.is_declaration or place.is_member or _is_read_from_environment(place)
-
-
-def _rank(place: Place, form: str) -> int:
-    """0 for a mere use, which may be of something from outside; more for a better definition."""
-    if place.is_declaration:
+def _rank(tree: Tree, path: str, definition: Definition, form: str) -> int:
+    """0 for what a statement would not mean by the name; more for a better definition."""
+    kind = definition.kind
+    if kind in _DECLARATIONS:
         # `PATH=` in a script says nothing of what a memory means by PATH.
-        if form == _PLAIN and (place.after.startswith("=") or _is_local(place)):
+        is_script = kind == "constant" and tree.facts(path).language in ("shell", ".makefile")
+        if (form == _PLAIN and is_script) or (form == _WORD and kind != "function"):
             return 0
-        return _DECLARED_IN_A_TEST if is_test(place.path) else _DECLARED
-    if is_test(place.path):
+        return _DECLARED_IN_A_TEST if is_test(path) else _DECLARED
+    if is_test(path):
         return 0
-    if _is_read_from_environment(place):
-        return _READ
-    return _MEMBER if form == _QUOTED and place.is_member else 0
+    if kind == "env":
+        return _READ if _VARIABLE.fullmatch(definition.name) else 0
+    return _MEMBER if form == _QUOTED and kind not in ("flag", "env_prefix") else 0
 
 
-def _is_in_earnest(place: Place, rank: int, tree: Tree) -> bool:
-    """Not in a comment or a string that only looks like a definition. It costs a lexing."""
-    role = place.role(tree)
-    if rank == _READ:
-        return role != "comment"
-    return role == ("string" if rank == _MEMBER and place.is_quoted else "code")
+def _resolution(path: str, name: str, definition: Definition) -> Resolution:
+    form = "declared" if definition.kind in _DECLARATIONS else "key"
+    return Resolution(path, name, definition.line, form=form, kind=definition.kind)
+
+
+def _definition(tree: Tree, name: str, form: str, owner: str) -> Resolution | None:
+    # A sample or a bare word means the product's code, unless it names a test.
+    is_read = _is_real if form == _QUOTED or "test" in name.lower() else is_product
+    if owner:
+        with_owner = set(tree.holders(owner))
+        for path, each in definitions(tree, name, lambda p: p in with_owner and _is_real(p)):
+            if _is_member_of(each, owner):
+                return _resolution(path, name, each)._replace(owner=owner, form="declared")
+    # That it holds today needs no parsing. What it was is asked only once it has gone.
+    if tree.is_current and form != _WORD:
+        found = places(tree, name, is_read)
+        if place := plain_definition(tree, found, keys=form == _QUOTED):
+            how = "declared" if place.is_heading else "key"
+            return Resolution(place.path, name, place.line(tree), form=how)
+        if not _VARIABLE.fullmatch(name) and tree.derive(_is_in_wide_use, name):
+            return None  # It is some library's.
+    best, best_rank = None, 0
+    for path in likely_files(tree, name, is_read, keys=form == _QUOTED):
+        for each in defined_in(tree, path, name):
+            if (rank := _rank(tree, path, each, form)) > best_rank:
+                best, best_rank = _resolution(path, name, each), rank
+        if best_rank:
+            break
+    return best or _built(tree, name)
+
+
+def _prefixes(name: str) -> list[str]:
+    """How the code may spell the start of a variable's name."""
+    parts = name.split("_") if _VARIABLE.fullmatch(name) else []
+    starts = ["_".join(parts[:count]) for count in range(1, min(len(parts), 3))]
+    return [spelled for start in starts for spelled in (f"{start}_", start, start.lower())]
+
+
+def _suffixes(name: str) -> list[str]:
+    """How the code may spell the setting that the rest of it stands for."""
+    parts = parts_of(name) if _VARIABLE.fullmatch(name) else []
+    ends = [parts[count:] for count in range(1, min(len(parts), 3))]
+    return [spelled for end in ends for spelled in ("_".join(end), "".join(map(str.title, end)))]
+
+
+def _prefixing(tree: Tree, prefix: str) -> list[str]:
+    """The files that may put it before the names of variables."""
+    found = places(tree, prefix, lambda path: is_product(path) and not is_settings(path))
+    paths = (p.path for p in found if p.before[-1:] in "\"'`" and _SETS_A_PREFIX.search(p.before))
+    return list(dict.fromkeys(paths))[:_MOST_PREFIX_FILES]
+
+
+def _built(tree: Tree, name: str) -> Resolution | None:
+    """A variable whose name the code builds, as `APP_` and `pool_size` give APP_POOL_SIZE."""
+    for path in (p for prefix in _prefixes(name) for p in tree.derive(_prefixing, prefix)):
+        facts = tree.facts(path)
+        if not any(each.kind == "env_prefix" for each in facts.definitions):
+            continue
+        others = (p for end in _suffixes(name) for p in likely_files(tree, end, is_product))
+        for other in (path, *others):
+            if prefix := facts.reads_env(name, tree.facts(other)):
+                return Resolution(other, name, prefix.line * (other == path), form="built")
+    return None
 
 
 def _is_alive(place: Place, seen: Resolution, tree: Tree) -> bool:
-    """A comment never keeps a name alive; a string does if the name could be read from it."""
-    role = place.role(tree)
     if not _COMPOUND.search(place.name) and "-" not in place.name:
-        return role == "code" and (seen.form == _EXACT or not is_settings(place.path))
-    is_loaded = place.is_quoted or place.before.endswith(("$", "{", '"')) or seen.form == "key"
-    return role == "code" or (role == "string" and is_loaded)
+        is_code = seen.form == _EXACT or not is_settings(place.path)
+        return is_code and is_live(tree, place, in_strings=False)
+    if seen.form == "key" and not place.is_comment:
+        return place.name in tree.facts(place.path).strings or is_live(tree, place)
+    return is_live(tree, place)
 
 
-def _living_in(tree: Tree, path: str, seen: Resolution) -> Place | None:
-    found = sorted(places_in(tree, path, seen.name), key=lambda place: not place.is_declaration)
-    return next((place for place in found if _is_alive(place, seen, tree)), None)
-
-
-def _defined_in(tree: Tree, seen: Resolution) -> Place | None:
-    if seen.form != "declared":
-        return _living_in(tree, seen.path, seen)
-    return declaration_in(tree, seen.path, seen.name)
+def _line_in(tree: Tree, seen: Resolution) -> int | None:
+    """Where it stands in the file in which it was seen."""
+    if seen.form == "built":
+        built = _built(tree, seen.name)
+        return built.line if built else None
+    found = places_in(tree, seen.path, seen.name) if not seen.owner else ()
+    if place := plain_definition(tree, found, keys=seen.form == "key"):
+        return place.line(tree)
+    if own := _own(tree, seen):
+        return own[0].line
+    # Where a file could not be parsed whole, the want of a definition proves nothing.
+    is_vague = seen.form != "declared" or (
+        seen.name in tree.text(seen.path) and not tree.facts(seen.path).complete
+    )
+    found = places_in(tree, seen.path, seen.name) if is_vague else ()
+    return next((place.line(tree) for place in found if _is_alive(place, seen, tree)), None)
 
 
 def _is_in_wide_use(tree: Tree, name: str) -> bool:
-    seen = Resolution(name=name)
-    return is_widespread(places(tree, name), lambda place: _is_alive(place, seen, tree))
+    def is_use(place: Place) -> bool:
+        is_loaded = place.is_quoted and _COMPOUND.search(name)
+        return not place.is_comment and bool(is_loaded or not place.is_in_a_string)
+
+    return is_widespread(places(tree, name, _is_real), is_use)
 
 
-def _was_undefined(past: Past, name: str, now: Tree) -> bool:
-    """Whether a line that defined it has gone, or now lies inside a comment."""
-    return any(map(_may_define, places(past.lost, name))) or any(
-        place.is_declaration and place.role(now) != "code" for place in places(now, name)
-    )
+def _was_undefined(past: Past, name: str) -> bool:
+    """Whether a line that may have defined it has gone, or it now lies inside a comment."""
+    if any(place.promise for place in past.lost_lines(name)):
+        return True
+    if any(any(past.lost_lines(end)) for end in _suffixes(name)):
+        return any(past.now.derive(_prefixing, prefix) for prefix in _prefixes(name))
+    changed = files_with(past.now, name, past.has_changed)[:_MOST_PREFIX_FILES]
+    likely = set(likely_files(past.now, name, changed.__contains__, keys=False))
+    return any(name in past.now.facts(path).comments for path in likely)
 
 
 class Symbols(Resolver):
@@ -200,64 +308,68 @@ class Symbols(Resolver):
         made_up = _bound_in(line.sample[0]) if line.sample else _illustrated(line)
         for mention in line.marked:
             if mention.alone and _DASHED_KEY.fullmatch(mention.text):
-                span = (mention.start, mention.end)
-                yield self._claim(line, *span, form=_QUOTED, name=mention.text)
+                yield self._claim(line, mention.start, mention.end, form=_QUOTED, name=mention.text)
             # In `tests/test_auth.py::test_login`, only the end is a name.
-            path = mention.text.partition(":")[0]
+            path = re.sub(r"/\d$", "", mention.text.partition(":")[0])
             skipped = len(path) if "/" in path or _FILE_ENDING.search(path) else 0
             for found in _NAME.finditer(mention.text, skipped):
                 form = self._form(found, mention, line)
                 if form and found[0] not in made_up:
                     start, end = (mention.start + column for column in found.span())
-                    yield self._claim(line, start, end, form=form, name=found[0])
+                    owner = _OWNER.search(mention.text, 0, found.start())
+                    role = "qualifier" if _LEADS_ON.match(mention.text, found.end()) else ""
+                    named = {"name": found[0], "owner": owner[1] if owner else "", "role": role}
+                    yield self._claim(line, start, end, form=form, **named)
 
     def words(self, name: str) -> list[str]:
-        return words_in(name)
+        return [*words_in(name), *_prefixes(name), *_suffixes(name)]
 
     def locate(self, claim: Claim, tree: Tree) -> Resolution | None:
-        name, form = claim.name, claim.form
-        if form == _EXACT:
-            path = claim.subject.partition(":")[0]
-            seen = Resolution(path, name, form=_EXACT)
-            place = _living_in(tree, path, seen)
-            return seen._replace(line=place.line(tree)) if place else None
-        return tree.derive(self._definition, name, form)
+        if claim.form != _EXACT:
+            return tree.derive(_definition, claim.name, claim.form, claim.owner)
+        seen = Resolution(claim.subject.partition(":")[0], claim.name, form=_EXACT)
+        if _own(tree, owned := seen._replace(owner=claim.owner)):
+            seen = owned
+        line = _line_in(tree, seen)
+        return seen._replace(line=line) if line else None
 
-    def _definition(self, tree: Tree, name: str, form: str) -> Resolution | None:
-        # A sample or a bare word means the product's code, unless it names a test.
-        in_tests = form == _QUOTED or "test" in name.lower()
-        best, best_rank = None, 0
-        for place in places(tree, name, _is_real if in_tests else is_product):
-            if (rank := _rank(place, form)) > best_rank and _is_in_earnest(place, rank, tree):
-                best, best_rank = place, rank
-                if rank == _DECLARED:
-                    break
-        if best is None:
-            return None
-        is_key = not best.is_declaration
-        return Resolution(best.path, name, best.line(tree), form="key" if is_key else "declared")
+    def digest(self, seen: Resolution, tree: Tree) -> str:
+        return _body(seen, tree)
+
+    def is_described(self, claim: Claim, seen: Resolution, tree: Tree) -> bool:
+        """Not if a namesake may be what it means."""
+        if claim.role or seen.owner or seen.form == _EXACT:
+            return not claim.role
+        kinds = {each.kind for each in _own(tree, seen)}
+        found = definitions(tree, seen.name, is_product)
+        alike = {(path, each.parent) for path, each in found if each.kind in kinds}
+        return len(alike) <= 1
 
     def would_hold(self, claim: Claim, now: Tree) -> bool:
-        return now.derive(_is_in_wide_use, claim.name)
+        return not claim.owner and now.derive(_is_in_wide_use, claim.name)
 
     def is_worth_tracing(self, claim: Claim, now: Tree, past: Past) -> bool:
-        return past.derive(_was_undefined, claim.name, now)
+        return past.derive(_was_undefined, claim.name)
 
-    def judge(self, subject: str, seen: Resolution, repo: RepoState) -> Finding:
-        now = repo.now
-        place = _defined_in(now, seen)
-        if place is None and seen.form != _EXACT:
-            place = self._survivor(seen, repo)
-        if place:
-            repo.depend_on(place.path)
-            return self._holds(subject, place.path, place.line(now))
+    def judge(self, subject: str, seen: Resolution, repo: RepoState) -> Finding | None:
+        line = _line_in(repo.now, seen)
+        found = (seen.path, line) if line is not None else None
+        if found is None and seen.form != _EXACT:
+            found = self._survivor(seen, repo)
+        if found:
+            repo.depend_on(found[0])
+            return self._holds(subject, *found)
+        then = repo.then(seen) if seen.form in ("declared", "key") and not seen.kind else None
+        if then and any(places_in(then, seen.path, seen.name)) and not _own(then, seen):
+            return None  # It only looked like a definition.
         if seen.form == _EXACT and (moved := self._rehoused(subject, seen, repo)):
             return moved
-        change = repo.breaking_change(seen, lambda tree: _defined_in(tree, seen))
+        change = repo.breaking_change(seen, lambda tree: _line_in(tree, seen) is not None)
         if change and (renamed := self._renamed(subject, seen, change, repo)):
             return renamed
         commit = change.commit if change else None
-        evidence = f"removed from {seen.path} {when(change)}"
+        source = f"`{seen.owner}` in {seen.path}" if seen.owner else seen.path
+        evidence = f"removed from {source} {when(change)}"
         return Finding(self.kind, subject, "gone", evidence=evidence, commit=commit, path=seen.path)
 
     def _form(self, name: re.Match[str], mention: Mention, line: Line) -> str | None:
@@ -271,61 +383,86 @@ class Symbols(Resolver):
             return None
         owner = mention.text[: name.start()]
         is_member = owner.endswith(":") or (mention.alone and owner[:1].isupper())
-        is_called = line.text.startswith("(", end) or _CALLS.search(line.text, start - 9, start)
-        return _PLAIN if (mention.alone and is_capital) or is_member or is_called else None
+        is_called = line.text.startswith(("(", "/"), end)
+        if (mention.alone and is_capital) or is_member or is_called:
+            return _PLAIN
+        if _CALLS.search(line.text, start - 9, start):
+            return _PLAIN
+        return _WORD if line.is_note and mention.alone and mention.text == name[0] else None
 
-    def _survivor(self, seen: Resolution, repo: RepoState) -> Place | None:
+    def _survivor(self, seen: Resolution, repo: RepoState) -> tuple[str, int] | None:
         """Where the name lives on: defined somewhere else, or in a way that we do not know."""
         now = repo.now
-        found = places(now, seen.name, _is_real)
-        alive = [place for place in found if _is_alive(place, seen, now)]
-        if defined := next((p for p in alive if p.is_declaration), None):
-            return defined
-        then = repo.then(seen) if alive and seen.form == "declared" else None
-        if then and _defined_in(then, seen) and not is_widespread(alive):
+        if seen.owner and _has_left_its_owner(seen, now):
+            return None
+        if place := plain_definition(now, places(now, seen.name, _is_real), keys=False):
+            return place.path, place.line(now)
+        for path, each in definitions(now, seen.name, _is_real):
+            if each.kind in _DECLARATIONS or (each.kind == seen.kind and not is_test(path)):
+                return path, each.line
+        if built := _built(now, seen.name):
+            return built.path, built.line
+        found = [place for place in places(now, seen.name, _is_real) if not place.is_comment]
+        then = repo.then(seen) if found and seen.form == "declared" else None
+        if then and not is_widespread(found) and _own(then, seen):
             # Uses that nobody has touched since are calls left behind, not a new definition.
-            alive = [p for p in alive if p.before + p.name + p.after not in then.text(p.path)]
-        return alive[0] if alive else None
+            found = [p for p in found if p.before + p.name + p.after not in then.text(p.path)]
+        return next(((p.path, p.line(now)) for p in found if _is_alive(p, seen, now)), None)
 
     def _rehoused(self, subject: str, seen: Resolution, repo: RepoState) -> Finding | None:
         """A symbol that was given with its file, and has left it or gone along with it."""
         now = repo.now
         if now.content(seen.path) is None:
             outcome = repo.outcome(seen)
-            if outcome.now and (place := _living_in(now, outcome.now, seen)):
+            if outcome.now and (line := _line_in(now, seen._replace(path=outcome.now))):
                 spelled = outcome.now + subject.removeprefix(seen.path)
                 moved = lost(self.kind, subject, seen, outcome)._replace(now=spelled)
-                return moved._replace(path_line=place.line(now), replacement=spelled)
-        change = repo.breaking_change(seen, lambda tree: _defined_in(tree, seen))
-        if not (change and (place := new_home(seen.name, change, now))):
+                return moved._replace(path_line=line, replacement=spelled)
+        change = repo.breaking_change(seen, lambda tree: _line_in(tree, seen))
+        if not (change and (home := _new_home(seen.name, change, now))):
             return None
-        path, spelled = place.path, place.path + subject.removeprefix(seen.path)
+        path, line = home[0], home[1].line
+        spelled = path + subject.removeprefix(seen.path)
         moved = Finding(self.kind, subject, "moved", spelled, evidence=f"moved {change.when}")
-        line = place.line(now)
         return moved._replace(commit=change.commit, path=path, path_line=line, replacement=spelled)
 
     def _renamed(
         self, subject: str, seen: Resolution, change: BreakingChange, repo: RepoState
     ) -> Finding | None:
-        if not (old := _defined_in(change.before, seen)):
+        if not (old := _own(change.before, seen)):
             return None
         # A class is renamed along with its file.
         is_lost = repo.now.content(seen.path) is None
         path = (repo.outcome(seen).now if is_lost else None) or seen.path
-        texts = (
-            change.before.text(seen.path),
-            change.after.text(seen.path) or change.after.text(path),
+        heir = heir_of(
+            old[0], change, seen.path, seen.path if change.after.text(seen.path) else path
         )
-        certain = new_name(seen.name, old.line(change.before), *texts)
-        name = certain or likely_new_name(seen.name, old.line(change.before), *texts)
-        if not (name and (heir := _defined_in(repo.now, seen._replace(path=path, name=name)))):
+        name = heir[0].rpartition(".")[2] if heir else ""
+        if not (heir and (line := _line_in(repo.now, seen._replace(path=path, name=name)))):
             return None
-        spelled = f"{heir.path}:{heir.name}" if seen.form == _EXACT else heir.name
+        spelled, is_certain = f"{path}:{name}" if seen.form == _EXACT else name, heir[1]
         # What is said of a function may not survive a change of its signature, so that has no fix.
-        evidence = f"{'renamed' if certain else 'renamed and changed'} {change.when}"
-        return Finding(self.kind, subject, "moved", spelled, evidence=evidence)._replace(
-            commit=change.commit,
-            path=heir.path,
-            path_line=heir.line(repo.now),
-            replacement=spelled if certain else None,
-        )
+        evidence = f"{'renamed' if is_certain else 'renamed and changed'} {change.when}"
+        moved = Finding(self.kind, subject, "moved", spelled, evidence=evidence)
+        fix = spelled if is_certain else None
+        return moved._replace(commit=change.commit, path=path, path_line=line, replacement=fix)
+
+
+def _has_left_its_owner(seen: Resolution, now: Tree) -> bool:
+    """Whether its owner is where it was, and no namesake is one that the owner could have."""
+    facts = now.facts(seen.path)
+    if not (facts.complete and _declared_in(now, seen.path, seen.owner)):
+        return False
+    for place in places(now, seen.name, _is_real):
+        if not place.is_comment and place.before.endswith((f"{seen.owner}.", f"{seen.owner}::")):
+            return False
+    others = [each for _, each in definitions(now, seen.name, _is_real)]
+    if seen.kind == "variant":
+        return not any(_is_member_of(each, seen.owner) for each in others)
+    # It may be inherited, mixed in or handed on from anything that the owner's heading names.
+    heading = _declared_in(now, seen.path, seen.owner)
+    lines = now.text(seen.path).split("\n")[heading.line - 1 : heading.end_line] if heading else []
+    is_derived = len(re.findall(r"\b[A-Z]\w*", "".join(lines[:1]))) > 1
+    named = set(re.findall(r"\w+", "\n".join(lines)))
+    parents = {each.parent.rpartition(".")[2] for each in others}
+    return bool(others) and not is_derived and seen.name not in named and not parents & named

@@ -1,22 +1,31 @@
-"""Values of constants and settings, such as "`TIMEOUT` is 30"."""
+"""What is said of a definition: its value, as in "`TIMEOUT` is 30", or its parameters."""
 
 import math
 import re
 from collections.abc import Iterable, Iterator
+from itertools import permutations
 from typing import NamedTuple
 
 from aimem.store.base.model import Finding
 from aimem.store.base.redaction import redact
 from aimem.store.verify.claims import Line
-from aimem.store.verify.code import Place, places, places_in, words_in
 from aimem.store.verify.commits import Past
+from aimem.store.verify.facts import Definition, literal
+from aimem.store.verify.names import (
+    Place,
+    defined_in,
+    files_with,
+    parts_of,
+    places,
+    places_in,
+    words_in,
+)
 from aimem.store.verify.resolver import Claim, RepoState, Resolution, Resolver, when
 from aimem.store.verify.trees import Tree, is_product, is_settings
 
 _NUMBER = r"-?\d{1,3}(?:,\d{3}){1,5}(?!\d)|-?\d[\d_]{0,20}+(?:\.\d{1,12}+)?"
-_TYPE = r"[LlUuFf]{0,3}+"  # As in `10L`.
 _STRING = r"""'[^'\n]{1,80}'|"[^"\n]{1,80}["]"""
-_LITERAL = rf"(?:{_NUMBER})(?={_TYPE}(?!\.?\w))|(?i:true|false)\b|{_STRING}"
+_LITERAL = rf"(?:{_NUMBER})(?=[LlUuFf]{{0,3}}+(?!\.?\w))|(?i:true|false)\b|{_STRING}"
 _STATED = re.compile(
     r"(?<![\w/-])(?P<name>[A-Za-z_][\w-]{2,80}+)(?=[`*\"]{0,3}\)?"
     r"(?: (?:constant|setting|option|key|value|variable))?(?: in `?[\w/-]{1,80}+\.\w{1,8}+`?)?"
@@ -25,32 +34,62 @@ _STATED = re.compile(
     r"|(?:which )?[Dd]efaults?(?: to| is|:)? ))"
     rf"[`*]{{0,2}}(?P<value>{_LITERAL}|(?<=`)[\w./:-]{{1,80}}(?=`)|\d{{1,9}}(?=(?:m?s|[mhd])\b)))"
 )
-_ASSIGNED = re.compile(
-    r"""["']?(?:(?: *+:[ \w\[\]<>&'.|]{1,40}?| [\w.]{1,20})? *+(?:=|:=|\?=)|:) *+(?![=>])"""
-    rf"(?:\w{{1,12}}\((?:default=)?)?(?P<value>{_LITERAL}){_TYPE}(?P<rest>(?: ?[*+/<-][^#;,\n]*)?)"
+SMALL_NUMBERS = {
+    word: str(number)
+    for number, word in enumerate(
+        "two three four five six seven eight nine ten eleven twelve".split(),  # noqa: SIM905
+        2,
+    )
+}
+_AMOUNT = re.compile(
+    r"(?<![\w.,:/#$@=<>+-])(?:(?:\d{1,3}(?:,\d{3}){1,5}|\d{1,12}+(?:\.\d{1,6}+)?)"
+    rf"(?=(?:m?s|[mhd%]|[KMG]i?B)?(?![\w/:+-]|[.,]\d)|/[a-z]|-[a-z])|(?:{'|'.join(SMALL_NUMBERS)})\b)"
 )
-_DEFINED = re.compile(rf"\s++(?P<value>{_LITERAL}){_TYPE}(?P<rest>(?: ?[*+<-][^/]*)?)")
 # What to set it to, or what would follow if it were so, is no claim about the code.
 _SUPPOSED = re.compile(
     r"(?i)(?:\b(?:if|when|unless)|(?:^|[.:;,*-] )(?:set|pass|try|export|run with)) \W{0,3}$"
 )
-_DEFAULTED = re.compile(  # As in getenv("PORT", "8080") and env.PORT ?? 8080.
-    rf"""(?:["'], ?(?:default=)?|["']?[\])]{{0,2}} (?:\?\?|\|\||or) |:-)"""
-    rf"(?P<value>{_LITERAL})(?P<rest>)"
+_NOT_AS_IT_IS = re.compile(
+    r"(?i)\b(?:if|unless|e\.g|example|try|pass|set|raise|lower|increase|was|were|from)\b"
 )
-_UNQUOTED = re.compile(r" ?[:=] ?(?P<value>[\w./:-]{1,80})(?P<rest>)\s*(?:#.*)?$")
+_DEFAULT = re.compile(r"(?i)\bdefaults?(?: to| is| value is|:| of)?[ `*]{1,3}$")
 _SHAPED = re.compile(r"[_-]|[a-z][A-Z]|^[A-Z\d]+$")
+_ONE_NUMBER = re.compile(
+    r"(?P<head>[^\d\"']{0,60})(?<!\w)(?P<number>\d[\d_]*+(?:\.\d++)?)(?P<tail>.*)"
+)
+_FILLER = re.compile(
+    r"the|and|are|for|with|per|has|have|its|this|that|each|every|than|use[sd]?|only|most|least"
+    r"|defaults?|after|before|about|all|any|not|can|will|must|should"
+)
+_CONSTRUCTORS = ("__init__", "constructor", "initialize", "init", "new")
+_CALL = re.compile(r"(?<![\w-])(?P<name>[A-Za-z_]\w{2,80}+)\((?P<parameters>[^\n]{1,300})")
+_RECEIVER = re.compile(r"&?(?:mut )?(?:self|cls|this)\b")
+_OPTIONAL = re.compile(r"=|\?\s*:|\\\\|^\*|\.\.\.|^&\w+$|^vararg |^params |^/$|^\w+:$")
+_MOST_PARSED = 5
+_MOST_AMOUNTS = 4  # In a line with more, nobody can tell which belongs to what.
+# How it is written: beside its name, in a sample, in the same sentence, or with no name at all.
+_SAID, _SHOWN, _SAMPLED, _NEAR, _UNNAMED = "said", "shown", "sampled", "near", "unnamed"
 
 
 class Setting(NamedTuple):
-    place: Place
-    value: str
-    rest: str  # Such as `* time.Second`.
+    path: str
+    definition: Definition
+    value: str  # As the code spells it, less its quotes.
+    rest: str  # Such as `*time.Second`.
+    is_text: bool
 
-    def is_live(self, tree: Tree) -> bool:
-        return self.place.role(tree) == ("string" if self.place.is_quoted else "code")
+    def is_value(self, stated: str) -> bool:
+        """The number 3.10 is 3.1, but the string "3.10" is not "3.1"."""
+        if self.is_text and "." in stated:
+            return self.value == stated
+        return plain_value(self.value) == plain_value(stated)
 
     def agrees_with(self, seen: Resolution) -> bool:
+        if not seen.kind:  # The first release kept neither its spelling nor all of its unit.
+            is_same = plain_value(self.value) == seen.value
+            return is_same or _worked_out(self.value + self.rest) == seen.value
+        if self.rest == seen.form:
+            return self.is_value(seen.value)
         return _worked_out(self.value + self.rest) == _worked_out(seen.value + seen.form)
 
 
@@ -60,39 +99,116 @@ def _worked_out(value: str) -> str:
     return str(math.prod(map(int, value.split("*")))) if is_product else value
 
 
-def _plain(literal: str) -> str:
-    text = literal.strip("\"'")
+def plain_value(spelled: str) -> str:
+    """The same however a number or a truth value is written."""
+    text = spelled.strip("\"'")
     if re.fullmatch(_NUMBER, text):
         number = text.replace("_", "").replace(",", "")
         return number.rstrip("0").rstrip(".") if "." in number else number
     return text.lower() if text.lower() in ("true", "false") else text
 
 
-def _given(place: Place) -> re.Match[str] | None:
-    """The value that its line gives the name."""
-    given = None
-    if place.is_declaration or place.is_member:
-        given = (_DEFINED if "#define" in place.before else _ASSIGNED).match(place.after)
-        given = given or (_UNQUOTED.match(place.after) if is_settings(place.path) else None)
-    if not given and ("env" in place.before.lower() or place.before.endswith("${")):
-        given = _DEFAULTED.match(place.after)
-    return given
+def _setting(path: str, definition: Definition) -> Setting | None:
+    spelled = definition.value
+    if (value := literal(spelled)) is not None:
+        is_text = "'" in spelled or '"' in spelled
+        return Setting(path, definition, value if is_text else value.replace("_", ""), "", is_text)
+    if definition.kind == "key" and re.fullmatch(r"[\w./:-]+", spelled):
+        amount = re.fullmatch(r"(\d+)([A-Za-z]{1,3})", spelled)
+        number, unit = amount.groups() if amount else (spelled, "")
+        return Setting(path, definition, number, unit, True)
+    found = _ONE_NUMBER.fullmatch(spelled)
+    if not found or re.search(r"[\[{\"',]", spelled):
+        return None
+    rest = "".join((f"{found['head']}…" * bool(found["head"]) + found["tail"]).split())
+    return Setting(path, definition, found["number"].replace("_", ""), rest, False)
 
 
-def _assignments(found: Iterable[Place]) -> Iterator[Setting]:
-    """Those in comments and strings too."""
-    for place in found:
-        if given := _given(place):
-            rest = "".join(given["rest"].partition("//")[0].split())
-            yield Setting(place, _plain(given["value"]), rest)
+def _in_file(tree: Tree, path: str, name: str, function: str = "") -> list[Setting]:
+    """What gives that name a value or, given a function, which default its parameter has."""
+    if name.startswith("--"):
+        found = tree.facts(path).named(name, "flag")
+    else:
+        found = defined_in(tree, path, name)
+    found = [each for each in found if not function or _function_of(each) == function]
+    return [setting for each in found if (setting := _setting(path, each))]
 
 
-def _settings(found: Iterable[Place], tree: Tree) -> list[Setting]:
-    return [setting for setting in _assignments(found) if setting.is_live(tree)]
+def _function_of(parameter: Definition) -> str:
+    """A constructor goes by the name of its class."""
+    *_, owner, function = ["", *parameter.parent.split(".")]
+    return "" if parameter.kind != "parameter" else owner if function in _CONSTRUCTORS else function
 
 
-def _in_file(tree: Tree, path: str, name: str) -> list[Setting]:
-    return _settings(places_in(tree, path, name), tree)
+def _as_searched(value: str) -> str:
+    return plain_value(value).replace("_", "").lower()
+
+
+def _may_set(place: Place) -> bool:
+    return not place.is_comment and bool(
+        re.search(r"""[\d"']|(?i:true|false)|[:=] ?\w""", place.after)
+    )
+
+
+def _files_setting(tree: Tree, name: str, stated: str, *, needs_it: bool = False) -> list[str]:
+    """Those that may give it a value, and first those whose line has the stated one."""
+    ranks: dict[str, int] = {}
+    for place in places(tree, name.lstrip("-"), is_product):
+        is_option = place.is_quoted or place.before.endswith("--")
+        if (place.promise or is_option) and (is_option or _may_set(place)):
+            # An option's default is often some lines below its name.
+            after = (
+                tree.text(place.path)[place.offset : place.offset + 300]
+                if is_option
+                else place.after
+            )
+            rank = 0 if stated in after.replace("_", "").lower() else 1
+            ranks[place.path] = min(rank, ranks.get(place.path, 1))
+    is_hopeless = needs_it and 0 not in ranks.values()
+    return [] if is_hopeless else sorted(ranks, key=ranks.__getitem__)[:_MOST_PARSED]
+
+
+def _settings(tree: Tree, name: str, stated: str) -> list[Setting]:
+    paths = _files_setting(tree, name, _as_searched(stated), needs_it=True)
+    return [setting for path in paths for setting in _in_file(tree, path, name)]
+
+
+def _defaults(tree: Tree, function: str, stated: str) -> Iterator[Setting]:
+    for path in _files_declaring(tree, function, plain_value(stated)):
+        parameters = (d for d in tree.facts(path).definitions if _function_of(d) == function)
+        yield from filter(None, (_setting(path, each) for each in parameters))
+
+
+def _files_declaring(tree: Tree, function: str, holding: str) -> list[str]:
+    """Those that may define the function, with those words soon after its name."""
+    paths = (
+        place.path
+        for place in places(tree, function, is_product)
+        if place.is_heading and holding in tree.text(place.path)[place.offset : place.offset + 1000]
+    )
+    return list(dict.fromkeys(paths))[:_MOST_PARSED]
+
+
+def _stem(word: str) -> str:
+    return re.sub(r"(?:ie[sd]|y|ed|ing|e?s|e)$", "", word.lower())
+
+
+def _constant_names(cues: str) -> set[str]:
+    """What a constant for the amount may be called, going by the words around it."""
+    forms = [
+        {word, word.removesuffix("s"), re.sub(r"(?:ied|y)$", "ies", word)} for word in cues.split()
+    ]
+    singles = [(first, word) for each in forms for word in each for first in ("max", "min")]
+    pairs = [(a, b) for one, other in permutations(forms, 2) for a in one for b in other]
+    defaults = [("default", *parts) for parts in (*pairs, *((w,) for each in forms for w in each))]
+    names = {"_".join(parts).upper() for parts in (*singles, *pairs, *defaults)}
+    for first, *rest in (*singles, *defaults):
+        names |= {start + "".join(map(str.title, rest)) for start in (first, first.title())}
+    return names
+
+
+def _cue_words(text: str) -> list[str]:
+    return [w for w in re.findall(r"[a-z]{3,20}", text.lower()) if not _FILLER.fullmatch(w)]
 
 
 class Values(Resolver):
@@ -100,81 +216,257 @@ class Values(Resolver):
     searches_code = True
 
     def claims(self, line: Line) -> Iterator[Claim]:
+        stated = list(self._beside_their_names(line))
+        yield from stated
+        is_prose = line.mode == "prose"
+        amounts = list(_AMOUNT.finditer(line.text, 0 if is_prose else line.comment_start, 2000))
+        for amount in amounts if len(amounts) <= _MOST_AMOUNTS else ():
+            is_ordinal = not line.text[: amount.start()].strip(" >#*|") and not line.lead
+            is_twin = sum(other[0] == amount[0] for other in amounts) > 1
+            if not (is_ordinal or is_twin or any(c.start == amount.start() for c in stated)):
+                claims = self._in_a_sentence(line, amount)
+                yield from (c for c in claims if all(c.name != other.name for other in stated))
+
+    def _beside_their_names(self, line: Line) -> Iterator[Claim]:
         for found in _STATED.finditer(line.text):
-            name, is_prose = found["name"], line.mode == "prose"
-            is_quoted = any(span.start <= found.start() < span.end for span in line.spans)
+            name, verb, is_prose = found["name"], found["verb"].strip(), line.mode == "prose"
             # In a sample, only a line that does nothing but set the name could be quoting the code.
             lead = line.text[: found.start()].split() if found.start() < 200 else ["…"]
-            is_definition = set(lead) <= {"const", "export", "pub", "static", "final", '"'}
+            is_definition = set(lead) <= {"const", "export", "pub", "static", "final"}
             is_supposed = _SUPPOSED.search(line.text[max(found.start() - 40, 0) : found.start()])
-            is_claim = not is_supposed if is_prose else line.mode == "code" and is_definition
+            is_quoting = line.mode == "code" and is_definition and verb in ("=", ":=")
             stated = line.text[found.start() : found.end("value")]
-            if is_claim and (is_quoted or _SHAPED.search(name)) and redact(stated) == stated:
+            is_marked = line.is_quoted(found.start()) or _SHAPED.search(name)
+            if (
+                (not is_supposed if is_prose else is_quoting)
+                and is_marked
+                and redact(stated) == stated
+            ):
                 quote = int(found["value"][0] in "\"'")
                 span = (found.start("value") + quote, found.end("value") - quote)
-                is_said = is_prose and found["verb"].strip() not in ("=", ":")
-                form, said = "said" if is_said else "shown", _plain(found["value"])
-                yield self._claim(line, *span, subject=name, form=form, name=name, said=said)
+                form = _SAMPLED if not is_prose else _SHOWN if verb in ("=", ":") else _SAID
+                said, spelled = plain_value(found["value"]), found["value"].strip("\"'")
+                yield self._claim(
+                    line, *span, subject=name, name=name, form=form, said=said, role=spelled
+                )
 
-    def words(self, name: str) -> list[str]:
-        return words_in(name)
+    def _in_a_sentence(self, line: Line, amount: re.Match[str]) -> Iterator[Claim]:
+        """As in "`upload()` makes 3 retries by default", or "Sessions last 30 days"."""
+        first, last = line.sentence(*amount.span())
+        before, after = line.text[first : amount.start()], line.text[amount.end() : last]
+        spelled = SMALL_NUMBERS.get(amount[0], amount[0])
+        is_code = any(s.start <= amount.start() < s.end and s.text != amount[0] for s in line.spans)
+        is_default = _DEFAULT.search(before) or "by default" in (before + after).lower()
+        if is_code or (_NOT_AS_IT_IS.search(before) and not _DEFAULT.search(before)):
+            return
+        cues = " ".join([*_cue_words(before)[-3:], *_cue_words(after)[:2]])
+        claim = self._claim(line, *amount.span(), said=plain_value(spelled), role=spelled)
+        named = [
+            mention.text
+            for mention in line.marked
+            if first <= mention.start < last
+            and re.fullmatch(r"(?:--)?[A-Za-z_][\w-]{2,80}", mention.text)
+            if mention.alone
+            or mention.text.startswith("--")
+            or _SHAPED.search(mention.text[1:].replace("-", ""))
+        ]
+        bases = (*cues.split(), *["default"] * bool(is_default))
+        for name in named if len(named) <= 2 else ():
+            yield claim._replace(subject=name, name=name, form=_NEAR, bases=bases)
+        if not named and cues and spelled not in ("0", "1") and line.mode == "prose":
+            subject = amount[0] + "".join(re.findall(r"^(?:[ -]?[A-Za-z%]++)", after))
+            yield claim._replace(subject=subject, name=f" {cues}", form=_UNNAMED)
+
+    def words(self, name: str) -> Iterable[str]:
+        return _constant_names(name) if name.startswith(" ") else words_in(name)
 
     def locate(self, claim: Claim, tree: Tree) -> Resolution | None:
-        how, stated = claim.form, claim.said
-        found = list(_assignments(places(tree, claim.name, is_product)))
-        # Telling a live one costs a lexing, so no more are told than must be.
-        agreeing = [setting for setting in found if setting.value == stated]
-        agreeing.sort(key=lambda setting: not setting.place.is_declaration)
-        best = next((setting for setting in agreeing if setting.is_live(tree)), None)
-        if best is None:
-            return None
-        is_unanimous = not any(s.is_live(tree) for s in found if s.value != stated)
+        """`owner` is the function whose parameter it is, where the claim names only that."""
+        stated, function = claim.role, ""
+        if claim.form == _UNNAMED:
+            names = sorted(name for name in _constant_names(claim.name) if tree.holders(name))
+            found = [s for name in names[:_MOST_PARSED] for s in _settings(tree, name, stated)]
+            found = [setting for setting in found if setting.definition.kind == "constant"]
+        else:
+            found = _settings(tree, claim.name, stated)
+        if claim.form == _NEAR and not found:
+            cues, function = set(map(_stem, claim.bases)), claim.name
+            found = [each for each in _defaults(tree, function, stated) if each.is_value(stated)]
+            meant = [s for s in found if cues & set(map(_stem, parts_of(s.definition.name)))]
+            found = meant or (found if "default" in claim.bases else [])
+            if len(found) != 1:
+                return None
+        agreeing = [setting for setting in found if setting.is_value(stated)]
+        if claim.form == _SAMPLED:
+            agreeing = [setting for setting in agreeing if not is_settings(setting.path)]
+        is_unanimous = len(agreeing) == len(found)
         # `debug = true` may show how to set it. If the code says nothing else, it quotes the code.
-        if how == "shown" and not is_unanimous:
+        if not agreeing or (claim.form != _SAID and not is_unanimous):
             return None
-        place, _, rest = best
-        seen = Resolution(place.path, claim.name, place.line(tree), stated, rest)
-        return seen._replace(loose=not is_unanimous)
+        path, best, value, rest, _ = min(agreeing, key=lambda s: s.definition.kind == "key")
+        name = best.name if function or claim.form == _UNNAMED else claim.name
+        seen = Resolution(path, name, best.line, value, rest, loose=not is_unanimous)
+        return seen._replace(kind=best.kind, owner=function, example=claim.form == _UNNAMED)
 
     def is_worth_tracing(self, claim: Claim, now: Tree, past: Past) -> bool:
-        lost = _assignments(places(past.lost, claim.name, is_product))
-        return any(setting.value == claim.said for setting in lost)
+        names = _constant_names(claim.name) if claim.form == _UNNAMED else [claim.name.lstrip("-")]
+        said = _as_searched(claim.said)
+        for name in filter(past.lost.holders, names) if claim.form == _UNNAMED else names:
+            if any(said in p.after.replace("_", "").lower() for p in past.lost_lines(name)):
+                return True
+        if claim.form != _NEAR:
+            return False
+        # A default may stand on a line of its own.
+        files = files_with(now, claim.name.lstrip("-"), is_product)
+        is_flag = claim.name.startswith("--")
+        return any(
+            place.is_heading or (is_flag and place.before.endswith(("-", '"')))
+            for path in files
+            if re.search(rf"[=:(] ?{re.escape(said)}\b", past.lost.text(path))
+            for place in places_in(now, path, claim.name.lstrip("-"))
+        )
 
     def judge(self, subject: str, seen: Resolution, repo: RepoState) -> Finding | None:
         now = repo.now
         repo.depend_on(seen.path)
-        settings = _in_file(now, seen.path, seen.name)
+
+        def in_file(tree: Tree, path: str) -> list[Setting]:
+            found = _in_file(tree, path, seen.name, seen.owner)
+            return [setting for setting in found if setting.definition.kind == seen.kind] or found
+
+        settings = in_file(now, seen.path)
         if not settings and (then := repo.then(seen)):
-            settings = _settings(places(now, seen.name, is_product), now)
+            paths = _files_setting(now, seen.name, _as_searched(seen.value))
             # A namesake that was always there, with a value of its own, is not where this went.
             settings = [
-                s
-                for s in settings
-                if s.value == seen.value or not _in_file(then, s.place.path, seen.name)
+                setting
+                for path in paths
+                for setting in in_file(now, path)
+                if setting.is_value(seen.value)
+                or (seen.kind in ("", setting.definition.kind) and not in_file(then, path))
             ]
         for setting in settings:
             if setting.agrees_with(seen):
-                repo.depend_on(setting.place.path)
-                return self._holds(subject, setting.place.path, setting.place.line(now))
+                repo.depend_on(setting.path)
+                return self._holds(subject, setting.path, setting.definition.line)
         if not settings:
             return None
-        place, value, rest = settings[0]
+        path, definition, value, rest, _ = settings[0]
 
         def held(tree: Tree) -> bool:
-            found = (s for path in {seen.path, place.path} for s in _in_file(tree, path, seen.name))
-            return any(setting.agrees_with(seen) for setting in found)
+            return any(s.agrees_with(seen) for p in {seen.path, path} for s in in_file(tree, p))
 
         change = repo.breaking_change(seen, held)
-        is_certain = all((s.value, s.rest) == (value, seen.form) for s in settings)
+        if change and path == seen.path and _was_a_namesake(settings, in_file(change.before, path)):
+            return None
         shown = redact(f"{seen.name}={value}").removeprefix(f"{seen.name}=")
+        is_certain = shown == value and not seen.example and (path == seen.path or not seen.kind)
+        is_certain &= all((s.value, s.rest) == (value, seen.form) for s in settings)
+        whole = rest.replace("…", shown) if "…" in rest else f"{shown} {rest}".strip()
+        name = f"`{seen.name}` " if seen.name != subject else ""
         return Finding(
             self.kind,
             subject,
             "moved",
-            now=shown if rest == seen.form else f"{shown} {rest}".strip(),
-            evidence=f"was {seen.value}; changed {when(change)}",
+            now=shown if rest == seen.form else whole,
+            evidence=f"{name}was {seen.value}; changed {when(change)}",
             commit=change.commit if change else None,
-            path=place.path,
-            path_line=place.line(now),
-            replacement=value if is_certain and shown == value else None,
+            path=path,
+            path_line=definition.line,
+            replacement=value if is_certain else None,
+            was=seen.said,
+        )
+
+
+def _was_a_namesake(now: list[Setting], before: list[Setting]) -> bool:
+    """Whether the one that was meant has only gone, and left others of its name as they were."""
+    had = {(setting.definition.parent, setting.value) for setting in before}
+    return len(before) > len(now) and all((s.definition.parent, s.value) in had for s in now)
+
+
+def _parameters(text: str) -> list[str] | None:
+    """Those before the bracket that closes the list. None if there is no such bracket."""
+    found, depth, start = [], 0, 0
+    for index, mark in enumerate(text.replace("->", "  ").replace("=>", "  ")):
+        depth += (mark in "([{<") - (mark in ")]}>")
+        if depth < 0 or (mark == "," and not depth):
+            found.append(text[start:index].strip())
+            start = index + 1
+        if depth < 0:
+            return [each for each in found if each and not _RECEIVER.match(each)]
+    return None
+
+
+def _parameters_of(function: Definition) -> list[str] | None:
+    _, bracket, rest = function.signature.partition("(")
+    return _parameters(rest) if bracket else None
+
+
+def _functions(tree: Tree, path: str, name: str) -> list[tuple[Definition, list[str]]]:
+    found = (each for each in defined_in(tree, path, name) if each.kind == "function")
+    return [(each, listed) for each in found if (listed := _parameters_of(each)) is not None]
+
+
+def _takes(parameters: list[str], count: int) -> bool:
+    optional = [each for each in parameters if _OPTIONAL.search(each)]
+    is_open = any(re.search(r"^\*\w|\.\.\.|^vararg |^params ", each) for each in optional)
+    return len(parameters) - len(optional) <= count and (is_open or count <= len(parameters))
+
+
+class Signatures(Resolver):
+    """A function that is written with its own parameters, and now takes more or fewer."""
+
+    kind = "signature"
+    searches_code = True
+
+    def claims(self, line: Line) -> Iterator[Claim]:
+        for found in _CALL.finditer(line.text) if line.mode in ("prose", "code") else ():
+            listed = _parameters(found["parameters"])
+            is_named = listed and all(re.match(r"[&*]*+[A-Za-z_$]\w*+(?![.(])", p) for p in listed)
+            if listed and is_named and (line.mode == "code" or line.is_quoted(found.start())):
+                name, span = found["name"], (found.start(), found.end("name") + 1)
+                yield self._claim(line, *span, subject=name, name=name, said=", ".join(listed))
+
+    def words(self, name: str) -> list[str]:
+        return [name]
+
+    def locate(self, claim: Claim, tree: Tree) -> Resolution | None:
+        written = [set(words_in(each)) for each in _parameters(f"{claim.said})") or ()]
+        # One bare word is as often an argument that happens to be called so.
+        if sum(map(len, written)) < 2:
+            return None
+        for path in _files_declaring(tree, claim.name, words_in(claim.said)[0]):
+            for each, listed in _functions(tree, path, claim.name):
+                pairs = zip(written, listed, strict=False)
+                if len(listed) == len(written) and all(w <= set(words_in(p)) for w, p in pairs):
+                    seen = Resolution(path, claim.name, each.line, str(len(listed)))
+                    return seen._replace(owner=each.parent)
+        return None
+
+    def is_worth_tracing(self, claim: Claim, now: Tree, past: Past) -> bool:
+        if not now.holders(claim.name):  # Then it is the symbol that has gone.
+            return False
+        wrapped = (p for p in places(now, claim.name, past.has_changed) if p.after == "(")
+        return any(p.is_declaration for p in wrapped) or any(
+            place.is_heading for place in past.lost_lines(claim.name)
+        )
+
+    def judge(self, subject: str, seen: Resolution, repo: RepoState) -> Finding | None:
+        def alike(tree: Tree) -> list[tuple[Definition, list[str]]]:
+            return [f for f in _functions(tree, seen.path, seen.name) if f[0].parent == seen.owner]
+
+        def held(tree: Tree) -> list[Definition]:
+            return [each for each, listed in alike(tree) if _takes(listed, count)]
+
+        count = int(seen.value) if seen.value.isdecimal() else 0
+        repo.depend_on(seen.path)
+        if fitting := held(repo.now):
+            return self._holds(subject, seen.path, fitting[0].line)
+        if not (found := alike(repo.now)):
+            return None
+        change, (function, listed) = repo.breaking_change(seen, held), found[0]
+        now, evidence = redact(f"{subject}({', '.join(listed)})"), f"changed {when(change)}"
+        moved = Finding(self.kind, subject, "moved", now, evidence=evidence, was=seen.said)
+        return moved._replace(
+            commit=change and change.commit, path=seen.path, path_line=function.line
         )

@@ -19,7 +19,7 @@ def test_a_decision_is_printed_in_the_documented_shape(aimem, added, repo):
         **{"context_id": id, "tier": "decision", "state": "active", "pinned": False},
         **{"text": text, "decision": text, "rationale": "Memory-hard", "topics": []},
         **{"task": "auth-migration", "updated_by": "user", "expires_at": None},
-        **{"source": None, "links": [], "check": {"status": "moved"}},
+        **{"source": None, "links": [], "check": {"status": "moved", "read_by": None}},
     }
     assert {key: memory[key] for key in expected} == expected
     assert (finding["kind"], finding["subject"]) == ("path", "src/auth.py")

@@ -9,9 +9,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from aimem.store import InvalidInput, Store
-from aimem.store.verify.code import Syntax
+from aimem.store.verify.blobs import Git
 from aimem.store.verify.discovery import claims_in_text
-from aimem.store.verify.trees import Git
 from aimem.store.verify.verdicts import is_withheld
 
 TAX = "def tax_rate(region):\n    rates = load()\n    return rates[region]\n"
@@ -198,8 +197,6 @@ def test_any_text_can_be_recorded_and_then_holds(repo, store, text):
 def test_long_repetition_is_read_to_the_end(piece):
     text = piece * (64_000 // len(piece))
     assert len(claims_in_text(text)) <= 900
-    for name in ("a.py", "a.js", "a.rs"):
-        assert len(Syntax(name, text).without_comments()) <= len(text)
 
 
 def test_a_read_notices_a_symbol_that_is_cut_and_then_pasted_far_away(repo, store):

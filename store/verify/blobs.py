@@ -1,0 +1,200 @@
+"""The contents of files: read from git, and searched and parsed once for each blob."""
+
+from __future__ import annotations
+
+import hashlib
+import subprocess
+import sys
+import time
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import suppress
+from pathlib import Path
+from typing import Any, TypeVar
+
+from aimem.store.base.errors import MB
+from aimem.store.base.git import GitError, git_bytes, start_git
+from aimem.store.base.redaction import redact
+from aimem.store.db.connection import Cache
+from aimem.store.verify.facts import VERSION, Facts, read_facts
+from aimem.store.verify.languages import language_of
+from aimem.store.verify.manifests import Manifest, read_manifest
+
+T = TypeVar("T")
+
+# A partial clone would otherwise fetch the objects that it lacks.
+_OFFLINE = {"GIT_NO_LAZY_FETCH": "1", "GIT_ALLOW_PROTOCOL": "", "GIT_LITERAL_PATHSPECS": "1"}
+_AHEAD = 24  # Twice so many object ids fit any pipe, so asking never blocks on unread answers.
+
+_Object = tuple[str | None, bytes]  # Its kind and its content.
+_MISSING: _Object = (None, b"")
+_SEPARATORS = bytes(
+    byte if byte > 127 or chr(byte).isalnum() or chr(byte) == "_" else 32 for byte in range(256)
+)
+_FEW = 12  # Up to here, looking for each word beats splitting the file into words.
+_FILES_KEPT = 1000
+_SHORTEST_SECRET = 12
+
+
+class OutOfTime(Exception):
+    """The caller's deadline has passed."""
+
+
+class Git:
+    """It runs offline, within a deadline, and with one process for all objects."""
+
+    def __init__(self, root: Path) -> None:
+        self.root = root
+        self.deadline: float | None = None
+        self._reader: subprocess.Popen[bytes] | None = None
+
+    def time_left(self) -> float | None:
+        """Seconds until the deadline, if there is one. Long loops call this to be stopped."""
+        if self.deadline is None:
+            return None
+        if (left := self.deadline - time.monotonic()) <= 0:
+            raise OutOfTime
+        return left
+
+    def run(self, *args: str, stdin: str = "") -> str | None:
+        """git's output, or None where it fails."""
+        # check-ignore takes plain paths already, and refuses to be told so.
+        env = _OFFLINE | ({"GIT_LITERAL_PATHSPECS": "0"} if args[0] == "check-ignore" else {})
+        try:
+            output = git_bytes(
+                self.root, *args, stdin=stdin.encode(), env=env, timeout=self.time_left()
+            )
+        except GitError:
+            self.time_left()
+            return None
+        return output.decode(errors="surrogateescape")
+
+    def blob(self, name: str) -> bytes | None:
+        """The file named by an object id or by `commit:path`."""
+        kind, content = self._ask(name)
+        return content if kind == "blob" else None
+
+    def kind(self, name: str) -> str | None:
+        return self._ask(name)[0]
+
+    def blobs(self, ids: Sequence[str]) -> Iterator[bytes]:
+        """From a process of their own, which unpacks the next while the caller reads the last."""
+        stream, asked = Git(self.root), 0
+        try:
+            for answered in range(len(ids)):
+                # If git has given up, all that it was asked is missing, and another takes over.
+                if asked - answered <= (_AHEAD if stream._reader else 0):
+                    self.time_left()
+                    stream._request(ids[asked : asked + _AHEAD])
+                    asked += _AHEAD
+                yield stream._answer()[1]
+        finally:
+            stream.close()
+
+    def close(self) -> None:
+        reader, self._reader = self._reader, None
+        if reader:
+            with suppress(OSError), reader:
+                reader.kill()
+
+    def _ask(self, name: str) -> _Object:
+        self.time_left()
+        if "\n" in name:
+            return _MISSING
+        self._request([name])
+        return self._answer()
+
+    def _request(self, names: Sequence[str]) -> None:
+        try:
+            reader = self._reader = self._reader or self._start()
+            assert reader.stdin
+            reader.stdin.write("".join(f"{n}\n" for n in names).encode(errors="surrogateescape"))
+            reader.stdin.flush()
+        except (OSError, ValueError):
+            self.close()
+
+    def _answer(self) -> _Object:
+        if not (self._reader and (answers := self._reader.stdout)):
+            return _MISSING
+        try:
+            *_, kind, size = answers.readline().split()
+            return (kind.decode(), answers.read(int(size) + 1)[:-1]) if size.isdigit() else _MISSING
+        except (OSError, ValueError):  # git gives up on an object that it may not fetch.
+            self.close()
+            return _MISSING
+
+    def _start(self) -> subprocess.Popen[bytes]:
+        pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "stderr": subprocess.DEVNULL}
+        reader = start_git(self.root, "cat-file", "--batch", env=_OFFLINE, **pipes)
+        if sys.platform == "linux" and reader.stdout:
+            import fcntl
+
+            with suppress(OSError):  # It lets git run further ahead of us.
+                fcntl.fcntl(reader.stdout, fcntl.F_SETPIPE_SZ, MB)
+        return reader
+
+
+def blob_id(content: bytes) -> str:
+    return hashlib.sha1(b"blob %d\0%b" % (len(content), content), usedforsecurity=False).hexdigest()
+
+
+class BlobIndex:
+    """What has been worked out about blobs, whichever tree they stand in."""
+
+    def __init__(self, cache: Cache, checkout: int) -> None:
+        self.wanted: frozenset[bytes] = frozenset()
+        self._cache, self._space = cache, f"verify facts {checkout}"
+        self._found: dict[str, frozenset[bytes]] = {}
+        self._facts: dict[str, Facts] = {}
+        self._manifests: dict[str, Manifest] = {}
+        self._unsaved: dict[str, list[Any]] = {}
+
+    def expect(self, words: Iterable[str]) -> None:
+        """Name every word that will be asked for, so that one pass over the files serves all."""
+        wanted = frozenset(word.encode(errors="replace") for word in words)
+        scanned = self._found if wanted <= self.wanted else {}
+        self.wanted, self._found = wanted, {blob: hits & wanted for blob, hits in scanned.items()}
+
+    def words(self, content: bytes) -> frozenset[bytes]:
+        """The wanted words that the content may hold: never too few, sometimes too many."""
+        if len(self.wanted) <= _FEW:
+            return frozenset([word for word in self.wanted if word in content])
+        if (blob := blob_id(content)) not in self._found:
+            self._found[blob] = self.wanted.intersection(content.translate(_SEPARATORS).split())
+        return self._found[blob]
+
+    def facts(self, path: str, content: bytes, *, is_kept: bool) -> Facts:
+        """The cache holds one blob for each path, so it grows no larger than the checkout."""
+        key = f"{VERSION} {language_of(path)} {blob_id(content)}"
+        if facts := self._facts.get(key):
+            return facts
+        if (stored := self._cache.get(self._space, path)) and stored[0] == key:
+            facts = Facts.from_json(stored[1])
+        else:
+            facts = read_facts(path, content)
+            if is_kept and content and not _holds_a_secret(facts):
+                self._unsaved[path] = [key, facts.as_json()]
+        return _keep(self._facts, key, facts)
+
+    def manifest(self, path: str, content: bytes) -> Manifest:
+        key = f"{path} {blob_id(content)}"
+        return self._manifests.get(key) or _keep(self._manifests, key, read_manifest(path, content))
+
+    def save(self) -> None:
+        unsaved, self._unsaved = self._unsaved, {}
+        self._cache.put_many(self._space, unsaved)
+
+
+def _keep(kept: dict[str, T], key: str, value: T) -> T:
+    if len(kept) >= _FILES_KEPT:
+        del kept[next(iter(kept))]
+    kept[key] = value
+    return value
+
+
+def _holds_a_secret(facts: Facts) -> bool:
+    """The cache must not become a second place from which it can leak."""
+    words = (word for table in (facts.strings, facts.comments) for word in table)
+    tokens = [word for word in words if len(word) >= _SHORTEST_SECRET and not word.isalpha()]
+    values = [f"{each.name} = {each.value}" for each in facts.definitions if each.value]
+    text = "\n".join(tokens + values)
+    return redact(text) != text
