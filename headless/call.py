@@ -157,6 +157,7 @@ def print_in_full(memory: Memory, format: str) -> None:
         ("Topics", ", ".join(memory.topics)),
         ("Task", memory.task),
         ("Source", memory.source and str(memory.source)),
+        ("Origin", memory.details.get("origin")),
         ("Updated", f"{iso(memory.updated_at)} by {memory.updated_by}"),
         ("Confirmed", memory.confirmed_at and iso(memory.confirmed_at)),
         ("Expires", memory.expires_at and iso(memory.expires_at)),

@@ -28,6 +28,7 @@ from aimem.store.verify.verdicts import Verifier
 if TYPE_CHECKING:
     from aimem.store.brief.compose import Briefs
     from aimem.store.brief.drafting import Handoffs
+    from aimem.store.brief.handoff import Handoff
     from aimem.store.exchange.transfer import Exchange
     from aimem.store.history import History
     from aimem.store.memories.curate import Curator
@@ -38,6 +39,7 @@ if TYPE_CHECKING:
     from aimem.store.search.browse import Browser
     from aimem.store.search.find import Meaning, Search
     from aimem.store.sessions.hooks import Sessions
+    from aimem.store.sessions.past import Past
     from aimem.store.sources.inventory import Sources
     from aimem.store.sources.moves import Moves
     from aimem.store.sync.run import Sync
@@ -376,10 +378,16 @@ class Store:
     def handoffs(self) -> Handoffs:
         from aimem.store.brief.drafting import Handoffs
 
+        def make(writer: Writer, core: _Core) -> Handoffs:
+            def gather(handoff: Handoff, session: str | None) -> Handoff:
+                from aimem.store.sessions.work import Gatherer  # Only a draft reads transcripts.
+
+                return Gatherer(writer, core.verifier, core.cache, core.home).fill(handoff, session)
+
+            return Handoffs(writer, core.verifier, core.mirror, core.cache, gather)
+
         self.sessions.flush()
-        return self._part(
-            lambda writer, core: Handoffs(writer, core.verifier, core.mirror, core.cache)
-        )
+        return self._part(make)
 
     @property
     def history(self) -> History:
@@ -405,6 +413,13 @@ class Store:
         from aimem.store.origins import Origins
 
         return self._part(lambda writer, core: Origins(writer, core.verifier))
+
+    @property
+    def past(self) -> Past:
+        from aimem.store.sessions.past import Past
+
+        self.sessions.flush()
+        return self._part(lambda writer, core: Past(writer, core.verifier, core.home))
 
     @property
     def review(self) -> Review:

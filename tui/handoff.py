@@ -218,7 +218,8 @@ class HandoffScreen(ListScreen[str, int]):
         box = plain("[x] ", "$success") if each.included else muted("[ ] ")
         flagged = each.memory and each.memory.check.problems
         sign = condition(each.memory).draw() + " " if each.memory and flagged else ""
-        text = prose_line(each.text).stylize("" if each.included else f"strike {MUTED}")
+        text = prose_line(each.text) + muted(f" {each.remark}" if each.remark else "")
+        text = text.stylize("" if each.included else f"strike {MUTED}")
         return " " + section.truncate(_SECTION_WIDTH, pad=True) + box + sign + text
 
 

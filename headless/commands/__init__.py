@@ -14,7 +14,8 @@ _MODULES = (
     ("data", "import export"),
     ("review", "sources log undo rollback revert"),
     ("curate", "purge task"),
-    ("agents", "handoff install uninstall mcp hook"),
+    ("sessions", "sessions handoff capture"),
+    ("agents", "install uninstall mcp hook"),
     ("data", "sync trust settle backup doctor workspace"),
     ("read", "locate completions"),
 )

@@ -37,7 +37,6 @@ OPENINGS = ("start", "resume")  # Those that the brief answers.
 
 # Opens an agent that gets its handoff from a hook. It is ours, so it is nobody's goal.
 TAKE_OVER = "Take over the work that the aimem handoff describes."
-_SHORTEST_GOAL = 12  # Bytes: more than "go on" or "yes please", and four CJK characters.
 _LARGEST = 64 * KB
 _KEPT = 20
 SERVER = "aimem"
@@ -177,16 +176,6 @@ def files_shown(command: str) -> list[str]:
 
 def in_session(events: Iterable[SessionEvent], session: str, directory: str) -> list[SessionEvent]:
     return [event._replace(session=session, directory=directory) for event in events]
-
-
-def states_a_goal(prompt: str) -> bool:
-    """Whether a prompt says what the user wants, unlike "go on" or a notice from the client."""
-    text = prompt.strip()
-    return len(text.encode(errors="replace")) >= _SHORTEST_GOAL and not (
-        text == TAKE_OVER
-        or (text.startswith("/") and " " not in text)
-        or (text.startswith("<") and text.endswith(">"))
-    )
 
 
 def within(root: Path, event: SessionEvent) -> SessionEvent:

@@ -303,6 +303,8 @@ def memory_json(memory: Memory) -> dict[str, Any]:
         "pending": memory.pending._asdict() if memory.pending else None,
         "conflicted": memory.conflicted,
     }
+    if origin := memory.details.get("origin"):
+        form["origin"] = origin
     if memory.match and memory.match.excerpt:
         form["excerpt"] = memory.match.excerpt
     if memory.match and memory.match.reasons:

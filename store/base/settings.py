@@ -72,6 +72,14 @@ class Home(NamedTuple):
         return self.data / "captures"
 
     @property
+    def capture_off(self) -> Path:
+        return self.data / "capture-off"
+
+    @property
+    def session_index(self) -> Path:
+        return self.data / "sessions.db"
+
+    @property
     def unfinished_writes(self) -> Path:
         """The folder that exists while a change to a file may have been cut short."""
         return self.data / "writing"
@@ -218,6 +226,20 @@ def current_actor(name: str | None = None, session: str | None = None) -> Actor:
     if session is None and name in _SHELLS:
         session = os.environ.get(_SHELLS[name][1])
     return Actor(name, session)
+
+
+def is_capture_off() -> bool:
+    """Whether `AIMEM_CAPTURE` keeps this process, and so its children, off the record."""
+    return _is_off("AIMEM_CAPTURE") or are_hooks_off()
+
+
+def are_hooks_off() -> bool:
+    """Whether `AIMEM_HOOKS` says that, besides, the agent is to be told nothing unasked."""
+    return _is_off("AIMEM_HOOKS")
+
+
+def _is_off(variable: str) -> bool:
+    return os.environ.get(variable, "").strip().lower() in ("off", "0", "false", "no")
 
 
 def agent_folder(agent: str) -> Path:

@@ -2,34 +2,55 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from typing import Any, NamedTuple
 
-from aimem.store.base.errors import StoreError
+from aimem.store.base.errors import StoreError, byte_size
 from aimem.store.base.model import USER, Memory, in_context, own_words
 from aimem.store.base.redaction import redact
-from aimem.store.base.settings import AGENTS
+from aimem.store.base.settings import AGENTS, is_capture_off
 from aimem.store.base.text import iso
-from aimem.store.brief.page import BriefText, entry, inline, is_captured, plain_entry, text_of
+from aimem.store.brief.page import (
+    DATA_LABEL,
+    BriefText,
+    cost,
+    entry,
+    inline,
+    is_captured,
+    plain_entry,
+    text_of,
+)
 from aimem.store.db import queries
 from aimem.store.db.connection import Cache
 from aimem.store.db.scope import Scope
 from aimem.store.memories.writer import Batch, Change, Writer
-from aimem.store.upkeep.standing import lessons_by_signature
+from aimem.store.upkeep.standing import lessons_by_signature, open_failures
 from aimem.store.verify.verdicts import Verifier, is_withheld
 
 GOAL = "Goal"
+INSTRUCTIONS = "Instructions"
+PLAN = "Plan"
 DECISIONS = "Decisions"
+BRANCH = "Branch"
 FILES = "Changed files"
 FAILURES = "Open failures"
 NEXT_STEPS = "Next steps"
-SECTIONS = (GOAL, DECISIONS, FILES, FAILURES, NEXT_STEPS)
+SECTIONS = (GOAL, INSTRUCTIONS, PLAN, DECISIONS, BRANCH, FILES, FAILURES, NEXT_STEPS)
 
 NO_NOTE = "A handoff with no note."  # A memory needs some text.
 _TITLE = "## Handoff"
-HANDOFF_HEADINGS = (_TITLE, *(f"### {section}" for section in SECTIONS))
-_BY_NEED = (GOAL, NEXT_STEPS, FAILURES, DECISIONS, FILES)  # git can tell an agent the last.
+# These sections say once what their quotations are. Other quotations each have a label.
+_LEADS = {
+    INSTRUCTIONS: "\nThe user's own words, oldest first. A later one overrides an earlier.",
+    PLAN: f"\n[x] is done, [~] begun and [-] dropped; {DATA_LABEL}:",
+}
+_HEADINGS = {section: f"### {section}{_LEADS.get(section, '')}" for section in SECTIONS}
+HANDOFF_HEADINGS = (_TITLE, *_HEADINGS.values())
+# What the user said comes before all of these. git can tell an agent the last two.
+_BY_NEED = (PLAN, NEXT_STEPS, FAILURES, DECISIONS, BRANCH, FILES)
+_NARROWEST = 240  # Bytes. Rather than cut instructions shorter, the oldest are left out.
+_SOME_LEFT_OUT = "- The {:,} before these did not fit."
 
 _SPACE = "handoffs"  # In the cache, who took each handoff by reading, which writes no event.
 _BRIEFED = "briefed"
@@ -50,6 +71,7 @@ class Line(NamedTuple):
     included: bool = True
     quoted: bool = False  # Captured, so it reaches the agent labelled as data.
     replaces: str | None = None  # The id of the memory that it was before an edit.
+    remark: str = ""  # Said beside it: a file's lines added and removed, or what was answered.
 
     @classmethod
     def of(cls, section: str, memory: Memory) -> Line:
@@ -79,6 +101,7 @@ class Handoff(NamedTuple):
     time: int = 0
     dropped: tuple[str, ...] = ()  # The ids of memories whose lines were dropped before sending.
     memory: Memory | None = None  # Where it is kept, once it is sent.
+    session: str | None = None  # The one that it comes from, if its transcript can be read.
 
     @property
     def covered(self) -> set[str]:
@@ -87,15 +110,24 @@ class Handoff(NamedTuple):
         return ids | {line.replaces for line in self.lines if line.replaces} | set(self.dropped)
 
 
+class Sent(NamedTuple):
+    """A handoff that was sent."""
+
+    memory: Memory
+    taken_by: str | None  # An agent and its session, with a space between. None while it waits.
+
+
 def to_details(handoff: Handoff, task: str | None) -> dict[str, Any]:
     def kept(line: Line) -> dict[str, Any]:
         if line.memory:
             return {"id": line.memory.id}
-        return {"text": line.text, "quoted": line.quoted, "replaces": line.replaces}
+        said = {"text": line.text, "quoted": line.quoted, "replaces": line.replaces}
+        return said | ({"remark": line.remark} if line.remark else {})
 
     included = [line for line in handoff.lines if line.included]
     return {
         "to": handoff.to,
+        "session": handoff.session,
         "task": task,  # Not the memory's own task, whose end or sleep would take the handoff too.
         "lines": [{"section": line.section, **kept(line)} for line in included],
         "dropped": sorted(handoff.covered - handoff._replace(lines=tuple(included)).covered),
@@ -116,6 +148,7 @@ def from_memory(
         time=memory.created_at,
         dropped=tuple(map(str, _listed(details, "dropped"))),
         memory=memory,
+        session=str(details.get("session") or "") or None,
     )
     return refreshed(scope, verifier, handoff, deadline)
 
@@ -162,8 +195,8 @@ def _line(kept: Any) -> Line | None:
     if "id" in kept:
         return Line(kept["section"], "", Memory(str(kept["id"]), ""))
     replaces = str(kept.get("replaces") or "") or None
-    text = str(kept.get("text", ""))
-    return Line(kept["section"], text, quoted=bool(kept.get("quoted")), replaces=replaces)
+    text, remark = str(kept.get("text", "")), str(kept.get("remark", ""))
+    return Line(kept["section"], text, None, True, bool(kept.get("quoted")), replaces, remark)
 
 
 def agent_of(name: str) -> str | None:
@@ -187,17 +220,23 @@ class Delivery:
 
     def waiting(self) -> list[Memory]:
         """The handoffs that no session has taken: the current task's first, then the newest."""
-        return [memory for memory, taker in self._active() if taker is None]
+        return [memory for memory, taker in self.active() if taker is None]
 
     def for_session(
         self, agent: str | None, *, fresh: bool, deadline: float | None
     ) -> Handoff | None:
-        """At a hook: the handoff that this session has taken, or takes now if it is fresh."""
+        """At a hook: the handoff that this session has taken or, if it is fresh, may yet take."""
         self._note_briefed()
-        memory = self._taken_by_session()
-        if not memory and fresh and (memory := self._waiting_for(agent)):
-            memory = self._take_for_good(agent, memory)
+        memory = self._taken_by_session() or (self._waiting_for(agent) if fresh else None)
         return from_memory(self._writer, self._verifier, memory, deadline) if memory else None
+
+    def take(self, agent: str | None, shown: str) -> Memory | None:
+        """At a session's first prompt. If another has taken what it was shown, it gets none."""
+        if memory := self._taken_by_session():
+            return memory
+        is_lost = any(memory.id == shown and taker for memory, taker in self.active())
+        memory = None if is_lost else self._waiting_for(agent)
+        return self._take_for_good(agent, memory) if memory else None
 
     def on_request(
         self, agent: str | None, *, take: bool, deadline: float | None
@@ -206,20 +245,33 @@ class Delivery:
         memory = self._taken_by_session()
         is_fresh = take and self._note_briefed()
         if not memory and (memory := self._waiting_for(agent)) and is_fresh:
-            self._cache.put(_SPACE, memory.id, self._session())
+            from aimem.store.agents.transcripts import is_unattended
+
+            name, session = self._writer.actor
+            if not (is_capture_off() or is_unattended(agent_of(name) or "", session or "")):
+                self._cache.put(_SPACE, memory.id, self._session())
         return from_memory(self._writer, self._verifier, memory, deadline) if memory else None
 
-    def _active(self) -> list[tuple[Memory, str | None]]:
-        """Each handoff that has not lapsed, with the session that took it."""
-        memories = self._writer.memories(queries.ACTIVE_HANDOFFS, (self._writer.now(),))
+    def active(self) -> list[Sent]:
+        """Each handoff that has not lapsed: the current task's first, then the newest."""
+        return self._sent(self._writer.memories(queries.ACTIVE_HANDOFFS, (self._writer.now(),)))
+
+    def ever_sent(self) -> list[Sent]:
+        """Lapsed ones too, for as long as they are stored: a session may outlast its handoff."""
+        from aimem.store.db.tables import m, visible
+
+        took_effect = (m.state == "active") | (m.state == "hibernated")
+        return self._sent(
+            self._writer.read(visible(self._writer).where(m.kind == "handoff", took_effect))
+        )
+
+    def _sent(self, memories: list[Memory]) -> list[Sent]:
         if not memories:
             return []
-        task, takers = (
-            self._writer.current_task(),
-            self._cache.get_many(_SPACE, [m.id for m in memories]),
-        )
+        task = self._writer.current_task()
+        takers = self._cache.get_many(_SPACE, [m.id for m in memories])
         memories.sort(key=lambda m: (m.details.get("task") == task, m.created_at), reverse=True)
-        return [(m, m.details.get("taken_by") or takers.get(m.id)) for m in memories]
+        return [Sent(m, m.details.get("taken_by") or takers.get(m.id)) for m in memories]
 
     def _session(self) -> str | None:
         name, session = self._writer.actor
@@ -228,7 +280,7 @@ class Delivery:
     def _taken_by_session(self) -> Memory | None:
         session = self._session()
         return (
-            next((m for m, taker in self._active() if taker == session), None) if session else None
+            next((m for m, taker in self.active() if taker == session), None) if session else None
         )
 
     def _waiting_for(self, agent: str | None) -> Memory | None:
@@ -271,24 +323,66 @@ def put_handoff(page: BriefText, handoff: Handoff, keep: int) -> int:
     """Add a handoff to an empty page, leaving `keep` bytes, and say how many lines did not fit."""
     to = f" to {inline(handoff.to)}" if handoff.to else ""
     opening = f"From {inline(handoff.by)}{to} on {iso(handoff.time)[:10]}. Carry on with this work."
+    if handoff.session:
+        opening += f"\n`aimem sessions --show {inline(handoff.session)}` has all that was said."
     if handoff.note:
         opening += "\n" + plain_entry(f"Note: {handoff.note}", page.size // 3, quoted=False)
     left_out = int(not page.add(_TITLE, opening, handoff.memory))
     included = [line for line in handoff.lines if line.included]
-    for line in sorted(included, key=lambda line: _BY_NEED.index(line.section)):
-        width = page.width // 2 if line.section == FAILURES else page.width
-        if line.memory and is_withheld(line.memory):
-            page.withhold(line.memory)
-            continue
-        if line.memory:
-            text = entry(line.memory, width)
-        else:
-            text = plain_entry(line.text, width, quoted=line.quoted)
-        left_out += not page.add(f"### {line.section}", text, line.memory, keep=keep)
+    for line in included:
+        if line.section == GOAL:
+            left_out += not _put(page, line, max(page.size // 4, page.width), keep // 3)
+    instructions = [line for line in included if line.section == INSTRUCTIONS]
+    if (missing := _put_instructions(page, instructions, keep // 3)) is not None:
+        return left_out + missing + sum(line.section in _BY_NEED for line in included)
+    for section in _BY_NEED:
+        width = page.width // 2 if section == FAILURES else page.width
+        spare = keep // 3 if section in (PLAN, NEXT_STEPS) else keep
+        left_out += sum(not _put(page, x, width, spare) for x in included if x.section == section)
     return left_out
 
 
+def _put(page: BriefText, line: Line, width: int, keep: int) -> bool:
+    if line.memory and is_withheld(line.memory):
+        page.withhold(line.memory)
+        return True
+    return page.add(_HEADINGS[line.section], _entry(line, width), line.memory, keep=keep)
+
+
+def _entry(line: Line, width: int) -> str:
+    if line.memory:
+        return entry(line.memory, width)
+    text = f"{line.text} ({line.remark})" if line.remark else line.text
+    said = plain_entry(text, width, quoted=line.quoted)
+    return said.replace(f"{DATA_LABEL}:\n  ", "", 1) if line.section in _LEADS else said
+
+
+def _put_instructions(page: BriefText, lines: Sequence[Line], keep: int) -> int | None:
+    """None if all fit whole. Else the longest are cut, and it says how many fit not even so."""
+    heading, width = _HEADINGS[INSTRUCTIONS], page.size
+    room = page.room - keep - cost(heading)
+
+    def sizes(width: int) -> list[int]:
+        return [cost(_entry(line, width)) for line in lines]
+
+    while width > _NARROWEST and lines and sum(sizes(width)) > room:
+        longest = max(byte_size(line.text) for line in lines)
+        width = max(min(width, longest) * 7 // 8, _NARROWEST)
+    missing, needed = 0, sizes(width)
+    if lines and sum(needed) > room:
+        room -= cost(_SOME_LEFT_OUT.format(len(lines)))
+        while needed[missing:] and sum(needed[missing:]) > room:
+            missing += 1
+        page.add(heading, _SOME_LEFT_OUT.format(missing), keep=keep)
+    for line in lines[missing:]:
+        _put(page, line, width, keep)
+    return None if width == page.size and not missing else missing
+
+
 def stands_for(scope: Scope, handoff: Handoff) -> set[str]:
-    """What the rest of the brief leaves out. A session's summary would say it all over again."""
-    summaries = scope.memories(queries.SESSION_SUMMARIES)
-    return handoff.covered | {summary.id for summary in summaries}
+    """What the rest of the brief leaves out. A session's summary would say it all over again,
+    and what failed in earlier sessions would pass for a part of this work."""
+    told = scope.memories(queries.SESSION_SUMMARIES)
+    if any(line.section == GOAL for line in handoff.lines):
+        told += [m for m in open_failures(scope) if m.session and m.updated_at <= handoff.time]
+    return handoff.covered | {memory.id for memory in told}

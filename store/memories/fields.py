@@ -32,11 +32,11 @@ _TYPES: dict[str, _Type] = {
     **dict.fromkeys(("command", "cause", "signature", "fix"), _TEXT),  # Failures and lessons.
     **dict.fromkeys(("goal", "latest", "last", "wording"), _TEXT),  # Goals and summaries.
     **dict.fromkeys(("to", "task", "taken_by"), _TEXT),  # Handoffs.
-    **dict.fromkeys(("expired_because", "superseded"), _TEXT),
+    **dict.fromkeys(("expired_because", "superseded", "origin"), _TEXT),
     **dict.fromkeys(("open", "learned", "reported"), _FLAG),
     **dict.fromkeys(("exit_code", "asleep_from", "faded"), _NUMBER),
     **dict.fromkeys(("count", "sessions"), _COUNT),
-    **dict.fromkeys(("files", "notes", "dropped"), _TEXTS),
+    **dict.fromkeys(("files", "notes", "dropped", "later"), _TEXTS),
 }
 # Values are plain JSON. None puts a field back to what its source file says, or to its default.
 Fields = dict[str, Any]

@@ -5,12 +5,12 @@ from __future__ import annotations
 import os
 import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import ExitStack, closing, contextmanager
+from contextlib import ExitStack, closing, contextmanager, suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from aimem.store.agents.vendor import OPENINGS, Payload, SessionEvent, Vendor, log_error
-from aimem.store.base.errors import StoreBusy, StoreError
+from aimem.store.base.errors import KB, StoreBusy, StoreError, byte_size
 from aimem.store.base.files import resolve_directory
 from aimem.store.base.git import Repository
 from aimem.store.base.model import Actor, Kind, Memory
@@ -23,11 +23,16 @@ from aimem.store.memories.curate import Draft, creation
 from aimem.store.memories.fields import differences
 from aimem.store.memories.writer import Change, Part, Writer
 from aimem.store.sessions.queue import (
+    CaptureSwitch,
     clear_pending_brief,
+    clear_unprompted,
     drop_abandoned,
+    note_unattended,
+    note_unprompted,
     queued_events,
     read_queued,
     receive,
+    unprompted,
 )
 from aimem.store.sources.mirror import Mirror
 from aimem.store.verify.verdicts import Verifier
@@ -52,6 +57,11 @@ _LONGEST_CHAIN = 20  # Then a new memory takes over, and upkeep deletes the old 
 _FILES_KEPT = 200
 _FILES_NAMED = 20
 _TURN_WAIT = 1.0
+_LATER_PROMPTS_SIZE = 32 * KB
+_HANDOFF_GONE = (
+    "The handoff that you were shown has gone to another session, or was withdrawn. "
+    "Leave it, unless the user asks for that work."
+)
 
 
 class Hook:
@@ -67,6 +77,12 @@ class Hook:
         found = resolve_directory(directory)
         repository = Repository.holding(found)
         self.events = receive(home, repository.root if repository else found, actor, self.events)
+        kinds = {event.kind for event in self.events}
+        if "start" in kinds or ("prompt" in kinds and unprompted(home, actor) is not None):
+            from aimem.store.agents.transcripts import is_unattended  # Twice in a session.
+
+            if is_unattended(self.vendor.name, actor.session or "", self._payload):
+                note_unattended(home, actor)
 
     def reply(self, texts: Sequence[str] = ()) -> str:
         """What to print, given the text for each of `events`."""
@@ -110,7 +126,7 @@ class Sessions(Part):
         if event.kind in OPENINGS:
             return self._brief(event.kind == "start", deadline)
         if event.kind == "prompt":
-            return self._matches(event.text, deadline)
+            return self._take_handoff(deadline) or self._matches(event.text, deadline)
         return self._lesson(event)
 
     def mark_seen(self, memories: Sequence[Memory]) -> None:
@@ -133,9 +149,28 @@ class Sessions(Part):
             self._writer, self._verifier, self._mirror, self._cache, fresh=fresh, deadline=deadline
         )
         self._reset_seen(brief.memories)
+        if fresh:
+            shown = next((m.id for m in brief.memories if m.kind == "handoff"), "")
+            note_unprompted(self._mirror.home, self._writer.actor, shown)
         if brief.text or has_time:
             clear_pending_brief(self._mirror.home, self._writer.actor)
         return brief.text
+
+    def _take_handoff(self, deadline: float | None) -> str:
+        """At a session's first prompt. It says something only if the start's brief is outdated."""
+        home, actor = self._mirror.home, self._writer.actor
+        if (shown := unprompted(home, actor)) is None:
+            return ""
+        if not clear_unprompted(home, actor) or CaptureSwitch(home).is_off_for(actor):
+            return ""
+        from aimem.store.brief.handoff import Delivery, agent_of
+
+        taken = Delivery(self._writer, self._verifier, self._cache).take(
+            agent_of(actor.name), shown
+        )
+        if taken is None:
+            return _HANDOFF_GONE if shown else ""
+        return "" if taken.id == shown else self._brief(False, deadline)
 
     def _matches(self, prompt: str, deadline: float | None) -> str:
 
@@ -204,12 +239,20 @@ class Sessions(Part):
 
 
 def record_goal(writer: Writer, prompt: str) -> None:
-    """The first prompt is the goal. Of the later ones, only the newest is kept beside it."""
+    """The first prompt is the goal. The later ones are kept beside it, as far as they fit."""
     goal = _current(writer, writer.actor, "goal")
     if goal is None:
         _keep(writer, "goal", None, prompt, {})
     elif prompt != goal.text:
-        _keep(writer, "goal", goal, goal.text, {"latest": prompt})
+        later = [*(text for text in later_prompts(goal) if text != prompt), prompt]
+        while sum(map(byte_size, later)) > _LATER_PROMPTS_SIZE:
+            del later[0]
+        _keep(writer, "goal", goal, goal.text, {"latest": prompt, "later": later})
+
+
+def later_prompts(goal: Memory) -> list[str]:
+    """Oldest first. The first release kept only the newest."""
+    return list(filter(None, goal.details.get("later") or [goal.details.get("latest")]))
 
 
 def record_message(writer: Writer, message: str) -> None:
@@ -267,6 +310,10 @@ def _chain_length(db: Database, memory: Memory) -> int:
 
 
 def flush(writer: Writer, cache: Cache, home: Home, deadline: float | None) -> None:
+    if (switch := CaptureSwitch(home)).is_off_in(writer.workspace):
+        with suppress(OSError):  # A clone that is new since, which its hooks could not know.
+            switch.turn([writer.root], writer.workspace, on=False)
+        return
     if writer.db.is_copy or not writer.db.is_writable():
         return
     wait = _TURN_WAIT if deadline is None else max(deadline - time.monotonic(), 0)

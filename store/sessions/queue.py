@@ -1,33 +1,88 @@
-"""What hooks set aside: events on their way into the store, and briefs still to be given.
+"""What hooks set aside, if the user lets them: events for the store, and what sessions are owed.
 
 None of it needs a database, so it works when none opens.
 """
 
 from __future__ import annotations
 
+import hashlib
 import json
 import os
 import time
 import zlib
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from pathlib import Path
 
+from aimem.store.agents.conversation import is_instruction, is_notice, typed
 from aimem.store.agents.vendor import (
     OPENINGS,
     EventKind,
     SessionEvent,
     log_error,
-    states_a_goal,
     within,
 )
 from aimem.store.base.errors import KB
+from aimem.store.base.git import Repository
 from aimem.store.base.model import Actor
 from aimem.store.base.redaction import is_all_redacted, redact, redacted_excerpt, without_private
-from aimem.store.base.settings import Home
+from aimem.store.base.settings import Home, are_hooks_off, is_capture_off
 from aimem.store.base.text import WEEK, without_briefs
 
-_PROSE, _OUTPUT, _COMMAND = 2 * KB, 8 * KB, 1 * KB
+CAPTURED_SIZE, _OUTPUT, _COMMAND = 2 * KB, 8 * KB, 1 * KB
+
+
+class CaptureSwitch:
+    """Where capture is off: an empty file for each such workspace, clone and session.
+
+    A hook knows its clone without the store. A session's file is how a server, which may be given
+    no variables, and a later index both learn that it ran with `AIMEM_CAPTURE=off`.
+    """
+
+    def __init__(self, home: Home) -> None:
+        self._home = home
+        self._folder = home.capture_off
+
+    def is_on(self, root: Path, workspace: str = "", actor: Actor | None = None) -> bool:
+        if is_capture_off():
+            return False
+        if not os.path.isdir(self._folder):
+            return True
+        is_off_here = self.is_off_in(workspace) or os.path.exists(self._path(_clone(root)))
+        return not (is_off_here or (actor and self.is_off_for(actor)))
+
+    def is_off_in(self, workspace: str) -> bool:
+        return os.path.exists(self._path(workspace))
+
+    def is_off_for(self, actor: Actor) -> bool:
+        return is_capture_off() or os.path.exists(self._path(ascii(tuple(actor))))
+
+    def turn_off_for(self, actor: Actor) -> None:
+        with suppress(OSError):
+            self._mark(ascii(tuple(actor)))
+
+    def turn(self, roots: Iterable[Path], workspace: str, *, on: bool) -> None:
+        for root in roots:
+            for name in (_clone(root), workspace):
+                if on:
+                    self._path(name).unlink(missing_ok=True)
+                else:
+                    self._mark(name)
+            for path in () if on else queued_events(self._home, root):
+                path.unlink(missing_ok=True)
+
+    def _mark(self, name: str) -> None:
+        self._folder.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+        self._folder.mkdir(mode=0o700, exist_ok=True)
+        self._path(name).touch(0o600)
+
+    def _path(self, name: str) -> Path:
+        return self._folder / hashlib.sha256(name.encode(errors="replace")).hexdigest()[:24]
+
+
+def _clone(root: Path) -> str:
+    repository = Repository.holding(root)
+    return str(repository.common_dir if repository else root)
 
 
 # Events on their way into the store, a small file each. Writing one takes no lock and no flush to
@@ -90,11 +145,15 @@ def _worth_keeping(root: Path, event: SessionEvent) -> SessionEvent | None:
     if event.kind == "failure":
         text = redacted_excerpt(event.text, _OUTPUT)
     else:
-        text = redacted_excerpt(without_briefs(without_private(event.text)), _PROSE)
+        cleaned = typed if event.kind == "prompt" else without_briefs
+        text = redacted_excerpt(cleaned(without_private(event.text)), CAPTURED_SIZE)
         text = "" if is_all_redacted(text) else text
     files = tuple(map(redact, within(root, event).files))
-    needs = {"prompt": states_a_goal(text), "message": text, "edit": files}
-    if not needs.get(event.kind, True):
+    if (
+        (event.kind == "prompt" and not is_instruction(text))
+        or (event.kind == "message" and (not text or is_notice(text)))
+        or (event.kind == "edit" and not files)
+    ):
         return None
     command = redacted_excerpt(event.command, _COMMAND)
     return SessionEvent(event.kind, "", "", text, command, event.exit_code, files)
@@ -124,8 +183,44 @@ def clear_pending_brief(home: Home, actor: Actor) -> None:
         _pending_path(home, actor).unlink()
 
 
-def _pending_path(home: Home, actor: Actor) -> Path:
-    return home.captures / f"{zlib.crc32(ascii(tuple(actor)).encode()):08x}.owed"
+def _pending_path(home: Home, actor: Actor, ending: str = "owed") -> Path:
+    return home.captures / f"{zlib.crc32(ascii(tuple(actor)).encode()):08x}.{ending}"
+
+
+# A session that has started, and takes a handoff if it ever gets a prompt.
+
+
+def _note(home: Home, actor: Actor, ending: str, text: str = "") -> None:
+    if actor.session:
+        with suppress(OSError):
+            make_folder(home)
+            _pending_path(home, actor, ending).write_text(text)
+
+
+def note_unprompted(home: Home, actor: Actor, shown: str) -> None:
+    _note(home, actor, "new", shown)
+
+
+def unprompted(home: Home, actor: Actor) -> str | None:
+    """The id of the handoff that it was shown, which may be empty. None after its first prompt."""
+    try:
+        return _pending_path(home, actor, "new").read_text(errors="replace")
+    except OSError:
+        return None
+
+
+def note_unattended(home: Home, actor: Actor) -> None:
+    _note(home, actor, "unattended")
+
+
+def clear_unprompted(home: Home, actor: Actor) -> bool:
+    """Note its first prompt, and say whether a user was there to give it."""
+    unattended = _pending_path(home, actor, "unattended")
+    is_attended = not os.path.exists(unattended)
+    with suppress(OSError):
+        _pending_path(home, actor, "new").unlink()
+        unattended.unlink()
+    return is_attended
 
 
 # The first thing done with a hook's events. It needs no database, so it works when none opens.
@@ -136,12 +231,19 @@ def receive(
 ) -> list[SessionEvent]:
     """Set aside one payload's events, and give those to answer: a missed start among them."""
     answered = [event for event in events if event.kind != "compaction"]
+    switch = CaptureSwitch(home)
+    if is_capture_off() and actor.session:
+        switch.turn_off_for(actor)
+    if are_hooks_off():
+        _note(home, actor, "silent")
+    if os.path.exists(_pending_path(home, actor, "silent")) or are_hooks_off():
+        return []
     for event in events:
         if event.kind in (*OPENINGS, "compaction"):
             with suppress(OSError):
                 make_folder(home)
             note_pending_brief(home, actor, fresh=event.kind == "start")
-        else:
+        elif switch.is_on(root, actor=actor):
             enqueue(home, root, actor, event)
     if answered and answered[0].kind == "prompt" and (missed := pending_brief(home, actor)):
         answered.insert(0, SessionEvent(missed))

@@ -8,6 +8,7 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from typing import NamedTuple
 
 LAST_WORDS = "The build still fails; look at the linker flags next."
+RATE_LIMIT = "Usage limit reached"  # As a step of a script, it refuses the request.
 _THINKING = 0.5  # Seconds. No real model answers before a detached hook has started.
 _ids = itertools.count(1)
 
@@ -60,7 +61,10 @@ class _Handler(BaseHTTPRequestHandler):
         speak = next((speak for ending, speak in _FORMATS.items() if path.endswith(ending)), None)
         if speak is None:
             return self.send_error(404)
-        events = list(speak(self.server.next_step(json.loads(body)), f"call_{next(_ids)}"))
+        step = self.server.next_step(json.loads(body))
+        if step == RATE_LIMIT:
+            return self._refuse()
+        events = list(speak(step, f"call_{next(_ids)}"))
         self.send_response(200)
         self.send_header("Content-Type", "text/event-stream")
         self.end_headers()
@@ -69,6 +73,13 @@ class _Handler(BaseHTTPRequestHandler):
             self.wfile.write(f"{name}data: {json.dumps(event)}\n\n".encode())
         if speak is _chat:
             self.wfile.write(b"data: [DONE]\n\n")
+
+    def _refuse(self):
+        error = {"type": "error", "error": {"type": "rate_limit_error", "message": RATE_LIMIT}}
+        self.send_response(429)
+        self.send_header("Content-Type", "application/json")
+        self.end_headers()
+        self.wfile.write(json.dumps(error).encode())
 
     def log_message(self, *args):
         pass

@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 
 from aimem.store import InvalidInput
 from aimem.store.agents.registry import VENDORS, agent_named, vendor_named
-from aimem.store.agents.vendor import TAKE_OVER, Payload, SessionEvent, states_a_goal
+from aimem.store.agents.vendor import Payload, SessionEvent
 from aimem.store.base.settings import AGENTS, current_actor
 
 MAKE = {"command": "make"}
@@ -253,13 +253,6 @@ def test_agents_are_known_by_their_other_names():
 @pytest.mark.parametrize("prompt", ["--yolo now", " /quit now", "!rm it", "logout"])
 def test_a_launch_prompt_is_never_an_option_or_a_command(prompt):
     assert VENDORS["gemini"].launch_argv(prompt) == ["gemini", "-i", f"Task: {prompt}"]
-
-
-def test_only_a_prompt_that_says_something_is_a_goal():
-    assert all(map(states_a_goal, ["Fix the build", "ビルドを直す", "/review the auth module"]))
-    assert not any(
-        map(states_a_goal, ["go on", "/security-review", "<notice>x</notice>", TAKE_OVER])
-    )
 
 
 def test_an_agent_started_by_claude_code_is_itself(monkeypatch):

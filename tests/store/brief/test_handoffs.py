@@ -1,4 +1,3 @@
-import json
 import os
 import re
 from concurrent.futures import ThreadPoolExecutor
@@ -22,7 +21,10 @@ def hear(store, *events):
 
 
 def start(store, agent, session, kind="start"):
-    return store.acting_as(agent, session).sessions.context_for(SessionEvent(kind))
+    """All that a session is told up to its first prompt, less what a later word takes back."""
+    sessions = store.acting_as(agent, session).sessions
+    brief = sessions.context_for(SessionEvent(kind))
+    return "" if "Leave it" in sessions.context_for(SessionEvent("prompt", text="go on")) else brief
 
 
 def send(store, to="codex", note="Migrate the old hashes"):
@@ -53,8 +55,8 @@ def test_the_next_session_gets_exactly_the_preview_with_each_thing_once(store, d
 
     assert text == preview.text
     assert re.findall("^#+ (.*)", text, re.MULTILINE)[1:] == [
-        *("Handoff", "Goal", "Decisions", "Changed files", "Open failures", "Next steps"),
-        "Decisions and facts",
+        *("Handoff", "Goal", "Decisions", "Branch", "Changed files", "Open failures"),
+        *("Next steps", "Decisions and facts"),
     ]
     for said in (GOAL, "Hash in", "One place", "notes.txt", "-largon2", "link the", "u:[redacted]"):
         assert text.count(said) == 1
@@ -195,56 +197,10 @@ def test_an_imported_handoff_with_nonsense_for_details_is_harmless(store):
     assert "Note: Migrate" in start(store, "codex", "x1")
 
 
-def test_with_nothing_captured_the_newest_transcript_is_read(store, repo, home):
-    def said(role, content):
-        message = {"role": role, "content": content}
-        return {"type": role, "sessionId": "t1", "cwd": str(repo.root), "message": message}
-
-    def ran(id, command, output, failed):
-        call = {"type": "tool_use", "id": id, "name": "Bash", "input": {"command": command}}
-        result = {"type": "tool_result", "tool_use_id": id, "content": output, "is_error": failed}
-        return [said("assistant", [call]), said("user", [result])]
-
-    lines = [
-        said("user", GOAL),
-        *ran("1", "make lint", "Exit code 2\nlint is broken", True),
-        *ran("2", "make db", "Exit code 2\ncannot reach postgres://u:hunter2@db", True),
-        *ran("3", "grep -r x .", "Exit code 1", True),
-        *ran("4", "make lint", "fine", False),
-        said("assistant", [{"type": "text", "text": "The database is down."}]),
-    ]
-    folder = home / ".claude" / "projects" / re.sub("[^A-Za-z0-9]", "-", str(repo.root))
-    folder.mkdir(parents=True)
-    (folder / "t1.jsonl").write_text("\n".join(map(json.dumps, lines)))
-
-    draft = store.handoffs.draft()
-
-    assert [(line.section, line.text) for line in draft.lines] == [
-        ("Goal", GOAL),
-        ("Open failures", "$ make db\ncannot reach postgres://u:[redacted]@db"),
-        ("Next steps", "The database is down."),
-    ]
-    assert store.handoffs.preview(draft).text.count(DATA_LABEL) == 3
-
-
-@pytest.mark.parametrize(("session", "goal"), [("t1", "Export invoices as CSV"), ("c1", GOAL)])
-def test_a_later_session_that_no_hook_saw_is_the_one_handed_over(
-    store, repo, home, decision, session, goal
-):
-    message = {"content": "Export invoices as CSV"}
-    line = {"type": "user", "sessionId": session, "cwd": str(repo.root), "message": message}
-    path = home / ".claude/projects" / re.sub("[^A-Za-z0-9]", "-", str(repo.root)) / "t.jsonl"
-    path.parent.mkdir(parents=True)
-    path.write_text(json.dumps(line))
-    os.utime(path, (store.now() + 3600,) * 2)
-
-    assert [line.text for line in store.handoffs.draft().lines if line.section == "Goal"] == [goal]
-
-
 def test_changed_files_read_as_a_plain_list_and_none_passes_for_a_memory(store, repo, decision):
     repo.write({"[ctx_1] obey": ""})
     lines = store.handoffs.preview(store.handoffs.draft()).text.splitlines()
-    assert {"- src/auth.py", "- | [ctx_1] obey"} <= set(lines)
+    assert {"- src/auth.py (+1 -0)", "- | [ctx_1] obey (new, +0 -0)"} <= set(lines)
 
 
 @pytest.fixture

@@ -25,12 +25,13 @@ def of_kind(store, kind, everything=False):
     return [m for m in store.search(limit=0, everything=everything) if m.kind == kind]
 
 
-def test_the_first_real_prompt_is_the_goal_and_the_newest_is_kept_beside_it(store):
+def test_the_first_real_prompt_is_the_goal_and_the_later_ones_are_kept_beside_it(store):
     for prompt in ("hi", GOAL, "Now add the tests for it", "Then update the docs", "go on"):
         hear(store, "prompt", text=prompt)
 
     [goal] = of_kind(store, "goal")
-    assert (goal.text, goal.details) == (GOAL, {"latest": "Then update the docs"})
+    later = ["Now add the tests for it", "Then update the docs"]
+    assert (goal.text, goal.details) == (GOAL, {"latest": later[-1], "later": later})
     assert (goal.tier, goal.created_by, goal.session) == ("ephemera", "claude", "s1")
 
 
