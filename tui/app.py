@@ -103,6 +103,7 @@ def _screens_with_keys() -> list[type[BaseScreen[Any]]]:
     from aimem.tui.overview import AgentsScreen, GapScreen
     from aimem.tui.prune import PruneScreen
     from aimem.tui.review import StagedScreen
+    from aimem.tui.sessions import SessionsScreen, TurnsScreen
     from aimem.tui.timeline import TimelineScreen
 
     return [
@@ -110,6 +111,8 @@ def _screens_with_keys() -> list[type[BaseScreen[Any]]]:
         AgentsScreen,
         GapScreen,
         HandoffScreen,
+        SessionsScreen,
+        TurnsScreen,
         PruneScreen,
         TimelineScreen,
         Form,

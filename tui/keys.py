@@ -68,6 +68,7 @@ CONFIRM_GROUP = _yielding(
     "review.confirm_group", "C", "confirm group", "Confirm all lines of this cause as still true"
 )
 WRITE = _yielding("review.write", "W", "write staged", "See the staged edits, and write them")
+SESSIONS = _yielding("open.sessions", "H", "sessions", "Browse the agents' past sessions")
 AGENTS = _yielding("open.agents", "K", "who knows", "Show which agent knows which file")
 
 SEARCH = _key("list.search", "slash", "search", "Search as you type")

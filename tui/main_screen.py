@@ -28,6 +28,7 @@ _WORKSPACE_KEYS = (
     keys.PRUNE,
     keys.FIND_VIEW,
     keys.AGENTS,
+    keys.SESSIONS,
     keys.TIMELINE,
     keys.OVERVIEW,
 )
@@ -319,5 +320,9 @@ def _summarise(store: Store, total: int) -> tuple[Content, list[Content]]:
     figures = [muted(count_memories(total))]
     if stale := len(store.browser.listing("is:stale")):
         figures.append(plain(f"{stale:,} stale", "bold $warning"))
+    if waiting := len(store.handoffs.waiting()):
+        figures.append(plain(plural(waiting, "handoff waits", "handoffs wait"), "bold $accent"))
+    if not store.past.is_capturing():
+        figures.append(plain("capture off", "$warning"))
     brief = store.briefs.compose(record_use=False)
     return place, [*figures, muted(f"brief {brief.tokens:,}/{brief.budget:,}")]

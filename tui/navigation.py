@@ -133,6 +133,15 @@ async def handoff(browser: Browser) -> None:
         await browser.reload()
 
 
+async def sessions(browser: Browser) -> None:
+    from aimem.tui.sessions import SessionsScreen
+
+    if outcome := await browser.app.ask(SessionsScreen()):
+        await report(browser, outcome)
+    else:
+        await browser.reload()
+
+
 async def prune(browser: Browser) -> None:
     from aimem.tui.prune import PruneScreen
 
@@ -269,6 +278,7 @@ GROUPS: Mapping[str, Mapping[Binding, Action]] = {
     },
     "Workspace": {
         keys.HANDOFF: handoff,
+        keys.SESSIONS: sessions,
         keys.PRUNE: prune,
         keys.HISTORY: history,
         keys.TIMELINE: timeline,

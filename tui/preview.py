@@ -254,6 +254,7 @@ def _unread(agents: Sequence[str], width: int) -> Content:
 def _facts(memory: Memory, now: int) -> dict[str, str | None]:
     return {
         "Source": str(memory.source or ""),
+        "Origin": memory.details.get("origin"),
         "Topics": ", ".join(memory.topics),
         "Task": memory.task,
         "Scope": "every workspace" if memory.is_global else None,

@@ -51,7 +51,7 @@ def test_work_passes_from_claude_code_to_codex(client, repo, store, aimem):
     hand_off(aimem, "codex")
 
     assert_knows_the_work(codex.run("Carry on")[0])
-    assert "Mind the staging database" not in codex.run("Start something else")[0]
+    assert len(store.handoffs.waiting()) == 1  # No user was at that run.
     assert not [
         file
         for file in store.home.data.rglob("*")
