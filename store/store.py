@@ -466,7 +466,9 @@ class Store:
     def upkeep(self) -> Upkeep:
         from aimem.store.upkeep.prune import Upkeep
 
-        return self._part(lambda writer, core: Upkeep(writer, core.verifier, core.cache))
+        return self._part(
+            lambda writer, core: Upkeep(writer, core.verifier, core.cache, core.mirror)
+        )
 
     @property
     def workspaces(self) -> Workspaces:

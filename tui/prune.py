@@ -7,8 +7,9 @@ from textual.binding import Binding
 from textual.content import Content
 
 from aimem.store import Memory, Refused
+from aimem.store.base.model import describe_context
 from aimem.store.base.text import count_memories, plural
-from aimem.store.upkeep.prune import Proposal
+from aimem.store.upkeep.pairs import Proposal, tokens_saved
 from aimem.tui.actions import fix_memories, remove_from_files, undo_latest
 from aimem.tui.base_app import Refresher
 from aimem.tui.drawing import (
@@ -97,8 +98,10 @@ class PruneScreen(ListScreen[None, Proposal]):
     async def action_accept(self) -> None:
         chosen = await self._selection()
         changed = await self.app.call(lambda: self.store.upkeep.accept(*chosen))
-        saved = plural(sum(proposal.tokens for proposal in chosen), "token")
-        message = f"Accepted {plural(len(chosen), 'proposal')}, saving {saved}."
+        dropped = {memory.id for memory in changed}
+        made = [proposal for proposal in chosen if proposal.dropped[0].id in dropped]
+        saved = plural(tokens_saved(made), "token")
+        message = f"Accepted {plural(len(made), 'proposal')}, saving {saved}."
         self._settle(chosen, changed, message)
 
     @user_action
@@ -199,7 +202,7 @@ class PruneScreen(ListScreen[None, Proposal]):
         self._marked &= {proposal.key for proposal in queue}
         self.rows.show(queue, self.rows.cursor, prose(_EMPTY))
         self.rows.border_subtitle = marked_count(self._marked)
-        saving = plain(f"{plural(sum(each.tokens for each in queue), 'token')} to save", "$success")
+        saving = plain(f"{plural(tokens_saved(queue), 'token')} to save", "$success")
         self.title_bar.show(line("Prune", "bold"), [muted(plural(len(queue), "proposal")), saving])
         self.on_rows_moved()
 
@@ -216,8 +219,8 @@ def draw_proposal(proposal: Proposal, now: int, width: int) -> Content:
     then = " It stays in its file until you remove it there too." if last.source else ""
     saving = muted(f"Accepting saves {plural(proposal.tokens, 'token')}.{then}")
     if not others:
-        return paragraphs([reason, _card(last, prose(last.text), False, now, width), saving])
-    kept, dropped = contrasted(others[0].text, last.text, "bold underline $warning")
+        return paragraphs([reason, _card(last, prose(last.words), False, now, width), saving])
+    kept, dropped = contrasted(others[0].words, last.words, "bold underline $warning")
     column = (width - _GUTTER.cell_length) // 2
     cards = [_card(others[0], kept, True, now, column), _card(last, dropped, False, now, column)]
     return paragraphs([reason, in_columns(cards, column, _GUTTER), saving])
@@ -226,4 +229,6 @@ def draw_proposal(proposal: Proposal, now: int, width: int) -> Content:
 def _card(memory: Memory, text: Content, kept: bool, now: int, width: int) -> Content:
     fate = plain("✓ keep ", "bold $success") if kept else plain("✗ drop ", "bold $error")
     origin = memory.source or f"{memory.updated_by}, {ago(now - memory.updated_at)}"
-    return lines([fate + line(tail(str(origin), width - fate.cell_length), "$muted"), text])
+    place = fate + line(tail(str(origin), width - fate.cell_length), "$muted")
+    context = [prose(describe_context(memory.context), "$muted")] if memory.context else []
+    return lines([place, *context, text])

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 from aimem.headless.call import FORMATS, ID, Call, argument, command, count, note, say, say_json
 from aimem.store import Finding, InvalidInput, Memory
-from aimem.store.base.model import STALE, describe_finding, memory_json
+from aimem.store.base.model import STALE, describe_finding, in_context, memory_json
 from aimem.store.base.text import count_memories, iso, one_line, parse_since, plural
 from aimem.store.history import (
     Entry,
@@ -23,7 +23,7 @@ from aimem.store.review import Report
 from aimem.store.sources.inventory import Load, SourceFile
 
 if TYPE_CHECKING:
-    from aimem.store.upkeep.prune import Proposal
+    from aimem.store.upkeep.pairs import Proposal
 
 STALE_FOUND = 1
 _WIDTH = 300
@@ -200,7 +200,9 @@ def _tidy(call: Call, exact: Sequence[Proposal]) -> set[str]:
 def _tally(queue: Sequence[Proposal]) -> str:
     if not queue:
         return "Nothing to prune."
-    tokens = sum({p.dropped[0].id: p.tokens for p in queue}.values())
+    from aimem.store.upkeep.pairs import tokens_saved  # Only `prune` compiles its patterns.
+
+    tokens = tokens_saved(queue)
     return (
         f"{plural(len(queue), 'proposal')} would save {plural(tokens, 'token')}. "
         "Answer with --accept KEY or --dismiss KEY, or press P in the app."
@@ -220,7 +222,7 @@ def _print_queue(queue: Sequence[Proposal], format: str) -> None:
 
 def _line(memory: Memory) -> str:
     place = f" ({memory.source})" if memory.source else ""
-    return f"{memory.id} {one_line(memory.text, _WIDTH)}{place}"
+    return f"{memory.id} {one_line(in_context(memory.words, memory.context), 2 * _WIDTH)}{place}"
 
 
 def _json(proposal: Proposal, accepted: bool) -> dict[str, Any]:

@@ -39,6 +39,7 @@ Progress = Callable[[int, int], None]  # Called with how much is done, and of ho
 
 Choice = TypeVar("Choice", bound=str)
 _LONGEST_LEAD = 330  # Two lead-ins, as the text of a statement repeats them.
+_MAIN_FILES = ("agents", "claude", "gemini", "copilot-instructions")
 _OTHER_SPELLINGS = {"facts": "fact", "decisions": "decision", "ephemeral": "ephemera"}
 
 
@@ -213,6 +214,11 @@ def own_words(text: str, context: Sequence[str]) -> str:
 
 def _bare(label: str) -> str:
     return " ".join(re.sub(r"[:：*_`]", " ", label).split())
+
+
+def is_main_file(path: str) -> bool:
+    """Whether it is a file such as AGENTS.md, whose title names the project and not a subject."""
+    return path.rpartition("/")[2].partition(".")[0].casefold() in _MAIN_FILES
 
 
 def is_same_statement(one: Memory, other: Memory) -> bool:

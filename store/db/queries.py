@@ -236,6 +236,9 @@ MEMORY_ROWS = (
     f"SELECT m.number, m.checkout, {COLUMNS} FROM memory AS m "
     "WHERE +m.workspace = ? AND m.id IN (*)"
 )
+PRUNED_COPIES = (
+    "SELECT DISTINCT workspace, id FROM memory WHERE instr(details, '\"copy_of\"') AND id IN (*)"
+)
 DELETE_MEMORY = "DELETE FROM memory WHERE number = ?"
 WORKSPACE_NUMBER = "SELECT number FROM workspace WHERE id = ?"
 LAST_NUMBER = "SELECT max(number) FROM memory WHERE number >= ? AND number < ?"

@@ -20,7 +20,7 @@ from aimem.store.base.model import (
 from aimem.store.db import queries
 from aimem.store.db.connection import Database
 from aimem.store.db.scope import Scope
-from aimem.store.memories.events import chain_of, fold_fields
+from aimem.store.memories.events import COPY_OF, chain_of, fold_fields
 from aimem.store.memories.fields import Fields, clean_text
 from aimem.store.memories.writer import PINNED, Batch, Change, Writer
 from aimem.store.verify.verdicts import Verifier
@@ -285,8 +285,11 @@ def creation(writer: Writer, draft: Draft, *, held: bool = False) -> Change:
 def supersession(old: Memory) -> Change:
     """The old memory's side of being replaced. Its pin passes to the new one."""
     fields: dict[str, Any] = {"state": "superseded", "pinned": False}
+    details = {name: value for name, value in old.details.items() if name != COPY_OF}
     if old.source:  # Reworded in its file, it says something that nothing has replaced.
-        fields["details"] = {**old.details, "superseded": text_key(old.text)}
+        details["superseded"] = text_key(old.text)
+    if old.source or details != old.details:
+        fields["details"] = details
     return Change.to(old, "supersede", fields)
 
 

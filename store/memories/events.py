@@ -16,6 +16,7 @@ from aimem.store.db.scope import encode
 from aimem.store.memories.fields import DEFAULTS, Fields, is_same_value
 
 PURGE = "purge"
+COPY_OF = "copy_of"  # The detail of a pruned duplicate that holds `copy_mark` of the kept one.
 _HASHED = slice(1, 12)  # From `memory` to `payload_hash`.
 # Two devices may well disagree on these; neither is anything for a person to settle.
 _NEVER_IN_CONFLICT = ("anchors", "confirmed_at")
@@ -173,6 +174,12 @@ class Chain:
             return fold(id, workspace, self.steps, statement, conflicted=conflicted)
         held = fold(id, workspace, self.all_steps)
         return held and replace(held, **_DISARMED)
+
+
+def copy_mark(kept: Memory) -> str:
+    """Its id, and a hash that changes when it is reworded or moves to another file."""
+    path = kept.source.path if kept.source else ""
+    return f"{kept.id} {text_key(f'{path} {kept.text}')[:8]}"
 
 
 def chain_of(db: Database, memory: Memory) -> Chain:

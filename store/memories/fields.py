@@ -32,7 +32,7 @@ _TYPES: dict[str, _Type] = {
     **dict.fromkeys(("command", "cause", "signature", "fix"), _TEXT),  # Failures and lessons.
     **dict.fromkeys(("goal", "latest", "last", "wording"), _TEXT),  # Goals and summaries.
     **dict.fromkeys(("to", "task", "taken_by"), _TEXT),  # Handoffs.
-    **dict.fromkeys(("expired_because", "superseded", "origin"), _TEXT),
+    **dict.fromkeys(("expired_because", "superseded", "origin", "copy_of"), _TEXT),
     **dict.fromkeys(("open", "learned", "reported"), _FLAG),
     **dict.fromkeys(("exit_code", "asleep_from", "faded"), _NUMBER),
     **dict.fromkeys(("count", "sessions"), _COUNT),

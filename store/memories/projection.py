@@ -4,6 +4,7 @@ import json
 from collections import defaultdict
 from collections.abc import Collection, Mapping
 from dataclasses import replace
+from math import inf
 from typing import Any
 
 from aimem.store.base.errors import Refused
@@ -12,7 +13,7 @@ from aimem.store.db import queries
 from aimem.store.db.connection import Database
 from aimem.store.db.queries import NAMES, ROW_BITS
 from aimem.store.db.scope import advance_revision, to_memory, to_row
-from aimem.store.memories.events import Chain, MirroredText, load_chains
+from aimem.store.memories.events import COPY_OF, Chain, MirroredText, copy_mark, load_chains
 from aimem.store.search import index
 
 Slot = tuple[str, int]  # A memory's id, and the checkout whose view of it a row holds.
@@ -39,6 +40,13 @@ def expected_rows(
     db: Database, workspace: str, ids: Collection[str], chains: Mapping[str, Chain] | None = None
 ) -> dict[Slot, Memory]:
     """What the rows of these memories should hold."""
+    rows = _with_returned_copies(db, workspace, _folded(db, workspace, ids, chains))
+    return _with_local_links(db, workspace, rows)
+
+
+def _folded(
+    db: Database, workspace: str, ids: Collection[str], chains: Mapping[str, Chain] | None = None
+) -> dict[Slot, Memory]:
     if chains is None:
         events = load_chains(db, workspace, ids)
         chains = {id: Chain(events.get(id, ())) for id in ids}
@@ -48,7 +56,44 @@ def expected_rows(
         for statement in statements.get(id) or (None,):
             if memory := chains[id].memory(id, workspace, statement):
                 expected[id, statement.checkout if statement else 0] = memory
-    return _with_local_links(db, workspace, expected)
+    return expected
+
+
+def _original_of(memory: Memory) -> str | None:
+    """The id of the memory in whose favour this one was pruned as a duplicate."""
+    mark = memory.details.get(COPY_OF) if memory.state == "superseded" else None
+    return mark.partition(" ")[0] if isinstance(mark, str) else None
+
+
+def _with_returned_copies(
+    db: Database, workspace: str, rows: dict[Slot, Memory]
+) -> dict[Slot, Memory]:
+    """A pruned duplicate is active again once the kept one has gone, changed or is to expire."""
+    copies = {slot: memory for slot, memory in rows.items() if _original_of(memory)}
+    originals: dict[Slot, Memory] = {}
+    asked: set[str] = set()
+    found = copies
+    while wanted := set(filter(None, map(_original_of, found.values()))) - asked:
+        asked |= wanted
+        found = _folded(db, GLOBAL, wanted) | _folded(db, workspace, wanted)
+        originals |= found
+
+    def is_covered(copy: Memory, checkout: int) -> bool:
+        memory, seen = copy, {copy.id}
+        while (id := _original_of(memory)) and id not in seen:  # Two devices can make a ring.
+            seen.add(id)
+            kept = originals.get((id, checkout)) or originals.get((id, 0))
+            if not kept or copy_mark(kept) != memory.details[COPY_OF]:
+                return False
+            memory = kept
+        outlasts = (memory.expires_at or inf) >= (copy.expires_at or inf)
+        return memory.state == "active" and outlasts and not copy.pinned
+
+    return rows | {
+        slot: replace(copy, state="active")
+        for slot, copy in copies.items()
+        if not is_covered(copy, slot[1])
+    }
 
 
 def _with_local_links(db: Database, workspace: str, rows: dict[Slot, Memory]) -> dict[Slot, Memory]:
@@ -96,6 +141,18 @@ def project(
     index.update(db, dict(outdated.values()), written)
     if outdated or written:
         advance_revision(db)
+    changed = (*(memory for _, memory in outdated.values()), *written.values())
+    if replaced := {to for memory in changed for how, to in memory.links if how == "supersedes"}:
+        _project_copies(db, replaced)
+
+
+def _project_copies(db: Database, ids: Collection[str]) -> None:
+    """They stand or fall with the memory that was kept, which may be a global one."""
+    by_workspace = defaultdict(list)
+    for workspace, id in db.rows_in(queries.PRUNED_COPIES, (), ids):
+        by_workspace[workspace].append(id)
+    for workspace, copies in by_workspace.items():
+        project(db, workspace, copies)
 
 
 def _last_number(db: Database, workspace: str) -> int:

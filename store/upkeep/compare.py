@@ -107,6 +107,10 @@ _IF_REWORDED = 0.8  # The same, where each has words that the other lacks.
 _FEWEST_WORDS = 3  # Fewer must be the very same words.
 _LOOKED_BACK = 25  # Statements tried for each word, so that a template costs linear time.
 _SHORTEST_MISTYPED = 5
+_FORCE = re.compile(
+    r"(?i)\b(?:(?P<may>may|can|allowed|permitted|ok|okay|fine)|(?P<if>if|when)|(?P<only>only)"
+    r"|(?P<unless>unless|except)|(?P<from>from))\b"
+)
 _CHANGES_THE_SENSE = stems("off except disable skip remove deprecated optional")
 
 
@@ -162,6 +166,29 @@ def say_the_same(smaller: Gist, larger: Gist) -> bool:
     if lacking and (len(lacking) == len(added) == 1 or overlap(smaller, larger) < _IF_REWORDED):
         return False
     return not _literals_differ(smaller, larger)
+
+
+def covers(kept: Gist, dropped: Gist, *, word_for_word: bool) -> bool:
+    """Whether, of two gists that say the same, the kept one says all that the other does.
+
+    `word_for_word` allows it nothing more but whole clauses: a word within one may narrow it.
+    """
+    added, lacking = kept.words - dropped.words, dropped.words - kept.words
+    typos = {word: other for word in lacking for other in added if _is_typo(word, other)}
+    if lacking - typos.keys() or _force(kept) != _force(dropped):
+        return False
+    if max(len(kept.text), len(dropped.text)) >= _READ:
+        return False
+    said = [typos.get(word, word) for word in dropped.sequence]
+    if not word_for_word or sorted(said) == sorted(kept.sequence):
+        return True
+    clauses = (read_gist(clause).sequence for clause in re.split(r"[.;!?](?:\s|$)|\n", kept.text))
+    return said == [word for clause in clauses if set(said) >= set(clause) for word in clause]
+
+
+def _force(gist: Gist) -> set[str | None]:
+    """The small words that make a rule a permission, give it a condition or turn its direction."""
+    return {found.lastgroup for found in _FORCE.finditer(gist.text)}
 
 
 def swapped_around(one: Gist, other: Gist) -> tuple[str, ...] | None:

@@ -5,12 +5,11 @@ from __future__ import annotations
 import time
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
-from math import inf
-from typing import Any, Literal, NamedTuple, get_args
+from typing import Any, NamedTuple
 
 from peewee import SQL, fn
 
-from aimem.store.base.errors import InvalidInput, Refused, count_tokens
+from aimem.store.base.errors import InvalidInput, Refused
 from aimem.store.base.model import (
     GLOBAL,
     STATES,
@@ -22,55 +21,30 @@ from aimem.store.base.model import (
     describe_finding,
 )
 from aimem.store.base.settings import Settings
-from aimem.store.base.text import DAY, WEEK, YEAR, exact_form, parse_deadline, short_span
+from aimem.store.base.text import DAY, WEEK, YEAR, parse_deadline, short_span
 from aimem.store.db import tables
 from aimem.store.db.connection import Cache
 from aimem.store.db.queries import IS_ACTIVE, STATE
 from aimem.store.db.scope import Scope
 from aimem.store.db.tables import m
 from aimem.store.memories.curate import Draft, add_to, supersession
+from aimem.store.memories.events import COPY_OF, copy_mark
 from aimem.store.memories.fields import clean_text
-from aimem.store.memories.writer import PINNED, Batch, Part, Writer
-from aimem.store.upkeep.compare import Gist, find_conflicts, read_gist, say_the_same, similar_pairs
+from aimem.store.memories.writer import PINNED, Batch, Change, Part, Writer
+from aimem.store.sources.mirror import Mirror
 from aimem.store.upkeep.failures import Failure, add_failure
+from aimem.store.upkeep.pairs import KINDS, Lines, Proposal, pairs, propose
 from aimem.store.upkeep.standing import (
-    apply_together,
     dismissed_keys,
-    folder_of,
     last_served,
-    proposal_key,
     renewed_at,
 )
 from aimem.store.upkeep.tasks import Report, run_upkeep
 from aimem.store.verify.verdicts import Verifier
 
-ProposalKind = Literal["conflict", "stale", "duplicate", "unused"]
-KINDS: tuple[ProposalKind, ...] = get_args(ProposalKind)  # In the order of the queue.
-
 _CHECKED_AT_ONCE = 500
 DAYS_OF_ACTIVITY = 14
 _AGES = {"day": DAY, "week": WEEK, "month": 30 * DAY, "quarter": 91 * DAY, "year": YEAR}
-
-
-class Proposal(NamedTuple):
-    """One memory to expire, or two of which the first is to be kept."""
-
-    key: str  # The same for as long as it is about the same memories.
-    kind: ProposalKind
-    reason: str
-    memories: tuple[Memory, ...]
-    tokens: int  # What accepting it saves.
-    exact: bool = False  # A duplicate whose merging loses nothing.
-
-    @property
-    def dropped(self) -> tuple[Memory, ...]:
-        """What accepting it takes out of service."""
-        return self.memories[-1:]
-
-
-def _proposal(kind: ProposalKind, reason: str, *memories: Memory, exact: bool = False) -> Proposal:
-    tokens = count_tokens(memories[-1].text + (memories[-1].rationale or ""))
-    return Proposal(proposal_key(kind, *memories), kind, reason, memories, tokens, exact)
 
 
 def checked_in_steps(
@@ -94,10 +68,10 @@ def _singles(
             continue
         idle = now - max(renewed_at(memory), served.get(memory.id, 0))
         if memory.check.stale:
-            yield _proposal("stale", _why_stale(memory), memory)
+            yield propose("stale", _why_stale(memory), memory)
         elif idle >= settings.review_after and _is_used_only_here(memory):
             reason = f"Not served, changed or confirmed for {short_span(idle)}."
-            yield _proposal("unused", reason, memory)
+            yield propose("unused", reason, memory)
 
 
 def _is_used_only_here(memory: Memory) -> bool:
@@ -110,109 +84,6 @@ def _why_stale(memory: Memory) -> str:
     fixable = all(finding.replacement for finding in findings)
     advice = " `aimem verify --fix` can correct it instead." if fixable else ""
     return f"{'; '.join(map(describe_finding, findings))}.{advice}"
-
-
-def pairs(memories: Sequence[Memory]) -> Iterator[Proposal]:
-    """Duplicates and conflicts. Of several exact copies, only the one to keep is compared on."""
-    copies: dict[str, list[Memory]] = defaultdict(list)
-    for memory in memories:
-        if memory.kind == "note":
-            copies[exact_form(memory.text)].append(memory)
-    originals: list[Memory] = []
-    for group in copies.values():
-        kept: list[Memory] = []
-        for copy in sorted(group, key=_standing) if len(group) > 1 else group:
-            if original := next((m for m in kept[-8:] if _can_replace(m, copy)), None):
-                exact = _loses_nothing(original, copy)
-                reason = f"The same text{_where(original)}."
-                yield _proposal("duplicate", reason, original, copy, exact=exact)
-            else:
-                kept.append(copy)
-        originals += kept
-    yield from _near_pairs(originals)
-    yield from _linked_conflicts(memories)
-
-
-def _near_pairs(memories: Sequence[Memory]) -> Iterator[Proposal]:
-    gists = [read_gist(memory.text) for memory in memories]
-    similar = list(similar_pairs(gists))
-    clashes = find_conflicts(gists, similar)
-    for (one, other), reason in clashes.items():
-        if apply_together(memories[one], memories[other]):
-            yield _settlement(reason, memories[one], memories[other])
-    agreeing = [pair for pair in similar if (min(pair), max(pair)) not in clashes]
-    yield from _near_duplicates(memories, gists, agreeing)
-
-
-def _near_duplicates(
-    memories: Sequence[Memory], gists: Sequence[Gist], similar: Sequence[tuple[int, int]]
-) -> Iterator[Proposal]:
-    def worth(n: int) -> tuple[Any, ...]:
-        return _protection(memories[n]), -len(gists[n].words), _standing(memories[n])
-
-    repeated: set[int] = set()
-    for pair in similar:
-        if repeated.isdisjoint(pair) and say_the_same(gists[pair[0]], gists[pair[1]]):
-            keep, drop = sorted(pair, key=worth)
-            if _can_replace(memories[keep], memories[drop]):
-                repeated.add(drop)
-                reason = f"Nearly the same words{_where(memories[keep])}."
-                yield _proposal("duplicate", reason, memories[keep], memories[drop])
-
-
-def _linked_conflicts(memories: Sequence[Memory]) -> Iterator[Proposal]:
-    by_id = {memory.id: memory for memory in memories}
-    for memory in memories:
-        for relation, target in memory.links:
-            if relation == "contradicts" and target in by_id:
-                yield _settlement("They are linked as contradicting", memory, by_id[target])
-
-
-def _settlement(reason: str, one: Memory, other: Memory) -> Proposal:
-    """Suggests the pinned one, else the one that the disk bears out, else the later."""
-    kept, dropped = sorted(
-        (one, other), key=lambda m: (not m.pinned, m.check.stale, -renewed_at(m))
-    )
-    return _proposal("conflict", f"{reason}.", kept, dropped)
-
-
-def _where(memory: Memory) -> str:
-    return f" as {memory.source or memory.id}"
-
-
-def _protection(memory: Memory) -> tuple[bool, ...]:
-    return not memory.pinned, not memory.is_global, memory.tier != "decision"
-
-
-def _standing(memory: Memory) -> tuple[Any, ...]:
-    """Sorts first the copy to keep: the one that is protected, lasts, and reaches furthest."""
-    depth = len(folder_of(memory))
-    return (
-        *_protection(memory),
-        memory.expires_at is not None,
-        depth,
-        memory.source is None,
-        memory.source or (),
-        memory.created_at,
-        memory.id,
-    )
-
-
-def _loses_nothing(kept: Memory, copy: Memory) -> bool:
-    if copy.tier == "decision" and kept.tier != "decision":
-        return False
-    return not copy.rationale or kept.rationale in (None, copy.rationale)
-
-
-def _can_replace(kept: Memory, dropped: Memory) -> bool:
-    if dropped.pinned or dropped.check.status == "elsewhere":
-        return False
-    if kept.expires_at and not kept.pinned and kept.expires_at < (dropped.expires_at or inf):
-        return False
-    if dropped.is_global and not kept.is_global:
-        return False
-    wider = folder_of(kept)
-    return folder_of(dropped)[: len(wider)] == wider
 
 
 # The user's answers to the prune queue. Each call is one batch, and so one undo.
@@ -231,19 +102,32 @@ def _as_shown(scope: Scope, proposal: Proposal) -> list[Memory]:
     now = {m.id: m for m in scope.memories_with("id", [m.id for m in proposal.memories])}
     unchanged = all(
         (memory := now.get(shown.id))
-        and (memory.state, memory.text, memory.pinned) == ("active", shown.text, shown.pinned)
+        and (memory.state, memory.pinned, memory.context) == ("active", shown.pinned, shown.context)
+        and copy_mark(memory) == copy_mark(shown)
         for shown in proposal.memories
     )
     return [now[shown.id] for shown in proposal.memories] if unchanged else []
 
 
-def _replace(batch: Batch, kept: Memory, dropped: Memory, *, absorb: bool) -> None:
+def _replace(
+    batch: Batch, kept: Memory, dropped: Memory, *, absorb: bool, is_copy: bool = False
+) -> None:
+    """A copy is out of service only for as long as the kept one stands."""
     fields: dict[str, Any] = {"links": [*kept.links, Link("supersedes", dropped.id)]}
     if dropped.pinned and batch.writer.actor.is_user:
         fields |= PINNED
     if absorb:
         fields |= _absorbed(kept, dropped)
-    _change(batch, dropped, "supersede", dict(supersession(dropped).fields))
+    if COPY_OF in kept.details:  # It returned, and must now stand by itself.
+        details = {name: value for name, value in kept.details.items() if name != COPY_OF}
+        batch.record([Change.to(kept, "restore", {"state": "active", "details": details})])
+    gives_way = dict(supersession(dropped).fields)
+    if is_copy:
+        gives_way["details"] = {
+            **gives_way.get("details", dropped.details),
+            COPY_OF: copy_mark(kept),
+        }
+    _change(batch, dropped, "supersede", gives_way)
     _change(batch, kept, "merge", fields)
 
 
@@ -296,8 +180,9 @@ def _activity(scope: Scope) -> dict[str, tuple[int, ...]]:
 class Upkeep(Part):
     """`store.upkeep`"""
 
-    def __init__(self, writer: Writer, verifier: Verifier, cache: Cache) -> None:
+    def __init__(self, writer: Writer, verifier: Verifier, cache: Cache, mirror: Mirror) -> None:
         self._writer = writer
+        self._mirror = mirror
         self._verifier = verifier
         self._cache = cache
 
@@ -335,7 +220,7 @@ class Upkeep(Part):
             p.key: p
             for p in (
                 *_singles(self._writer, self._cache, self._writer.settings, memories),
-                *pairs(memories),
+                *pairs(memories, Lines(self._writer, self._mirror)),
             )
         }
         return sorted(
@@ -350,17 +235,21 @@ class Upkeep(Part):
             if len(proposals) != 1:
                 raise InvalidInput("Choose the memory to keep for one proposal at a time.")
             proposals = (keeping(self._writer, proposals[0], keep),)
+            if proposals[0].kind == "duplicate":
+                Lines(self._writer, self._mirror).require_reach(*proposals[0].memories)
         dropped = []
         with self._writer.batch("prune") as batch:
             self._writer.enforce_rate_limit()
-            for proposal in proposals:
+            # Duplicates come last: a copy would return if its original were then expired.
+            for proposal in sorted(proposals, key=lambda each: each.kind == "duplicate"):
                 # One that an earlier acceptance overtook is passed over, so both sides never go.
                 if not (memories := _as_shown(self._writer, proposal)):
                     continue
                 if len(memories) == 1:
                     _change(batch, memories[0], "expire", {"state": "expired"})
                 else:
-                    _replace(batch, *memories, absorb=proposal.kind == "duplicate")
+                    is_copy = proposal.kind == "duplicate"
+                    _replace(batch, *memories, absorb=is_copy, is_copy=is_copy)
                 dropped.append(memories[-1].id)
             memories = self._writer.find_all(dropped)
         return self._verifier.checked(memories)
@@ -381,12 +270,15 @@ class Upkeep(Part):
                 raise Refused("One of these memories has changed since. Open the queue again.")
             is_global = all(memory.is_global for memory in memories)
             tier = "decision" if any(m.tier == "decision" for m in memories) else first.tier
+            draft = Draft(text, tier=tier, task=first.task, anchors=anchors, is_global=is_global)
+            context = first.context or memories[1].context
             kept = next((memory.id for memory in memories if memory.text == text), None) or add_to(
-                batch, Draft(text, tier=tier, task=first.task, anchors=anchors, is_global=is_global)
+                batch, draft._replace(context=context)
             )
             replaced = [memory for memory in memories if memory.id != kept]
             for memory in replaced:
-                _replace(batch, self._writer.find(kept), memory, absorb=True)
+                is_copy = proposal.kind == "duplicate"
+                _replace(batch, self._writer.find(kept), memory, absorb=True, is_copy=is_copy)
             memories = self._writer.find_all([kept, *(memory.id for memory in replaced)])
         return self._verifier.checked(memories)
 

@@ -64,7 +64,7 @@ def folder_of(memory: Memory) -> tuple[str, ...]:
 def apply_together(one: Memory, other: Memory) -> bool:
     """A subfolder's file, or a workspace, may well overrule what is said more widely."""
     if one.source and other.source and one.source.path == other.source.path:
-        return one.topics == other.topics  # Under two headings, they are about two things.
+        return one.context == other.context  # In two contexts, they are about two things.
     return folder_of(one) == folder_of(other) and one.is_global == other.is_global
 
 

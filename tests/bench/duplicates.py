@@ -3,7 +3,7 @@
 import time
 from dataclasses import replace
 
-from aimem.store.upkeep.prune import pairs
+from aimem.store.upkeep.pairs import Lines, pairs
 from tests.bench.frame import Result, at_most, target
 
 _PLANTED = 200
@@ -15,7 +15,9 @@ def measure(bench):
             start = time.perf_counter()
             memories = store._core.scope.memories()
             planted = _reworded(memories)
-            proposals = list(pairs(memories + planted))
+            proposals = list(
+                pairs(memories + planted, Lines(store._core.scope, store._core.mirror))
+            )
             seconds = time.perf_counter() - start
         yield at_most("Finding duplicates and conflicts", size, seconds, target(size, 2, 30), " s")
         paired = {memory.id for p in proposals if p.kind == "duplicate" for memory in p.memories}

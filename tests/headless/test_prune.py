@@ -5,7 +5,7 @@ RULE = "Squash commits before review"
 
 @pytest.fixture(autouse=True)
 def neglected(aimem, repo):
-    repo.commit({"CLAUDE.md": f"- {RULE}\n", "AGENTS.md": f"- {RULE}\n", "old.py": "x = 1\n"})
+    repo.commit({"CLAUDE.md": f"- {RULE}\n- {RULE}\n", "old.py": "x = 1\n"})
     for text in ("Staging runs on port 8443", "Staging runs on port 9443", "Start in `old.py`"):
         aimem("add", text)
     repo.commit({"old.py": None})

@@ -69,13 +69,25 @@ async def test_a_skipped_proposal_returns_and_a_kept_one_does_not(stale_repo, st
 
 async def test_duplicates_stand_side_by_side_and_merge(repo, store):
     rule = "- Money is an integer number of cents{} never a float.\n"
-    repo.commit({"CLAUDE.md": rule.format(","), "AGENTS.md": rule.format(" and")})
+    repo.commit({"CLAUDE.md": rule.format(",") + rule.format(" and")})
     async with opened(store) as user:
         await user.press("P")
-        assert any("CLAUDE.md:1" in row and "AGENTS.md:1" in row for row in user.screen.split("\n"))
+        assert any("CLAUDE.md:1" in row and "CLAUDE.md:2" in row for row in user.screen.split("\n"))
         await user.press("m", *" Ever.", "ctrl+s", "escape", "1")
         [merged] = user.listed
         assert merged.endswith("never a float. Ever.")
+
+
+async def test_the_app_and_the_command_give_the_same_totals(store, clock, aimem):
+    for port in (8443, 9443, 7443):  # The first is dropped by two proposals, and counts once.
+        store.add(f"Staging runs on port {port}")
+        clock.advance("1s")
+    assert "3 proposals would save 14 tokens" in aimem("prune").err
+    async with opened(store) as user:
+        await user.press("P")
+        assert "3 proposals" in user.screen and "14 tokens to save" in user.screen
+        await user.press("asterisk", "a")
+        assert "saving 14 tokens" in user.screen
 
 
 async def test_an_earlier_version_is_restored_from_a_memorys_history(store, notes):

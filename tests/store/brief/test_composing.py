@@ -195,8 +195,7 @@ def test_a_line_merged_with_its_duplicate_needs_no_correction(store, repo):
 def test_a_line_merged_with_a_near_duplicate_stands_and_is_still_checked(store, repo):
     lines = {"CLAUDE.md": "- Tax rates are in `src/tax.py`\n", "src/tax.py": "RATE = 1\n"}
     repo.commit(lines)
-    store.add("Sales tax rates are in `src/tax.py`")
-    store.upkeep.accept(*store.upkeep.proposals())
+    store.add("Sales tax rates are in `src/tax.py`", supersedes=store.search("tax")[0].id)
     assert store.search("is:superseded")[0].source
     assert "Corrections" not in store.briefs.compose(agent="claude").text
     repo.git("mv", "src/tax.py", "src/vat.py")
@@ -218,11 +217,12 @@ def test_what_an_agent_loads_is_not_repeated_in_other_markup_or_after_a_merge(st
 
 
 def test_a_merged_line_stands_when_the_copy_that_was_kept_leaves_its_file(store, repo):
-    repo.commit({"CLAUDE.md": "- Ask first\n", "AGENTS.md": "- Ask first\n"})
+    repo.commit({"CLAUDE.md": "- Ask first\n\n@AGENTS.md\n", "AGENTS.md": "- Ask first\n"})
     [dropped] = store.upkeep.accept(*store.upkeep.proposals())
     assert dropped.source.path == "CLAUDE.md"
     repo.commit({"AGENTS.md": "- Prices are in cents\n"})
-    assert texts(store.briefs.compose(agent="claude")) == ["Prices are in cents"]
+    assert store.briefs.compose(agent="claude").memories == ()
+    assert texts(store.briefs.compose(agent="codex")) == ["Ask first"]
 
 
 def test_a_long_file_is_served_from_its_top_in_order_and_behind_stored_facts(store, repo, clock):

@@ -9,6 +9,7 @@ from collections import Counter
 from pathlib import Path
 
 from aimem.store import Refused, Store
+from aimem.store.upkeep.compare import read_gist
 from tests.chaos.world import scratch_world
 
 
@@ -51,6 +52,43 @@ def try_every_edit(store, path):
             assert file.read_bytes() == content and meanings(store) == before, place
             outcomes["made"] += 1
     return outcomes
+
+
+def known_by_agents(store):
+    """What each agent loads, from each folder, and what is served: words with their context."""
+    store.revision()
+    memories = store._core.scope.memories()
+    known = {"served": [m for m in memories if m.state == "active"]}
+    for start, agents in store._core.mirror.watch.loads.items():
+        for agent, last in agents.items():
+            known[agent, start] = [
+                m for m in memories if m.source and m.source.end_line <= last.get(m.source.path, 0)
+            ]
+    titles = {
+        path: getattr(store.sources.document(path).page.title, "title", None)
+        for path in {m.source.path for m in memories if m.source}
+    }
+
+    def meaning(memory):
+        has_title = memory.source and memory.context[:1] == (titles[memory.source.path],)
+        context = " ".join(memory.context[bool(has_title) :]).lower()
+        return tuple(re.findall(r"\w+", context)), read_gist(memory.words).words
+
+    return {reader: set(map(meaning, listed)) for reader, listed in known.items()}
+
+
+def accept_every_duplicate(store, rng):
+    """In any order, and out of the files too. Gives how many were dropped."""
+    before, count = known_by_agents(store), 0
+    while queue := [p for p in store.upkeep.proposals() if p.kind == "duplicate"]:
+        dropped = store.upkeep.accept(*rng.sample(queue, len(queue) // 2 + 1))
+        store.sources.apply(store.sources.plan_removal([memory.id for memory in dropped]))
+        count += len(dropped)
+        after = known_by_agents(store)
+        for reader, rules in before.items():
+            for context, words in rules - after[reader]:
+                assert any(c == context and words <= w for c, w in after[reader]), (reader, words)
+    return count
 
 
 if __name__ == "__main__":

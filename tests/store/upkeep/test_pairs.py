@@ -5,19 +5,18 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from aimem.store import Memory, Source
+from aimem.store import Memory
 from aimem.store.upkeep.compare import overlap, read_gist, similar_pairs
-from aimem.store.upkeep.prune import pairs
+from aimem.store.upkeep.pairs import Lines
+from aimem.store.upkeep.pairs import pairs as pairs_among
+
+
+def pairs(memories):
+    return pairs_among(memories, Lines(None, None))  # Stored notes stand in no file.
 
 
 def kinds(*texts):
     return [p.kind for p in pairs([Memory(f"ctx_{n}", text) for n, text in enumerate(texts)])]
-
-
-def in_files(*placed):
-    return [
-        Memory(f"ctx_{n}", text, source=Source(path, n, n)) for n, (path, text) in enumerate(placed)
-    ]
 
 
 @pytest.mark.parametrize(
@@ -125,26 +124,6 @@ def test_two_values_and_opposite_rules_conflict(one, other):
 )
 def test_parallel_statements_are_left_alone(texts):
     assert kinds(*texts) == []
-
-
-def test_a_subfolders_line_repeats_the_roots_but_not_a_siblings():
-    text = "Run the linter first"
-    assert not list(pairs(in_files(("a/CLAUDE.md", text), ("b/CLAUDE.md", text))))
-    (proposal,) = pairs(in_files(("a/CLAUDE.md", text), ("CLAUDE.md", text)))
-    assert [m.source.path for m in proposal.memories] == ["CLAUDE.md", "a/CLAUDE.md"]
-
-
-def test_a_subfolder_may_overrule_the_root():
-    tabs, spaces = "Indent with tabs", "Indent with spaces"
-    assert not list(pairs(in_files(("CLAUDE.md", spaces), ("go/CLAUDE.md", tabs))))
-    assert list(pairs(in_files(("CLAUDE.md", spaces), (".cursor/rules/go.mdc", tabs))))
-
-
-def test_a_subfolders_copy_does_not_hide_a_conflict_at_the_root():
-    placed = [("go/AGENTS.md", "Indent using tabs"), ("AGENTS.md", "Indent with tabs")]
-    found = pairs(in_files(*placed, ("CLAUDE.md", "Indent with spaces")))
-    (conflict,) = [proposal for proposal in found if proposal.kind == "conflict"]
-    assert {m.source.path for m in conflict.memories} == {"AGENTS.md", "CLAUDE.md"}
 
 
 def test_a_lasting_memory_is_not_dropped_for_one_that_will_expire():
