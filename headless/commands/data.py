@@ -1,19 +1,24 @@
 """The commands that move and guard the data: import, export, sync, backup, doctor, workspace."""
 
+from __future__ import annotations
+
 import json
 import signal
 import sys
 from argparse import BooleanOptionalAction
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
+from typing import TYPE_CHECKING
 
 from aimem.headless.call import Call, argument, command, note, note_problems, say, say_json
 from aimem.store import InvalidInput
 from aimem.store.base.model import Progress
 from aimem.store.base.text import count_memories, iso, plural, short_span
-from aimem.store.exchange.transfer import Imported
-from aimem.store.sync.devices import Device
-from aimem.store.sync.merge import Rival
+
+if TYPE_CHECKING:
+    from aimem.store.exchange.transfer import Imported
+    from aimem.store.sync.devices import Device
+    from aimem.store.sync.merge import Rival
 
 DAMAGED = 1
 

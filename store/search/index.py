@@ -6,7 +6,8 @@ import unicodedata
 from collections import Counter
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from functools import cache, lru_cache
-from itertools import pairwise
+from itertools import chain, compress
+from operator import attrgetter, eq
 from typing import Literal, NamedTuple
 
 import Stemmer
@@ -103,7 +104,7 @@ def _identifier_parts(spelling: str) -> list[str]:
         spelling = _compiled(_HUMP).sub("_", spelling)
     parts: list[str] = []
     for part in spelling.casefold().replace("-", " ").replace("_", " ").split():
-        pieces = [part] if part.isalpha() else re.findall(r"\d+|\D+", part)
+        pieces = [part] if part.isalpha() else _compiled(r"\d+|\D+").findall(part)
         parts += pieces if len(pieces) <= _MOST_DIGIT_PARTS else [part]
     return [part[:_LONGEST] for part in parts]
 
@@ -149,7 +150,8 @@ def tags_of(memory: Memory) -> set[Tag]:
     prose = f"{memory.text} {memory.rationale or ''}"
     mentioned = [Tag("file", path_key(path)) for path in _paths(prose)]
     if "`" in prose:
-        mentioned += [Tag("name", name) for name in re.findall(_NAME, prose) if not _is_path(name)]
+        names = _compiled(_NAME).findall(prose)
+        mentioned += [Tag("name", name) for name in names if not _is_path(name)]
     tags = {Tag("topic", topic_key(topic)) for topic in memory.topics}
     tags.update(mentioned[:_MOST_TAGS])
     for anchor in memory.anchors or ():
@@ -174,15 +176,17 @@ def mentioning(scope: Scope, paths: Sequence[str], limit: int) -> list[int]:
 
 
 def _paths(text: str) -> list[str]:
+    if "/" not in text and "." not in text:
+        return []
     likely = " ".join([word for word in text.split() if "/" in word or "." in word])
-    return list(filter(_is_path, re.findall(_PATH_CHARACTERS, likely))) if likely else []
+    return list(filter(_is_path, _compiled(_PATH_CHARACTERS).findall(likely)))
 
 
 def _is_path(word: str) -> bool:
     if ("/" not in word and "." not in word) or "://" in word or len(word) > _LONGEST_PATH:
         return False
     path = word.partition(":")[0].rstrip(".")
-    return "/" in path or re.fullmatch(_EXTENSION, path) is not None
+    return "/" in path or _compiled(_EXTENSION).fullmatch(path) is not None
 
 
 # A memory as the index holds it.
@@ -191,6 +195,7 @@ def _is_path(word: str) -> bool:
 SIZE_BITS = 8
 LARGEST_SIZE = (1 << SIZE_BITS) - 1
 REPEATED = "_"  # Goes before a stem that an entry holds more than once. No stem has it.
+_STEMS, _WHOLE_STEM = attrgetter("stems"), attrgetter("whole_stem")
 
 
 class Entry(NamedTuple):
@@ -210,14 +215,11 @@ def indexed_fields(memory: Memory) -> tuple[object, ...]:
 
 
 class Wording(NamedTuple):
-    in_text: list[Word]
-    beside: list[Word]
-    native: list[str]  # Stems by the rules of the text's own language, where that is not English.
+    """A memory's words, as they are spelt."""
 
-    def listed(self) -> Iterator[Word]:
-        yield from (*self.in_text, *self.beside)
-        if self.native:  # The mark alone tells a query that other languages are worth trying.
-            yield Word((STEM_MARK, *self.native), ())
+    in_text: list[str]
+    beside: list[str]
+    native: list[str]  # Stems by the rules of the text's own language, where that is not English.
 
 
 def words_of(memory: Memory) -> Wording:
@@ -225,22 +227,25 @@ def words_of(memory: Memory) -> Wording:
     anchors = [a.subject for a in memory.anchors or () if a.subject not in memory.text]
     labels = " ".join([memory.rationale or "", *memory.topics])
     return Wording(
-        words(memory.text),
-        words(" ".join([labels, *anchors])),
+        spellings(memory.text),
+        spellings(" ".join([labels, *anchors])),
         native_stems(f"{memory.text} {labels}"),
     )
 
 
-def entry_of(in_text: list[Word], beside: list[Word], native: list[str]) -> Entry:
-    text = [stem for word in in_text for stem in word.stems]
-    extra = [stem for word in beside for stem in word.stems]
+def entry_of(in_text: list[str], beside: list[str], native: list[str]) -> Entry:
+    # An import spends most of its time here, so the loops over words are left to `map`.
+    own, others = list(map(analyse, in_text)), list(map(analyse, beside))
+    text = list(chain.from_iterable(map(_STEMS, own)))
+    extra = list(chain.from_iterable(map(_STEMS, others)))
     size = len(text) + len(extra) // 2  # A rationale should not cost a memory its place.
-    extra += [word.whole_stem for word in (*in_text, *beside) if word.whole_stem]
+    extra += filter(None, map(_WHOLE_STEM, own + others))
     extra += native
     in_order = sorted(text + extra)
-    twice = {stem for stem, following in pairwise(in_order) if stem == following}
-    repeated = [REPEATED + stem for stem in sorted(twice - STOP_WORDS)]
-    return Entry(size, " ".join(text), " ".join(extra), " ".join(repeated))
+    twice = set(compress(in_order, map(eq, in_order, in_order[1:]))) - STOP_WORDS
+    return Entry(
+        size, " ".join(text), " ".join(extra), " ".join(map(REPEATED.__add__, sorted(twice)))
+    )
 
 
 # Keeps the search index in step with the `memory` table.
@@ -322,11 +327,13 @@ def _add(db: Database, memories: Mapping[int, Memory]) -> None:
     if not memories:
         return
     entries: dict[int, Entry] = {}
-    seen: set[Word] = set()
+    seen: set[str] = set()
+    native: set[str] = set()
     for number, memory in memories.items():
         wording = words_of(memory)
         entries[number] = entry_of(*wording)
-        seen.update(wording.listed())
+        seen.update(wording.in_text, wording.beside)
+        native.update(wording.native)
     db.run_many(
         queries.INSERT_ENTRY,
         [(number, *entry) for number, entry in entries.items()],
@@ -335,7 +342,7 @@ def _add(db: Database, memories: Mapping[int, Memory]) -> None:
         queries.INSERT_TAG,
         [(*tag, number) for number, memory in memories.items() for tag in tags_of(memory)],
     )
-    _list_words(db, seen)
+    _list_words(db, list(map(analyse, seen)), native)
     _count(db, entries, 1)
     _post(db, entries)
 
@@ -379,8 +386,10 @@ def _count(db: Database, entries: Mapping[int, Entry], sign: int) -> None:
     )
 
 
-def _list_words(db: Database, words: Collection[Word]) -> None:
+def _list_words(db: Database, words: Collection[Word], native: set[str]) -> None:
     spelled = {part for word in words for part in word.parts} | {word.whole or "" for word in words}
+    if native:  # The mark alone tells a query that other languages are worth trying.
+        spelled |= {STEM_MARK, *native}
     db.run_many(
         queries.INSERT_WORD,
         [

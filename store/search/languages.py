@@ -11,6 +11,7 @@ import unicodedata
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
 from functools import cache, lru_cache
+from itertools import chain
 from typing import NamedTuple
 
 import Stemmer
@@ -150,7 +151,7 @@ def possible_stems(word: str) -> Sequence[str]:
 def _votes(prose: str) -> Counter[int]:
     """How much speaks for each language, by its place in the table."""
     tokens = prose.lower().replace(". ", " ").rstrip(". ").translate(_PUNCTUATION).split()
-    return Counter([place for token in tokens for place in _speaks_for(token)])
+    return Counter(chain.from_iterable(map(_speaks_for, tokens)))
 
 
 @lru_cache(maxsize=1 << 16)
