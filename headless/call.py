@@ -5,11 +5,12 @@ from __future__ import annotations
 import json
 import sys
 from argparse import ArgumentParser, ArgumentTypeError, Namespace
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Sequence
+from contextlib import AbstractContextManager
 from functools import cached_property
 from typing import Any, NamedTuple, TextIO
 
+from aimem.headless.progress import Silence, bar
 from aimem.store import Memory, Store
 from aimem.store.base.model import (
     Progress,
@@ -200,12 +201,15 @@ class Call:
     def __init__(self, args: Namespace, whole_parser: Callable[[], ArgumentParser]) -> None:
         self.args = args
         self.whole_parser = whole_parser
+        self._silence = Silence()
+        self._silence.watch()
 
     @cached_property
     def store(self) -> Store:
         return Store.open(self.args.directory, home=self.args.home, agent=self.args.agent)
 
     def close(self) -> None:
+        self._silence.end()
         if "store" in vars(self):
             self.store.close()
 
@@ -242,6 +246,11 @@ class Call:
 
     def agrees(self, question: str, refusal: str = "Nothing was changed.") -> bool:
         """Ask before a change that has just been shown. With no terminal, only --yes agrees."""
+        if agreed := self._asked(question, refusal):
+            self._silence.watch()
+        return agreed
+
+    def _asked(self, question: str, refusal: str) -> bool:
         if self.args.yes:
             return True
         if not (sys.stdin.isatty() and sys.stderr.isatty()):
@@ -255,15 +264,6 @@ class Call:
             note(refusal)
         return False
 
-    @contextmanager
-    def progress(self, label: str) -> Iterator[Progress]:
+    def progress(self, label: str) -> AbstractContextManager[Progress]:
         """Gives a function to report progress to, which draws a bar if there is a terminal."""
-        if not sys.stderr.isatty():
-            yield lambda done, total: None
-            return
-        from rich.console import Console
-        from rich.progress import Progress as Bar
-
-        with Bar(console=Console(stderr=True), transient=True, redirect_stdout=False) as bar:
-            task = bar.add_task(label, total=None)
-            yield lambda done, total: bar.update(task, completed=done, total=total or None)
+        return bar(label)

@@ -6,7 +6,7 @@ import unicodedata
 from collections import Counter
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from functools import cache, lru_cache
-from itertools import chain, compress
+from itertools import chain, compress, starmap
 from operator import attrgetter, eq
 from typing import Literal, NamedTuple
 
@@ -298,7 +298,7 @@ def scrub(db: Database) -> None:
         db.run("DELETE FROM search_word")
         for memories in _all_memories(db):
             _post(db, _stored_entries(db, memories))
-            _list_words(db, {w for m in memories.values() for w in words_of(m).listed()})
+            _list_words(db, list(map(words_of, memories.values())))
 
 
 def problems(db: Database) -> list[str]:
@@ -326,14 +326,8 @@ def problems(db: Database) -> list[str]:
 def _add(db: Database, memories: Mapping[int, Memory]) -> None:
     if not memories:
         return
-    entries: dict[int, Entry] = {}
-    seen: set[str] = set()
-    native: set[str] = set()
-    for number, memory in memories.items():
-        wording = words_of(memory)
-        entries[number] = entry_of(*wording)
-        seen.update(wording.in_text, wording.beside)
-        native.update(wording.native)
+    wordings = list(map(words_of, memories.values()))
+    entries = dict(zip(memories, starmap(entry_of, wordings), strict=True))
     db.run_many(
         queries.INSERT_ENTRY,
         [(number, *entry) for number, entry in entries.items()],
@@ -342,7 +336,7 @@ def _add(db: Database, memories: Mapping[int, Memory]) -> None:
         queries.INSERT_TAG,
         [(*tag, number) for number, memory in memories.items() for tag in tags_of(memory)],
     )
-    _list_words(db, list(map(analyse, seen)), native)
+    _list_words(db, wordings)
     _count(db, entries, 1)
     _post(db, entries)
 
@@ -386,7 +380,13 @@ def _count(db: Database, entries: Mapping[int, Entry], sign: int) -> None:
     )
 
 
-def _list_words(db: Database, words: Collection[Word], native: set[str]) -> None:
+def _list_words(db: Database, wordings: Collection[Wording]) -> None:
+    seen: set[str] = set()
+    native: set[str] = set()
+    for wording in wordings:
+        seen.update(wording.in_text, wording.beside)
+        native.update(wording.native)
+    words = list(map(analyse, seen))
     spelled = {part for word in words for part in word.parts} | {word.whole or "" for word in words}
     if native:  # The mark alone tells a query that other languages are worth trying.
         spelled |= {STEM_MARK, *native}
