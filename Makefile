@@ -3,8 +3,8 @@ VENV ?= .venv
 BIN := $(VENV)/bin
 OLDEST := $(VENV)-oldest
 # Between them, these use every dependency.
-OLDEST_TESTS := tests/promises tests/headless tests/store/base tests/store/search \
-	tests/store/verify tests/tui/test_appearance.py tests/tui/test_browsing.py
+OLDEST_TESTS := tests/promises tests/headless tests/store/base tests/store/exchange \
+	tests/store/search tests/store/verify tests/tui/test_appearance.py tests/tui/test_browsing.py
 
 .PHONY: run test lint test-oldest test-agents bench chaos screenshots reference
 
