@@ -18,6 +18,7 @@ from tests.support import NETWORK_VARIABLES, SCRIPTS, Repo, clean_environment
 
 ROOT = Path(__file__).parents[2]
 BASELINE = (sys.executable, "-c", "import peewee")
+_BASELINES = 5  # On each side of an import, which is too long to interleave.
 
 
 class Result(NamedTuple):
@@ -62,7 +63,7 @@ class Place(NamedTuple):
 class Bench:
     def __init__(self, scratch, sizes, notes_file=None):
         self.sizes = sizes
-        self.import_seconds, self.verify_seconds = {}, {}
+        self.import_seconds, self.verify_seconds, self.baseline_seconds = {}, {}, {}
         self._scratch = scratch
         self._notes_file = notes_file
         self._filled = {}
@@ -86,11 +87,20 @@ class Bench:
             say(f"Filling a store with {size:,} notes")
             place, file = self.place(), self.folder() / "notes.jsonl"
             file.write_text("".join(json.dumps(note) + "\n" for note in self.notes(size)))
+            baselines = [timed(place.run, *BASELINE) for _ in range(_BASELINES)]
             self.import_seconds[size] = timed(place.run, "aimem", "import", file, "--yes") / 1000
+            baselines += [timed(place.run, *BASELINE) for _ in range(_BASELINES)]
+            self.baseline_seconds[size] = statistics.median(baselines) / 1000
             # As the app does at its start.
             self.verify_seconds[size] = timed(place.run, "aimem", "verify") / 1000
             self._filled[size] = place
         return self._filled[size]
+
+    def copy_of(self, size):
+        """The filled place, with a store of its own to write to."""
+        shared, home = self.filled(size), self.folder() / "aimem"
+        shutil.copytree(shared.environment["AIMEM_HOME"], home)
+        return Place(shared.repo, shared.environment | {"AIMEM_HOME": str(home)})
 
     def queries(self, size, count):
         """Searches for some of those notes: whole, abridged, half-typed and mistyped."""
@@ -150,7 +160,7 @@ def at_most(name, size, value, limit, unit, detail=""):
 def against(name, size, times, baseline, limit):
     """A result for the ratio of two median times."""
     ours, theirs = statistics.median(times), statistics.median(baseline)
-    return at_most(name, size, ours / theirs, limit, "x", f"{ours:.0f} against {theirs:.0f} ms")
+    return at_most(name, size, ours / theirs, limit, "x", f"{ours:.3g} against {theirs:.3g} ms")
 
 
 def target(size, small, large):

@@ -7,29 +7,31 @@ from statistics import median
 
 from aimem.store.agents.vendor import Launcher
 from aimem.store.base.settings import Home
-from tests.bench.frame import Place, at_most, p95, timed
+from tests.bench.frame import against, at_most, p95, timed
 from tests.bench.recall import serving
 from tests.support import SCRIPTS
 
 _SERVER_ROUNDS, _COMMAND_ROUNDS = 30, 10
 _PAUSE = 0.02
 _TOOL_EVENT_MS = 5
+_FLOOR = "an ignored event, as the floor"
 _BUILD_LOG = "".join(f"compiling src/part_{number}.c\n" for number in range(40))
 
 
 def measure(bench):
     size = min(bench.sizes)
-    shared, home = bench.filled(size), bench.folder() / "aimem"
-    shutil.copytree(shared.environment["AIMEM_HOME"], home)
-    place = Place(shared.repo, shared.environment | {"AIMEM_HOME": str(home)})
+    place = bench.copy_of(size)
     prompts = [note["text"] for note in bench.notes(size)[:_SERVER_ROUNDS]]
 
-    floor = {"an ignored event, as the floor": ("Notification", lambda n: {})}
+    floor = {_FLOOR: ("Notification", lambda n: {})}
     for agent, events in (("claude", _claude(prompts) | floor), ("codex", _codex(bench.folder()))):
         times = _through_server(place, agent, events)
         for name, (event, _) in events.items():
             limit = _TOOL_EVENT_MS if event.startswith("PostToolUse") else None
             yield _result(f"Hook through the server, {agent}: {name}", size, times[name], limit)
+        if _FLOOR in times:
+            name = "A failed command's hook through the server, against an ignored event"
+            yield against(name, size, times["failed command"], times[_FLOOR], 1.5)
     for name, times in _by_command(place, _claude(prompts)).items():
         yield _result(f"Hook by command: {name}", size, times)
 

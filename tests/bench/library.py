@@ -12,8 +12,7 @@ _FIRST_QUERIES = 50
 def measure(bench):
     for size in bench.sizes:
         place = bench.filled(size)
-        yield at_most("Import", size, bench.import_seconds[size], target(size, 3, 30), " s")
-        yield at_most("First `verify` of them all", size, bench.verify_seconds[size], None, " s")
+        yield from _bulk(bench, size)
         warming, *queries = bench.queries(size, _QUERIES + 1)
         with place.open() as store:
             assert store.search(warming)
@@ -27,3 +26,11 @@ def measure(bench):
         yield at_most("`Store.search`, p95", size, p95(searches), target(size, 10, 50), " ms")
         name = "`Store.search` of memories never yet verified, median"
         yield at_most(name, size, median(firsts), None, " ms")
+
+
+def _bulk(bench, size):
+    took, verified = bench.import_seconds[size], bench.verify_seconds[size]
+    name, ratio = 'Import, against `python -c "import peewee"`', took / bench.baseline_seconds[size]
+    yield at_most(name, size, ratio, target(size, 20, 200), "x", f"{took:.1f} s")
+    name, limit = "First `verify` of them all, against their import", target(size, None, 0.5)
+    yield at_most(name, size, verified / took, limit, "x", f"{verified:.1f} s")

@@ -23,7 +23,7 @@ def measure(bench):
     for size in bench.sizes:
         ours, theirs = _medians(bench, size, folder / "node_modules" / _PEER / "dist" / "index.js")
         figure = f"{theirs / ours:.3g}x faster ({ours:.1f} against {theirs:.0f} ms)"
-        goal = target(size, 3.5, 15)
+        goal = target(size, 7, 15)
         yield Result(_NAME, size, figure, *((f"{goal:g}x", theirs / ours >= goal) if goal else ()))
 
 
