@@ -171,7 +171,8 @@ def _insert(path, tables):
                 db.execute(f"CREATE TABLE IF NOT EXISTS {table}")
                 db.executemany(f"INSERT INTO {name} VALUES ({','.join('?' * columns)})", rows)
                 if "session_id" in table:
-                    db.execute(f"CREATE INDEX IF NOT EXISTS {name}_of ON {name} (session_id)")
+                    key = "session_id, timestamp" if "timestamp" in table else "session_id"
+                    db.execute(f"CREATE INDEX IF NOT EXISTS {name}_of ON {name} ({key})")
                 if "message_id" in table:
                     db.execute(f"CREATE INDEX IF NOT EXISTS {name}_in ON {name} (message_id)")
     return path

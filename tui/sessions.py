@@ -16,7 +16,8 @@ from aimem.store.base.settings import is_capture_off
 from aimem.store.base.text import count_memories, head_and_tail, iso, plural, short_span
 from aimem.store.brief.handoff import NO_NOTE, Sent, recipient_of
 from aimem.store.recovery.purge import PurgePlan
-from aimem.store.sessions.past import Reading, Session
+from aimem.store.sessions.archive import Session
+from aimem.store.sessions.past import Reading
 from aimem.tui.actions import undo_latest
 from aimem.tui.base_app import BaseApp, Refresher, copy
 from aimem.tui.dialogs import Confirm

@@ -14,7 +14,8 @@ from aimem.store.base.settings import AGENTS, is_capture_off
 from aimem.store.base.text import count_memories, iso, one_line, plural, short_span
 
 if TYPE_CHECKING:
-    from aimem.store.sessions.past import Reading, Session
+    from aimem.store.sessions.archive import Session
+    from aimem.store.sessions.past import Reading
 
 
 @command(

@@ -146,6 +146,7 @@ class Conversation:
         self.branch = ""
         self.is_delegated = False  # A subagent's: a part of the work, which the user never saw.
         self.is_unattended = False
+        self.has_begun = False  # Whether the user has given an instruction.
         self.turns: list[Turn] = []
         self.steps: dict[str, Step] = {}
         self.proposal = ""  # A plan in prose.
@@ -186,6 +187,7 @@ class Conversation:
             if before.role == "agent" and before.text.endswith(("?", "\uff1f")):
                 question = re.split(r"\n|(?<=[.!]) ", redact(before.text)[-_LONGEST_FILLER:])[-1]
         self.turns.append(Turn("user", text, self.ended, question))
+        self.has_begun = self.has_begun or self.turns[-1].is_instruction
 
     def hear_agent(self, message: str) -> None:
         if (text := without_briefs(without_private(message)).strip()) and not is_notice(text):

@@ -50,6 +50,7 @@ class Transcript(NamedTuple):
             if self.row:
                 with closing(_opened(self.path)) as db:
                     _DATABASES[self.agent](talk, db, wanted is not None)
+                talk.at(self.time if wanted else None)
             else:
                 with open(self.path, "rb") as file:
                     if wanted:
@@ -125,14 +126,12 @@ def _feed(talk: Conversation, lines: Iterable[bytes]) -> None:
 
 
 def _glance(talk: Conversation, file: BinaryIO, wanted: Callable[[Conversation], bool]) -> None:
-    heard = 0
     for line in _lines(file):
         _feed(talk, [line])
         if talk.is_delegated or (talk.directory and not wanted(talk)):
             return
-        if any(turn.is_instruction for turn in talk.turns[heard:]) or file.tell() > _HEAD:
+        if talk.has_begun or file.tell() > _HEAD:
             break
-        heard = len(talk.turns)
     head, turns = file.tell(), len(talk.turns)
     start = file.seek(max(file.seek(0, os.SEEK_END) - _TAIL, head))
     dated = [line for line in file.read().split(b"\n")[start > head :] if b'"timestamp"' in line]
@@ -340,9 +339,9 @@ def _opencode(talk: Conversation, db: sqlite3.Connection, briefly: bool) -> None
         )
     messages = "SELECT * FROM message WHERE session_id = ? ORDER BY time_created, id"
     for row in db.execute(messages, [talk.session]):
+        if briefly and talk.has_begun:
+            return
         talk.at(row["time_created"])
-        if briefly and any(turn.is_instruction for turn in talk.turns[-2:]):
-            continue
         message, said = Payload.parse(str(row["data"])), []
         for stored in db.execute(
             "SELECT * FROM part WHERE message_id = ? ORDER BY id", [row["id"]]
@@ -373,7 +372,7 @@ def _opencode_result(talk: Conversation, tool: str, state: Payload) -> None:
 def _hermes_sessions() -> list[Transcript]:
     path = agent_folder("hermes") / "state.db"
     sql = (
-        "SELECT s.*, count(*) AS parts, max(m.timestamp) AS latest "
+        "SELECT s.id, s.cwd, count(*) AS parts, max(m.timestamp) AS latest "
         "FROM sessions AS s JOIN messages AS m ON m.session_id = s.id GROUP BY s.id"
     )
     return [_stored("hermes", path, row, row.get("cwd")) for row in _rows(path, sql)]
@@ -392,9 +391,10 @@ def _hermes(talk: Conversation, db: sqlite3.Connection, briefly: bool) -> None:
         id = row.get("parent_session_id")
     for id in chain:
         for row in db.execute("SELECT * FROM messages WHERE session_id = ? ORDER BY rowid", [id]):
+            if briefly and talk.has_begun:
+                return
             talk.at(row.get("timestamp"))
-            is_undone = row.get("active") == 0 and not row.get("compacted")
-            if not (is_undone or (briefly and any(t.is_instruction for t in talk.turns[-2:]))):
+            if row.get("active") != 0 or row.get("compacted"):  # Or else it was undone.
                 _hermes_message(talk, Payload(row))
 
 

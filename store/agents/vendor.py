@@ -58,6 +58,8 @@ Keys = tuple[str, ...]
 class Payload:
     """What is missing, or is of another type than the one asked for, reads as empty."""
 
+    __slots__ = ("_value",)
+
     def __init__(self, value: Any) -> None:
         self._value = value
 
@@ -76,6 +78,8 @@ class Payload:
             return cls(None)
 
     def __getitem__(self, key: str) -> Payload:
+        if type(self._value) is dict:
+            return Payload(self._value.get(key))
         # Several clients wrap an object in a string.
         value = Payload.parse(self._value)._value if type(self._value) is str else self._value
         return Payload(value.get(key) if isinstance(value, dict) else None)

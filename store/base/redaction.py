@@ -68,6 +68,7 @@ _COMMAND_PASSWORD = (
 
 _NAME_CLUES = ("pass", "pwd", "secret", "token", "key", "credential")
 _KEY_USES = "api|access|secret|private|signing|encryption|master|license|auth|account|app|service"
+_BEFORE_KEY = max(map(len, _KEY_USES.split("|"))) + 1
 # The end of a secret's name, and what joins it to its value.
 _NAMED = (
     r"(?ai)(?:(?P<password>pass(?:word|wd|phrase)|(?<=[_.-])(?:pass|pwd)|(?<=;)pwd)"
@@ -232,7 +233,9 @@ def _is_placeholder(value: str) -> bool:
 def _assigned(text: str) -> Iterator[Span]:
     """The values given to names such as `password` and `API_KEY`."""
     position = 0
-    while name := _compiled(_NAMED).search(text, position):
+    for place in _near_clues(text):
+        if place < position or not (name := _compiled(_NAMED).match(text, place)):
+            continue
         position = name.end()
         start, end = _value_span(name, position + _JUDGED_BY)
         if start < end and _is_secret(name, text[start:end], quoted=start > position):
@@ -240,6 +243,16 @@ def _assigned(text: str) -> Iterator[Span]:
             yield start, position
         elif name["suffix"]:  # It may end in a name of its own, as `SECRET_API_KEY` does.
             position = name.start("suffix")
+
+
+def _near_clues(text: str) -> list[int]:
+    """Where such a name may begin. To try `_NAMED` at every character takes ten times as long."""
+    lowered, places = text.encode("ascii", "replace").lower(), set[int]()
+    for clue in _NAME_CLUES:
+        before, found = _BEFORE_KEY * (clue == "key"), -1
+        while (found := lowered.find(clue.encode(), found + 1)) >= 0:
+            places.update(range(max(found - before, 0), found + 1))
+    return sorted(places)
 
 
 def _value_span(name: re.Match[str], limit: int) -> Span:

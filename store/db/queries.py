@@ -224,6 +224,7 @@ NTH_RECENT_BATCH = (
 EVENTS_OF = "SELECT {columns} FROM event WHERE workspace = ? AND subject IN (*)"
 INSERT_FINGERPRINT = "INSERT OR IGNORE INTO fingerprint VALUES (?)"
 STATEMENTS_BY_FILE = "SELECT path, count(*) FROM statement WHERE checkout = ? GROUP BY path"
+ALL_CHECKOUTS = "SELECT root, common_dir, workspace FROM checkout"
 FINGERPRINTS = "SELECT digest FROM fingerprint"
 STATEMENTS = (
     "SELECT id, checkout, path, line, end_line, fields, author, time FROM statement "

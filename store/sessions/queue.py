@@ -10,7 +10,7 @@ import json
 import os
 import time
 import zlib
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
 from pathlib import Path
 
@@ -57,6 +57,14 @@ class CaptureSwitch:
     def is_off_for(self, actor: Actor) -> bool:
         return is_capture_off() or os.path.exists(self._path(ascii(tuple(actor))))
 
+    def sessions_test(self) -> Callable[[Actor], bool]:
+        """`is_off_for` as of now, for many sessions at once."""
+        try:
+            names = set(os.listdir(self._folder))
+        except OSError:
+            names = set()
+        return lambda actor: bool(names) and _hashed(ascii(tuple(actor))) in names
+
     def turn_off_for(self, actor: Actor) -> None:
         with suppress(OSError):
             self._mark(ascii(tuple(actor)))
@@ -77,7 +85,11 @@ class CaptureSwitch:
         self._path(name).touch(0o600)
 
     def _path(self, name: str) -> Path:
-        return self._folder / hashlib.sha256(name.encode(errors="replace")).hexdigest()[:24]
+        return self._folder / _hashed(name)
+
+
+def _hashed(name: str) -> str:
+    return hashlib.sha256(name.encode(errors="replace")).hexdigest()[:24]
 
 
 def _clone(root: Path) -> str:
