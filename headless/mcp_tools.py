@@ -149,13 +149,18 @@ _ID = Parameter("id", TEXT, "The memory's id, ctx_...", required=True)
     Parameter("query", TEXT, 'Words, "a phrase", topic:x, file:x, or an id for its full text'),
     Parameter("tier", TIER, "Only this tier"),
     Parameter("limit", COUNT, "Most results; default 10"),
+    Parameter("path", TEXT, "A file or folder, to get the notes on it before you work there"),
     read_only=True,
 )
 def recall(
-    caller: Caller, query: str = "", tier: str | None = None, limit: int | None = None
+    caller: Caller,
+    query: str = "",
+    tier: str | None = None,
+    limit: int | None = None,
+    path: str | None = None,
 ) -> str:
-    """Search this project's memory. With no query, get the brief: any waiting handoff, pins,
-    decisions, facts and open failures.
+    """Search this project's memory. With no query or path, get the brief: any waiting handoff,
+    pins, decisions, facts and open failures.
     """
     store = caller.store
     brief = store.briefs.compose(
@@ -163,7 +168,9 @@ def recall(
         tier=tier,
         limit=limit,
         semantic=store.settings.semantic and store.meaning.ready,
-        record_use=not query.strip(),  # Only the brief takes a handoff, and a turn of the rotation.
+        # Only the brief takes a handoff, and a turn of the rotation.
+        record_use=not (query.strip() or path),
+        path=path,
     )
     caller.usage.note(store.actor, brief.memories)
     return brief.text

@@ -15,6 +15,8 @@ _PLACES = ("data", "store", "backups", "settings", "themes")
     argument("--limit", type=count, metavar="N", help="print at most this many memories"),
     argument("--budget", type=count, metavar="TOKENS", help="print at most this many tokens"),
     argument("--semantic", action="store_true", help="match QUERY by meaning too, when printing"),
+    argument("--path", help="print what bears on this file or folder"),
+    argument("--explain", action="store_true", help="print why each line is there"),
     argument("--demo", action="store_true", help="use a throwaway repository, home and store"),
     argument("--version", action="store_true", help="print the version"),
     example='aimem-tui --print "how do we hash passwords"',
@@ -37,13 +39,18 @@ def app(call: Call) -> None:
 def _open_or_print(call: Call) -> None:
     args = call.args
     query = " ".join(args.query)
-    if not (args.print or call.wants_json) and sys.stdout.isatty():
+    if not (args.print or args.path or args.explain or call.wants_json) and sys.stdout.isatty():
         from aimem.tui import launch
 
         launch(call.store.acting_as(USER), query)
         return
     brief = call.store.briefs.compose(
-        query, budget=args.budget, limit=args.limit, semantic=args.semantic
+        query,
+        budget=args.budget,
+        limit=args.limit,
+        semantic=args.semantic,
+        path=args.path,
+        explain=args.explain,
     )
     note_problems(call.store.warnings())
     if call.wants_json:

@@ -1,15 +1,10 @@
 """The memories that a brief may hold, and their order. It must not read a large store whole."""
 
 import json
-import os
-import time
 import zlib
 from collections import Counter
-from collections.abc import Collection, Container, Iterable, Sequence
-from contextlib import suppress
+from collections.abc import Collection, Container, Iterable, Mapping, Sequence
 
-from aimem.store.base.files import stamp
-from aimem.store.base.git import GitError, Repository, git_bytes
 from aimem.store.base.model import GLOBAL, TIERS, UPKEEP, USER, Memory
 from aimem.store.base.settings import Settings
 from aimem.store.base.text import DAY
@@ -17,12 +12,9 @@ from aimem.store.db import queries
 from aimem.store.db.connection import Cache
 from aimem.store.db.queries import COLUMNS, IS_ACTIVE, ROW_BITS
 from aimem.store.db.scope import Scope, to_memory
-from aimem.store.search.index import mentioning
+from aimem.store.search.index import path_key
 from aimem.store.upkeep.standing import strength
 
-_CHANGES_SPACE = "changed-files"
-_MOST_CHANGED = 200
-_MOST_WATCHED = 1000  # A few milliseconds of stat calls.
 _LISTED = "(SELECT value FROM json_each(?))"
 # Captures reach the next agent in a handoff, and lessons when their failure comes back.
 _ELIGIBLE = (
@@ -38,75 +30,11 @@ _MARKS = (
     "source_path IS NOT NULL",
 )
 _STATED = "m.source_path IS NOT NULL AND m.tier = 'fact'"
-_MENTIONS_READ = 2000  # Captures name files too, and must not hide the notes behind them.
+_STATEMENTS_READ = 3  # Times `size`: enough to choose a file's best sections from.
 _NEWEST_FIRST = "ORDER BY m.updated_at DESC, m.number DESC"
 # Lifts a fact above newer ones until it is two windows old, with the default decay.
 _CONFIRMED = 1.4
-# An agent can read a file for itself, but learns a stored fact only from us. This keeps a newly
-# mirrored file behind the facts of the last two windows.
-_STATED_WEIGHT = 0.7
 _ROTATION_SPACE = "rotation"
-
-
-def changed_files(scope: Scope, cache: Cache, deadline: float | None = None) -> list[str]:
-    """git's last answer, for as long as its index and the files that we watch stay as they were.
-
-    In a large repository, a first edit to a file that is not watched shows once git's index does.
-    """
-    repository = scope.checkout.repository
-    if not repository:
-        return []
-    known = cache.get(_CHANGES_SPACE, str(scope.root)) or {
-        "changed": [],
-        "watched": [],
-        "state": None,
-    }
-    if known["state"] != _state(repository, known["watched"]):
-        with suppress(GitError):  # Out of time: an older answer still ranks better than none.
-            watched = _to_watch(repository, known["changed"], deadline)
-            state = _state(repository, watched)  # Before asking, so that no edit falls between.
-            known = {"changed": ask_changed(repository, deadline), "watched": watched}
-            cache.put(_CHANGES_SPACE, str(scope.root), known | {"state": state})
-    changed: list[str] = known["changed"][:_MOST_CHANGED]
-    return changed
-
-
-def ask_changed(repository: Repository, deadline: float | None = None) -> list[str]:
-    # Not `git diff`, which may rewrite the index whatever GIT_OPTIONAL_LOCKS says.
-    options = ("--porcelain", "--no-renames", "--untracked-files=normal", "--ignore-submodules")
-    paths = [line[3:] for line in _listed(repository, deadline, "status", *options)]
-    default = repository.default_branch()
-    if default and default != repository.branch():
-        for base in (f"refs/heads/{default}", f"refs/remotes/origin/{default}"):
-            with suppress(GitError):
-                options_of_diff = ("--name-only", "--no-renames", f"{base}...HEAD", "--")
-                paths += _listed(repository, deadline, "diff", *options_of_diff)
-                break
-    return list(dict.fromkeys(paths))
-
-
-def _listed(repository: Repository, deadline: float | None, verb: str, *args: str) -> list[str]:
-    # Half of what is left, as the checks matter more than the ranking.
-    timeout = None if deadline is None else max(deadline - time.monotonic(), 0) / 2
-    answer = git_bytes(repository.root, verb, "-z", *args, timeout=timeout)
-    return answer.decode(errors="replace").split("\0")[:-1]
-
-
-def _to_watch(repository: Repository, changed: list[str], deadline: float | None) -> list[str]:
-    tracked = _listed(repository, deadline, "ls-files")
-    if len(tracked) > _MOST_WATCHED:
-        recent = _listed(
-            repository, deadline, "log", "-100", "--no-renames", "--name-only", "--format="
-        )
-        tracked = [*recent, *tracked]
-    return list(dict.fromkeys([*changed[:_MOST_CHANGED], *tracked]))[:_MOST_WATCHED]
-
-
-def _state(repository: Repository, watched: Iterable[str]) -> str:
-    root = f"{repository.root}{os.sep}"
-    stamps = zlib.crc32(" ".join([stamp(root + path) for path in watched]).encode())
-    index = stamp(repository.git_dir / "index")
-    return f"{repository.branch()} {repository.head()} {index} {stamps}"
 
 
 class Candidates:
@@ -151,26 +79,42 @@ class Candidates:
             )
         ]
 
-    def statements(self) -> list[Memory]:
-        """Facts that files state: a subfolder's last, and each file from its top."""
-        in_subfolder = "m.source_path GLOB '[^/~]*/*' AND m.source_path NOT GLOB '?:*'"
-        order = f"ORDER BY {in_subfolder}, m.updated_at DESC, m.source_line"
-        return self._read("memory_mirrored", _STATED, order=order)
+    def files(self) -> dict[str, int]:
+        """How many facts each file states."""
+        sql = queries.FACTS_BY_FILE.format(condition=f"{self._scope.visible} AND {_ELIGIBLE}")
+        return dict(self._scope.db.rows(sql, self._params))
 
-    def about(self, files: Sequence[str]) -> list[Memory]:
-        """Those whose text or anchors name one of the files."""
-        numbers = mentioning(self._scope, files, _MENTIONS_READ) if files else []
-        return self._read(None, f"m.number IN {_LISTED}", json.dumps(numbers))
+    def statements(self, files: Sequence[str]) -> dict[str, list[Memory]]:
+        """The facts that the files state, by file. Where they are too many, those at each top."""
+        found: dict[str, list[Memory]] = {name: [] for name in files}
+        condition = f"{_STATED} AND m.source_path IN {_LISTED}"
+        size = self.size * _STATEMENTS_READ
+        for _, memory in (
+            self._rows(
+                "memory_mirrored", condition, [json.dumps(files)], "ORDER BY m.source_line", size
+            )
+            if files
+            else ()
+        ):
+            found[memory.source.path if memory.source else ""].append(memory)
+        return found
+
+    def among(self, ids: Iterable[str]) -> list[Memory]:
+        return self._read("memory_id_workspace_checkout", f"m.id IN {_LISTED}", json.dumps([*ids]))
+
+    def inside(self, folder: str) -> list[Memory]:
+        """The stored ones whose text or anchors name the folder, or anything in it."""
+        return self._read(None, queries.NAMES_INSIDE, *[path_key(folder)] * 3) if folder else []
 
     def following(self, number: int) -> list[tuple[int, Memory]]:
-        """Those after a row number, with their own numbers, going on from the first at the end."""
+        """The stored ones after a row number, with their own. At the end it wraps round."""
         end = 1 << 62
         found: list[tuple[int, Memory]] = []
         for after, until in ((number, end), (-1, number)):
             for block in (0, self._scope.checkout.workspace.number):
                 bounds = max(after + 1, block << ROW_BITS), min(until + 1, (block + 1) << ROW_BITS)
                 if len(found) < self.size:
-                    condition = "m.number >= ? AND m.number < ?"
+                    condition = "m.number >= ? AND m.number < ? AND m.source_path IS NULL"
                     found += self._rows(None, condition, bounds, "ORDER BY m.number")
         return found[: self.size]
 
@@ -210,55 +154,44 @@ class Candidates:
         return [memory for _, memory in self._rows(index, condition, params, order)]
 
     def _rows(
-        self, index: str | None, condition: str, params: Iterable[object], order: str
+        self, index: str | None, condition: str, params: Iterable[object], order: str, size: int = 0
     ) -> list[tuple[int, Memory]]:
         rows = self._scope.db.rows(
             f"SELECT m.number, {COLUMNS} FROM memory AS m "
             f"{f'INDEXED BY {index}' if index else 'NOT INDEXED'} "
             f"WHERE {condition} AND {self._scope.visible} AND {_ELIGIBLE} {order} LIMIT ?",
-            (*params, *self._params, self.size),
+            (*params, *self._params, size or self.size),
         )
         now = self._scope.now()
         return [(row[0], to_memory(row[1:], now)) for row in rows]
 
 
 def ranked(
-    scope: Scope,
-    cache: Cache,
-    settings: Settings,
     candidates: Candidates,
-    woken: list[Memory],
-    deadline: float | None,
+    settings: Settings,
+    now: int,
+    extra: list[Memory],
+    near: Mapping[str, int],
 ) -> list[Memory]:
-    """The current task's, then those about the files now changed, then the rest, by strength."""
+    """The current task's, then the nearest to the work, then the rest; each by strength."""
     task = candidates.task
-    pool = [*woken, *candidates.of_task(), *candidates.confirmed(), *candidates.newest()]
-    pool += [*_behind_a_flood(candidates, pool), *candidates.statements()]
-    if not pool:
-        return []
-    overlapping = {m.id: m for m in candidates.about(changed_files(scope, cache, deadline))}
-
+    pool = [*extra, *candidates.of_task(), *candidates.confirmed(), *candidates.newest()]
+    pool += _behind_a_flood(candidates, pool)
     summaries = {m.id: m.updated_at for m in pool if m.kind == "summary" and m.session}
     outdated = set(sorted(summaries, key=summaries.__getitem__)[:-1])
 
-    def rank(memory: Memory) -> tuple[bool, bool, bool, bool, float, int]:
+    def rank(memory: Memory) -> tuple[bool, bool, bool, int, float, int]:
         in_task = task is not None and memory.task == task
         return (
             memory.id not in outdated,  # The last session's summary says where the work stands.
             in_task and memory.tier == "decision",
             in_task,
-            memory.id in overlapping,
-            strength(memory, scope.now(), settings) * _weight(memory),
+            near.get(memory.id, 0),
+            strength(memory, now, settings) * (_CONFIRMED if memory.confirmed_at else 1),
             0 if memory.source else memory.updated_at,  # Statements keep the order they came in.
         )
 
-    return sorted((overlapping | {m.id: m for m in pool}).values(), key=rank, reverse=True)
-
-
-def _weight(memory: Memory) -> float:
-    if memory.confirmed_at:
-        return _CONFIRMED
-    return _STATED_WEIGHT if memory.source and memory.tier == "fact" else 1
+    return sorted({m.id: m for m in pool}.values(), key=rank, reverse=True)
 
 
 def agent_behind(memory: Memory) -> str | None:

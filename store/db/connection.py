@@ -390,6 +390,13 @@ class Cache:
             return {key: json.loads(value) for key, value in rows}
         return {}
 
+    def holding(self, space: str, keys: Iterable[str], text: str) -> dict[str, bool]:
+        """For those keys that have a value, whether it holds the text. None is decoded."""
+        with suppress(StoreError):
+            sql = "SELECT key, instr(value, ?) > 0 FROM entry WHERE space = ? AND key IN (*)"
+            return dict(self._db.rows_in(sql, (json.dumps(text), space), keys))
+        return {}
+
     def put(self, space: str, key: str, value: Any) -> None:
         self.put_many(space, {key: value})
 

@@ -4,7 +4,7 @@ Those are a read, a hook, a keystroke in the app, and writes by the thousand. `{
 for `Scope.visible`, and `IN (*)` for the values given to `Database.rows_in`.
 """
 
-from aimem.store.base.model import RAW_CAPTURES
+from aimem.store.base.model import GLOBAL, RAW_CAPTURES
 
 NAMES = (
     *("id", "text", "tier", "state", "pinned", "rationale", "topics", "task", "kind", "details"),
@@ -50,8 +50,10 @@ CHECKOUT = (
     "SELECT c.number, c.signature, c.root_commit, c.origin, w.id, w.name, w.number "
     "FROM checkout AS c JOIN workspace AS w ON w.id = c.workspace WHERE c.root = ?"
 )
+OTHER_CHECKOUTS = "SELECT workspace, root FROM checkout WHERE workspace != ? ORDER BY number"
 STARTED_TASK = f"SELECT task FROM checkout WHERE number = ? AND {UNFINISHED}"
 LINKING = "m.links IS NOT NULL AND instr(m.links, ?)"
+CONTRADICTING = "m.links IS NOT NULL AND instr(m.links, '\"contradicts\"')"
 SOURCE_DIGESTS = "SELECT path, digest FROM source_file WHERE checkout = ?"
 IDS_BETWEEN = (
     "SELECT m.id FROM memory AS m INDEXED BY memory_id_workspace_checkout "
@@ -85,11 +87,6 @@ ENTRIES_WHERE = (
     "SELECT m.number, m.id, m.pinned, m.task, m.updated_at, e.size, e.text, e.extra "
     "FROM json_each(?) AS wanted CROSS JOIN memory AS m ON m.number = wanted.value "
     "CROSS JOIN search_entry AS e ON e.number = m.number WHERE "
-)
-MENTIONING = (
-    "SELECT DISTINCT t.number FROM json_each(?) AS wanted "
-    "CROSS JOIN search_tag AS t ON t.kind = 'file' AND t.name = wanted.value "
-    "CROSS JOIN memory AS m USING (number) WHERE {visible} ORDER BY 1 DESC LIMIT ?"
 )
 LACKS_A_VECTOR = (
     "NOT EXISTS (SELECT 1 FROM search_vector AS v WHERE v.number = m.number AND v.model = ?)"
@@ -140,6 +137,33 @@ SESSION_SUMMARIES = (
 SESSION_CAPTURE = (
     "m.kind != 'note' AND m.kind = ? AND m.session IS ? AND m.created_by = ? AND m.task IS ? "
     f"AND m.tier = 'ephemera' AND NOT m.pinned AND {STATE} IN ('active', 'held')"
+)
+# A line that was expired still stands in its file, and may need correcting.
+_NOTES_TAGGED = (
+    "FROM json_each(?) AS wanted CROSS JOIN search_tag AS t ON t.kind = '{}' "
+    "AND t.name = wanted.value CROSS JOIN memory AS m USING (number) WHERE {{visible}} "
+    "AND m.kind IN ('note', 'outcome') AND (m.state = 'active' OR m.source_path IS NOT NULL) "
+    f"AND {NOT_A_PROCEDURE}"
+)
+NAMING = (
+    f"SELECT m.id, t.name {_NOTES_TAGGED.format('file')} "
+    "ORDER BY wanted.key, m.pinned DESC, t.number DESC LIMIT ?"
+)
+# The others have their symbols' files among their tags.
+USING_NAMES = (
+    f"SELECT DISTINCT m.id {_NOTES_TAGGED.format('name')} AND m.anchors IS NULL "
+    "ORDER BY length(t.name) DESC LIMIT ?"
+)
+NAMES_INSIDE = (
+    "m.source_path IS NULL AND "
+    "m.number IN (SELECT number FROM search_tag WHERE kind = 'file' AND name = ? UNION ALL "
+    "SELECT number FROM search_tag WHERE kind = 'file' AND name > ? || '/' AND name < ? || '0')"
+)
+LATEST = "ORDER BY m.number DESC LIMIT 200"
+GLOBAL_IDS = f"SELECT id FROM memory WHERE workspace = '{GLOBAL}'"
+FACTS_BY_FILE = (
+    "SELECT m.source_path, count(*) FROM memory AS m INDEXED BY memory_mirrored "
+    "WHERE m.source_path IS NOT NULL AND m.tier = 'fact' AND {condition} GROUP BY 1"
 )
 DISMISSED_KEYS = (
     "SELECT key FROM dismissal "

@@ -178,6 +178,7 @@ class Search:
         limit: int = 10,
         topic: str | None = None,
         tier: Tier | None = None,
+        file: str | None = None,
         everything: bool = False,
         semantic: bool = False,
         explain: bool = False,
@@ -188,7 +189,8 @@ class Search:
         now, limit = self._scope.now(), min(limit or _NO_LIMIT, _NO_LIMIT)
         parsed = parse(query, now)
         conditions = self.conditions(parsed, now)
-        given = [Filter(key, value) for key, value in (("topic", topic), ("tier", tier)) if value]
+        narrowed = {"topic": topic, "tier": tier, "file": file}
+        given = [Filter(key, value) for key, value in narrowed.items() if value]
         conditions += self.conditions(Query(filters=tuple(given)), now)
         if not (everything or parsed.names_a_state):
             conditions.append(only_active(now))

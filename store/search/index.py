@@ -1,10 +1,9 @@
 """Splits memories into words and tags, and keeps the index in step with the `memory` table."""
 
-import json
 import re
 import unicodedata
 from collections import Counter
-from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from functools import cache, lru_cache
 from itertools import chain, compress, starmap
 from operator import attrgetter, eq
@@ -18,7 +17,7 @@ from aimem.store.base.text import count_memories
 from aimem.store.db import queries
 from aimem.store.db.connection import Database
 from aimem.store.db.queries import ROW_BITS
-from aimem.store.db.scope import Scope, meta, to_memory
+from aimem.store.db.scope import meta, to_memory
 from aimem.store.search.languages import STEM_MARK, STOP_WORDS, native_stems
 
 # Stored in each store, whose index is made again when this differs: old stems would match nothing.
@@ -162,17 +161,6 @@ def tags_of(memory: Memory) -> set[Tag]:
         if isinstance(place := anchor.seen.get("path"), str):
             tags.add(Tag("file", path_key(place)))
     return {tag for tag in tags if tag.name}
-
-
-def mentioning(scope: Scope, paths: Sequence[str], limit: int) -> list[int]:
-    """Row numbers, latest first, of memories that name one of the files by any end of its path."""
-    split = [path_key(path).split("/") for path in paths]
-    names = sorted({"/".join(parts[start:]) for parts in split for start in range(len(parts))})
-    rows = scope.db.rows(
-        queries.MENTIONING.format(visible=scope.visible),
-        (json.dumps(names), limit),
-    )
-    return [number for (number,) in rows]
 
 
 def _paths(text: str) -> list[str]:

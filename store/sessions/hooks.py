@@ -9,7 +9,7 @@ from contextlib import ExitStack, closing, contextmanager, suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from aimem.store.agents.vendor import OPENINGS, Payload, SessionEvent, Vendor, log_error
+from aimem.store.agents.vendor import OPENINGS, Payload, SessionEvent, Vendor, log_error, within
 from aimem.store.base.errors import KB, StoreBusy, StoreError, byte_size
 from aimem.store.base.files import resolve_directory
 from aimem.store.base.git import Repository
@@ -34,25 +34,22 @@ from aimem.store.sessions.queue import (
     receive,
     unprompted,
 )
+from aimem.store.sources.checkouts import OpenCheckout
 from aimem.store.sources.mirror import Mirror
 from aimem.store.verify.verdicts import Verifier
 
 if TYPE_CHECKING:  # Only a query pays for loading the search.
+    from aimem.store.brief.page import Brief
     from aimem.store.search.find import Search
 
-_SPACE = "seen"
+_SPACE = "seen"  # What each session has before it. Losing this only repeats a reminder.
 _MOST = 2000
-ANSWERED = (*OPENINGS, "prompt", "failure")
+ANSWERED = (*OPENINGS, "prompt", "failure", "touch")
 _UPKEEP_SLICE = 0.1
 _MATCHES = 3
+_FILE_NOTES = 6
+_REMINDER_BUDGET = 500
 _CANDIDATES = 8  # Some will turn out to be in the agent's context already.
-
-
-# Which memories each session has before it. Losing this costs at worst a repeated reminder.
-
-
-# What an agent is told unasked. Each answer imports only what it needs: most hooks start cold.
-
 _LONGEST_CHAIN = 20  # Then a new memory takes over, and upkeep deletes the old with its history.
 _FILES_KEPT = 200
 _FILES_NAMED = 20
@@ -92,7 +89,10 @@ class Hook:
 
 
 class Sessions(Part):
-    """`store.sessions`, for the actor's session. A deadline is a `time.monotonic()` value."""
+    """`store.sessions`, for the actor's session. A deadline is a `time.monotonic()` value.
+
+    Each answer imports only what it needs, as most hooks start cold.
+    """
 
     def __init__(
         self,
@@ -127,6 +127,8 @@ class Sessions(Part):
             return self._brief(event.kind == "start", deadline)
         if event.kind == "prompt":
             return self._take_handoff(deadline) or self._matches(event.text, deadline)
+        if event.kind == "touch":
+            return self._file_notes(event, deadline)
         return self._lesson(event)
 
     def mark_seen(self, memories: Sequence[Memory]) -> None:
@@ -173,7 +175,6 @@ class Sessions(Part):
         return "" if taken.id == shown else self._brief(False, deadline)
 
     def _matches(self, prompt: str, deadline: float | None) -> str:
-
         self._mirror.refresh()
         found = self._search().strong_matches(
             without_briefs(prompt), limit=_CANDIDATES, exclude=self._seen_ids(), deadline=deadline
@@ -188,6 +189,24 @@ class Sessions(Part):
             news = [memory for memory in news if memory.id not in loaded]
         news = list({memory.id: memory for memory in (*self._untold_lessons(), *news)}.values())
         return self._reminder(news[:_MATCHES], "## Remembered, and perhaps relevant")
+
+    def _file_notes(self, touch: SessionEvent, deadline: float | None) -> str:
+        """A subagent starts with none of what its session was told."""
+        from aimem.store.brief.touch import FileNotes, Reader
+
+        writer, actor = self._writer, self._writer.actor
+        # A shell command's words are only guesses at files.
+        paths = [p for p in within(writer.root, touch).files if os.path.isfile(writer.root / p)]
+        if not paths:
+            return ""
+        self._mirror.refresh()
+        told = self._seen_ids(touch.subagent)
+        reader = Reader(actor.name, None if touch.subagent else actor.session, set(told))
+        if not (notes := FileNotes(self._checkout, paths, reader, deadline)):
+            return ""
+        given = notes.page(min(_REMINDER_BUDGET, writer.settings.budget), _FILE_NOTES)
+        self._put_seen([*told, *notes.offered, *(m.id for m in given.memories)], touch.subagent)
+        return self._served(given) if given.memories else ""
 
     def _untold_lessons(self) -> list[Memory]:
         """Those on the session's open failures. Not every agent takes text after a command."""
@@ -210,14 +229,26 @@ class Sessions(Part):
     def _reminder(self, memories: Sequence[Memory], heading: str) -> str:
         if not memories:
             return ""
-        from aimem.store.brief.page import reminder
+        from aimem.store.brief.cautions import conflicts
+        from aimem.store.brief.page import matches_page
 
-        given = reminder(self._writer, self._cache, self._writer.settings, memories, heading)
+        budget = min(_REMINDER_BUDGET, self._writer.settings.budget)
+        given = matches_page(memories, budget, heading, conflicts(self._checkout, memories, None))
         self.mark_seen(given.memories)
+        return self._served(given)
+
+    def _served(self, given: Brief) -> str:
+        from aimem.store.upkeep.standing import record_served
+
+        record_served(self._writer, self._cache, [memory.id for memory in given.memories])
         return given.text
 
-    def _seen_ids(self) -> list[str]:
-        entry = self._cache.get(_SPACE, self._session_key())
+    @property
+    def _checkout(self) -> OpenCheckout:
+        return OpenCheckout(self._writer, self._verifier, self._mirror, self._cache)
+
+    def _seen_ids(self, subagent: str = "") -> list[str]:
+        entry = self._cache.get(_SPACE, self._session_key(subagent))
         return list(entry["ids"]) if entry else []
 
     def _reset_seen(self, memories: Sequence[Memory]) -> None:
@@ -229,13 +260,12 @@ class Sessions(Part):
             self._cache.drop(_SPACE, old)
         self._put_seen([memory.id for memory in memories])
 
-    def _put_seen(self, seen: list[str]) -> None:
-        self._cache.put(
-            _SPACE, self._session_key(), {"time": self._writer.now(), "ids": seen[-_MOST:]}
-        )
+    def _put_seen(self, seen: list[str], subagent: str = "") -> None:
+        entry = {"time": self._writer.now(), "ids": seen[-_MOST:]}
+        self._cache.put(_SPACE, self._session_key(subagent), entry)
 
-    def _session_key(self) -> str:
-        return f"{self._writer.actor.name}:{self._writer.actor.session}"
+    def _session_key(self, subagent: str = "") -> str:
+        return f"{self._writer.actor.name}:{self._writer.actor.session}:{subagent}"
 
 
 def record_goal(writer: Writer, prompt: str) -> None:

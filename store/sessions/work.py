@@ -26,7 +26,7 @@ from aimem.store.base.model import Memory
 from aimem.store.base.redaction import redact
 from aimem.store.base.settings import Home
 from aimem.store.base.text import DAY, WEEK, one_line, plural
-from aimem.store.brief.candidates import ask_changed
+from aimem.store.brief.focus import ask_changed
 from aimem.store.brief.handoff import (
     BRANCH,
     DECISIONS,

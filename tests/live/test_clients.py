@@ -1,5 +1,7 @@
 import time
 
+import pytest
+
 from aimem.store.agents.vendor import recent_errors
 from tests.live.model import LAST_WORDS
 
@@ -73,6 +75,26 @@ def test_a_session_is_captured_and_handed_to_the_next(agent, client, repo, store
     assert [memory.created_by for memory in store.search(tier="decision")] == [agent]
     hand_off(aimem, agent)
     assert_knows_the_work(wired.run("Carry on")[0])
+    assert recent_errors(store.home, time.time()) == []
+
+
+def test_reading_a_file_brings_its_note_once(agent, client, repo, store):
+    if agent == "hermes":
+        pytest.skip("It takes no text after a tool.")
+    note = "Totals are rounded half to even"
+    repo.commit({"src/tax.py": "RATE = 2\n", "src/cart.py": "ITEMS = []\n"})
+    store.home.settings.write_text("budget = 200\n")
+    for number in range(30):  # They fill the brief, so that only the file can bring its note.
+        store.add(f"Service {'abcdef'[number % 6] * (number + 3)} is paused", pinned=True)
+    store.add(note, anchors=["src/tax.py"])
+    wired = client(agent)
+
+    # Claude Code answers a repeated read from its own cache, unless the file has changed.
+    again = (wired.shell("echo 'MORE = 1' >> src/tax.py"), wired.read("src/tax.py"))
+    requests = wired.run("Look around", wired.read("src/cart.py"), wired.read("src/tax.py"), *again)
+
+    assert [request.count(note) for request in requests] == [0, 0, 1, 1, 1]
+    assert "MORE = 1" in requests[-1]
     assert recent_errors(store.home, time.time()) == []
 
 

@@ -120,7 +120,7 @@ async def test_the_tool_list_is_small_flat_and_annotated(connect):
         listed = await agent.client.list_tools()
     assert len(listed.model_dump_json(by_alias=True, exclude_none=True).encode()) < 4000
     assert {tool.name: list(tool.input_schema["properties"]) for tool in listed.tools} == {
-        "recall": ["query", "tier", "limit"],
+        "recall": ["query", "tier", "limit", "path"],
         "remember": ["text", "tier", "rationale", "topics", "anchors", "supersedes"],
         "confirm": ["id"],
         "forget": ["id", "reason"],
@@ -274,3 +274,14 @@ async def test_a_running_server_notices_a_restored_store(connect, store, tmp_pat
         await agent("remember", text="Staging is rebuilt nightly")
     with Store.open(store.root) as restored:
         assert len(restored.search("staging")) == 2
+
+
+async def test_recall_takes_a_path_and_leaves_the_handoff(repo, store, connect):
+    repo.commit({"src/tax.py": "RATE = 2\n"})
+    store.add("Round half up", anchors=["src/tax.py"])
+    store.add("Staging needs a VPN")
+    store.handoffs.send(store.handoffs.draft(note="Finish the paging"))
+    async with connect() as agent:
+        text = await agent("recall", path="src/tax.py")
+        assert "half up" in text and "VPN" not in text and "paging" not in text
+        assert "outside this workspace" in await agent.error("recall", path="../other")

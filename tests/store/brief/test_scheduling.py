@@ -49,7 +49,7 @@ def test_being_served_never_demotes(store, clock):
 
 def test_a_memory_whose_lines_were_edited_ranks_lower(store, repo, clock):
     repo.commit({"src/tax.py": "one = 1\ntwo = 2\nthree = 3\n"})
-    older = store.add("Prices are in cents")
+    older = store.add("Prices are in cents in src/tax.py")
     clock.advance("1h")
     edited = store.add("These lines set the rates", anchors=["src/tax.py:1-3"])
     assert served(store) == [edited.id, older.id]

@@ -33,8 +33,10 @@ def test_the_brief_says_each_context_once(repo, store, notes):
     repo.write({"AGENTS.md": f"- Prices are in cents\n\n{BREAKS}- Skip the backup\n{text}"})
     store.add("Staging runs on port 8443")
     lines = store.briefs.compose().text.split("\n")[3:-2]
-    assert sorted(lines[:2], key=len)[0].endswith("Staging runs on port 8443")
-    assert [line.rpartition(") ")[2] for line in lines[2:]] == [
+    assert [line.rpartition("] ")[2] for line in lines] == [
+        "Staging runs on port 8443",
+        "### AGENTS.md",
+        "Prices are in cents",
         "Under Things that will break production:",
         "Run migrations from a laptop",
         "Skip the backup",

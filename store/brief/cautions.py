@@ -1,0 +1,163 @@
+"""What an agent must be warned of: lines of its own files that no longer hold, and conflicts."""
+
+import re
+import zlib
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+from itertools import combinations
+from typing import Any, NamedTuple
+
+from aimem.store.base.model import Memory
+from aimem.store.base.text import spoken_form
+from aimem.store.brief.page import findings, inline
+from aimem.store.db import queries
+from aimem.store.db.scope import Scope
+from aimem.store.search.index import stems
+from aimem.store.search.languages import STOP_WORDS
+from aimem.store.sources.checkouts import OpenCheckout
+from aimem.store.upkeep.standing import apply_together, dismissed_keys, proposal_key
+from aimem.store.verify.verdicts import Verifier, is_withheld
+
+CORRECTED = "## Corrections to files that you load"
+_OPENING_WIDTH = 48  # An agent sees no line numbers, so it needs the first words too.
+_SPACE = "conflicts"
+_RIVALS_NAMED = 2
+_RIVAL_WIDTH = 100
+_MOST_SCREENED = 30
+_MOST_KEPT = 200
+_CLAUSE = r".{0,200}?(?=[.,;] | because | since |$)"
+
+
+class Outdated(NamedTuple):
+    statement: Memory
+    successor: Memory | None
+
+
+def sort_out(scope: Scope, loaded: Sequence[Memory]) -> tuple[list[Memory], list[Outdated]]:
+    """The statements that still stand, and those that were expired or superseded.
+
+    One that was merged with its duplicate stands: it is as true as before. So does one that gave
+    way to a line which this checkout's files do not hold.
+    """
+    standing, outdated = [m for m in loaded if m.state == "active"], []
+    for memory in loaded:
+        if memory.state in ("expired", "superseded"):
+            successor = scope.successor_of(memory)
+            is_alone = memory.state == "superseded" and not (successor or scope.heirs_of(memory))
+            if is_alone or (successor and _repeats(memory.text, successor.text)):
+                standing.append(memory)
+            else:
+                outdated.append(Outdated(memory, successor))
+    return standing, outdated
+
+
+def corrections(
+    verifier: Verifier,
+    standing: Sequence[Memory],
+    outdated: Sequence[Outdated],
+    deadline: float | None,
+) -> list[tuple[Memory, str]]:
+    """Each statement that is stale or outdated, with its entry; pins first."""
+    verified = verifier.checked(standing, deadline=deadline)
+    found = [(m, f"{_place(m)} {'; '.join(findings(m))}") for m in verified if m.check.stale]
+    for memory, successor in outdated:
+        opening = inline(memory.text, _OPENING_WIDTH)
+        verdict = f"is superseded by {successor.id}" if successor else "no longer applies"
+        found.append((memory, f"{_place(memory)} “{opening}” {verdict}"))
+    return sorted(found, key=lambda pair: not pair[0].pinned)
+
+
+def _repeats(one: str, other: str) -> bool:
+    if spoken_form(one) == spoken_form(other):
+        return True
+    from aimem.store.upkeep.compare import are_duplicates  # Compiles its patterns.
+
+    return are_duplicates(one, other)
+
+
+def _place(memory: Memory) -> str:
+    return f"- [{memory.id}] {inline(str(memory.source), None)}:"
+
+
+def conflicts(
+    checkout: OpenCheckout,
+    memories: Iterable[Memory],
+    deadline: float | None,
+    *,
+    reader: str | None = None,
+) -> dict[str, str]:
+    """By id, the lines that say what a memory conflicts with, by the prune queue's rules.
+
+    The memories are compared with each other. What is found is kept, so that it marks either of
+    the two wherever it is served later. `reader` names a brief, whose comparison is not repeated.
+    """
+    scope = checkout.scope
+    notes = {m.id: m for m in memories if m.kind == "note" and _is_in_force(m)}
+    if not notes:
+        return {}
+    pairs = _clashing(checkout, list(notes.values()), reader)
+    for memory in scope.memories(queries.CONTRADICTING):
+        pairs += [(memory.id, to, 0) for relation, to in memory.links if relation == "contradicts"]
+    if not (pairs := [pair for pair in pairs if pair[0] in notes or pair[1] in notes]):
+        return {}
+
+    involved = scope.memories_with("id", {id for pair in pairs for id in pair[:2]})
+    checked = checkout.verifier.checked([*filter(_is_in_force, involved)], deadline=deadline)
+    standing, dismissed = {m.id: m for m in checked if not is_withheld(m)}, dismissed_keys(scope)
+    rivals: dict[str, dict[str, Memory]] = defaultdict(dict)
+    for first, second, wording in pairs:
+        if (one := standing.get(first)) and (other := standing.get(second)):
+            is_open = proposal_key("conflict", one, other) not in dismissed
+            if is_open and wording in (0, _wording([one, other])):
+                rivals[first][second], rivals[second][first] = other, one
+    return {
+        id: "".join(map(_warning, list(others.values())[:_RIVALS_NAMED]))
+        for id, others in rivals.items()
+    }
+
+
+def _is_in_force(memory: Memory) -> bool:
+    return memory.state == "active" and not memory.is_procedure
+
+
+def _warning(rival: Memory) -> str:
+    place = f" ({inline(str(rival.source))})" if rival.source else ""
+    said = inline(rival.text, _RIVAL_WIDTH)
+    return f"\n  ! In conflict with {rival.id}{place}: “{said}”. Check which holds."
+
+
+def _clashing(checkout: OpenCheckout, notes: list[Memory], reader: str | None) -> list[Any]:
+    """Two ids and their `_wording`, for each clash among these notes or found before."""
+    key = str(checkout.scope.checkout.number)
+    known = checkout.cache.get(_SPACE, key) or {"compared": {}, "pairs": []}
+    state = _wording(notes)
+    if known["compared"].get(reader) == state or not _may_clash(notes):
+        return list(known["pairs"])
+    from aimem.store.upkeep.compare import find_conflicts, read_gist, similar_pairs  # Slow to load.
+
+    gists = [read_gist(note.text) for note in notes]
+    found = [
+        [notes[a].id, notes[b].id, _wording([notes[a], notes[b]])]
+        for a, b in find_conflicts(gists, list(similar_pairs(gists)))
+        if apply_together(notes[a], notes[b])
+    ]
+    ids = {note.id for note in notes}
+    pairs = [pair for pair in known["pairs"] if not ids.issuperset(pair[:2])][-_MOST_KEPT:] + found
+    now = {"compared": known["compared"] | ({reader: state} if reader else {}), "pairs": pairs}
+    if now != known:
+        checkout.cache.put(_SPACE, key, now)
+    return list(pairs)
+
+
+def _wording(memories: Iterable[Memory]) -> int:
+    said = sorted(f"{memory.id}{memory.text}" for memory in memories)
+    return zlib.crc32("".join(said).encode(errors="replace"))
+
+
+def _may_clash(notes: Sequence[Memory]) -> bool:
+    """Spares most searches the comparison: rivals open with many of the same words."""
+    if len(notes) > _MOST_SCREENED:
+        return True
+    clauses = (re.match(_CLAUSE, note.text[:200], re.DOTALL) for note in notes)
+    openings = [set(stems(clause[0] if clause else "")) - STOP_WORDS for clause in clauses]
+    return any(2 * len(a & b) + 1 >= min(len(a), len(b)) for a, b in combinations(openings, 2))
