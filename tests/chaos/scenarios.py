@@ -116,7 +116,7 @@ class Migration(Scenario):
         assert everything(store).keys() >= {
             t for t in acknowledged if t.startswith(f"{self.round} ")
         }
-        assert (store.home.backups / "format-1.db").exists() or not everything(store)
+        assert (store.home.backups / f"format-{FORMAT}.db").exists() or not everything(store)
 
 
 class Upkeep(Scenario):
@@ -213,4 +213,64 @@ class WriteBack(Scenario):
         assert self.repo.git("status", "--porcelain", "--ignored") == ""
 
 
-SCENARIOS = (Add, Import, Migration, Upkeep, Purge, WriteBack)
+class TwoFiles(Scenario):
+    """A change to two files at once, and its undo. Both files change, or neither."""
+
+    BEFORE = {
+        "CLAUDE.md": "# Notes\n\n- Releases are tagged by hand\n- Use tabs\n",
+        "AGENTS.md": "# Notes\n\n- Deploys go out on Mondays\n- Use pnpm\n",
+    }
+    AFTER = {}
+
+    def __init__(self, repo):
+        super().__init__(repo)
+        repo.commit(self.BEFORE)
+        with self.open() as store:
+            (self.pinned,) = store.pin(store.search("releases")[0].id)
+
+    def work(self, tag, acknowledge):
+        with self.open() as store:
+            acknowledge("began")
+            store.sources.apply(self.plan(store))
+            acknowledge("wrote")
+            store.history.undo()
+            acknowledge("undid")
+
+    def files(self):
+        return {name: self.repo.read(name) for name in self.BEFORE}
+
+    def check(self, store, acknowledged):
+        (rule,) = store.search("releases")
+        finished = acknowledged[-1:] in ([], ["undid"])
+        assert self.files() in ([self.BEFORE] if finished else [self.BEFORE, self.AFTER])
+        assert (rule.id, rule.pinned) == (self.pinned.id, True)
+        assert rule.words in self.repo.read(rule.source.path)
+        if self.files() == self.AFTER:
+            store.history.undo()
+        assert self.files() == self.BEFORE
+        assert self.repo.git("status", "--porcelain", "--ignored") == ""
+
+
+class Move(TwoFiles):
+    AFTER = {
+        "CLAUDE.md": "# Notes\n\n- Use tabs\n",
+        "AGENTS.md": TwoFiles.BEFORE["AGENTS.md"] + "- Releases are tagged by hand\n",
+    }
+
+    def plan(self, store):
+        return store.moves.plan(self.pinned.id, "AGENTS.md#Notes")
+
+
+class StagedEdits(TwoFiles):
+    AFTER = {
+        "CLAUDE.md": "# Notes\n\n- Releases are tagged by CI\n- Use tabs\n",
+        "AGENTS.md": "# Notes\n\n- Use pnpm\n",
+    }
+
+    def plan(self, store):
+        reworded = store.sources.plan_edit(self.pinned.id, "Releases are tagged by CI")
+        removed = store.sources.plan_removal([store.search("deploys")[0].id])
+        return store.moves.combine([reworded, removed])
+
+
+SCENARIOS = (Add, Import, Migration, Upkeep, Purge, WriteBack, Move, StagedEdits)
