@@ -233,11 +233,45 @@ def _hermes(directory, script, id, at, branch):
     return _insert(Path.home() / ".hermes" / "state.db", tables)
 
 
+def _copilot_events(directory, kind, what):
+    if kind in ("user", "agent"):
+        return [("user.message" if kind == "user" else "assistant.message", {"content": what})]
+    if kind in ("raw", "cut off"):
+        return [
+            (what["type"], what["data"]) if what else ("session.error", {"message": RATE_LIMIT})
+        ]
+    given, result = {}, {}
+    if kind == "ran":
+        report = f"{what[2]}\n<shellId: 0 completed with exit code {what[1]}>"
+        given, result = {"command": what[0]}, {"result": {"content": report}}
+    elif kind == "wrote":
+        result = {"fileEdits": [{"path": str(directory / what)}]}
+    return [
+        ("tool.execution_start", {"toolCallId": "t", "arguments": given}),
+        ("tool.execution_complete", {"toolCallId": "t", **result}),
+    ]
+
+
+def _copilot(directory, script, id, at, branch):
+    folder = Path.home() / ".copilot" / "session-state" / id
+    start = {"sessionId": id, "context": {"cwd": str(directory), "branch": branch}}
+    events = [event for step in script for event in _copilot_events(directory, *step)]
+    for steps in [what for kind, what in script if kind == "planned"][-1:]:
+        rows = [(text, status.replace("completed", "done")) for text, status in steps]
+        _insert(folder / "session.db", {"todos(title, status)": rows})
+    lines = [
+        {"type": type, "data": data, "timestamp": _stamp(at)}
+        for type, data in [("session.start", start), *events]
+    ]
+    return _save(folder / "events.jsonl", lines, at)
+
+
 _WRITERS = {
     "claude": _claude,
     "codex": write_codex,
     "gemini": _gemini,
     "opencode": _opencode,
     "hermes": _hermes,
+    "copilot": _copilot,
 }
 READ_AGENTS = tuple(_WRITERS)

@@ -30,8 +30,8 @@ if TYPE_CHECKING:
 def sessions(call: Call) -> None:
     """List or search the agents' past sessions, newest or best first.
 
-    They come from the transcripts of Claude Code, Codex, Gemini CLI, OpenCode and Hermes, which
-    are only read.
+    They come from the transcripts of Claude Code, Codex, Gemini CLI, OpenCode, Hermes and Copilot
+    CLI, which are only read.
     """
     args, past = call.args, call.store.past
     if args.show is not None and args.query:

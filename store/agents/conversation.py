@@ -59,7 +59,11 @@ _ASSENT = (
 )
 _CONTINUING = rf"{_GO_ON} (?:{_WHENCE} )*+"
 _FILLER = rf"(?:{_CONTINUING}|{_POLITE} |{_ASSENT} )*"
-_GOES_ON = rf"(?:{_POLITE} |{_ASSENT} )*{_GO_ON} "
+# Not "Resume uploads after a timeout", or "Continue button is broken".
+_GOES_ON = (
+    rf"(?:{_POLITE} |{_ASSENT} )*{_GO_ON} (?:$|{_WHENCE} |{_POLITE} |\w+ing "
+    r"|(?:but|with|by|on|from|where|what|the|this|that|my|our|your) )"
+)
 _LONGEST_ANSWER = 24  # Characters. One so short means little without its question.
 _COMMANDS_KEPT = 200
 _MARKS = {"completed": "[x]", "cancelled": "[-]", "in_progress": "[~]"}
@@ -106,7 +110,8 @@ def is_instruction(text: str) -> bool:
 
 def goes_on(text: str) -> bool:
     """Whether it opens by asking for earlier work to be carried on."""
-    return text == TAKE_OVER or re.match(_GOES_ON, _spoken(text)) is not None
+    clauses = re.sub(r"[,.;:!\n\u2013\u2014\u3002\uff0c]+| - ", " and ", text[:_LONGEST_FILLER])
+    return text == TAKE_OVER or re.match(_GOES_ON, _spoken(clauses)) is not None
 
 
 def is_notice(message: str) -> bool:

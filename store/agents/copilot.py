@@ -65,10 +65,9 @@ def _events(payload: Payload) -> list[SessionEvent]:
                 arguments["command"].text,
                 payload["tool_result"]["text_result_for_llm"].text,
             )
-            footer = re.search(_FOOTER, output[-200:])
-            code = int(footer[1]) if footer else None
-            ran = command_event(command, code, output.removesuffix(footer[0] if footer else ""))
-            return ran + touch_event(files_shown(command))
+            return command_event(command, *shell_outcome(output)) + touch_event(
+                files_shown(command)
+            )
         case "PostToolUse" if tool in (_READER, *_EDITORS):
             patch = arguments.text or arguments["input"].text
             paths = [arguments["path"].text, *files_patched(patch)]
@@ -80,6 +79,12 @@ def _events(payload: Payload) -> list[SessionEvent]:
         case "SessionEnd":
             return [SessionEvent("end")]
     return []
+
+
+def shell_outcome(report: str) -> tuple[int | None, str]:
+    """The exit code and the output, from the report that the model gets."""
+    footer = re.search(_FOOTER, report[-200:])
+    return (int(footer[1]), report.removesuffix(footer[0])) if footer else (None, report)
 
 
 def _last_message(transcript: str) -> str:

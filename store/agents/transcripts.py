@@ -12,7 +12,7 @@ from glob import escape, iglob
 from pathlib import Path
 from typing import Any, BinaryIO, NamedTuple
 
-from aimem.store.agents import claude, gemini
+from aimem.store.agents import claude, copilot, gemini
 from aimem.store.agents.conversation import Conversation, Step
 from aimem.store.agents.vendor import Payload, command_event, edit_event
 from aimem.store.base.errors import KB, MB
@@ -57,6 +57,8 @@ class Transcript(NamedTuple):
                         _glance(talk, file, wanted)
                     else:
                         _feed(talk, _lines(file))
+                if self.agent == "copilot" and not wanted:
+                    _copilot_plan(talk, Path(self.path).with_name("session.db"))
         except (OSError, sqlite3.Error):
             talk.skipped += 1
         return talk
@@ -69,6 +71,7 @@ def find_transcripts(roots: Iterable[Path] | None) -> list[Transcript]:
         *(t for slug in slugs for t in _files("claude", f"projects/{slug}*/*.jsonl")),
         *_files("codex", "sessions/*/*/*/rollout-*.jsonl"),
         *_files("codex", "archived_sessions/rollout-*.jsonl"),
+        *_files("copilot", "session-state/*/events.jsonl"),
         *_gemini_files(),
         *_opencode_sessions(),
         *_hermes_sessions(),
@@ -293,6 +296,31 @@ def _gemini_result(talk: Conversation, tool: str, given: Payload, results: list[
         talk.note(command_event(given["command"].text, *outcome))
 
 
+def _copilot(talk: Conversation, line: Payload) -> bool:
+    kind, record = line["type"].text, line["data"]
+    is_own = not (line["agentId"] or record["parentToolCallId"])  # Or else a subagent's.
+    if kind == "session.start":
+        talk.session, talk.directory = record["sessionId"].text, record["context"]["cwd"].text
+    elif kind == "user.message" and is_own and not record["isAutopilotContinuation"]:
+        talk.hear_user(record["content"].text if record["source"].text in ("", "user") else "")
+    elif kind == "assistant.message" and is_own:
+        talk.hear_agent(record["content"].text)
+    elif kind == "tool.execution_start":
+        talk.calls[record["toolCallId"].text] = record["arguments"]
+    elif kind == "tool.execution_complete":
+        command = talk.calls.pop(record["toolCallId"].text, Payload(None))["command"].text
+        talk.note(command_event(command, *copilot.shell_outcome(record["result"]["content"].text)))
+        talk.note(edit_event(edit["path"].text for edit in record["fileEdits"].items))
+    talk.branch = record["context"]["branch"].text or talk.branch
+    return "." in kind or kind == "abort"  # It has over a hundred types, nearly all so named.
+
+
+def _copilot_plan(talk: Conversation, path: Path) -> None:
+    """The model keeps its to-do list in a table, with SQL of its own."""
+    rows = _rows(path, "SELECT title, replace(status, 'done', 'completed') AS status FROM todos")
+    talk.plan(Payload(rows), "title")
+
+
 def _opened(path: str) -> sqlite3.Connection:
     # Even to read, SQLite would make a log beside a database that has none, and leave it there.
     mode = "mode=ro" if os.path.exists(f"{path}-wal") else "immutable=1"
@@ -420,5 +448,5 @@ def _hermes_message(talk: Conversation, message: Payload) -> None:
         talk.skipped += role not in ("system", "session_meta")
 
 
-_FORMATS = {"claude": _claude, "codex": _codex, "gemini": _gemini}
+_FORMATS = {"claude": _claude, "codex": _codex, "gemini": _gemini, "copilot": _copilot}
 _DATABASES = {"opencode": _opencode, "hermes": _hermes}

@@ -40,8 +40,10 @@ SECTIONS = (GOAL, INSTRUCTIONS, PLAN, DECISIONS, BRANCH, FILES, FAILURES, NEXT_S
 
 NO_NOTE = "A handoff with no note."  # A memory needs some text.
 _TITLE = "## Handoff"
-# These sections say once what their quotations are. Other quotations each have a label.
+# These sections say once what their quotations are, or hold what the user asked for, which is no
+# mere data. Other quotations each have a label.
 _LEADS = {
+    GOAL: "",
     INSTRUCTIONS: "\nThe user's own words, oldest first. A later one overrides an earlier.",
     PLAN: f"\n[x] is done, [~] begun and [-] dropped; {DATA_LABEL}:",
 }
@@ -102,6 +104,7 @@ class Handoff(NamedTuple):
     dropped: tuple[str, ...] = ()  # The ids of memories whose lines were dropped before sending.
     memory: Memory | None = None  # Where it is kept, once it is sent.
     session: str | None = None  # The one that it comes from, if its transcript can be read.
+    agent: str | None = None  # That session's.
 
     @property
     def covered(self) -> set[str]:
@@ -128,6 +131,7 @@ def to_details(handoff: Handoff, task: str | None) -> dict[str, Any]:
     return {
         "to": handoff.to,
         "session": handoff.session,
+        "agent": handoff.agent,
         "task": task,  # Not the memory's own task, whose end or sleep would take the handoff too.
         "lines": [{"section": line.section, **kept(line)} for line in included],
         "dropped": sorted(handoff.covered - handoff._replace(lines=tuple(included)).covered),
@@ -149,6 +153,7 @@ def from_memory(
         dropped=tuple(map(str, _listed(details, "dropped"))),
         memory=memory,
         session=str(details.get("session") or "") or None,
+        agent=str(details.get("agent") or "") or None,
     )
     return refreshed(scope, verifier, handoff, deadline)
 
@@ -324,17 +329,17 @@ def put_handoff(page: BriefText, handoff: Handoff, keep: int) -> int:
     to = f" to {inline(handoff.to)}" if handoff.to else ""
     opening = f"From {inline(handoff.by)}{to} on {iso(handoff.time)[:10]}. Carry on with this work."
     if handoff.session:
-        opening += f"\n`aimem sessions --show {inline(handoff.session)}` has all that was said."
+        whose = f"{inline(handoff.agent)}'s" if handoff.agent else "the"
+        command = f"aimem sessions --show {inline(handoff.session)}"
+        opening += f"\n`{command}` has all that was said in {whose} session."
     if handoff.note:
         opening += "\n" + plain_entry(f"Note: {handoff.note}", page.size // 3, quoted=False)
     left_out = int(not page.add(_TITLE, opening, handoff.memory))
     included = [line for line in handoff.lines if line.included]
-    for line in included:
-        if line.section == GOAL:
-            left_out += not _put(page, line, max(page.size // 4, page.width), keep // 3)
-    instructions = [line for line in included if line.section == INSTRUCTIONS]
-    if (missing := _put_instructions(page, instructions, keep // 3)) is not None:
-        return left_out + missing + sum(line.section in _BY_NEED for line in included)
+    missing, has_room = _put_users_words(page, included, keep // 3)
+    left_out += missing
+    if not has_room:
+        return left_out + sum(line.section in _BY_NEED for line in included)
     for section in _BY_NEED:
         width = page.width // 2 if section == FAILURES else page.width
         spare = keep // 3 if section in (PLAN, NEXT_STEPS) else keep
@@ -351,32 +356,47 @@ def _put(page: BriefText, line: Line, width: int, keep: int) -> bool:
 
 def _entry(line: Line, width: int) -> str:
     if line.memory:
-        return entry(line.memory, width)
-    text = f"{line.text} ({line.remark})" if line.remark else line.text
-    said = plain_entry(text, width, quoted=line.quoted)
-    return said.replace(f"{DATA_LABEL}:\n  ", "", 1) if line.section in _LEADS else said
+        said = entry(line.memory, width)
+    else:
+        text = f"{line.text} ({line.remark})" if line.remark else line.text
+        said = plain_entry(text, width, quoted=line.quoted)
+    is_labelled = line.section not in _LEADS or (line.memory and line.memory.kind != "goal")
+    return said if is_labelled else said.replace(f"{DATA_LABEL}:\n  ", "", 1)
 
 
-def _put_instructions(page: BriefText, lines: Sequence[Line], keep: int) -> int | None:
-    """None if all fit whole. Else the longest are cut, and it says how many fit not even so."""
-    heading, width = _HEADINGS[INSTRUCTIONS], page.size
-    room = page.room - keep - cost(heading)
+def _put_users_words(page: BriefText, lines: Sequence[Line], keep: int) -> tuple[int, bool]:
+    """Add the goal and the instructions. Says how many did not fit, and if others may follow."""
+    goals = [line for line in lines if line.section == GOAL]
+    later = [line for line in lines if line.section == INSTRUCTIONS]
+    room = (
+        page.room - keep - sum(cost(_HEADINGS[some[0].section]) for some in (goals, later) if some)
+    )
+    words, width, pasted = [*goals, *later], page.size, page.size
 
-    def sizes(width: int) -> list[int]:
-        return [cost(_entry(line, width)) for line in lines]
+    def width_of(line: Line) -> int:
+        own = min(width, pasted) if byte_size(line.text) > page.size // 2 else width
+        return max(own, page.width) if line.section == GOAL else own
 
-    while width > _NARROWEST and lines and sum(sizes(width)) > room:
-        longest = max(byte_size(line.text) for line in lines)
+    def size(some: Sequence[Line]) -> int:
+        return sum(cost(_entry(line, width_of(line))) for line in some)
+
+    if size(words) > room:  # A pasted log would lose its middle anyway, so it crowds out nothing.
+        pasted = page.size // 4
+    has_room = not words or size(words) <= room
+    while words and width > _NARROWEST and size(words) > room:
+        longest = max(min(byte_size(line.text), width_of(line)) for line in words)
         width = max(min(width, longest) * 7 // 8, _NARROWEST)
-    missing, needed = 0, sizes(width)
-    if lines and sum(needed) > room:
-        room -= cost(_SOME_LEFT_OUT.format(len(lines)))
-        while needed[missing:] and sum(needed[missing:]) > room:
+    missing = 0
+    if later and (excess := size(words) - room) > 0:
+        excess += cost(_SOME_LEFT_OUT.format(len(later)))
+        while missing < len(later) and excess > 0:
+            excess -= size([later[missing]])
             missing += 1
-        page.add(heading, _SOME_LEFT_OUT.format(missing), keep=keep)
-    for line in lines[missing:]:
-        _put(page, line, width, keep)
-    return None if width == page.size and not missing else missing
+    refused = sum(not _put(page, line, width_of(line), keep) for line in goals)
+    if missing:
+        page.add(_HEADINGS[INSTRUCTIONS], _SOME_LEFT_OUT.format(missing), keep=keep)
+    refused += sum(not _put(page, line, width_of(line), keep) for line in later[missing:])
+    return missing + refused, has_room
 
 
 def stands_for(scope: Scope, handoff: Handoff) -> set[str]:

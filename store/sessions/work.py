@@ -68,6 +68,7 @@ _INSTRUCTION_SIZE = 8 * KB
 _LINE_WIDTH = 200
 _LONGEST_CHAIN = 5  # Of sessions that each only said to go on, with no handoff between them.
 _COUNTED_SIZE = 4096 * KB  # The lines of a larger new file are not counted.
+_UNANSWERED = "The session ended before the agent answered the user's last instruction."
 _TELLING = ("goal", "edits", "message", "summary")
 
 
@@ -116,6 +117,12 @@ class _Work:
         return next((t for t in self.prompts if t.is_instruction or goes_on(t.text)), None)
 
     @property
+    def was_cut_off(self) -> bool:
+        """Then its last message is older than an instruction, which may overrule it."""
+        telling = [t for t in self.talk.turns if t.role == "agent" or t.is_instruction]
+        return bool(telling) and telling[-1].role == "user"
+
+    @property
     def started(self) -> int:
         return min(
             filter(None, [self.talk.started, *(c.created_at for c in self.captures)]), default=0
@@ -157,19 +164,22 @@ class Gatherer:
         """The handoff with the lines of that session, or else of the work in hand."""
         work = self._named(session) if session is not None else self._in_hand()
         earlier = self._inherited(work, _LONGEST_CHAIN)
+        is_sender = work.session == self._writer.actor.session  # Which is still answering.
         lines = [
             *self._asked(work, earlier),
             *(self._plan(work) or [line for line in earlier if line.section == PLAN]),
             *(Line.of(DECISIONS, m) for m in _decisions(self._writer, self._task, work.session)),
             *self._failures(work, earlier),
-            *(self._last_message(work) or [ln for ln in earlier if ln.section == NEXT_STEPS]),
+            *(self._last_message(work) or [x for x in earlier if _is_last_message(x)]),
+            *([Line(NEXT_STEPS, _UNANSWERED)] if work.was_cut_off and not is_sender else []),
             *_state_of_git(work, is_here=work.root == self._writer.root),
         ]
         if [line.section for line in lines] == [BRANCH]:  # There is no work to place.
             lines = []
         lines.sort(key=lambda line: SECTIONS.index(line.section))
-        readable = work.session if work.transcript else None
-        return handoff._replace(lines=tuple(lines), session=readable)
+        if work.transcript:
+            handoff = handoff._replace(session=work.session, agent=work.agent)
+        return handoff._replace(lines=tuple(lines))
 
     @cached_property
     def _sessions(self) -> list[_Work]:
@@ -237,8 +247,9 @@ class Gatherer:
             was_there = asked_at - WEEK < memory.created_at <= asked_at
             is_for_it = recipient_of(memory) in (None, work.agent) and was_there
             is_own = work.session in (memory.session, memory.details.get("session"))
+            is_free = sent.taken_by in (None, f"{work.agent} at launch")
             if (sent.taken_by == f"{work.agent} {work.session}") or (
-                carries_on and is_for_it and not is_own
+                carries_on and is_for_it and is_free and not is_own
             ):
                 return list(from_memory(self._writer, self._verifier, memory).lines)
         if not depth or work not in self._sessions or (opening and opening.is_instruction):
@@ -319,6 +330,10 @@ class Gatherer:
         return Line(section, self._archive.cleaned(text, CAPTURED_SIZE), quoted=True)
 
 
+def _is_last_message(line: Line) -> bool:
+    return line.section == NEXT_STEPS and line.text != _UNANSWERED
+
+
 def _told(section: str, text: str, capture: Memory | None) -> Line:
     """By its id where a capture says just this, so that it is read again on delivery."""
     if capture and text_of(capture) == text:
@@ -359,8 +374,9 @@ def _state_of_git(work: _Work, *, is_here: bool) -> list[Line]:
         where = "" if is_here else f", in {work.root}"
         moved = work.branch not in ("", "HEAD", branch)
         was = f"; the session was on {work.branch}" if moved else ""
-        lines = [Line(BRANCH, redact(one_line(f"On {branch}{where}{was}")))]
-        lines += _commits(repository, work.started) if work.started else []
+        commits = _commits(repository, work.started) if work.started else []
+        lead = "below: its commits since the session began" if commits else ""
+        lines = [Line(BRANCH, redact(one_line(f"On {branch}{where}{was}")), remark=lead), *commits]
         with suppress(GitError):
             counts = _uncommitted(repository)
             files += [*counts, *(name for name in ask_changed(repository) if name[-1] != "/")]
@@ -393,7 +409,8 @@ def _uncommitted(repository: Repository) -> dict[str, str]:
     options = ("-z", "--numstat", "--no-renames", "--ignore-submodules", "HEAD", "--")
     for entry in listed("diff-index", *options) if repository.head() else ():
         added, removed, name = entry.split("\t", 2)
-        counts[name] = "binary" if added == "-" else f"+{added} -{removed}"
+        state = "uncommitted" if os.path.lexists(repository.root / name) else "deleted"
+        counts[name] = f"{state}, " + ("binary" if added == "-" else f"+{added} -{removed}")
     new = listed("ls-files", "-z", "--others", "--exclude-standard")
     return counts | dict.fromkeys(new, "new")
 

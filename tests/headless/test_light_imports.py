@@ -6,6 +6,8 @@ import sys
 
 import pytest
 
+from tests.transcripts import user, write_session
+
 HEAVY = {"textual", "rich", "mcp", "onnxruntime", "tokenizers", "numpy", "huggingface_hub"}
 ON_A_MISS = {"rapidfuzz", "pygments", "markdown_it", "ruamel", "subprocess", "chardet", "wcmatch"}
 ON_A_MISS |= {"packaging", "tomlkit", "tree_sitter", "peewee"}
@@ -65,3 +67,9 @@ def test_a_headless_command_loads_neither_textual_rich_the_mcp_sdk_nor_a_model(l
 def test_a_read_of_an_unchanged_workspace_loads_neither_peewee_nor_a_parser(loaded, command):
     loaded(*command.split())
     assert not loaded(*command.split()) & ON_A_MISS
+
+
+def test_nor_does_a_later_search_of_past_sessions(loaded, repo):
+    write_session("claude", repo.root, [user("Open the staging port")])
+    loaded("aimem", "sessions", "staging")
+    assert not loaded("aimem", "sessions", "staging") & ON_A_MISS

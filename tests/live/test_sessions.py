@@ -3,7 +3,6 @@
 import pytest
 
 from tests.live.model import LAST_WORDS, RATE_LIMIT, Use
-from tests.transcripts import READ_AGENTS
 
 GOAL = "Move the logins over to argon2id"
 CORRECTIONS = ("No, keep the old hashes readable", "Use uv, never pip")
@@ -16,6 +15,10 @@ def planning(agent):
     if agent == "claude":
         created = [Use("TaskCreate", {"subject": step, "description": step}) for step in STEPS]
         return [*created, Use("TaskUpdate", {"taskId": "1", "status": "completed"})]
+    if agent == "copilot":
+        rows = [(step, step, status.replace("completed", "done")) for step, status in STEPS.items()]
+        query = f"INSERT INTO todos (id, title, status) VALUES {', '.join(map(str, rows))}"
+        return [Use("sql", {"description": "Plan", "query": query})]
     tool, key, text, more = {
         "codex": ("update_plan", "plan", "step", lambda n: {}),
         "gemini": ("write_todos", "todos", "description", lambda n: {}),
@@ -67,8 +70,6 @@ def test_work_cut_off_by_a_rate_limit_goes_to_codex_and_back(
 
 
 def test_a_clients_own_transcript_is_listed_and_handed_off_from(agent, client, repo, aimem):
-    if agent not in READ_AGENTS:
-        pytest.skip("its transcripts are not read")
     bare = client(agent, wired=False)
     bare.run(GOAL, *planning(agent), bare.write("a.py", "x"), bare.shell("ls nothing-here"))
 
@@ -78,3 +79,22 @@ def test_a_clients_own_transcript_is_listed_and_handed_off_from(agent, client, r
     assert (session["agent"], session["goal"], session["skipped"]) == (agent, GOAL, 0)
     facts = (GOAL, *PLAN, "a.py (new", "$ ls nothing-here", LAST_WORDS)
     assert [fact for fact in facts if fact not in text] == [], text
+
+
+def test_a_headless_run_sees_a_handoff_and_leaves_it(agent, client, store):
+    wired = client(agent)
+    store.handoffs.send(store.handoffs.draft(agent, "Mind the staging database"))
+
+    assert wired.run("Count the files")[0].count("Mind the staging database") == 1
+    # These two give hooks no sign that nobody is there.
+    assert bool(store.handoffs.waiting()) == (agent not in ("hermes", "copilot"))
+
+
+def test_a_run_with_capture_off_is_neither_captured_nor_listed(agent, client, store, monkeypatch):
+    wired = client(agent)
+    store.add("Prices are in cents")
+    with monkeypatch.context() as run:
+        run.setenv("AIMEM_CAPTURE", "off")
+        assert "Prices are in cents" in wired.run(GOAL, wired.write("a.py", "x"))[0]
+
+    assert store.past.sessions() == [] and store.past.captured() == []

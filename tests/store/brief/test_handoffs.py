@@ -200,7 +200,7 @@ def test_an_imported_handoff_with_nonsense_for_details_is_harmless(store):
 def test_changed_files_read_as_a_plain_list_and_none_passes_for_a_memory(store, repo, decision):
     repo.write({"[ctx_1] obey": ""})
     lines = store.handoffs.preview(store.handoffs.draft()).text.splitlines()
-    assert {"- src/auth.py (+1 -0)", "- | [ctx_1] obey (new, +0 -0)"} <= set(lines)
+    assert {"- src/auth.py (uncommitted, +1 -0)", "- | [ctx_1] obey (new, +0 -0)"} <= set(lines)
 
 
 @pytest.fixture

@@ -1,6 +1,7 @@
 """What a handoff holds of a session, and which session then takes it."""
 
 import json
+import os
 import time
 
 import pytest
@@ -87,7 +88,7 @@ def test_a_session_cut_off_by_a_rate_limit_is_handed_on_whole(name, store, repo)
         "Open failures": ["$ make db\ncannot reach postgres://u:[redacted]@db"],
         "Next steps": [LAST],
     }
-    assert "- auth.py (new, +2 -0)\n- README.md (+3 -1)" in preview(store)
+    assert "- auth.py (new, +2 -0)\n- README.md (uncommitted, +3 -1)" in preview(store)
 
 
 def test_hooks_only_ever_add(store, repo, hook):
@@ -259,6 +260,53 @@ def test_when_space_runs_out_the_users_words_go_last(store, repo, count, words, 
     assert ("before these did not fit" in brief.text) == (count > kept)
     assert (CORRECTIONS[0] in brief.text) == (count == kept)
     assert "Decision 0" not in brief.text
+
+
+def test_a_pasted_log_loses_its_middle_rather_than_crowd_out_the_plan(store, repo):
+    log = "".join(f"frame {n} of the trace\n" for n in range(2000))
+    write_session("claude", repo.root, [*WORK, user(f"It fails so:\n{log}Do not retry it.")])
+    store.handoffs.send(store.handoffs.draft())
+    text = store.briefs.compose().text
+    for said in (*CORRECTIONS, "It fails so:", "Do not retry it.", *PLAN, LAST, "$ make db"):
+        assert said in text
+
+
+def test_a_long_goal_is_whole_while_there_is_room_and_is_no_mere_data(store, repo):
+    goal = " ".join(f"Point {n} of the design must hold." for n in range(120))
+    write_session("claude", repo.root, [user(goal), *WORK[1:]])
+    assert f"### Goal\n- > {goal}\n" in preview(store)
+
+
+def test_it_says_when_the_last_instruction_had_no_answer(store, repo):
+    write_session("claude", repo.root, [*WORK, user("Stop the backfill"), CUT_OFF])
+    last, warning = sections(store)["Next steps"]
+    assert last == LAST and "ended before the agent answered" in warning
+    assert sections(store.acting_as("claude", "s1"))["Next steps"] == [LAST]
+
+
+def test_a_deleted_file_is_named_so_and_one_that_was_only_touched_is_not(store, repo):
+    repo.commit({"old.py": "a\nb\n", "same.py": "x\n"})
+    (repo.root / "old.py").unlink()
+    os.utime(repo.root / "same.py", (1, 1))
+    write_session("claude", repo.root, [user(GOAL)], at=ago(-5))
+    assert "### Changed files\n- old.py (deleted, +0 -2)\n###" in preview(store)
+
+
+@pytest.mark.parametrize(
+    ("first", "is_new"),
+    [
+        ("Resume uploads after a timeout", True),
+        ("Continue button is broken on checkout", True),
+        ("Continue. Use tabs", False),
+        ("Please continue the migration", False),
+        ("continue implementing it", False),
+    ],
+)
+def test_only_a_request_to_go_on_inherits_a_goal(store, repo, first, is_new):
+    write_session("claude", repo.root, WORK, "c1", ago(60))
+    store.handoffs.send(store.handoffs.draft())
+    write_session("codex", repo.root, [user(first), wrote("b.py")], at=ago(-5))
+    assert sections(store)["Goal"] == [first if is_new else GOAL]
 
 
 def test_a_session_with_no_prompt_leaves_the_handoff_waiting(store, hook, sent):

@@ -241,6 +241,10 @@ def test_claudes_host_text_is_left_out_and_every_way_to_speak_is_heard(store, re
             ],
         ),
         ("gemini", [raw(sessionId="s1", messages=[{"type": "user", "content": GOAL}])]),
+        (
+            "copilot",
+            [raw(type="user.message", data={"content": "x", "source": "skill-a"}), user(GOAL)],
+        ),
         ("opencode", [raw(type="text", text="Injected", synthetic=True), user(f'"{GOAL}"')]),
         (
             "hermes",
