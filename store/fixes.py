@@ -112,8 +112,10 @@ class FixPlan(NamedTuple):
 Rewrite = tuple[Claim, str]
 
 
-def plan_fix(writer: Writer, verifier: Verifier, memories: Sequence[Memory]) -> FixPlan:
-    """The memories must have been checked just now."""
+def plan_fix(
+    writer: Writer, verifier: Verifier, memories: Sequence[Memory], *, in_rules: bool = False
+) -> FixPlan:
+    """The memories must have been checked just now. `in_rules` changes a rule's value too."""
     reading, unfixed = Reading(writer.root), []
     replacements: list[Replacement] = []
     stored: list[Memory] = []
@@ -123,7 +125,7 @@ def plan_fix(writer: Writer, verifier: Verifier, memories: Sequence[Memory]) -> 
         # A reader is told of a move once, but each anchor that it affects must follow it.
         problems = memory.check.problems
         traced = (f for f in memory.check.findings if f.replacement)
-        reasons = {finding: _why_not(memory, finding) for finding in (*problems, *traced)}
+        reasons = {f: _why_not(f, is_rule(memory) and not in_rules) for f in (*problems, *traced)}
         unfixed += [Unfixed(memory, f, reason) for f, reason in reasons.items() if reason]
         certain = [finding for finding, reason in reasons.items() if not reason]
         if not certain:
@@ -153,14 +155,14 @@ def apply(writer: Writer, verifier: Verifier, mirror: Mirror, plan: FixPlan) -> 
     return apply_plan(writer, verifier, mirror, plan.steps) if plan.ids else []
 
 
-def _why_not(memory: Memory, finding: Finding) -> str | None:
+def _why_not(finding: Finding, keeps_values: bool) -> str | None:
     if finding.status == "gone":
         return "Nothing took its place. Edit the statement, or remove it."
     if finding.status == "changed":
         return "Read the change, then confirm the statement or edit it."
     if finding.status == "elsewhere":
         return "It may be right on its own branch."
-    if finding.kind in ("value", "version") and is_rule(memory):
+    if finding.kind in ("value", "version") and keeps_values:
         return "This is a rule, so it may be the code that is wrong."
     if finding.replacement is None:
         return "The new wording is not certain. Edit the statement."

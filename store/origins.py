@@ -61,6 +61,10 @@ class Cause(NamedTuple):
     written: Written | None = None  # Of the commit.
 
     @property
+    def key(self) -> str:
+        return self.commit or self.title
+
+    @property
     def extent(self) -> str:
         """Such as "7 lines in 3 files"."""
         paths = [memory.source.path for memory in self.memories if memory.source]
@@ -99,7 +103,7 @@ class Origins(Part):
     def plan_remedy(self, id: str) -> Plan:
         """Plan what settles a stale memory unaided: a certain fix, or taking out what is gone.
 
-        The plan has `warnings` if more than the dead words would go.
+        The plan has `warnings` if more than the dead words would go, or a rule's value change.
         """
         from aimem.store.fixes import plan_fix
         from aimem.store.sources.plans import plan_removal
@@ -115,6 +119,8 @@ class Origins(Part):
         if fix.ids:
             return fix.steps
         if not gone:
+            if (forced := plan_fix(writer, self._verifier, [memory], in_rules=True)).ids:
+                return forced.steps._replace(warnings=(fix.unfixed[0].reason,))
             reasons = (f"`{each.finding.subject}`: {each.reason}" for each in fix.unfixed)
             raise Refused(next(reasons, "Nothing is wrong with it."))
         warnings = _caution(memory.words, memory.check.findings)

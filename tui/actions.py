@@ -1,43 +1,35 @@
 """What keys do to memories. Changes to the store happen at once; those to files ask first."""
 
-import os
 from collections import Counter
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from functools import partial
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 from textual.binding import Binding
 from textual.content import Content
 
-from aimem.store import AimemError, Memory, Refused, Store
-from aimem.store.base.errors import ChangedMeanwhile
+from aimem.store import Memory, Refused, Store
 from aimem.store.base.model import RELATIONS
 from aimem.store.base.text import count_memories, one_line, plural, short_span
 from aimem.store.history import Reversal, describe_reversal
 from aimem.tui import keys
-from aimem.tui.base_app import BaseApp, StagedEdit, copy, edit_text, open_in_editor
+from aimem.tui.base_app import BaseApp, StagedEdit, copy, open_in_editor
 from aimem.tui.browser import Browser
 from aimem.tui.dialogs import Choice, Confirm, Picker, Prompt, RivalPicker, drawing_of_diff
 from aimem.tui.drawing import (
     file_names,
-    labelled,
     lines,
     memory_rows,
     paragraphs,
     plain,
     prose,
-    section,
 )
 from aimem.tui.keys import relabelled
 
 if TYPE_CHECKING:
-    from aimem.store.sources.inventory import SourceFile
     from aimem.store.sources.plans import Plan
-    from aimem.tui.forms import Fields
 
 Planner = Callable[[Store, Memory], "Plan"]
-_USUAL_FILES = ("AGENTS.md", "CLAUDE.md")
-_OR_KEEP = "If the file stays as it is, agents are told that your wording replaces this line."
 
 
 async def undo_latest(app: BaseApp) -> Reversal:
@@ -53,7 +45,7 @@ def say_reversed(app: BaseApp, opening: str, reversal: Reversal) -> None:
     app.say(f"{opening}: {describe_reversal(reversal)}.{left}", "note" if left else "done")
 
 
-def _stage(app: BaseApp, verb: str, memories: Sequence[Memory], plan: Planner) -> None:
+def stage_edits(app: BaseApp, verb: str, memories: Sequence[Memory], plan: Planner) -> None:
     for memory in memories:
         app.staged[memory.id] = StagedEdit(memory, verb, partial(plan, app.store, memory))
     app.say(f"Staged {plural(len(memories), 'edit')}.", offers=[keys.WRITE])
@@ -70,7 +62,7 @@ def _removal_of(store: Store, memory: Memory) -> "Plan":
     return store.sources.plan_removal([memory.id])
 
 
-async def _agrees(
+async def agrees_to(
     app: BaseApp,
     title: str,
     plan: "Plan",
@@ -81,7 +73,7 @@ async def _agrees(
     return bool(await app.ask(Confirm(title, drawing, yes, stage=stage)))
 
 
-async def _write(app: BaseApp, plan: "Plan") -> list[Memory]:
+async def write_plan(app: BaseApp, plan: "Plan") -> list[Memory]:
     """Where other files hold the same statement, offer to change those too."""
     if plan.twins:
         wider = await app.call(lambda: app.store.sources.with_twins(plan))
@@ -103,7 +95,7 @@ async def fix_memories(app: BaseApp, ids: Sequence[str]) -> list[Memory]:
     if plan.changes_files:
         drawing = drawing_of_diff(plan.diff, [f"Not fixed: {reason}" for reason in left])
         title = f"Fix {count_memories(len(plan.ids))}"
-        stage = partial(_stage, app, "fix", plan.steps.memories, _fix_of)
+        stage = partial(stage_edits, app, "fix", plan.steps.memories, _fix_of)
         if not await app.ask(Confirm(title, drawing, "write", stage=stage)):
             return []
     return await rechecked(app, await app.call(lambda: app.store.review.apply(plan)))
@@ -122,10 +114,10 @@ async def remove_from_files(app: BaseApp, ids: Sequence[str]) -> bool:
     """Show the diff, and say whether the user had it written."""
     plan = await app.call(lambda: app.store.sources.plan_removal(ids))
     title = f"Remove {count_memories(len(ids))} from {', '.join(map(str, plan.paths))}"
-    stage = partial(_stage, app, "remove", plan.memories, _removal_of)
-    if not await _agrees(app, title, plan, "remove", stage):
+    stage = partial(stage_edits, app, "remove", plan.memories, _removal_of)
+    if not await agrees_to(app, title, plan, "remove", stage):
         return False
-    await _write(app, plan)
+    await write_plan(app, plan)
     return True
 
 
@@ -235,68 +227,6 @@ async def remove_from_file(browser: Browser) -> None:
         browser.app.say(str(refusal), "error", [keys.OPEN_SOURCE])
 
 
-async def move(browser: Browser) -> None:
-    if moved := await move_memories(browser.app, await browser.selection()):
-        await report(browser, moved)
-
-
-async def move_memories(
-    app: BaseApp, ids: Sequence[str], agent: str = "", *, keep_loaded: bool = False
-) -> str | None:
-    """Ask where to, show the diff, and say what was done. Files that `agent` loads come first."""
-    store = app.store
-    memories = await app.call(lambda: [store.get(id) for id in ids])
-    files = await app.call(lambda: store.sources.files())
-    picker = Picker(
-        f"Move {named(memories)} to",
-        _destinations(files, memories, agent),
-        other=lambda typed: Choice(typed, typed, "another file"),
-    )
-    if not (path := await app.ask(picker)):
-        return None
-    to, heading = store.root / os.path.expanduser(path), ""
-    if headings := await app.call(lambda: store.moves.headings(path)):
-        own = "Its own headings" if any(memory.context for memory in memories) else "No heading"
-        choices = [Choice("", own, "made if the file lacks them" if own[0] == "I" else "")]
-        choices += [Choice(" > ".join(each), each[-1], " > ".join(each[:-1])) for each in headings]
-        new = Picker(f"Under which heading of {path}?", choices, other=_new_heading)
-        if (chosen := await app.ask(new)) is None:
-            return None
-        heading = chosen
-
-    def plan_for(store: Store, *some: Memory) -> "Plan":
-        return store.moves.plan([m.id for m in some], to, heading, keep_loaded=keep_loaded)
-
-    plan = await app.call(plan_for, store, *memories)
-    stage = partial(_stage, app, "move", memories, plan_for)
-    if not await _agrees(app, f"Move {named(memories)} to {path}", plan, "move", stage):
-        return None
-    moved = await rechecked(app, await app.call(lambda: store.sources.apply(plan)))
-    places = file_names(memory.source.path for memory in moved if memory.source)
-    return f"Moved {named(memories)} to {places}."
-
-
-def _new_heading(typed: str) -> Choice[str]:
-    return Choice(typed, typed, "a new heading")
-
-
-def _destinations(
-    files: Sequence["SourceFile"], memories: Sequence[Memory], agent: str
-) -> list[Choice[str]]:
-    """The team's files that most agents load come first, and those that it leaves last."""
-    origins = {memory.source.path for memory in memories if memory.source}
-    ranked = []
-    for file in (file for file in files if not file.read_only):
-        agents = [load.agent for load in file.loads]
-        rank = (file.path in origins, agent not in agents, file.personal, -len(agents))
-        note = ", ".join(agents) or ("on demand" if file.on_demand else "")
-        ranked.append((rank, Choice(file.path, file.path, note)))
-    for n, name in enumerate(_USUAL_FILES):
-        if all(file.path != name for file in files):
-            ranked.append(((False, True, False, n), Choice(name, name, "a new file")))
-    return [choice for _, choice in sorted(ranked, key=lambda each: each[0])]
-
-
 async def purge(browser: Browser) -> None:
     app, store, ids = browser.app, browser.store, await browser.selection()
     plan = await app.call(store.preview_purge, *ids)
@@ -314,125 +244,6 @@ async def purge(browser: Browser) -> None:
     if await app.ask(Confirm(title, draw, "purge", final=True)):
         done = await app.call(store.purge, *ids)
         await report(browser, f"Purged {count_memories(len(done.memories))}.", ())
-
-
-async def new(browser: Browser) -> None:
-    from aimem.tui.forms import Fields, MemoryForm
-
-    kind, name = browser.place.view
-    fields = Fields(
-        tier=name if kind == "tier" else "fact",
-        topics=(name,) if kind == "topic" else (),
-        task=name if kind == "task" else "",
-    )
-    add = partial(_add, browser.app)
-    if memory := await browser.app.ask(MemoryForm("New memory", fields, add, new=True)):
-        await browser.reveal(memory.id)
-        browser.app.say(f"Added {named([memory])}.", offers=[keys.UNDO])
-
-
-async def _add(app: BaseApp, fields: "Fields") -> Memory:
-    given = {name: value for name, value in fields._asdict().items() if value or name == "text"}
-    return await app.call(app.store.add, **given)
-
-
-async def edit(browser: Browser) -> None:
-    await _edit_in_form(browser, await browser.current())
-
-
-async def edit_outside(browser: Browser) -> None:
-    from aimem.tui.forms import Fields
-
-    memory = await browser.current()
-    fields = Fields.of(memory)._replace(text=edit_text(browser.app, memory.text))
-    if fields.text in ("", memory.text):
-        raise Refused("The text is unchanged or empty, so nothing was saved.")
-    try:
-        edited, trouble = await _save(browser.app, memory, fields), ""
-    except AimemError as error:
-        edited, trouble = None, str(error)
-    if edited:
-        await _report_edit(browser, edited)
-    else:  # What was written in the editor is kept, in the form.
-        await _edit_in_form(browser, memory, fields, trouble)
-
-
-async def _edit_in_form(
-    browser: Browser, memory: Memory, fields: "Fields | None" = None, trouble: str = ""
-) -> None:
-    from aimem.tui.forms import Fields, MemoryForm
-
-    title = f"Edit {memory.source or memory.id}"
-    form = MemoryForm(title, fields or Fields.of(memory), partial(_save, browser.app, memory))
-    form.status.say(prose(trouble, "$error"))
-    if edited := await browser.app.ask(form):
-        await _report_edit(browser, edited)
-
-
-async def _report_edit(browser: Browser, edited: Memory) -> None:
-    await rechecked(browser.app, [edited])
-    await (browser.reveal if browser.file else browser.reload)(edited.id)
-    if edited.id in browser.app.staged:
-        browser.app.say(f"Staged the new wording of {named([edited])}.", offers=[keys.WRITE])
-    else:
-        browser.app.say(f"Saved {named([edited])}.", offers=[keys.UNDO])
-
-
-async def _save(app: BaseApp, memory: Memory, fields: "Fields") -> Memory | None:
-    """Save only what the user changed, so that another writer's change meanwhile survives."""
-    before = fields.of(memory)._asdict()
-    changes = {name: value for name, value in fields._asdict().items() if value != before[name]}
-    try:
-        return await _save_changes(app, memory, changes)
-    except ChangedMeanwhile as meanwhile:
-        now = await app.call(app.store.get, memory.id)
-        drawing = partial(_draw_meanwhile, memory, now, changes)
-        question = partial(Confirm, "This changed while you were editing", drawing, "save yours")
-        if {"text", "state", *changes} & set(meanwhile.fields) and not await app.ask(question()):
-            return None
-        return await _save_changes(app, now, changes)
-
-
-def _draw_meanwhile(seen: Memory, now: Memory, changes: Mapping[str, Any], width: int) -> Content:
-    names = ("text", "rationale", "tier", "topics", "task", "state")
-    parts = [prose(f"{now.source.path if now.source else now.updated_by} changed it meanwhile.")]
-    for name in (name for name in names if getattr(seen, name) != getattr(now, name)):
-        was, theirs = (_shown(getattr(each, name)) for each in (seen, now))
-        mine = _shown(changes[name]) if name in changes else "You left it alone, so it stays."
-        rows = labelled({"Was": was, "Now": theirs, "Yours": mine}, width)
-        parts.append(section(name.title(), [rows]))
-    return paragraphs(parts)
-
-
-def _shown(value: str | Sequence[str] | None) -> str:
-    return value if isinstance(value, str) else ", ".join(value or ())
-
-
-async def _save_changes(app: BaseApp, memory: Memory, changes: Mapping[str, Any]) -> Memory | None:
-    def plan_for(store: Store, memory: Memory) -> "Plan":
-        return store.sources.plan_edit(memory.id, seen=memory, **changes)
-
-    if memory.source and "text" in changes:
-        try:
-            plan = await app.call(plan_for, app.store, memory)
-        except ChangedMeanwhile:
-            raise
-        except Refused as refusal:
-            drawing, yes = drawing_of_diff("", [str(refusal), _OR_KEEP]), "save without it"
-            if not await app.ask(Confirm(f"Cannot change {memory.source.path}", drawing, yes)):
-                return None
-        else:
-            title = f"Change {memory.source.path} too?"
-            drawing = drawing_of_diff(plan.diff, [_OR_KEEP])
-            stage = partial(_stage, app, "reword", [memory], plan_for)
-            question = Confirm(title, drawing, "write the file", "leave the file", stage=stage)
-            earlier = app.staged.get(memory.id)
-            if (write := await app.ask(question)) is None:
-                return memory if app.staged.get(memory.id) is not earlier else None
-            app.staged.pop(memory.id, None)
-            if write:
-                return (await _write(app, plan))[0]
-    return await app.call(app.store.edit, memory.id, seen=memory, **changes)
 
 
 async def add_suggested(browser: Browser) -> None:

@@ -97,10 +97,10 @@ class Terminal:
 
 def _screens_with_keys() -> list[type[BaseScreen[Any]]]:
     """These are imported only for help, or to check a keymap."""
+    from aimem.tui.agents import AgentsScreen, GapScreen
     from aimem.tui.dialogs import Confirm, Picker
     from aimem.tui.forms import Form
     from aimem.tui.handoff import HandoffScreen
-    from aimem.tui.overview import AgentsScreen, GapScreen
     from aimem.tui.prune import PruneScreen
     from aimem.tui.review import StagedScreen
     from aimem.tui.sessions import SessionsScreen, TurnsScreen

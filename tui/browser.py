@@ -42,7 +42,7 @@ _ADVICE: dict[View, tuple[str, list[Binding]]] = {
     ),
     lists.REVIEW: (
         "Nothing to review: no memory is stale, and none waits for you.",
-        [keys.ALL, keys.PRUNE, keys.HANDOFF],
+        [keys.FIND_VIEW, keys.STORED, keys.AGENTS, keys.PRUNE, keys.HANDOFF],
     ),
     lists.PINNED: ("Nothing is pinned. Agents are given pinned memories first.", [keys.ALL]),
     lists.DECISIONS: ("No decisions yet. Each is a choice and its reason.", [keys.NEW, keys.ALL]),
@@ -50,12 +50,13 @@ _ADVICE: dict[View, tuple[str, list[Binding]]] = {
         "No ephemera. After `aimem install`, agents' goals and failures are captured here.",
         [keys.ALL],
     ),
+    lists.STORED: ("No note is stored yet. All that is known here is in files.", [keys.NEW]),
     lists.INACTIVE: ("Nothing has expired, been superseded or gone to sleep.", [keys.ALL]),
 }
 
 
 def advice(app: BaseApp, place: "Place", settled: str) -> Content:
-    view, query, _ = place
+    view, query = place.searched, place.query
     text, offers = _ADVICE.get(view, ("Nothing is in this view.", [keys.NEW, keys.ALL]))
     if query.strip():
         elsewhere = [keys.INACTIVE, keys.WORKSPACES] if view == ALL else [keys.ALL]
@@ -70,6 +71,15 @@ class Place(NamedTuple):
     view: View = ALL
     query: str = ""
     sort: str = SORTS[0]
+    is_chosen: bool = True  # By the user. A view that the app led to narrows no search.
+
+    @property
+    def searched(self) -> View:
+        return ALL if self.query.strip() and not self.is_chosen else self.view
+
+    @property
+    def is_by_cause(self) -> bool:
+        return (self.view, self.query.strip(), self.sort) == (lists.REVIEW, "", SORTS[0])
 
     @property
     def is_file(self) -> bool:
@@ -111,6 +121,7 @@ class Browser(Vertical):
         self.file: FileView | None = None  # If one is drawn.
         self.sources: Mapping[str, SourceFile] = {}
         self.causes: Sequence[Cause] = ()
+        self._folded_causes: set[str] = set()
         self._files: dict[str, FileView] = {}  # The latest few, with their folds.
         self._stops: Sequence[Memory | Section] = ()
         self._reviewed: dict[str, Memory] = {}  # Each as it was when it came up for review.
@@ -139,7 +150,7 @@ class Browser(Vertical):
         """Go where the user asks to, and start there next time."""
         view = lists.format_view(place.view)
         self.app.preferences.update(view=view, chosen_view=view, sort=place.sort)
-        await self.go(place)
+        await self.go(place._replace(is_chosen=True))
 
     async def reload(self, select: str | None = None) -> None:
         self._wanted_id = select
@@ -192,12 +203,18 @@ class Browser(Vertical):
         await self.caught_up()
         if pages := self.memories.pages:
             return await self.app.call(pages.listing.ids)
-        listed = self.file.memories if self.file else self.memories.items
+        grouped = [memory for cause in self.causes for memory in cause.memories]
+        listed = self.file.memories if self.file else grouped or self.memories.items
         return [memory.id for memory in listed if memory]
 
-    def fold(self, *, everything: bool = False) -> None:
+    async def fold(self, *, everything: bool = False) -> None:
+        await self.caught_up()
+        if cause := self.cause:
+            every = set() if self._folded_causes else {each.key for each in self.causes}
+            self._folded_causes = every if everything else self._folded_causes ^ {cause.key}
+            return await self.reload(cause.memories[0].id)
         if not (self.file and self.file.sections and self._stops):
-            raise Refused("Only the headings of a file fold, and none is shown here.")
+            raise Refused("Only a file's headings and the review's causes fold.")
         stop = self._stops[self.memories.cursor]
         if everything:
             self.file.fold_all()
@@ -225,7 +242,7 @@ class Browser(Vertical):
             raise Refused("This memory is kept in the store, not in a file.")
         self.screen.set_focus(self.memories)
         self.walked_from.append((self.place, memory.id))
-        await self.go(Place(View("source", memory.source.path)), memory.id)
+        await self.go(Place(View("source", memory.source.path), is_chosen=False), memory.id)
 
     def on_input_changed(self, changed: Input.Changed) -> None:
         self.place = self.place._replace(query=changed.value)
@@ -279,17 +296,19 @@ class Browser(Vertical):
         self.file, self.causes, in_place = found.file, found.causes, same and not wanted
         memories.remark = "" if place.sort == SORTS[0] else f"by {place.sort}"
         if found.causes:
-            done = len(self._reviewed) - len(found.memories)
+            done = len(self._reviewed) - sum(len(cause.memories) for cause in found.causes)
             memories.remark = f"{done:,} of {len(self._reviewed):,} settled"
         if found.file:
-            self._open_file(found.file, found.memories, wanted or kept, same, in_place)
+            self._open_file(found.file, found.memories, wanted or kept, in_place)
         else:
             empty = None if found.memories else advice(self.app, place, found.settled)
-            grouped = partial(memories.by_cause, found.causes) if found.causes else None
+            by_cause = partial(memories.by_cause, found.causes, frozenset(self._folded_causes))
+            grouped = by_cause if found.causes else None
             memories.show(found.memories, found.cursor, empty, grouped, in_place=in_place)
         pages = memories.pages
         self.search.show_corrections(list(pages.listing.corrections.values()) if pages else [])
         self.set_class(bool(found.file), "-file")
+        self.set_class(bool(found.causes), "-causes")
         self._show_title()
         self._follow_cursor()
         self._enricher.request()
@@ -299,15 +318,13 @@ class Browser(Vertical):
         file: "FileView",
         memories: Sequence[Memory | None],
         id: str | None,
-        same: bool,
         in_place: bool,
     ) -> None:
-        stop = self._stops[self.memories.cursor] if same and self._stops else None
         file.memories = [memory for memory in memories if memory]
         file.source = self.sources.get(file.path)
         if chosen := next((memory for memory in file.memories if memory.id == id), None):
             file.unfold_to(chosen)
-        self._show_file(file, chosen or stop, in_place=in_place)
+        self._show_file(file, chosen or file.last_stop, in_place=in_place)
 
     def _show_file(
         self, file: "FileView", near: "Memory | Section | None", *, in_place: bool
@@ -325,8 +342,8 @@ class Browser(Vertical):
                 statements = store.browser.statements(place.view.name)
                 return Contents(statements, 0, self._read_file(place.view.name))
         semantic = store.settings.semantic and store.meaning.ready
-        listing = store.browser.listing(place.query, place.view, place.sort, semantic=semantic)
-        if place == Place(lists.REVIEW) and len(listing) <= _MOST_GROUPED:
+        listing = store.browser.listing(place.query, place.searched, place.sort, semantic=semantic)
+        if place.is_by_cause and len(listing) <= _MOST_GROUPED:
             return self._read_review(listing.page(0, len(listing)), id, otherwise)
         position = listing.position(id) if id else None
         index = min(otherwise, len(listing) - 1) if position is None else position
@@ -341,15 +358,20 @@ class Browser(Vertical):
         file = known
         if not file or file.stamp != seen:
             file = FileView(path, self.store.sources.document(path).page, seen)
-            file.folded = known.folded if known else set()
+            if known:
+                file.folded, file.last_stop = known.folded, known.last_stop
         self._files = dict([*self._files.items(), (path, file)][-_FILES_KEPT:])
         return file
 
     def _read_review(self, memories: Sequence[Memory], id: str | None, otherwise: int) -> Contents:
         causes = self.store.origins.causes(memories)
-        listed = [memory for cause in causes for memory in cause.memories]
-        places = {memory.id: n for n, memory in enumerate(listed)}
-        self._reviewed = {memory.id: memory for memory in listed} | self._reviewed
+        listed: list[Memory] = []
+        places = {}
+        for cause in causes:
+            for n, memory in enumerate(cause.memories):
+                listed += [] if n and cause.key in self._folded_causes else [memory]
+                places[memory.id] = len(listed) - 1
+        self._reviewed = {memory.id: memory for memory in memories} | self._reviewed
         settled = [was for was in self._reviewed.values() if was.id not in places]
         outcome = _outcome(self.store, settled) if settled and not listed else ""
         return Contents(listed, places.get(id or "", otherwise), None, causes, outcome)
@@ -373,6 +395,8 @@ class Browser(Vertical):
 
     def _follow_cursor(self) -> None:
         memory, cause = self.memories.current, self.cause
+        if self.file:
+            self.file.last_stop = memory or self.folded
         written = self.memories.written(memory) if memory else None
         about = About(written, cause, in_file=bool(self.file))
         # A typed letter repaints only the list.
@@ -381,7 +405,7 @@ class Browser(Vertical):
 
     def _show_title(self) -> None:
         """While the tree of views is folded away, the list's title is a row of tabs."""
-        view = self.place.view
+        view = self.place.searched
         title = self.file.title() if self.file else line(view_name(view))
         if self.screen.has_class("-narrow") and view in lists.FIXED_VIEWS:
             title = muted(" · ").join(self._tab(each) for each in lists.FIXED_VIEWS)
@@ -390,8 +414,8 @@ class Browser(Vertical):
     def _tab(self, view: View) -> Content:
         waiting = self.views.counts.get(view) if view == lists.REVIEW else None
         count = line(f"{waiting:,}", "bold $warning").pad_left(1) if waiting else ""
-        style = "bold underline" if view == self.place.view else f"not bold {MUTED}"
-        return line(view_name(view), style) + count
+        style = "bold underline" if view == self.place.searched else f"not bold {MUTED}"
+        return line(view_name(view).split()[0], style) + count
 
 
 def _outcome(store: Store, settled: Sequence[Memory]) -> str:

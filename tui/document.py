@@ -57,6 +57,7 @@ class FileView:
         self._columns: dict[tuple[int, int], list[int]] = {}  # By a table's line, and the width.
         self.has_lexers = False
         self.folded: set[tuple[str, ...]] = set()
+        self.last_stop: Memory | Section | None = None  # Where the cursor was.
         self.memories: Sequence[Memory] = ()
         self.source: SourceFile | None = None
 

@@ -193,10 +193,10 @@ class Badge(NamedTuple):
 
 CHECKS: dict[Status, Badge] = {
     "ok": Badge("✓", MUTED, "names exist: what it names is there, which is all that was checked"),
-    "unchecked": Badge("·", MUTED, "unchecked: it names nothing on disk"),
+    "unchecked": Badge("·", MUTED, "unchecked: nothing is known of whether it holds"),
     "unfound": Badge("?", MUTED, "unfound: what it names never existed"),
     "elsewhere": Badge("↗", "$secondary", "elsewhere: it holds on another branch"),
-    "changed": Badge("~", "$warning", "changed: its lines were edited"),
+    "changed": Badge("~", "$warning", "changed: the code that it describes was edited"),
     "moved": Badge("→", "bold $warning", "moved: a new place, name, version or value"),
     "gone": Badge("✗", "bold $error", "gone: what it names was removed"),
 }
@@ -225,7 +225,7 @@ def condition(memory: Memory) -> Badge:
     if memory.state != "active":
         return INACTIVE
     check = memory.check
-    return READ if getattr(check, "read_by", None) and not check.problems else CHECKS[check.status]
+    return READ if check.read_by and not check.problems else CHECKS[check.status]
 
 
 def worst_problem(memory: Memory) -> Finding | None:
@@ -262,8 +262,10 @@ def memory_rows(sign: Content, memories: Sequence[Memory], width: int) -> Conten
 
 
 def finding_row(finding: Finding, width: int) -> Content:
-    label = CHECKS[finding.status].draw(finding.status)
-    return hanging(label + "  ", prose(describe_finding(finding)), width)
+    """One that holds has no label: "ok" would seem to vouch for the whole statement."""
+    badge = CHECKS[finding.status]
+    label = badge.draw() + " " if finding.status == "ok" else badge.draw(finding.status) + "  "
+    return hanging(label, prose(describe_finding(finding)), width)
 
 
 def diff_rows(diff: str, width: int) -> list[Content]:

@@ -57,10 +57,10 @@ def _yielding(id: str, keys: str, label: str, help: str) -> Binding:
     return YIELDING[-1]
 
 
-MOVE = _yielding("memory.move", "m", "move", "Move into a file, or into another")
+MOVE = _yielding("memory.move", "m", "move", "Move to another file, or promote a note to one")
 SHOW_IN_FILE = _yielding("list.show_in_file", "V", "in its file", "View it in its file")
-FOLD = _yielding("file.fold", "z", "fold", "Fold this section, or open it")
-FOLD_ALL = _yielding("file.fold_all", "Z", "outline", "Fold all sections, or open them")
+FOLD = _yielding("file.fold", "z", "fold", "Fold this section or cause, or open it")
+FOLD_ALL = _yielding("file.fold_all", "Z", "outline", "Fold them all, or open them")
 RESOLVE = _yielding(
     "review.resolve", "R", "resolve group", "Stage the fixes and removals for this whole cause"
 )
@@ -90,7 +90,8 @@ FACTS = _key("view.facts", "4", "facts", "View facts")
 DECISIONS = _key("view.decisions", "5", "decisions", "View decisions")
 EPHEMERA = _key("view.ephemera", "6", "ephemera", "View ephemera")
 INACTIVE = _key("view.inactive", "7", "inactive", "View expired and other inactive memories")
-VIEWS = (ALL, REVIEW, PINNED, FACTS, DECISIONS, EPHEMERA, INACTIVE)
+STORED = _yielding("view.stored", "8", "stored notes", "View stored notes, which no file holds")
+VIEWS = (ALL, REVIEW, PINNED, FACTS, DECISIONS, EPHEMERA, INACTIVE, STORED)
 
 NEW = _key("memory.new", "n", "new", "Write a new memory")
 EDIT = _key("memory.edit", "e", "edit", "Edit")

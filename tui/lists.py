@@ -2,7 +2,7 @@
 
 import os
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
 from itertools import count, groupby
@@ -36,13 +36,13 @@ from aimem.tui.drawing import (
     muted,
     plain,
     spread,
-    tail,
     with_matches,
 )
 from aimem.tui.keys import NEXT_MATCH, PREVIOUS_MATCH
 from aimem.tui.widgets import Rows
 
 ALL, REVIEW, PINNED, INACTIVE = View("all"), View("review"), View("pinned"), View("inactive")
+STORED = View("stored")
 FACTS, DECISIONS, EPHEMERA = (View("tier", tier) for tier in TIERS)
 FIXED_VIEWS = {
     ALL: "All",
@@ -52,6 +52,7 @@ FIXED_VIEWS = {
     DECISIONS: "Decisions",
     EPHEMERA: "Ephemera",
     INACTIVE: "Inactive",
+    STORED: "Stored notes",
 }
 _PAGE = 40
 _PAGES_KEPT = 16
@@ -180,7 +181,9 @@ class ViewTree(Rows[View]):
             figure = self._problems.get(name) or figure
         indent = " "
         room = width - len(indent) - len(figure) - 1
-        shown = tail(self._labels.get(name, name), room) if view.kind == "source" else name
+        shown = self._labels.get(name, name) if view.kind == "source" else name
+        if view.kind == "source" and len(shown) > room:  # Every one of them ends alike.
+            shown = shown.removesuffix(".md").removesuffix(".mdc")
         return spread(indent + line(shown), figure, width)
 
 
@@ -325,12 +328,20 @@ class MemoryList(Rows[Memory | None]):
             return None
         return authors.of(memory)
 
-    def by_cause(self, causes: Sequence[Cause], width: int) -> Iterator[Block]:
+    def by_cause(
+        self, causes: Sequence[Cause], folded: Collection[str], width: int
+    ) -> Iterator[Block]:
+        """Of a folded cause, only the first line is an item."""
         items = count()
         for n, cause in enumerate(causes):
-            yield Block(partial(_draw_cause, cause, bool(n), width), 1 + bool(n))
-            for memory in cause.memories:
-                yield Block(partial(self._draw_finding, memory, width), item=next(items))
+            is_folded = cause.key in folded and len(cause.memories) > 1
+            yield Block(partial(_draw_cause, cause, bool(n), is_folded, width), 1 + bool(n))
+            above = None
+            for memory in cause.memories[: 1 if is_folded else None]:
+                path = memory.source and memory.source.path
+                draw = partial(self._draw_finding, memory, path != above, width)
+                yield Block(draw, item=next(items))
+                above = path
 
     def _signs(self, memory: Memory) -> Content:
         pin = (drawing.PIN.draw(), " ") if memory.pinned else ()
@@ -346,16 +357,17 @@ class MemoryList(Rows[Memory | None]):
             ending = joined(cell(origin, _ORIGIN_WIDTH, MUTED), " ", ending)
         return spread(self._signs(memory) + drawing.in_context(memory, width), ending, width)
 
-    def _draw_finding(self, memory: Memory, width: int) -> list[Content]:
+    def _draw_finding(self, memory: Memory, names_file: bool, width: int) -> list[Content]:
         """The row shows the stale words, however far into the statement they are."""
-        found = drawing.worst_problem(memory)
-        where = memory.updated_by
-        if memory.source:
-            name = memory.source.path.rpartition("/")[2]
-            where = f"{name}:{(found and found.line) or memory.source.line}"
-        ending = line(tail(where, width // 3), MUTED)
-        subject, text = found.subject if found else "", memory.words.replace("**", "")
-        text = next((row for row in text.split("\n") if subject in row), text).strip()
+        found, source = drawing.worst_problem(memory), memory.source
+        subject, rows = found.subject if found else "", memory.words.replace("**", "").split("\n")
+        ending = line(memory.updated_by, MUTED)
+        if source:
+            name = line(source.path.rpartition("/")[2] * names_file, MUTED)
+            number = muted(f":{(found and found.line) or source.line}")
+            ending = name.truncate(width // 3, ellipsis=True) + number
+        text = next((row for row in rows if subject in row), None)
+        text = f"{subject}: {' '.join(rows)}" if text is None else text.strip()
         room, start = width - ending.cell_length - 7, text.find(subject)
         if start + len(subject) > room:
             skipped = min(start - max(room - len(subject), 0) // 2, len(text) - room)
@@ -364,7 +376,7 @@ class MemoryList(Rows[Memory | None]):
         return [spread(self._signs(memory) + drawn, ending, width)]
 
 
-def _draw_cause(cause: Cause, is_spaced: bool, width: int) -> list[Content]:
-    commit = plain(f"{cause.commit[:7]} ", "$accent") if cause.commit else Content()
+def _draw_cause(cause: Cause, is_spaced: bool, is_folded: bool, width: int) -> list[Content]:
+    commit = plain("▹ " * is_folded + (f"{cause.commit[:7]} " if cause.commit else ""), "$accent")
     title = spread(commit + line(cause.title, "bold"), muted(cause.extent), width)
     return [*[Content()] * is_spaced, title]

@@ -27,16 +27,17 @@ _WORKSPACE_KEYS = (
     keys.NEW,
     keys.PRUNE,
     keys.FIND_VIEW,
+    keys.STORED,
     keys.AGENTS,
     keys.SESSIONS,
     keys.TIMELINE,
     keys.OVERVIEW,
 )
 _FOR_MARKED = {
-    REVIEW: (relabelled(keys.RESOLVE, "resolve"), keys.FIX, keys.CONFIRM, keys.EXPIRE),
+    REVIEW: (relabelled(keys.RESOLVE, "resolve marked"), keys.FIX, keys.CONFIRM, keys.EXPIRE),
     INACTIVE: (keys.RESTORE, keys.PURGE),
 }
-_PROMOTE = relabelled(keys.MOVE, "move to a file")
+_PROMOTE = relabelled(keys.MOVE, "promote to a file")
 _MOST_FLAGGED = 2_000  # Findings that are counted by file.
 _POLL = 0.4  # Seconds, so that another process's write shows within one.
 _UPKEEP_SLICE = 0.3
@@ -82,9 +83,10 @@ class MainScreen(FullScreen[None]):
             await browser.go(place)
             await browser.reveal(select)
         else:
-            view = await self.app.call(_first_view, browser.store, self.app.preferences)
-            await browser.go(place._replace(view=view))
+            view, is_chosen = await self.app.call(_first_view, browser.store, self.app.preferences)
+            await browser.go(place._replace(view=view, is_chosen=is_chosen))
             self._watcher.may_open_review = True
+            _introduce_review(browser)
         self.call_after_refresh(self._watcher.start)
 
     def on_key(self, _: events.Key) -> None:
@@ -128,15 +130,26 @@ class MainScreen(FullScreen[None]):
         return id
 
 
-def _first_view(store: Store, remembered: Mapping[str, str]) -> View:
+def _first_view(store: Store, remembered: Mapping[str, str]) -> tuple[View, bool]:
     """What needs review, or else the view last chosen, or else the main instruction file."""
     browser, last = store.browser, parse_view(remembered.get("view", ""))
     is_chosen = last != ALL or "chosen_view" in remembered
     for view in (REVIEW, *[last] * is_chosen):
         if len(browser.listing(view=view)):
-            return view
+            return view, view == last
     path = browser.main_file()
-    return View("source", path) if path else ALL
+    return View("source", path) if path else ALL, False
+
+
+def _introduce_review(browser: Browser) -> None:
+    stale = sum(memory.check.stale for cause in browser.causes for memory in cause.memories)
+    if stale > 1:
+        all_at_once = " ".join(browser.app.shown_keys(x)[0] for x in (keys.MARK_ALL, keys.RESOLVE))
+        browser.app.say(
+            f"{browser.app.shown_keys(keys.RESOLVE)[0]} stages a cause's edits, and {all_at_once} "
+            "all of them. You see the diff first.",
+            "note",
+        )
 
 
 def _offered_keys(browser: Browser) -> list[Binding]:
@@ -165,10 +178,12 @@ def _offered_keys(browser: Browser) -> list[Binding]:
             offers.append(relabelled(keys.OPEN, "to its file"))
         if cause and any(each.check.stale for each in cause.memories):
             offers.append(keys.RESOLVE)
+        elif cause and memory.check.problems and cause.memories[1:]:
+            offers.append(keys.CONFIRM_GROUP)
         offers += _for_memory(memory)
         if cause and memory.check.problems:
             offers += [keys.CONFIRM_GROUP] * (len(cause.memories) > 1)
-            offers += [keys.SHOW_IN_FILE] * bool(memory.source)
+            offers += [keys.MARK_ALL, keys.FOLD_ALL, *[keys.SHOW_IN_FILE] * bool(memory.source)]
         offers += [keys.FOLD, keys.FOLD_ALL, keys.FIND_VIEW] if browser.file else []
     return list(dict.fromkeys([*offers, keys.UNDO, *_WORKSPACE_KEYS, PALETTE, keys.QUIT, HELP]))
 
@@ -272,7 +287,8 @@ class Watcher:
         """A first start knows no verdicts until now."""
         browser = self._browser
         if self.may_open_review and browser.place.view != REVIEW:
-            await browser.go(browser.place._replace(view=REVIEW))
+            await browser.go(browser.place._replace(view=REVIEW, is_chosen=False))
+            _introduce_review(browser)
         self.may_open_review = False
 
     async def _read_sources(self) -> None:
@@ -280,7 +296,8 @@ class Watcher:
         is_first = not self._browser.sources
         files = await asyncio.to_thread(lambda: self._store.sources.files())
         self._browser.show_sources(files)
-        if is_first and (problems := [problem for file in files for problem in file.problems]):
+        problems = [problem for file in files for problem in file.problems]
+        if is_first and problems and not self._browser.causes:
             self._app.say(str(problems[0]), "note", [keys.OVERVIEW] if problems[1:] else [])
 
     async def _embed(self) -> None:

@@ -8,7 +8,7 @@ from textual.binding import Binding
 from aimem.store import Refused
 from aimem.store.base.text import plural
 from aimem.store.search.browse import SORTS, View
-from aimem.tui import actions, keys, review
+from aimem.tui import actions, editing, keys, review
 from aimem.tui.actions import report
 from aimem.tui.browser import Browser, Place
 from aimem.tui.dialogs import Choice, Picker, Prompt, WorkspacePicker
@@ -42,7 +42,7 @@ async def clear(browser: Browser) -> None:
 async def change_pane(browser: Browser) -> None:
     await browser.caught_up()
     if browser.memories.has_focus and browser.folded:
-        browser.fold()
+        await browser.fold()
     elif browser.memories.has_focus:
         if (await browser.current()).source and browser.place.query.strip():
             await show_in_file(browser)
@@ -68,11 +68,6 @@ async def mark_all(browser: Browser) -> None:
 
 async def show_in_file(browser: Browser) -> None:
     await browser.show_in_file(await browser.current())
-
-
-async def fold(browser: Browser, *, everything: bool = False) -> None:
-    await browser.caught_up()
-    browser.fold(everything=everything)
 
 
 async def sort(browser: Browser) -> None:
@@ -166,7 +161,7 @@ async def overview(browser: Browser) -> None:
 
 
 async def agents(browser: Browser) -> None:
-    from aimem.tui.overview import AgentsScreen
+    from aimem.tui.agents import AgentsScreen
 
     if path := await browser.app.ask(AgentsScreen()):
         await browser.go(Place(View("source", path)))
@@ -228,15 +223,15 @@ async def sync(browser: Browser) -> None:
 _VIEW_KEYS = zip(keys.VIEWS, FIXED_VIEWS, strict=True)
 GROUPS: Mapping[str, Mapping[Binding, Action]] = {
     "Memories": {
-        keys.NEW: actions.new,
-        keys.EDIT: actions.edit,
-        keys.EDIT_OUTSIDE: actions.edit_outside,
+        keys.NEW: editing.new,
+        keys.EDIT: editing.edit,
+        keys.EDIT_OUTSIDE: editing.edit_outside,
         keys.PIN: actions.pin,
         keys.EXPIRE: actions.expire,
         keys.EXPIRE_LATER: actions.expire_later,
         keys.RESTORE: actions.restore,
         keys.UNDO: actions.undo,
-        keys.MOVE: actions.move,
+        keys.MOVE: editing.move,
         keys.LINK: actions.link,
         keys.COPY: actions.copy_text,
         keys.COPY_ID: actions.copy_id,
@@ -264,8 +259,8 @@ GROUPS: Mapping[str, Mapping[Binding, Action]] = {
         keys.MARK: mark,
         keys.MARK_ALL: mark_all,
         keys.SHOW_IN_FILE: show_in_file,
-        keys.FOLD: fold,
-        keys.FOLD_ALL: partial(fold, everything=True),
+        keys.FOLD: Browser.fold,
+        keys.FOLD_ALL: partial(Browser.fold, everything=True),
         keys.SORT: sort,
         keys.RELATED: walk_to_related,
         keys.RETURN: walk_back,

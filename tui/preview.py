@@ -7,7 +7,6 @@ from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
-from itertools import groupby
 from typing import TYPE_CHECKING, NamedTuple
 
 from textual import events
@@ -16,7 +15,7 @@ from textual.message import Message
 from textual.style import Style
 
 from aimem.store import Finding, Memory, Store, UnknownMemory
-from aimem.store.base.model import describe_pending
+from aimem.store.base.model import describe_pending, describe_trust
 from aimem.store.base.text import short_span
 from aimem.store.origins import Cause, Written
 from aimem.store.search.browse import Related
@@ -180,8 +179,11 @@ def _draw_memory(
         parts.append(hanging(heading("Why") + "  ", why, width))
     parts.append(lines(_notices(memory, now, width)))
     checks = [_degree(details.memory, width), *_findings(details, width)] if details else []
+    if about.in_file and not details:  # Or the pane would blink empty at each step of the cursor.
+        problems = (drawing.finding_row(each, width) for each in memory.check.problems)
+        parts += [_degree(memory, width), lines(problems), labelled(_facts(memory, now), width)]
     found = drawing.worst_problem(memory)
-    if found and len(glance.wrap(width)) + len(context.wrap(width)) > _SHORT:
+    if found and not about.in_file and len(glance.wrap(width)) + len(context.wrap(width)) > _SHORT:
         # In a low pane the text would hide why it needs review.
         parts[:0], checks = checks[:2] or [drawing.finding_row(found, width)], checks[2:]
     if details:
@@ -216,14 +218,13 @@ def _notices(memory: Memory, now: int, width: int) -> Iterator[Content]:
 
 def _degree(memory: Memory, width: int) -> Content:
     """How much is known of a memory with no problem, which is never to be overstated."""
-    badge, reader = drawing.condition(memory), getattr(memory.check, "read_by", None)
-    if badge == drawing.READ and reader:
-        at = f" at {reader.commit[:7]}" if reader.commit else ""
-        return _remark(badge, f"Read by {reader.author}{at}.", width)
+    badge, trust = drawing.condition(memory), describe_trust(memory.check)
+    if badge == drawing.READ:
+        return _remark(badge, f"{trust[:1].upper()}{trust[1:]}.", width)
     if badge == drawing.CHECKS["ok"]:
         return _remark(badge, "Its names exist. Nobody has read it against the code.", width)
     if badge == drawing.CHECKS["unchecked"]:
-        return _remark(badge, "Unchecked: it names nothing on disk.", width)
+        return _remark(badge, "Unchecked: it may or may not hold.", width)
     return Content()
 
 
@@ -264,9 +265,9 @@ def _facts(memory: Memory, now: int) -> dict[str, str | None]:
 
 
 def _related_rows(related: Sequence[Related], width: int) -> Iterator[Content]:
-    for reason, group in groupby(related, lambda each: each.reason):
+    for reason in dict.fromkeys(each.reason for each in related):
         yield line(reason, MUTED).truncate(width, ellipsis=True)
-        for other, _ in group:
+        for other in (each.memory for each in related if each.reason == reason):
             row = " " + drawing.condition(other).draw() + " " + prose_line(other.text)
             yield row.truncate(width, ellipsis=True).stylize(Style.from_meta({"related": other.id}))
 

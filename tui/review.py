@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from functools import partial
+from os.path import commonprefix
 from typing import NamedTuple
 
 from textual.app import ComposeResult
@@ -28,6 +29,7 @@ TOGGLE = key("staged.toggle", "space", "toggle_edit", "leave", "Take this edit, 
 TAKE_ALL = key("staged.take_all", "asterisk", "take_all", "take all", "Take all, or none")
 REWORD = key("staged.reword", "e", "reword", "reword", "Give it your own wording instead")
 CONFIRM = key("staged.confirm", "c", "confirm", "still true", "Confirm it as still true instead")
+_WORDS_AROUND = 8
 _DONE = {
     "fix": "fixed",
     "remove": "removed",
@@ -45,7 +47,8 @@ async def resolve(browser: Browser) -> None:
         raise Refused(f"These are staged already. {app.offer(keys.WRITE).plain} shows them.")
     edits, reasons = await app.call_with_progress("Planning", partial(_remedies, store, ids))
     if not edits:
-        raise Refused(reasons[0])
+        offers = [keys.EDIT, keys.CONFIRM, keys.CONFIRM_GROUP, keys.EXPIRE]
+        return app.say(reasons[0], "error", offers)
     app.staged |= {edit.memory.id: edit for edit in edits}
     browser.just_staged = [edit.memory.id for edit in edits]
     listed = await browser.listed_ids() if browser.causes else []
@@ -53,7 +56,7 @@ async def resolve(browser: Browser) -> None:
     left = [id for id in (*ids, *listed[cursor:], *listed[:cursor]) if id not in app.staged]
     browser.memories.mark(())
     await browser.reload(left[0] if left else None)
-    rest = f" {plural(len(reasons), 'line')} cannot be settled unread." if reasons else ""
+    rest = f" {plural(len(reasons), 'line')} left for you to read." if reasons else ""
     offers = [relabelled(keys.WRITE, "see the diff, and write"), keys.UNDO]
     app.say(f"Staged {plural(len(edits), 'edit')}.{rest}", offers=offers)
 
@@ -146,6 +149,7 @@ class StagedScreen(FullScreen[str]):
 
     def on_mount(self) -> None:
         self.rows.border_title = "Nothing is written yet"
+        self.app.staged = dict(sorted(self.app.staged.items(), key=lambda each: _order(each[1])))
         self.app.perform(self._plan)
 
     def offered_keys(self) -> list[Binding]:
@@ -236,7 +240,7 @@ class StagedScreen(FullScreen[str]):
         return [hunk for hunk in self._hunks if hunk.edit.taken]
 
     async def _plan(self) -> None:
-        edits = sorted(self.app.staged.values(), key=lambda edit: edit.memory.source or ("~",))
+        edits = list(self.app.staged.values())
 
         def plan_each(progress: Progress) -> Iterator[Hunk]:
             for done, edit in enumerate(edits):
@@ -256,8 +260,17 @@ class StagedScreen(FullScreen[str]):
             plain(f"{len(taken):,} of {plural(len(hunks), 'edit')} taken", "bold $success"),
             muted(plural(len(files), "file")),
         ]
+        if left := len(hunks) - len(taken):
+            self.rows.border_subtitle = muted(f"{left:,} not taken: these stay in the review")
+        else:
+            self.rows.border_subtitle = ""
         self.title_bar.show(line("Staged edits", "bold"), figures)
         self.refresh_bindings()
+
+
+def _order(edit: StagedEdit) -> tuple[bool, tuple[object, ...]]:
+    """Those that wait for a decision come first."""
+    return edit.taken, edit.memory.source or ("~",)
 
 
 def _rewording(store: Store, memory: Memory, text: str) -> Plan:
@@ -297,12 +310,20 @@ def _blocks(hunks: Sequence[Hunk], width: int) -> Iterator[Block]:
             row if edit.taken else row.without_spans.stylize(MUTED)
             for row in drawing.diff_rows(diff, width - 4)
         ]
-        body = hanging(Content("    "), lines([*reasons, *rows, *warnings]), width)
+        body = hanging(Content("    "), lines([*reasons, *warnings, *rows]), width)
         yield Block.of(lines([box + title, body]), item)
         yield Block.of(Content())
 
 
 def _changes_only(diff: str, *, keep_names: bool) -> str:
-    """Many edits fit on a screen without the lines around them."""
+    """Many edits fit on a screen without the lines, and the distant words, around them."""
     rows = [row for row in diff.split("\n") if row[:1] in ("+", "-") and row[1:].strip()]
-    return "\n".join(rows if keep_names or not diff.startswith("--- ") else rows[2:])
+    rows = rows if keep_names or not diff.startswith("--- ") else rows[2:]
+    if [row[0] for row in rows] == ["-", "+"]:
+        old, new = (row[1:].split(" ") for row in rows)
+        start = max(len(commonprefix([old, new])) - _WORDS_AROUND, 0)
+        end = max(len(commonprefix([old[start:][::-1], new[start:][::-1]])) - _WORDS_AROUND, 0)
+        before, after = ["…"] * bool(start), ["…"] * bool(end)
+        cut = (before + words[start : len(words) - end] + after for words in (old, new))
+        rows = [sign + " ".join(words) for sign, words in zip("-+", cut, strict=True)]
+    return "\n".join(rows)

@@ -28,7 +28,7 @@ from aimem.store.search.query import (
 from aimem.store.search.ranking import POOL, Highlighter, Ranking, judged
 from aimem.store.verify.verdicts import Verifier, with_checks
 
-Kind = Literal["all", "review", "pinned", "tier", "inactive", "source", "topic", "task"]
+Kind = Literal["all", "review", "pinned", "tier", "inactive", "stored", "source", "topic", "task"]
 
 _NAMED_BY: dict[Kind, str] = {"source": "source_path", "task": "task"}
 _NEEDS_A_LOOK: tuple[Status, ...] = ("elsewhere", "changed", "moved", "gone")
@@ -58,6 +58,8 @@ def view_condition(
             return all_of([all_of([flagged, active]), WAITING], "OR")
         case "pinned":
             narrower = Condition("m.pinned")
+        case "stored":
+            narrower = Condition("m.source_path IS NULL")
         case "topic":
             narrower = with_topic(view.name)
         case "tier" | "task":
@@ -69,7 +71,8 @@ def view_condition(
 
 def count_views(scope: Scope, now: int, statuses: Mapping[str, Status]) -> dict[View, int]:
     fixed = [View("all"), View("review"), View("pinned"), *(View("tier", t) for t in TIERS)]
-    views = {view: view_condition(view, now, statuses) for view in (*fixed, View("inactive"))}
+    fixed += [View("inactive"), View("stored")]
+    views = {view: view_condition(view, now, statuses) for view in fixed}
     [totals] = scope.db.rows(
         f"SELECT {', '.join(f'count(*) FILTER (WHERE {c.sql})' for c in views.values())} "
         f"FROM memory AS m WHERE {scope.visible}",

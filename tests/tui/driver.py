@@ -111,6 +111,11 @@ class User:
     def screen(self):
         return "\n".join(strip.text for strip in self.strips)
 
+    def row(self, text):
+        """The first row that shows this text, as far as the frames on either side of it."""
+        parts = (part for row in self.screen.split("\n") for part in row.split("││"))
+        return " ".join(next((part for part in parts if text in part), "").strip("│").split())
+
     @property
     def status(self):
         return self.app.screen.status.message.plain

@@ -72,6 +72,26 @@ async def test_an_edit_of_what_another_writer_changed_shows_both_first(store, no
     assert store.get(notes[0].id).text == "Staging runs on port 8443!"
 
 
+async def test_an_edit_of_a_line_that_has_gone_keeps_what_was_typed(repo, store):
+    repo.commit({"CLAUDE.md": "- Prefer tabs\n- Ship on Mondays\n"})
+    async with opened(store) as user:
+        await user.press("e", *" always")
+        repo.write({"CLAUDE.md": "- Ship on Mondays\n"})
+        await user.press("ctrl+s")
+        assert "has gone" in user.status
+        assert "Prefer tabs always" in user.screen
+    assert repo.read("CLAUDE.md") == "- Ship on Mondays\n"
+
+
+async def test_an_edit_is_offered_to_the_same_line_in_another_file(repo, store):
+    repo.commit({"CLAUDE.md": "- Prefer tabs\n", "AGENTS.md": "- Prefer tabs\n"})
+    async with opened(store) as user:
+        await user.press("e", "!", "ctrl+s", "y")
+        assert "Make the same change in CLAUDE.md?" in user.screen
+        await user.press("y")
+    assert repo.read("CLAUDE.md") == repo.read("AGENTS.md") == "- Prefer tabs!\n"
+
+
 async def test_unsaved_typing_takes_a_second_escape_to_discard(store):
     async with opened(store) as user:
         await user.press("n", *"Half", "escape")
@@ -128,7 +148,7 @@ async def test_a_refused_action_says_why(store, notes, monkeypatch):
             "o": "not in a file",
             "V": "not in a file",
             "W": "No edit is staged",
-            "z": "Only the headings of a file fold",
+            "z": "headings and the review's causes fold",
             "L": "Mark one other memory",
             "F": "No task is under way",
             "E": "no editor named no-such-editor",

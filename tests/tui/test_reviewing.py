@@ -44,7 +44,7 @@ async def test_deleting_a_file_marks_its_memory_while_the_app_is_open(repo, stor
     repo.commit({"src/tax.py": "RATE = 20\n"})
     store.add("Tax is worked out in `src/tax.py`")
     async with opened(store) as user:
-        assert "✓ ok" in user.screen
+        assert "✓ `src/tax.py` exists" in user.screen
         repo.write({"src/tax.py": None})
         await user.sees("✗ gone")
 

@@ -28,6 +28,13 @@ async def test_a_remapped_key_acts_and_is_offered(configured, notes):
         assert [memory.text for memory in store.search("is:pinned")] == [notes[1].text]
 
 
+async def test_a_new_action_gives_way_to_a_setting_that_takes_its_key(configured, notes):
+    with configured('[keys]\n"memory.pin" = "z"\n"memory.expire" = "R"') as store:
+        async with opened(store) as user:
+            await user.press("z", "j", "R")
+        assert (store.get(notes[0].id).pinned, store.get(notes[1].id).state) == (True, "expired")
+
+
 @pytest.mark.parametrize(
     ("keymap", "complaint"),
     [

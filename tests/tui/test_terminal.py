@@ -23,16 +23,21 @@ for number in (signal.SIGHUP, signal.SIGINT):
     signal.signal(number, signal.SIG_DFL)
 os.execv(sys.argv[1], sys.argv[1:])
 """
+WITH_JOB_CONTROL = """
+import fcntl, os, sys, termios
+fcntl.ioctl(0, termios.TIOCSCTTY, 0)
+os.execvp("bash", ["bash", "-c", 'set -m; "$0"; echo the shell has it; read; fg', sys.argv[1]])
+"""
 
 
 class Process:
     """The terminal is not its controlling one, so closing it sends no signal."""
 
-    def __init__(self, folder, **streams):
+    def __init__(self, folder, program=HEEDING_SIGNALS, **streams):
         self.terminal, other_end = os.openpty()
         termios.tcsetwinsize(other_end, (24, 80))
         self.process = subprocess.Popen(
-            [sys.executable, "-c", HEEDING_SIGNALS, SCRIPTS / "aimem-tui"],
+            [sys.executable, "-c", program, SCRIPTS / "aimem-tui"],
             cwd=folder,
             env=os.environ | {"TERM": "xterm-256color"},
             start_new_session=True,
@@ -101,6 +106,19 @@ def test_a_second_signal_drops_the_keys_that_wait_behind_a_lock(repo, store, not
             app.shows(LEAVES_THE_SCREEN)
         assert app.exit_code() in (128 + signal.SIGINT, 128 + signal.SIGTERM)
     assert len(store.search()) == 3
+
+
+def test_ctrl_z_gives_the_shell_back_and_fg_returns_to_the_app(repo, notes):
+    with closing(Process(repo.root, program=WITH_JOB_CONTROL)) as app:
+        app.shows(b"3 memories")
+        os.write(app.terminal, b"\x1a")
+        app.shows(b"the shell has it")
+        assert LEAVES_THE_SCREEN in app.shown
+        app.shown = b""
+        os.write(app.terminal, b"\n")
+        app.shows(b"3 memories")
+        os.write(app.terminal, b"q")
+        assert app.exit_code() == 0
 
 
 async def test_ctrl_c_twice_ends_an_app_that_is_waiting(store):
