@@ -98,7 +98,7 @@ async def test_the_gutter_shows_where_an_agent_stops_loading(repo, store):
     repo.commit({"AGENTS.md": "".join(f"- Rule {n}: {'word ' * 200}\n" for n in range(33))})
     async with opened(store) as user:
         await user.press("G")
-        assert "▲ codex" in user.row("nothing is loaded"), user.screen
+        assert "▲ codex" in user.row("nothing is loaded")
 
 
 async def test_the_three_degrees_of_knowing_are_shown_apart(repo, store):
