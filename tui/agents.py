@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from textual.app import ComposeResult
 from textual.binding import Binding
 from textual.content import Content
+from textual.geometry import clamp
 
 from aimem.store import Memory, Refused
 from aimem.store.base.settings import AGENTS
@@ -27,7 +28,7 @@ from aimem.tui.keys import BACK, UNDO, key
 from aimem.tui.widgets import FullScreen, ListScreen, Rows, TextBlock, user_action
 
 _CELL = 10
-_NARROWEST_PATH, _WIDEST_PATH = 18, 60
+_NARROWEST_PATH, _WIDEST_PATH = 18, 48
 _CHOSEN = "bold underline $primary"
 _NEXT_AGENT = key("agents.next", "l,right", "step(1)", "next agent", "Next agent")
 _PREVIOUS_AGENT = key("agents.previous", "h,left", "step(-1)", "previous", "Previous agent")
@@ -106,10 +107,11 @@ class AgentsScreen(FullScreen[str]):
         self.on_rows_moved()
 
     def _row(self, label: Content, cells: Sequence[Content], width: int) -> Content:
-        each = min(_CELL, max(width - _NARROWEST_PATH, 0) // len(AGENTS))
-        room = min(width - each * len(AGENTS), _WIDEST_PATH)
+        is_roomy = width >= _NARROWEST_PATH * 2 + _CELL * len(AGENTS)
+        widths = [_CELL if is_roomy else max(len(agent), len("● 9.9k")) + 1 for agent in AGENTS]
+        room = clamp(width - sum(widths), _NARROWEST_PATH, _WIDEST_PATH)
         label = line(tail(label.plain, room - 1)).add_spans(label.spans)
-        fitted = (cell.truncate(each, pad=True) for cell in cells)
+        fitted = (cell.truncate(n, pad=True) for cell, n in zip(cells, widths, strict=True))
         return Content("").join([label.truncate(room, pad=True), *fitted])
 
     def _draw_head(self, width: int) -> Content:
@@ -127,7 +129,7 @@ class AgentsScreen(FullScreen[str]):
             cells.append(
                 plain("▸", "$primary") + cell.stylize("underline") if is_chosen else " " + cell
             )
-        return self._row(plain(file.path), cells, width)
+        return self._row(plain(drawing.short_path(file.path)), cells, width)
 
 
 def _load_of(file: SourceFile, agent: str) -> Load | None:
@@ -152,10 +154,11 @@ def _short(tokens: int) -> str:
 def _describe_load(file: SourceFile, agent: str) -> str:
     size = f"{plural(file.statements, 'statement')}, {plural(file.tokens, 'token')}"
     load, reading = _load_of(file, agent), file.reading(agent)
+    name = f"`{drawing.short_path(file.path)}`"
     if load and load.cut_at:
         lost = plural(load.unloaded, "statement")
-        return f"**{agent}** stops at line {load.cut_at:,} of `{file.path}`, and misses {lost}."
-    said = _WHEN[reading.when].format(f"`{file.path}`")
+        return f"**{agent}** stops at line {load.cut_at:,} of {name}, and misses {lost}."
+    said = _WHEN[reading.when].format(name)
     return f"**{agent}** {said}: {size}. {reading.why}"
 
 
@@ -189,7 +192,7 @@ class GapScreen(ListScreen[None, Memory]):
     def on_rows_moved(self) -> None:
         rule = self.rows.current
         parts = [muted(" › ".join(rule.context)), drawing.markdown(rule.words)] if rule else []
-        self.detail.border_title = line(str(rule.source) if rule else "")
+        self.detail.border_title = line(drawing.short_path(rule.source) if rule else "")
         self.detail.show(lambda _: paragraphs(parts))
         self.rows.border_subtitle = drawing.marked_count(self._marked)
         self.rows.redraw()

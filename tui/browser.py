@@ -34,6 +34,7 @@ if TYPE_CHECKING:
 
 _MOST_GROUPED = 2_000  # A longer review is a plain list, which is read a page at a time.
 _FILES_KEPT = 8
+_TITLE_FRAME = 6  # Cells.
 _ADVICE: dict[View, tuple[str, list[Binding]]] = {
     ALL: (
         "No memories yet. CLAUDE.md, AGENTS.md and rules files appear here as soon as they exist, "
@@ -408,7 +409,10 @@ class Browser(Vertical):
         view = self.place.searched
         title = self.file.title() if self.file else line(view_name(view))
         if self.screen.has_class("-narrow") and view in lists.FIXED_VIEWS:
-            title = muted(" · ").join(self._tab(each) for each in lists.FIXED_VIEWS)
+            tabs = [self._tab(each) for each in lists.FIXED_VIEWS]
+            title = muted(" · ").join(tabs)
+            if title.cell_length > self.app.size.width - _TITLE_FRAME:
+                title = Content("  ").join(tabs)
         self.memories.border_title = title
 
     def _tab(self, view: View) -> Content:

@@ -70,7 +70,9 @@ class FileView:
     def title(self) -> Content:
         loads = self.source.loads if self.source else ()
         tokens = plural(self.source.tokens, "token") if self.source else None
-        return dotted([self.path, tokens, ", ".join(load.agent for load in loads)])
+        return dotted(
+            [drawing.short_path(self.path), tokens, ", ".join(load.agent for load in loads)]
+        )
 
     def stops(self) -> list[Memory | Section]:
         """Where the cursor stops: on each statement in sight, and on each folded heading."""

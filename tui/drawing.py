@@ -8,6 +8,7 @@ from bisect import bisect_right
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence, Sized
 from functools import lru_cache
 from itertools import accumulate, groupby, zip_longest
+from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
 from rich.cells import cell_len
@@ -161,6 +162,15 @@ def tail(text: str, width: int) -> str:
     return "…" + text[1 - width :] if len(text) > width > 1 else text
 
 
+def short_path(place: object) -> str:
+    """A file or a line in one. Under the home folder, its first and last folders say enough."""
+    path = Path(str(place))
+    if not path.is_relative_to(home := Path.home()):
+        return str(place)
+    parts = path.relative_to(home).parts
+    return "/".join(["~", *([parts[0], "…", *parts[-2:]] if parts[4:] else parts)])
+
+
 def labelled(values: Mapping[str, str | None], width: int) -> Content:
     """Labels and their values, leaving out those that have none."""
     given = ((label, value) for label, value in values.items() if value)
@@ -169,7 +179,7 @@ def labelled(values: Mapping[str, str | None], width: int) -> Content:
 
 def file_names(paths: Iterable[str]) -> str:
     """A few by name, and more by their number."""
-    names = sorted(set(paths))
+    names = sorted(map(short_path, set(paths)))
     return ", ".join(names) if len(names) < 4 else f"{len(names):,} files"
 
 

@@ -20,6 +20,7 @@ from aimem.tui.drawing import (
     paragraphs,
     prose,
     section,
+    short_path,
 )
 
 if TYPE_CHECKING:
@@ -173,8 +174,9 @@ async def move_memories(
         return None
     to, heading = store.root / os.path.expanduser(path), ""
     if headings := await app.call(lambda: store.moves.headings(path)):
-        own = "Its own headings" if any(memory.context for memory in memories) else "No heading"
-        choices = [Choice("", own, "made if the file lacks them" if own[0] == "I" else "")]
+        choices = [Choice("", "No heading", "near the top")]
+        if any(memory.context for memory in memories):
+            choices = [Choice("", "Its own headings", "made if the file lacks them")]
         choices += [Choice(" > ".join(each), each[-1], " > ".join(each[:-1])) for each in headings]
         new = Picker(f"Under which heading of {path}?", choices, other=_new_heading)
         if (chosen := await app.ask(new)) is None:
@@ -207,7 +209,7 @@ def _destinations(
         agents = [load.agent for load in file.loads]
         rank = (file.path in origins, agent not in agents, file.personal, -len(agents))
         note = ", ".join(agents) or ("on demand" if file.on_demand else "")
-        ranked.append((rank, Choice(file.path, file.path, note)))
+        ranked.append((rank, Choice(file.path, short_path(file.path), note)))
     for n, name in enumerate(_USUAL_FILES):
         if all(file.path != name for file in files):
             ranked.append(((False, True, False, n), Choice(name, name, "a new file")))

@@ -90,7 +90,7 @@ FACTS = _key("view.facts", "4", "facts", "View facts")
 DECISIONS = _key("view.decisions", "5", "decisions", "View decisions")
 EPHEMERA = _key("view.ephemera", "6", "ephemera", "View ephemera")
 INACTIVE = _key("view.inactive", "7", "inactive", "View expired and other inactive memories")
-STORED = _yielding("view.stored", "8", "stored notes", "View stored notes, which no file holds")
+STORED = _yielding("view.stored", "8", "stored notes", "View the notes that no file holds")
 VIEWS = (ALL, REVIEW, PINNED, FACTS, DECISIONS, EPHEMERA, INACTIVE, STORED)
 
 NEW = _key("memory.new", "n", "new", "Write a new memory")

@@ -366,6 +366,8 @@ class MemoryList(Rows[Memory | None]):
             name = line(source.path.rpartition("/")[2] * names_file, MUTED)
             number = muted(f":{(found and found.line) or source.line}")
             ending = name.truncate(width // 3, ellipsis=True) + number
+        if not any(subject in row for row in rows):  # Such as a file, of `file:symbol`.
+            subject = subject.partition(":")[0]
         text = next((row for row in rows if subject in row), None)
         text = f"{subject}: {' '.join(rows)}" if text is None else text.strip()
         room, start = width - ending.cell_length - 7, text.find(subject)

@@ -165,6 +165,8 @@ def _offered_keys(browser: Browser) -> list[Binding]:
         offers.append(keys.RETURN)
     if staged := len(browser.app.staged):
         offers.append(relabelled(keys.WRITE, f"write {staged:,} staged"))
+    if browser.file and (waiting := browser.views.counts.get(REVIEW)):
+        offers.append(relabelled(keys.REVIEW, f"review {waiting:,}"))
     cause, marked = browser.cause, browser.memories.marked
     if marked:
         offers += [

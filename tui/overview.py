@@ -123,7 +123,10 @@ def _costs(files: Sequence[SourceFile], width: int) -> Content:
 
 def _cost_chart(agent: str, files: Sequence[SourceFile], dearest: int, width: int) -> Content:
     loads = [(file, load) for file in files for load in file.loads if load.agent == agent]
-    bars = [Bar(f.path, load.tokens, "$warning" if load.cut_at else "$accent") for f, load in loads]
+    bars = [
+        Bar(drawing.short_path(f.path), load.tokens, "$warning" if load.cut_at else "$accent")
+        for f, load in loads
+    ]
     cuts = (
         f"{file.path} is cut at line {load.cut_at}: {plural(load.unloaded, 'statement')} not loaded"
         for file, load in loads

@@ -162,7 +162,7 @@ class Preview(Pane):
                 about.written and ago(now - about.written.time),
             ]
         )
-        self.border_subtitle = line(str(memory.source or ""))
+        self.border_subtitle = line(drawing.short_path(memory.source) if memory.source else "")
         self.show(partial(_draw_memory, memory, about, details, now), from_top=from_top)
 
 

@@ -25,6 +25,7 @@ from aimem.tui.drawing import (
     plain,
     prose,
     prose_line,
+    short_path,
     spread,
     tail,
 )
@@ -229,6 +230,6 @@ def draw_proposal(proposal: Proposal, now: int, width: int) -> Content:
 def _card(memory: Memory, text: Content, kept: bool, now: int, width: int) -> Content:
     fate = plain("✓ keep ", "bold $success") if kept else plain("✗ drop ", "bold $error")
     origin = memory.source or f"{memory.updated_by}, {ago(now - memory.updated_at)}"
-    place = fate + line(tail(str(origin), width - fate.cell_length), "$muted")
+    place = fate + line(tail(short_path(origin), width - fate.cell_length), "$muted")
     context = [prose(describe_context(memory.context), "$muted")] if memory.context else []
     return lines([place, *context, text])

@@ -282,7 +282,7 @@ def _taking(hunk: Hunk, taken: bool) -> Hunk:
 
 
 def _place(memory: Memory) -> str:
-    return str(memory.source or "a stored note")
+    return drawing.short_path(memory.source) if memory.source else "a stored note"
 
 
 def _diff_of(plan: Plan) -> str:

@@ -59,7 +59,7 @@ def view_condition(
         case "pinned":
             narrower = Condition("m.pinned")
         case "stored":
-            narrower = Condition("m.source_path IS NULL")
+            narrower = Condition("m.source_path IS NULL AND m.tier != 'ephemera'")
         case "topic":
             narrower = with_topic(view.name)
         case "tier" | "task":

@@ -86,12 +86,14 @@ class Moves(Part):
         return Plan("move", (*memories,), planned(edits.values()), (*changes,), warnings=warned)
 
     def headings(self, path: str) -> list[tuple[str, ...]]:
-        """Each heading of a file that memories could move to, after those above it."""
+        """Each heading of a file but its title, after those above it."""
         writer = self._writer
         files = {file.path: file for file in source_files(writer, self._mirror)}
         name = self._destination(str(writer.root / os.path.expanduser(path)), files).path
-        sections = read_document(writer, name).page.sections if name in files else []
-        return list(dict.fromkeys(section.path for section in sections))
+        if name not in files:
+            return []
+        page = read_document(writer, name).page
+        return list(dict.fromkeys(each.path for each in page.sections if each is not page.title))
 
     def lacking(self, agent: str, other: str) -> list[Memory]:
         """The rules that `other` starts each session with, and that `agent` never loads."""
@@ -165,6 +167,8 @@ class Moves(Part):
         for memory in memories:
             if memory.conflicted or memory.pending or memory.state == "held":
                 raise Refused(f"{memory.id} waits in the review. Settle it before you move it.")
+            if memory.kind == "handoff":
+                raise Refused(f"{memory.id} is a handoff, which is for one session and no file.")
             if memory.state != "active" and not memory.source:
                 raise Refused(f"{memory.id} is {memory.state}. Restore it before you move it.")
             if _path_of(memory) == path:
@@ -241,7 +245,7 @@ def _events(memory: Memory, workspace: str) -> Iterator[Change]:
     fields: dict[str, object] = {}
     if not memory.source:
         fields = {"text": None, "context": None, "expires_at": None, "task": None}
-        fields |= {"tier": "fact"} if memory.tier == "ephemera" else {}
+        fields |= {"tier": "fact", "kind": "note"} if memory.tier == "ephemera" else {}
     yield Change.to(memory, "move", fields)
     if memory.workspace != workspace:  # Events are kept by workspace, so these start anew.
         kept = {"pinned": memory.pinned or None, "rationale": memory.rationale}

@@ -1,6 +1,7 @@
-"""Runs the app, types searches into it, and writes down how long each key took.
+"""Runs the app, types into it, and writes down how long each key took.
 
-    python _typist.py REPORT QUERY...
+    python _typist.py REPORT search QUERY...
+    python _typist.py REPORT read FILE
 
 It imports nothing of the benchmarks, as its peak memory is reported as the app's.
 """
@@ -17,19 +18,21 @@ from pathlib import Path
 from textual.events import Key
 
 from aimem.store import Store
+from aimem.store.search.browse import View
 from aimem.tui import launch
 from aimem.tui.app import AimemApp
-from aimem.tui.browser import Browser
+from aimem.tui.browser import Browser, Place
 
 _SETTLING = 3  # Seconds for the work that the app does at its start.
 _BETWEEN_KEYS = 0.08
+_SCROLLS = 60
 
 
 async def type_searches(pilot):
     await asyncio.sleep(_SETTLING)
     app, times = pilot.app, []
     browser = app.screen.query_one(Browser)
-    for query in sys.argv[2:]:
+    for query in sys.argv[3:]:
         await pilot.press("slash")
         for typed in range(1, len(query) + 1):
             start = time.perf_counter()
@@ -42,12 +45,37 @@ async def type_searches(pilot):
     app.exit()
 
 
+async def read_file(pilot):
+    await asyncio.sleep(_SETTLING)
+    app, start = pilot.app, time.perf_counter()
+    browser = app.screen.query_one(Browser)
+    await browser.go(Place(View("source", sys.argv[3])))
+    await _drawn(browser)
+    report = {"opening": (time.perf_counter() - start) * 1000, "down": [], "pagedown": []}
+    await asyncio.sleep(_SETTLING)
+    for key in ("pagedown", "down"):
+        for _ in range(_SCROLLS):
+            start, cursor = time.perf_counter(), browser.memories.cursor
+            app.post_message(Key(key, None))
+            while browser.memories.cursor == cursor:
+                await asyncio.sleep(0.001)
+            await _drawn(browser)
+            report[key].append((time.perf_counter() - start) * 1000)
+            await asyncio.sleep(_BETWEEN_KEYS / 2)
+    Path(sys.argv[1]).write_text(json.dumps(report))
+    app.exit()
+
+
 async def _press(app, browser, text):
     """Type the text's last character, and wait until its results have been drawn."""
     app.post_message(Key("space" if text[-1] == " " else text[-1], text[-1]))
     while browser.place.query != text:
         await asyncio.sleep(0.001)
     await browser.caught_up()
+    await _drawn(browser)
+
+
+async def _drawn(browser):
     drawn = asyncio.Event()
     browser.memories.call_after_refresh(drawn.set)
     await drawn.wait()
@@ -60,6 +88,7 @@ def _peak_megabytes():
 
 
 if __name__ == "__main__":
-    AimemApp.run = partialmethod(AimemApp.run, auto_pilot=type_searches)
+    job = {"search": type_searches, "read": read_file}[sys.argv[2]]
+    AimemApp.run = partialmethod(AimemApp.run, auto_pilot=job)
     with Store.open() as store:
         launch(store)

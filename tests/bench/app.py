@@ -1,8 +1,9 @@
-"""The app in a terminal: its first list, its answer to a key, and its memory."""
+"""The app in a terminal: its first list, its answer to a key, a long file, and its memory."""
 
 import json
 import os
 import select
+import statistics
 import subprocess
 import sys
 from contextlib import contextmanager, suppress
@@ -12,6 +13,8 @@ from tests.support import SCRIPTS
 
 _ROUNDS = 7
 _SEARCHES = 8
+_LINES = 5_000
+_FILE_ROUNDS = 3
 _PATIENCE = 120  # Seconds without any output.
 _EMPTY_APP = """
 from textual.app import App
@@ -29,12 +32,13 @@ def measure(bench):
     if os.name == "nt":
         yield Result("The app", None, "not measured: it needs a pseudo-terminal")
         return
+    yield from _long_file(bench)
     for size in bench.sizes:
         place = bench.filled(size)
         times = _first_lists(place)
         name = "App's first list, against an empty Textual app"
-        yield against(name, size, times["ours"], times["empty"], target(size, 2, 2))
-        typed = _typed(place, bench.queries(size, _SEARCHES), bench.folder() / "report.json")
+        yield against(name, size, times["ours"], times["empty"], target(size, 2, 1.4))
+        typed = _driven(bench, place, "search", *bench.queries(size, _SEARCHES))
         name = "Keystroke to new results, p95"
         yield at_most(name, size, p95(typed["keys"]), target(size, 50, 100), " ms")
         yield at_most("App's peak memory", size, typed["megabytes"], target(size, 120, 200), " MB")
@@ -59,8 +63,35 @@ def _first_lists(place):
     return interleaved(contenders, _ROUNDS)
 
 
-def _typed(place, queries, report):
-    command = [sys.executable, "-P", ROOT / "tests" / "bench" / "_typist.py", report, *queries]
+def _long_file(bench):
+    """Each round is a new app, which opens on a short file and has never drawn the long one."""
+    place = bench.place(
+        {"AGENTS.md": "- Be brief.\n", "CLAUDE.md": _long_text(bench.notes(_LINES))}
+    )
+    place.run("aimem", "verify")
+    runs = [_driven(bench, place, "read", "CLAUDE.md") for _ in range(_FILE_ROUNDS)]
+    opening = statistics.median(run["opening"] for run in runs)
+    yield at_most(f"Opening a file of {_LINES:,} lines", None, opening, 300, " ms")
+    for key, name in (("down", "a statement"), ("pagedown", "a page")):
+        frames = [frame for run in runs for frame in run[key]]
+        yield at_most(f"Scrolling it by {name}, p95", None, p95(frames), 30, " ms")
+
+
+def _long_text(notes):
+    """Sections of a paragraph, a list, a table and some code."""
+    texts, lines = (" ".join(note["text"].split())[:160] for note in notes), ["# Guide", ""]
+    while len(lines) < _LINES:
+        n = len(lines)
+        lines += [f"## Part {n}", "", next(texts), ""]
+        lines += [*(f"- {next(texts)}" for _ in range(10)), ""]
+        lines += ["| Name | Limit |", "|---|---|", *(f"| job {n + i} | {i} |" for i in range(3))]
+        lines += ["", "```python", f"def part_{n}(rows):", "    return sum(rows)", "```", ""]
+    return "\n".join(lines[:_LINES]) + "\n"
+
+
+def _driven(bench, place, *job):
+    report = bench.folder() / "report.json"
+    command = [sys.executable, "-P", ROOT / "tests" / "bench" / "_typist.py", report, *job]
     with _terminal(place, command) as read:
         shown = b""
         while more := read():

@@ -40,6 +40,7 @@ def test_each_view_holds_as_many_memories_as_its_count(notes, store, listed):
         View("tier", "decision"): 1,
         View("tier", "ephemera"): 1,
         View("inactive"): 1,
+        View("stored"): 2,
         View("source", "AGENTS.md"): 2,
         View("task", "launch"): 1,
         View("topic", "money"): 1,

@@ -3,6 +3,7 @@
 import pytest
 
 from aimem.store import InvalidInput, Refused
+from aimem.store.agents.vendor import SessionEvent
 
 CLAUDE = "# Shop\n\n## Testing\n\n- Mock the clock\n- Seed each test\n\n## Never\n\n- commit keys\n"
 AGENTS = "# Shop\n\n## Testing\n\n* Run the linter\n\n## Releases\n\n1. Tag the commit\n"
@@ -120,6 +121,18 @@ def test_a_file_that_no_agent_reads_is_refused(store, to):
 def test_what_the_file_says_already_is_not_added_again(store, files):
     with pytest.raises(Refused, match=r"AGENTS\.md:5 says this already"):
         store.move(store.add("Run the linter").id, to="AGENTS.md")
+
+
+def test_a_capture_that_is_promoted_outlives_its_session(store, clock, files):
+    agent = store.acting_as("claude", "s1")
+    agent.sessions.capture(SessionEvent("message", session="s1", text="Seeds must be prime"))
+    agent.sessions.flush()
+    [capture] = store.search("prime", everything=True)
+    store.move(capture.id, to="AGENTS.md#Testing")
+    clock.advance("90d")
+    store.upkeep.run()
+    [now] = store.search("prime")
+    assert (now.id, now.kind, now.tier) == (capture.id, "note", "fact")
 
 
 def test_an_agent_cannot_move(store, files):
