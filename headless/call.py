@@ -5,7 +5,7 @@ from __future__ import annotations
 import json
 import sys
 from argparse import ArgumentParser, ArgumentTypeError, Namespace
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import AbstractContextManager
 from functools import cached_property
 from typing import Any, NamedTuple, TextIO
@@ -113,15 +113,21 @@ def print_diff(diff: str, stream: TextIO) -> None:
         console.print(Text(line, style=_STYLES.get(line[:1], "")))
 
 
-def print_list(memories: Sequence[Memory], format: str, now: int) -> None:
+def print_list(
+    memories: Sequence[Memory], format: str, now: int, workspaces: Mapping[str, str] | None = None
+) -> None:
+    """`workspaces` gives a name for each id, where the memories are of more than this one."""
+    owners = [(m, [workspaces[m.workspace]] if workspaces else []) for m in memories]
     if format == "markdown":
-        for memory in memories:
-            print(printable(_bullet(memory)))
+        for memory, owner in owners:
+            print(printable(_bullet(memory, *(f"in {one_line(name)}" for name in owner))))
     elif sys.stdout.isatty():
-        rows = [(m.id, m.tier, short_span(now - m.updated_at), _summary(m)) for m in memories]
-        print_table(("Id", "Tier", "Age", "Memory"), rows, format)
+        rows = [(m.id, *o, m.tier, short_span(now - m.updated_at), _summary(m)) for m, o in owners]
+        print_table(
+            ("Id", *["Workspace"] * bool(workspaces), "Tier", "Age", "Memory"), rows, format
+        )
     else:
-        print_table((), [(m.id, m.tier, _summary(m)) for m in memories], format)
+        print_table((), [(m.id, m.tier, _summary(m), *owner) for m, owner in owners], format)
 
 
 def _text(memory: Memory) -> str:
@@ -143,8 +149,9 @@ def _summary(memory: Memory) -> str:
     return " — ".join([f"{marks}{_text(memory)}{place}", *_remarks(memory)])
 
 
-def _bullet(memory: Memory) -> str:
-    about = ", ".join([memory.tier, *flags(memory), *map(str, filter(None, [memory.source]))])
+def _bullet(memory: Memory, *labels: str) -> str:
+    source = map(str, filter(None, [memory.source]))
+    about = ", ".join([*labels, memory.tier, *flags(memory), *source])
     lines = [f"- `{memory.id}` ({about}) {_text(memory)}", *(f"- {r}" for r in _remarks(memory))]
     return "\n".join(lines).replace("\n", "\n  ")
 
@@ -217,12 +224,14 @@ class Call:
     def wants_json(self) -> bool:
         return bool(self.args.format == "json")
 
-    def print_memories(self, memories: Sequence[Memory]) -> None:
-        if self.wants_json:
+    def print_memories(self, memories: Sequence[Memory], *, everywhere: bool = False) -> None:
+        names = self.store.workspaces.names() if everywhere else None
+        if not self.wants_json:
+            print_list(memories, self.args.format, self.store.now(), names)
+        elif names:
+            say_json([memory_json(m) | {"workspace": names[m.workspace]} for m in memories])
+        else:
             say_json([memory_json(memory) for memory in memories])
-            return
-
-        print_list(memories, self.args.format, self.store.now())
 
     def print_changed(self, memories: Sequence[Memory]) -> None:
         """Print memories that a command changed, and say which changes wait for approval."""

@@ -21,6 +21,7 @@ from aimem.store.db.schema import ensure_format, open_database
 from aimem.store.db.scope import Scope, known_checkout, revision
 from aimem.store.memories.writer import Part, Writer
 from aimem.store.search.index import follow_stemmer
+from aimem.store.sources.checkouts import OpenCheckout
 from aimem.store.sources.mirror import Mirror
 from aimem.store.verify.verdicts import Verifier
 
@@ -223,12 +224,17 @@ class Store:
         everything: bool = False,
         semantic: bool = False,
         explain: bool = False,
+        everywhere: bool = False,
     ) -> list[Memory]:
-        """Best match first. A `limit` of 0 is none; `everything` adds the stale and inactive."""
+        """Best match first. A `limit` of 0 is none; `everything` adds the stale and inactive.
 
+        `everywhere` searches every workspace, each checked against a checkout of its own.
+        """
         if limit < 0:
             raise InvalidInput(f"{limit} is not a limit. Give a count, or 0 for no limit.")
-        return self._fresh().search.find(
+        core = self._fresh()
+        here = OpenCheckout(core.scope, core.verifier, core.mirror, core.cache)
+        return core.search.find(
             query,
             limit=limit,
             topic=topic,
@@ -236,6 +242,7 @@ class Store:
             everything=everything,
             semantic=semantic,
             explain=explain,
+            others=[other.verifier for other in here.others()] if everywhere else None,
         )
 
     def add(

@@ -14,6 +14,7 @@ from textual.geometry import clamp
 from textual.screen import ModalScreen
 from textual.widgets import Input
 
+from aimem.store.base.model import flags, in_context
 from aimem.store.base.text import count_memories, one_line
 from aimem.store.history import FieldChange, describe_change
 from aimem.tui.base_app import Refresher
@@ -278,10 +279,11 @@ class WorkspacePicker(Picker[Destination]):
         owners = {each.id: each for each in self._workspaces}
         here = self._workspaces[0]  # Global memories are listed in every workspace.
         choices: list[Choice[Destination]] = []
-        for memory in self.store.browser.listing(query, everywhere=True).page(0, _MOST_FOUND):
+        for memory in self.store.search(query, limit=_MOST_FOUND, everywhere=True):
             owner = owners.get(memory.workspace, here)
             note = "global" if memory.is_global else f"in {owner.name}"
-            choices.append(Choice((owner, memory.id), memory.text, note))
+            label = in_context(memory.words, memory.context)
+            choices.append(Choice((owner, memory.id), label, " · ".join([note, *flags(memory)])))
         return choices
 
 

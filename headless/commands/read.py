@@ -65,6 +65,7 @@ def _open_or_print(call: Call) -> None:
     argument("--tier", help="only facts, decisions or ephemera"),
     argument("--limit", type=count, default=10, metavar="N", help="default 10; 0 for no limit"),
     argument("--all", action="store_true", help="also stale and inactive memories"),
+    argument("--everywhere", action="store_true", help="search every workspace"),
     argument("--semantic", action="store_true", help="search by meaning too"),
     argument("--explain", action="store_true", help="say why each result ranks where it does"),
     example="aimem query --topic auth-migration --limit 3 --format json",
@@ -85,9 +86,10 @@ def query(call: Call) -> None:
         everything=args.all,
         semantic=args.semantic,
         explain=args.explain,
+        everywhere=args.everywhere,
     )
     note_problems(call.store.warnings())
-    call.print_memories(found)
+    call.print_memories(found, everywhere=args.everywhere)
     if not found and not call.wants_json:
         note("Nothing matched." + ("" if args.all else " --all adds stale and inactive memories."))
 

@@ -117,11 +117,6 @@ SHARING_A_TAG = (
     f"WHERE t.kind = ? AND t.name = ? AND m.id != ? AND {{visible}} AND {IS_ACTIVE} "
     "ORDER BY t.number DESC LIMIT ?"
 )
-# Each checkout has its own row for a mirrored statement: take this one's, else the oldest's.
-EVERYWHERE = (
-    "m.checkout IN (0, ?) "
-    "OR m.checkout IN (SELECT min(number) FROM checkout WHERE workspace != ? GROUP BY workspace)"
-)
 LAST_EXPIRY = "SELECT max(expires_at) FROM memory WHERE expires_at IS NOT NULL AND expires_at <= ?"
 NUMBERS_OF_IDS = "SELECT number, id FROM memory WHERE id IN (*)"
 

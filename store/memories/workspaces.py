@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 import re
+from collections import Counter
 from collections.abc import Collection, Sequence
 from pathlib import Path
 from typing import NamedTuple
@@ -13,7 +14,7 @@ from peewee import fn
 from aimem.store.base.errors import InvalidInput, Refused, StoreBusy
 from aimem.store.base.files import storable
 from aimem.store.base.git import Checkout, Repository, Workspace, ask_git
-from aimem.store.base.model import random_token
+from aimem.store.base.model import GLOBAL, random_token
 from aimem.store.db import queries, tables
 from aimem.store.db.connection import DERIVED_WAIT, Database
 from aimem.store.db.queries import CHECKOUT
@@ -232,6 +233,15 @@ class Workspaces(Part):
             for id, name in db.rows(workspace.select(workspace.id, workspace.name))
         ]
         return sorted(summaries, key=lambda each: (not each.current, each.name.casefold(), each.id))
+
+    def names(self) -> dict[str, str]:
+        """For each `Memory.workspace`, a name that tells it from the others."""
+        every = self.list()
+        uses = Counter([GLOBAL, *(each.name for each in every)])
+        return {GLOBAL: GLOBAL} | {
+            each.id: each.name if uses[each.name] == 1 else f"{each.name} ({each.id})"
+            for each in every
+        }
 
     def find(self, name: str) -> WorkspaceSummary:
         """Another workspace, by its name, a prefix of its id, or one of its folders."""

@@ -239,14 +239,13 @@ class Browser:
         view: View = _ALL,
         sort: str = "relevance",
         *,
-        everywhere: bool = False,
         semantic: bool = False,
     ) -> Listing:
         """What a view holds that matches the query, stale memories too, in one of `SORTS`."""
         order = parse_choice(sort, SORTS, "sort")
         parsed, statuses = parse(query, self._scope.now()), self._verifier.known_statuses()
-        ranking = self._search.ranking(parsed, semantic=semantic, everywhere=everywhere)
-        where = _condition(self._scope, self._search, parsed, view, statuses, everywhere)
+        ranking = self._search.ranking(parsed, semantic=semantic)
+        where = _condition(self._scope, self._search, parsed, view, statuses)
         if order == "relevance" and not ranking.has_words:
             order = _WITHOUT_WORDS.get(view.kind, order)
         selection = self._search.selection(revision(self._scope.db), where)
@@ -297,7 +296,6 @@ def _condition(
     query: Query,
     view: View,
     statuses: Mapping[str, Status],
-    everywhere: bool,
 ) -> Condition:
     # The latest expiry selects the same rows as the present does, and changes far less often.
     now = scope.db.value(queries.LAST_EXPIRY, (scope.now(),))
@@ -309,9 +307,7 @@ def _condition(
     if query.stale is not None:
         stale = with_ids(id for id, status in statuses.items() if status in STALE)
         conditions.append(stale if query.stale else negation(stale))
-    if everywhere:
-        conditions.append(Condition(queries.EVERYWHERE, (scope.checkout.number, scope.workspace)))
-    return all_of(conditions) if everywhere else visible_and(scope, conditions)
+    return visible_and(scope, conditions)
 
 
 def _by_relevance(

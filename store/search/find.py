@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import json
 import threading
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from contextlib import suppress
@@ -10,10 +11,10 @@ from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
 from aimem.store.base.errors import QUERY_LIMIT, StoreBusy
-from aimem.store.base.model import Memory, Progress, Tier
+from aimem.store.base.model import GLOBAL, Memory, Progress, Tier
 from aimem.store.base.text import head_and_tail, one_line
 from aimem.store.db import queries
-from aimem.store.db.scope import Scope, revision
+from aimem.store.db.scope import Scope, revision, to_memory
 from aimem.store.search.index import words
 from aimem.store.search.languages import STOP_WORDS
 from aimem.store.search.query import (
@@ -184,8 +185,12 @@ class Search:
         explain: bool = False,
         deadline: float | None = None,
         withheld: list[Memory] | None = None,
+        others: Sequence[Verifier] | None = None,
     ) -> list[Memory]:
-        """The best matches, verified. A limit of 0 is none. What is withheld joins `withheld`."""
+        """The best matches, verified. A limit of 0 is none. What is withheld joins `withheld`.
+
+        With `others`, it searches every workspace, and checks each that has one of those checkouts.
+        """
         now, limit = self._scope.now(), min(limit or _NO_LIMIT, _NO_LIMIT)
         parsed = parse(query, now)
         conditions = self.conditions(parsed, now)
@@ -205,14 +210,19 @@ class Search:
                 withheld.append(memory)
             return False
 
-        ranking = self.ranking(parsed, semantic=semantic)
+        ranking = self.ranking(parsed, semantic=semantic, everywhere=others is not None)
         where, size = visible_and(self._scope, conditions), max(POOL, 2 * limit)
+        read = partial(self._read_here, deadline)
+        if others is not None:
+            numbers = ", ".join(str(each.checkout.number) for each in (self._verifier, *others))
+            where = all_of([Condition(f"m.checkout IN (0, {numbers})"), *conditions])
+            read = partial(self._read_everywhere, others)
         pools = (
             ranking.pools(where, size) if ranking.has_words else self._newest(ranking, where, size)
         )
         return [
             ranking.mark(memory, hit, explain=explain)
-            for hit, memory in self._best_verified(pools, limit, wanted, deadline)
+            for hit, memory in self._best_verified(pools, limit, wanted, read)
         ]
 
     def strong_matches(
@@ -253,15 +263,37 @@ class Search:
             if overlaps[memory.id] >= max(2, _OVERLAP * min(said, _telling_words(memory.text)))
         }
         pools = [[hit for hit in pool if hit.id in strong]]
-        found = self._best_verified(pools, limit, lambda memory: not is_withheld(memory), deadline)
+        read = partial(self._read_here, deadline)
+        found = self._best_verified(pools, limit, lambda memory: not is_withheld(memory), read)
         return [ranking.mark(memory, hit) for hit, memory in found]
+
+    def _read_here(self, deadline: float | None, numbers: Collection[int]) -> list[Memory]:
+        found = self._scope.memories_with("number", numbers)
+        return self._verifier.checked(found, deadline=deadline)
+
+    def _read_everywhere(
+        self, others: Sequence[Verifier], numbers: Collection[int]
+    ) -> list[Memory]:
+        """A workspace whose folders are all gone has nothing to be checked against."""
+        verifiers = {each.checkout.workspace.id: each for each in (self._verifier, *others)}
+        verifiers[GLOBAL] = self._verifier
+        sql = f"SELECT {queries.COLUMNS} {queries.IN_ORDER}"
+        by_workspace: dict[str, list[Memory]] = {}
+        for row in self._scope.db.rows(sql, (json.dumps(list(numbers)),)):
+            memory = to_memory(row, self._scope.now())
+            by_workspace.setdefault(memory.workspace, []).append(memory)
+        return [
+            memory
+            for workspace, found in by_workspace.items()
+            for memory in (verifiers[workspace].checked(found) if workspace in verifiers else found)
+        ]
 
     def _best_verified(
         self,
         pools: Iterable[list[Hit]],
         limit: int,
         wanted: Callable[[Memory], bool],
-        deadline: float | None,
+        read: Callable[[Collection[int]], list[Memory]],
     ) -> list[tuple[Hit, Memory]]:
         """Verify from the top until no other hit could make the list: a verdict only lowers."""
         kept: list[tuple[Hit, Hit, Memory]] = []
@@ -270,9 +302,7 @@ class Search:
             while start < len(pool) and (len(kept) < limit or pool[start] > kept[-1][0]):
                 hits = {hit.number: hit for hit in pool[start : start + step]}
                 by_id = {hit.id: hit for hit in hits.values()}
-                for memory in self._verifier.checked(
-                    self._scope.memories_with("number", hits), deadline=deadline
-                ):
+                for memory in read(hits):
                     if memory.id in by_id and wanted(memory):
                         hit = by_id[memory.id]
                         kept.append((judged(hit, memory.check.status), hit, memory))

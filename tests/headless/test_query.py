@@ -1,3 +1,8 @@
+import shutil
+
+from tests.support import Repo
+
+
 def test_a_topic_a_limit_and_json_work_together(aimem):
     for n in range(5):
         aimem("add", f"Step {n}", "--task", "auth-migration")
@@ -26,3 +31,33 @@ def test_explain_gives_the_reasons_as_text_and_as_json(aimem):
     assert "pinned ×1.30" in aimem("query", "redis", "--explain").out
     [memory] = aimem.json("query", "redis", "--explain")
     assert memory["explain"]["reasons"][0].startswith("redis +")
+
+
+def test_everywhere_searches_each_workspace_and_checks_it_against_its_own_files(aimem, tmp_path):
+    blog = Repo.create(tmp_path / "blog", {"ship.sh": "echo a\n", "old.sh": "echo b\n"})
+    lost = Repo.create(tmp_path / "lost" / "blog")
+    aimem("add", "Deploy on Mondays")
+    aimem("add", "Deploy sober", "--global")
+    aimem("add", "Deploy with `ship.sh`", "-C", blog.root)
+    aimem("add", "Deploy drafts with `old.sh`", "-C", blog.root)
+    aimem("add", "Deploy by post", "-C", lost.root)
+    aimem("query", "-C", blog.worktree(tmp_path / "second", "drafts").root)
+    blog.commit({"old.sh": None, "AGENTS.md": "- Deploy at night\n"})
+    shutil.rmtree(lost.root)
+
+    found = aimem.json("query", "deploy", "--everywhere")
+
+    assert sorted((m["text"], m["workspace"][:9], m["check"]["status"]) for m in found) == [
+        ("Deploy at night", "blog (ws_", "unchecked"),
+        ("Deploy by post", "blog (ws_", "unchecked"),
+        ("Deploy on Mondays", "shop", "unchecked"),
+        ("Deploy sober", "global", "unchecked"),
+        ("Deploy with `ship.sh`", "blog (ws_", "ok"),
+    ]
+    assert len({memory["workspace"] for memory in found}) == 4
+    assert len(aimem.json("query", "--everywhere", "--all")) == 6
+    assert aimem("query", "mondays", "--everywhere").out.endswith("Deploy on Mondays\tshop\n")
+    assert (
+        "(in shop, fact)" in aimem("query", "mondays", "--everywhere", "--format", "markdown").out
+    )
+    assert ["workspace" in memory for memory in aimem.json("query", "deploy")] == [False, False]

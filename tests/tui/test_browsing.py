@@ -122,11 +122,15 @@ async def test_a_related_memory_can_be_walked_to_and_back_from(store, notes):
 
 
 async def test_the_switcher_searches_every_workspace_and_opens_the_one_chosen(store, tmp_path):
-    with Store.open(Repo.create(tmp_path / "blog").root) as blog:
+    other = Repo.create(tmp_path / "blog")
+    with Store.open(other.root) as blog:
         blog.add("Posts are written in Djot")
         blog.add("Images are lazy")
+    other.write({"AGENTS.md": "## Never\n- Convert the old posts and drafts to Djot\n"})
     async with opened(store) as user:
-        await user.press("w", *"djot", "enter")
+        await user.press("w", *"djot")
+        assert "Never: Convert the old posts" in user.screen
+        await user.press("enter")
         assert user.current == "Posts are written in Djot"
         assert "aimem · blog" in user.screen
 

@@ -1,8 +1,7 @@
 import pytest
 
-from aimem.store import InvalidInput, Store, UnknownMemory
+from aimem.store import InvalidInput, UnknownMemory
 from aimem.store.search.browse import View
-from tests.support import Repo
 
 
 @pytest.fixture
@@ -99,20 +98,6 @@ def test_pages_positions_and_ids_agree(store, fill):
 def test_corrections_are_told(store):
     store.add("Staging runs on port 8443")
     assert store.browser.listing("stagnig port").corrections == {"stagnig": "staging"}
-
-
-def test_a_search_everywhere_lists_each_memory_once(store, listed, tmp_path):
-    other = Repo.create(tmp_path / "other", {"AGENTS.md": "- Deploy with helm\n"})
-    for checkout in (other, other.worktree(tmp_path / "second", "second")):
-        with Store.open(checkout.root) as opened:
-            opened.add("Deploy on weekdays", is_global=True)
-    store.add("Deploy by hand")
-    assert len(listed("deploy")) == 2
-    assert sorted(listed("deploy", everywhere=True)) == [
-        "Deploy by hand",
-        "Deploy on weekdays",
-        "Deploy with helm",
-    ]
 
 
 def test_related_memories_come_with_their_reasons_closest_first(store):
