@@ -15,7 +15,9 @@ _CODE_SPAN = re.compile(r"(?<!`)(`{1,2})([^`]{1,400})\1(?!`)")
 _URL = re.compile(r"(?<![\w+])(?:[a-z][a-z+]{1,11}://|www\.|mailto:)[^\s`)>\"']*+")
 # Chinese and Japanese put no space between a name and the words around it.
 _TOKEN = re.compile(r"(?:[^\W\u2e80-\uffef]|[@.~$/*:#+\\-])++")
-_CLAUSE_END = re.compile(r"[.;!?](?:\s|$)|\s[-–—]\s|\b(?:but|use|see|now|instead(?! of))\b", re.I)
+_CLAUSE_END = re.compile(
+    r"[.;!?](?:\s|$)|\s[-–—]\s|\b(?:but|(?<!used to )use|see|now|instead(?! of))\b", re.I
+)
 _NEGATION = r"(?:\b(?:not|never|no|avoid|without)|n['’]t)\b"
 _NEGATED = re.compile(_NEGATION, re.I)
 # "Never run `tools/wipe`" names a real file; "do not recreate `legacy.py`" does not.
@@ -30,10 +32,16 @@ _ABSENT_BEFORE = re.compile(
     r"|(?<!is )(?<!are )(?<!be )\bused to (?:be|live|sit|use|have|call|run)\b"
     r"|\b(?:originally|historically|in the past|once (?:had|used|was|lived))\b"
     r"|\b(?:was|were) (?:called|named|known as|in) \W{0,3}$"
-    # A plan to do away with it is not made false by being carried out.
-    r"|(?:^|: |\b(?:will|should|then|to) )\W{0,6}(?:delete|remove|rename|move) \W{0,3}$",
+    # It is allowed for that it may not be there.
+    r"|\b(?:(?:look|check|search|scan) for|check (?:if|whether)) (?:`[^`]*+`,? (?:or |and )?)*+`?$"
+    r"|\bif (?:present|available|it exists)\W{1,4}$|^\W*+fallback\W{1,5}$",
     re.I,
 )
+# A plan to do away with it is not made false by being carried out.
+_PLANNED = re.compile(
+    r"(?i)(?:^|: |\b(?:will|should|then|to) )\W{0,6}(?:delete|remove|rename|move) \W{0,3}$"
+)
+_QUALIFIES = re.compile(r" (?!as\b)[a-z]{2,20}s\b")  # "Move Redis keys" does not move Redis.
 _ABSENT_AFTER = re.compile(
     r"\W{0,4}(?:\w+ )?(?:(?:is|are|was|were|(?:has|have) been|will be) (?:now )?"
     r"(?:removed|deleted|gone|dropped|retired|renamed|moved|replaced)"
@@ -125,7 +133,8 @@ def _tokens(text: str, start: int, end: int, span: Mention | None) -> Iterator[M
 def is_said_absent(before: str, after: str) -> bool:
     """Whether the words around a thing say that it is, or should be, no more."""
     clause = _CLAUSE_END.split(before)[-1].replace("*", "")
-    return bool(_ABSENT_BEFORE.search(clause) or _ABSENT_AFTER.match(after))
+    is_planned = _PLANNED.search(clause) and not _QUALIFIES.match(after)
+    return bool(is_planned or _ABSENT_BEFORE.search(clause) or _ABSENT_AFTER.match(after))
 
 
 def is_negated(text: str, start: int) -> bool:

@@ -20,7 +20,7 @@ from aimem.store.verify.trees import (
     Deriving,
     Tree,
     WorkTree,
-    as_text,
+    is_legible,
     is_own_manifest,
     is_sample,
     is_searched,
@@ -86,6 +86,10 @@ class History:
             del self._trees[next(iter(self._trees))]
         return tree
 
+    @property
+    def at_head(self) -> CommitTree:
+        return self.tree(self.head)
+
     def fork_point(self, commit: str) -> str | None:
         """The commit itself if it leads here, else the last one in common; None if unknown."""
         return commit if commit in self.ancestors else self._once(self._fork_point, commit)
@@ -138,8 +142,8 @@ class History:
         self, since: str, now: Tree, holds: Callable[[Tree], object]
     ) -> BreakingChange | None:
         """Where something that no longer holds stopped. None if it did not hold at `since`."""
-        if holds(self.tree(self.head)):
-            return BreakingChange(self.tree(self.head), now, None)
+        if holds(self.at_head):
+            return BreakingChange(self.at_head, now, None)
         line = self._once(self._line_from, since)
         low, high = 0, len(line) - 1
         if not high or not holds(self._glance(since)):
@@ -227,10 +231,6 @@ class Past(Deriving):
         """Where the name stood in lines of code that have gone."""
         return places(self.lost, name)
 
-    def versions(self, is_read: Callable[[str], object]) -> Iterator[tuple[str, str]]:
-        """The path and text of each earlier version of such files."""
-        return ((path, as_text(content)) for path, content in self._contents(is_read))
-
     def tree(self, commit: str) -> Tree:
         """One of the commits. Only the latest is kept, so ask about each in turn."""
         if not (self._open and self._open.commit == commit):
@@ -239,7 +239,7 @@ class Past(Deriving):
 
     def files(self, commit: str) -> set[str]:
         """Those of one of the commits."""
-        files = set(self._history.tree(self._history.head).files)
+        files = set(self._history.at_head.files)
         for reached, steps in self._comings_and_goings.items():
             files.symmetric_difference_update(steps)
             if reached == commit:
@@ -253,9 +253,10 @@ class Past(Deriving):
     @cached_property
     def lost(self) -> Tree:
         """The code, with only the lines that each file had and no longer has."""
+        legible = (each for each in self._contents(_may_define) if is_legible(*each))
         lines = {
             path: _lost_lines((content for _, content in versions), self.now.content(path) or b"")
-            for path, versions in groupby(self._contents(_may_define), key=itemgetter(0))
+            for path, versions in groupby(legible, key=itemgetter(0))
         }
         return _Excerpts(self._history, lines)
 
@@ -278,7 +279,7 @@ class Past(Deriving):
     @cached_property
     def _earlier(self) -> dict[str, set[str]]:
         """The blob ids of each path."""
-        head = self._history.tree(self._history.head)
+        head = self._history.at_head
         blobs = {path: {head.files[path]} for path in self._uncommitted if path in head.files}
         for steps in self._steps.values():
             for _, path, blob, _ in steps:
@@ -371,7 +372,7 @@ class Revisions:
     def at(self, commit: str | None, path: str) -> Revision | None:
         """The one that a commit made or, given none, the one that is checked out."""
         if commit is None:
-            head = self._history.tree(self._history.head)
+            head = self._history.at_head
             return self._by_blob.get((path, head.files.get(path, "")))
         if path not in self._by_commit.get(commit, ()):  # The file had another name then.
             self._walk([path], commit)

@@ -243,11 +243,14 @@ def _doubt(finding: Finding) -> int:
 
 def _best_readings(findings: list[Finding]) -> list[Finding]:
     """Recorded anchors have no columns, so two readings of the same words share only a subject."""
-    held = {f.subject for f in findings if f.status == "ok" and f.kind not in _OF_A_DEFINITION}
+    sound = (f for f in findings if f.status == "ok" and f.kind not in _OF_A_DEFINITION)
+    held = {(f.subject, f.line) for f in sound}
     kept = [
         f
         for f in findings
-        if f.status in ("ok", "changed") or f.kind in _OF_A_DEFINITION or f.subject not in held
+        if f.status in ("ok", "changed")
+        or f.kind in _OF_A_DEFINITION
+        or (f.subject, f.line) not in held
     ]
     # That a definition was edited is told once, and not where it is known what the edit was.
     told = {f.subject for f in kept if f.status == "moved" and f.kind in _OF_A_DEFINITION}

@@ -161,10 +161,10 @@ def text_of(content: bytes) -> str | None:
     is_wide = content.startswith((b"\xff\xfe", b"\xfe\xff"))
     if len(content) > LARGEST or (b"\0" in content[:1024] and not is_wide):
         return None
-    try:
-        text = decode(content).text
-    except InvalidInput:  # Comments in an unknown code page leave the code as it is.
-        text = content.decode("utf-8", "replace")
+    text = content.decode("utf-8-sig", "replace")
+    if "\ufffd" in text:
+        with suppress(InvalidInput):  # Comments in an unknown code page leave the code as it is.
+            text = decode(content).text
     return text.replace("\r\n", "\n").replace("\r", "\n")
 
 

@@ -178,9 +178,18 @@ class RepoState:
     def breaking_change(self, seen: Resolution, holds: Holds) -> BreakingChange | None:
         """The change that ended it, if git knows of one."""
         since = self.held_since(seen, holds)
-        if self.history is None or since is None:
+        history, holds = self.history, _leniently(holds)
+        if history is None or since is None:
             return None
-        return self.history.breaking_change(since, self.now, _leniently(holds))
+        # To ask each version means to parse it. Most often it ended when its line first changed.
+        lines = history.tree(since).text(seen.path).split("\n") if since == seen.commit else []
+        if line := "".join(lines[seen.line - 1 : seen.line]).strip():
+            edit = history.breaking_change(since, self.now, lambda t: line in t.text(seen.path))
+            if edit and edit.commit and holds(edit.after):
+                since = edit.commit
+            elif edit and edit.commit and holds(edit.before) and not holds(history.at_head):
+                return edit
+        return history.breaking_change(since, self.now, holds)
 
     def outcome(self, seen: Resolution, path: str | None = None) -> PathOutcome:
         """What became of a path that is not there."""

@@ -102,9 +102,10 @@ class Deadline:
 
     def __init__(self, seconds: float) -> None:
         self._end = time.thread_time() + seconds
+        self._earliest = time.monotonic() + seconds  # This clock is far cheaper to read.
 
     def has_passed(self, *_: object) -> bool:
-        return time.thread_time() > self._end
+        return time.monotonic() >= self._earliest and time.thread_time() > self._end
 
     def check(self) -> None:
         if self.has_passed():

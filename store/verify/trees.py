@@ -15,12 +15,11 @@ from aimem.store.base.errors import MB
 from aimem.store.base.files import is_prose, stamp
 from aimem.store.verify.blobs import BlobIndex, Git
 from aimem.store.verify.cache import STATUS, changed_paths
-from aimem.store.verify.facts import Facts
+from aimem.store.verify.facts import LARGEST, Facts, text_of
 from aimem.store.verify.manifests import Manifest, is_manifest
 
 T = TypeVar("T")
 
-_LARGEST = 2 * MB  # Anything larger is data, or was generated.
 _KEPT_BYTES = 24 * MB
 _MOST_WALKED = 20_000  # Outside git, the directory may be somebody's whole home.
 _LARGEST_SETTINGS = MB // 8  # A larger one holds records, and not settings.
@@ -97,22 +96,20 @@ def is_own_manifest(path: str) -> bool:
     return is_manifest(path) and is_ours(path) and not is_sample(path)
 
 
-def _is_legible(path: str, content: bytes) -> bool:
-    is_data = len(content) > _LARGEST_SETTINGS and is_settings(path)
-    return not is_data and b"\0" not in content[:1024]
+def is_legible(path: str, content: bytes) -> bool:
+    """Unlike what is binary, a large file of records, or a table of numbers such as a font."""
+    if len(content) > _LARGEST_SETTINGS:
+        middle = content[len(content) // 2 :][:4096]
+        is_numbers = 4 * len(middle.translate(None, b"0123456789")) < 3 * len(middle)
+        if is_numbers or is_settings(path) or len(content) > LARGEST:
+            return False
+    return b"\0" not in content[:1024]
 
 
 def is_inside(path: str) -> bool:
     """Whether this is a plain relative path that cannot leave the tree."""
     odd = "\\" in path or "\0" in path or path[1:2] == ":"
     return not odd and not {"", ".", "..", ".git"} & set(path.split("/"))
-
-
-def as_text(content: bytes) -> str:
-    """Empty for what is binary or huge."""
-    if len(content) > _LARGEST or b"\0" in content[:1024]:
-        return ""
-    return content.decode("utf-8-sig", "replace").replace("\r\n", "\n")
 
 
 def nearest_first(paths: Iterable[str]) -> list[str]:
@@ -186,7 +183,7 @@ class Tree(Deriving, ABC):
     def text(self, path: str) -> str:
         """Empty for a file that is absent, binary or huge."""
         if (text := self._texts.get(path)) is None:
-            text = self._texts[path] = as_text(self.content(path) or b"")
+            text = self._texts[path] = text_of(self.content(path) or b"") or ""
         return text
 
     def facts(self, path: str) -> Facts:
@@ -231,7 +228,7 @@ class Tree(Deriving, ABC):
             self._git.time_left()
             if content := self._kept.get(path):
                 yield path, content
-            elif (content := self._searched_content(path)) and _is_legible(path, content):
+            elif (content := self._searched_content(path)) and is_legible(path, content):
                 yield path, content
                 # A tree that is searched again will be searched often, as for imported notes.
                 if self._holders and len(content) <= self._room:
@@ -265,7 +262,7 @@ class CommitTree(Tree):
 
     def content(self, path: str) -> bytes | None:
         content = self._git.blob(f"{self.commit}:{path}") if is_inside(path) else None
-        return content if content is None or len(content) <= _LARGEST else b""
+        return content if content is None or len(content) <= LARGEST else b""
 
 
 class WorkTree(Tree):
@@ -326,7 +323,7 @@ class WorkTree(Tree):
                 status = os.stat(full)
             if not stat.S_ISREG(status.st_mode) or not self._stays_inside(os.path.dirname(full)):
                 return None
-            if status.st_size > _LARGEST:
+            if status.st_size > LARGEST:
                 return b""
             with open(full, "rb", buffering=0) as file:
                 return file.read()

@@ -486,9 +486,13 @@ class Spans(Resolver):
             evidence = "the lines have shifted, and others look the same"
             return Finding(self.kind, subject, "changed", evidence=evidence, path=path)
         now = _respell(subject, path if outcome else None, start - seen.line)
-        evidence = outcome.evidence if outcome else "the lines have shifted"
+        if outcome:
+            change, evidence = outcome.broke, outcome.evidence
+        else:
+            change = repo.breaking_change(seen, lambda t: _position(t, path, seen) == seen.line)
+            evidence = f"the lines shifted {when(change)}"
         moved = Finding(self.kind, subject, "moved", now, evidence=evidence, path=path)
-        return moved._replace(commit=outcome and outcome.commit, path_line=start, replacement=now)
+        return moved._replace(commit=change and change.commit, path_line=start, replacement=now)
 
 
 def _respell(subject: str, path: str | None, shift: int) -> str:

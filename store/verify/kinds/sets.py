@@ -225,7 +225,8 @@ def _best_set(tree: Tree, items: tuple[str, ...], named: tuple[str, ...], form: 
     if found := best((_folder_set(tree, folder, keys) for folder in named), len(items) / 2):
         return found
     # With nothing to say where to look, words match by chance unless nearly all of them do.
-    least = len(items) if form == "plain" else max(_FEWEST_ITEMS, len(items) * 3 / 4)
+    most = max(_FEWEST_ITEMS, len(items) * 3 / 4)
+    least = {"plain": len(items), "near": len(items) * 2 / 3}.get(form, most)
     is_paths = any(re.search(r"\w/|\.\w{1,4}$", item) for item in items)
     paths = () if is_paths else _likely_files(tree, items)
     sets = [each for path in paths for each in tree.derive(_code_sets, path)]

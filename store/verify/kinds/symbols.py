@@ -314,8 +314,10 @@ class Symbols(Resolver):
             skipped = len(path) if "/" in path or _FILE_ENDING.search(path) else 0
             for found in _NAME.finditer(mention.text, skipped):
                 form = self._form(found, mention, line)
-                if form and found[0] not in made_up:
-                    start, end = (mention.start + column for column in found.span())
+                start, end = (mention.start + column for column in found.span())
+                # A sample's strings are its own data, but for the names of variables.
+                is_data = line.mode == "code" and line.is_literal(start, end)
+                if form and found[0] not in made_up and (found[0].isupper() or not is_data):
                     owner = _OWNER.search(mention.text, 0, found.start())
                     role = "qualifier" if _LEADS_ON.match(mention.text, found.end()) else ""
                     named = {"name": found[0], "owner": owner[1] if owner else "", "role": role}
@@ -326,7 +328,9 @@ class Symbols(Resolver):
 
     def locate(self, claim: Claim, tree: Tree) -> Resolution | None:
         if claim.form != _EXACT:
-            return tree.derive(_definition, claim.name, claim.form, claim.owner)
+            found = tree.derive(_definition, claim.name, claim.form, claim.owner)
+            # It may have been its owner's once, and be only another's now.
+            return found and found._replace(loose=found.owner != claim.owner)
         seen = Resolution(claim.subject.partition(":")[0], claim.name, form=_EXACT)
         if _own(tree, owned := seen._replace(owner=claim.owner)):
             seen = owned
@@ -395,7 +399,7 @@ class Symbols(Resolver):
         now = repo.now
         if seen.owner and _has_left_its_owner(seen, now):
             return None
-        if place := plain_definition(now, places(now, seen.name, _is_real), keys=False):
+        if place := plain_definition(now, places(now, seen.name, is_product), keys=False):
             return place.path, place.line(now)
         for path, each in definitions(now, seen.name, _is_real):
             if each.kind in _DECLARATIONS or (each.kind == seen.kind and not is_test(path)):

@@ -152,20 +152,23 @@ def _may_set(place: Place) -> bool:
 
 def _files_setting(tree: Tree, name: str, stated: str, *, needs_it: bool = False) -> list[str]:
     """Those that may give it a value, and first those whose line has the stated one."""
-    ranks: dict[str, int] = {}
-    for place in places(tree, name.lstrip("-"), is_product):
-        is_option = place.is_quoted or place.before.endswith("--")
-        if (place.promise or is_option) and (is_option or _may_set(place)):
+    found = tree.derive(_setters, name.lstrip("-"))
+    value = re.compile(rf"(?<![a-z\d]){re.escape(stated)}(?!\d)")
+    agreeing = [path for path, after in found if value.search(after)]
+    others = [path for path, _ in found] if agreeing or not needs_it else []
+    return list(dict.fromkeys(agreeing + others))[:_MOST_PARSED]
+
+
+def _setters(tree: Tree, name: str) -> list[tuple[str, str]]:
+    """The file of each line that may give it a value, and what follows the name there."""
+    found = []
+    for place in places(tree, name, is_product):
+        if place.is_quoted or place.before.endswith("--"):
             # An option's default is often some lines below its name.
-            after = (
-                tree.text(place.path)[place.offset : place.offset + 300]
-                if is_option
-                else place.after
-            )
-            rank = 0 if stated in after.replace("_", "").lower() else 1
-            ranks[place.path] = min(rank, ranks.get(place.path, 1))
-    is_hopeless = needs_it and 0 not in ranks.values()
-    return [] if is_hopeless else sorted(ranks, key=ranks.__getitem__)[:_MOST_PARSED]
+            found.append((place.path, tree.text(place.path)[place.offset : place.offset + 300]))
+        elif _may_set(place) and place.promise:
+            found.append((place.path, place.after))
+    return [(path, after.replace("_", "").lower()) for path, after in found]
 
 
 def _settings(tree: Tree, name: str, stated: str) -> list[Setting]:
