@@ -34,6 +34,7 @@ RAW_CAPTURES: tuple[Kind, ...] = ("goal", "failure", "edits", "message")
 USER = "user"
 UPKEEP = "upkeep"
 GLOBAL = "global"  # Stands where a workspace's id would, for memories of every workspace.
+TITLED = "titled"  # The detail of a statement whose context begins with the title of its file.
 
 Progress = Callable[[int, int], None]  # Called with how much is done, and of how much.
 
@@ -222,10 +223,10 @@ def is_main_file(path: str) -> bool:
 
 
 def is_same_statement(one: Memory, other: Memory) -> bool:
-    """Whether both say the same in the same context. Two files may differ in their titles."""
-    is_apart = bool(one.source and other.source and one.source.path != other.source.path)
-    has_titles = is_apart and len(one.context) > 1 and len(other.context) > 1
-    same_context = one.context[has_titles:] == other.context[has_titles:]
+    """Whether both say the same in the same context, but for the project's name in a title."""
+    ours, theirs = (m.context[bool(m.details.get(TITLED)) :] for m in (one, other))
+    is_general = bool(other.source and is_main_file(other.source.path))
+    same_context = one.context == other.context or (is_general and ours == theirs != ())
     return same_context and spoken_form(one.words) == spoken_form(other.words)
 
 

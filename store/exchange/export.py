@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 from aimem.store.base.errors import IMPORT_LIMIT, InvalidInput, Refused
 from aimem.store.base.files import read_source, replace_file
-from aimem.store.base.model import RAW_CAPTURES, Memory, memory_json, text_key
+from aimem.store.base.model import RAW_CAPTURES, TITLED, Memory, memory_json, text_key
 from aimem.store.base.redaction import without_private
 from aimem.store.base.text import decode, iso, split_lines
 from aimem.store.db.scope import Scope
@@ -34,7 +34,8 @@ class Exported(NamedTuple):
 def export_json(memory: Memory) -> dict[str, Any]:
     """The object that commands print, and what else it takes to make the memory again."""
     anchors = None if memory.anchors is None else [anchor._asdict() for anchor in memory.anchors]
-    more = {"details": dict(memory.details), "anchors": anchors, "version": version_of(memory)}
+    details = {name: value for name, value in memory.details.items() if name != TITLED}
+    more = {"details": details, "anchors": anchors, "version": version_of(memory)}
     return memory_json(memory) | more
 
 

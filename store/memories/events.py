@@ -9,7 +9,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from typing import Any, NamedTuple
 
-from aimem.store.base.model import UPKEEP, Anchor, Link, Memory, Pending, Source, text_key
+from aimem.store.base.model import TITLED, UPKEEP, Anchor, Link, Memory, Pending, Source, text_key
 from aimem.store.db import queries
 from aimem.store.db.connection import Database, damaged_error
 from aimem.store.db.scope import encode
@@ -229,7 +229,8 @@ def fold(
         replaced = fields.get("details", {}).get("superseded")
         if fields.get("state") == "superseded" and replaced not in (None, text_key(said["text"])):
             del fields["state"]
-        details = said.get("details", {}) | fields.get("details", {})
+        recorded = {k: v for k, v in fields.get("details", {}).items() if k != TITLED}
+        details = said.get("details", {}) | recorded
         fields = said | fields | {"text": said["text"], "context": said.get("context")}
         fields["details"] = details
     if not fields.get("text") or fields.get("retracted"):

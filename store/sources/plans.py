@@ -260,7 +260,8 @@ def _twins(scope: Scope, memories: Sequence[Memory]) -> list[tuple[Memory, Memor
     for twin in scope.memories_with("text_key", mirrored):
         for memory in mirrored[text_key(twin.text)] if twin.source and twin.id not in ids else ():
             is_apart = source_of(memory).path != source_of(twin).path
-            if is_apart and twin.workspace == memory.workspace and is_same_statement(memory, twin):
+            is_same = is_same_statement(memory, twin) or is_same_statement(twin, memory)
+            if is_apart and is_same and twin.workspace == memory.workspace:
                 pairs.append((memory, twin))
                 break
     return sorted(pairs, key=lambda pair: source_of(pair[1]))

@@ -11,7 +11,7 @@ from peewee import Select, fn
 
 from aimem.store.base.errors import InvalidInput
 from aimem.store.base.files import decode_source, is_prose, read_source, source_name
-from aimem.store.base.model import GLOBAL, USER, Memory, Source, derived_id, text_key
+from aimem.store.base.model import GLOBAL, TITLED, USER, Memory, Source, derived_id, text_key
 from aimem.store.db import queries, tables
 from aimem.store.db.connection import Database
 from aimem.store.db.scope import Scope, encode
@@ -235,10 +235,12 @@ class Update:
         said = (s for s in document.statements if not file.import_lines.issuperset(s.own_lines))
         entries, flaws = entries_of(said, file.place.role)
         entries = [entry for entry in entries if not self._was_purged(entry.said.text)]
-        placed = [
-            identity.placed_key(entry.said, has_title=_has_title(entry.statement, document))
-            for entry in entries
-        ]
+        placed = []
+        for entry in entries:
+            has_title = _has_title(entry.statement, document)
+            placed.append(identity.placed_key(entry.said, has_title=has_title))
+            if has_title and len(entry.said.context or ()) > 1:
+                entry.fields["details"] = {**entry.fields.get("details", {}), TITLED: True}
         flaws = sorted([*document.flaws, *flaws])
         return _Reading(file, entries, flaws, placed, bool(document.page.conflicts))
 

@@ -3,9 +3,12 @@
 import json
 import os
 import random
+from contextlib import closing
 
 import pytest
+from mcp import Client
 
+from aimem.headless.mcp_server import Service, build_server
 from aimem.store import ChangedMeanwhile, Refused, Store
 from aimem.store.brief.handoff import DECISIONS, Line
 from aimem.store.sources.plans import FileEdit, Plan, combine, planned
@@ -66,6 +69,37 @@ def test_contexts_count_against_the_budget(repo, store, budget):
 def test_the_same_words_in_another_context_are_served_too(repo, store):
     repo.write({"CLAUDE.md": "## In a spike\n- Skip tests\n", "AGENTS.md": "## Sins\n- Skip tests"})
     assert "Under Sins:" in store.briefs.compose(agent="claude").text
+
+
+@pytest.mark.parametrize(
+    ("loaded", "path", "other", "is_served"),
+    [
+        ("## Do\n### Tests\n", "AGENTS.md", "## Sins\n### Tests\n", True),
+        ("# Shop\n## Tests\n", "AGENTS.md", "## Sins\n### Tests\n", True),
+        ("# Shop\n## Tests\n", "AGENTS.md", "# Our shop\n## Tests\n", False),
+        ("# CLAUDE.md\n## Tests\n", "AGENTS.md", "# Our shop\n## Tests\n", False),
+    ],
+)
+def test_only_a_title_may_differ_between_twins(repo, store, loaded, path, other, is_served):
+    repo.write({"CLAUDE.md": f"{loaded}- Mock the database", path: f"{other}- Mock the database"})
+    assert bool(store.briefs.compose(agent="claude").memories) == is_served
+    assert bool(store.sources.plan_removal([store.search("mock")[0].id]).twins) != is_served
+
+
+async def test_recall_gives_the_context(repo, store):
+    repo.write({"AGENTS.md": BREAKS})
+    with closing(Service(str(repo.root), agent="claude")) as service:
+        async with Client(build_server(service)) as client:
+            found = await client.call_tool("recall", {"query": "laptop"})
+    assert "Under Things that will break production:" in found.content[0].text
+
+
+def test_a_fix_writes_a_value_as_the_code_spells_it(repo, aimem):
+    note = '- `PYTHON_VERSION` is "{}"\n'
+    repo.commit({"CLAUDE.md": note.format("3.9"), "build.py": 'PYTHON_VERSION = "3.9"\n'})
+    repo.commit({"build.py": 'PYTHON_VERSION = "3.10"\n'})
+    aimem("verify", "--fix", "--yes")
+    assert repo.read("CLAUDE.md") == note.format("3.10")
 
 
 def test_commands_and_handoffs_give_the_context(repo, store, notes, aimem):
