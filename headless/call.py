@@ -8,7 +8,7 @@ from argparse import ArgumentParser, ArgumentTypeError, Namespace
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import AbstractContextManager
 from functools import cached_property
-from typing import Any, NamedTuple, TextIO
+from typing import TYPE_CHECKING, Any, NamedTuple, TextIO
 
 from aimem.headless.progress import Silence, bar
 from aimem.store import Memory, Store
@@ -23,6 +23,9 @@ from aimem.store.base.model import (
     memory_json,
 )
 from aimem.store.base.text import iso, one_line, printable, short_span
+
+if TYPE_CHECKING:
+    from aimem.store.sources.plans import Plan
 
 FORMATS = ("text", "markdown", "json")
 Run = Callable[["Call"], int | None]  # Gives the exit code, if that is not 0.
@@ -252,6 +255,18 @@ class Call:
         """Show what is about to change. JSON results keep stdout to themselves."""
 
         print_diff(diff, sys.stderr if self.wants_json else sys.stdout)
+
+    def with_twins(self, plan: Plan) -> Plan:
+        """The plan, and the same change in other files if the user wants that."""
+        if not plan.twins:
+            return plan
+        note(f"The same statement stands in {', '.join(str(twin.source) for twin in plan.twins)}.")
+        can_ask = not (self.args.yes or self.args.twins) and sys.stdin.isatty()
+        if self.args.twins or (can_ask and self.agrees("Make the same change there?", "")):
+            return self.store.sources.with_twins(plan)
+        if not can_ask:
+            note("Pass --twins to make the same change there.")
+        return plan
 
     def agrees(self, question: str, refusal: str = "Nothing was changed.") -> bool:
         """Ask before a change that has just been shown. With no terminal, only --yes agrees."""

@@ -102,11 +102,16 @@ class FixPlan(NamedTuple):
     diff: str
     ids: tuple[str, ...]  # The memories that it changes.
     unfixed: tuple[Unfixed, ...]
-    steps: Plan  # Only `apply` reads this.
+    steps: Plan  # What `apply` carries out.
 
     @property
     def changes_files(self) -> bool:
         return bool(self.steps.files)
+
+    def widened(self, steps: Plan) -> "FixPlan":
+        """With these steps for its own, as `store.sources.with_twins` gives them."""
+        diff = steps.diff + self.diff.removeprefix(self.steps.diff)
+        return self._replace(diff=diff, ids=tuple(m.id for m in steps.memories), steps=steps)
 
 
 Rewrite = tuple[Claim, str]

@@ -74,6 +74,11 @@ async def agrees_to(
 
 
 async def write_plan(app: BaseApp, plan: "Plan") -> list[Memory]:
+    plan = await _with_twins(app, plan)
+    return await app.call(lambda: app.store.sources.apply(plan))
+
+
+async def _with_twins(app: BaseApp, plan: "Plan") -> "Plan":
     """Where other files hold the same statement, offer to change those too."""
     if plan.twins:
         wider = await app.call(lambda: app.store.sources.with_twins(plan))
@@ -81,8 +86,8 @@ async def write_plan(app: BaseApp, plan: "Plan") -> list[Memory]:
             title = f"Make the same change in {file_names(file.path for file in others)}?"
             drawing = drawing_of_diff("".join(file.diff for file in others))
             if await app.ask(Confirm(title, drawing, "change it too", "leave it")):
-                plan = wider
-    return await app.call(lambda: app.store.sources.apply(plan))
+                return wider
+    return plan
 
 
 async def fix_memories(app: BaseApp, ids: Sequence[str]) -> list[Memory]:
@@ -98,6 +103,7 @@ async def fix_memories(app: BaseApp, ids: Sequence[str]) -> list[Memory]:
         stage = partial(stage_edits, app, "fix", plan.steps.memories, _fix_of)
         if not await app.ask(Confirm(title, drawing, "write", stage=stage)):
             return []
+        plan = plan.widened(await _with_twins(app, plan.steps))
     return await rechecked(app, await app.call(lambda: app.store.review.apply(plan)))
 
 

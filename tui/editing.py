@@ -101,18 +101,22 @@ async def _save(app: BaseApp, memory: Memory, fields: "Fields") -> Memory | None
     try:
         return await _save_changes(app, memory, changes)
     except ChangedMeanwhile as meanwhile:
+        if not meanwhile.fields:  # It has gone. The form stays open, with all that was typed.
+            raise
         if not meanwhile.fields:  # It has gone. The form stays open, with what was typed.
             raise
         now = await app.call(app.store.get, memory.id)
         drawing = partial(_draw_meanwhile, memory, now, changes)
         question = partial(Confirm, "This changed while you were editing", drawing, "save yours")
-        if {"text", "state", *changes} & set(meanwhile.fields) and not await app.ask(question()):
+        if {"text", "context", "state", *changes} & set(meanwhile.fields) and not await app.ask(
+            question()
+        ):
             return None
         return await _save_changes(app, now, changes)
 
 
 def _draw_meanwhile(seen: Memory, now: Memory, changes: Mapping[str, Any], width: int) -> Content:
-    names = ("text", "rationale", "tier", "topics", "task", "state")
+    names = ("text", "context", "rationale", "tier", "topics", "task", "state")
     parts = [prose(f"{now.source.path if now.source else now.updated_by} changed it meanwhile.")]
     for name in (name for name in names if getattr(seen, name) != getattr(now, name)):
         was, theirs = (_shown(getattr(each, name)) for each in (seen, now))

@@ -155,14 +155,7 @@ def move(call: Call) -> None:
 def _write(call: Call, plan: Plan) -> None:
     for warning in plan.warnings:
         note(warning)
-    if plan.twins:
-        places = ", ".join(str(twin.source) for twin in plan.twins)
-        note(f"The same statement stands in {places}.")
-        can_ask = not (call.args.yes or call.args.twins) and sys.stdin.isatty()
-        if call.args.twins or (can_ask and call.agrees("Make the same change there?", "")):
-            plan = call.store.sources.with_twins(plan)
-        elif not can_ask:
-            note("Pass --twins to make the same change there.")
+    plan = call.with_twins(plan)
     call.show_diff(plan.diff)
     if not plan.paths or call.agrees(f"Change {', '.join(plan.paths)}?"):
         call.print_changed(call.store.sources.apply(plan))

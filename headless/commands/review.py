@@ -36,6 +36,7 @@ _MARKS = {"same": "{}", "removed": "[-{}-]", "added": "{{+{}+}}"}  # As git's --
     argument("files", nargs="*", metavar="FILE", help="any Markdown file (default: every memory)"),
     argument("--fix", action="store_true", help="rewrite what is certain, after showing the diff"),
     argument("--dry-run", action="store_true", help="with --fix, only show the diff"),
+    argument("--twins", action="store_true", help="with --fix: correct copies in other files too"),
     argument(
         "--format",
         choices=(*FORMATS, "github"),
@@ -67,6 +68,7 @@ def _check(call: Call) -> Report:
 
 def _fix(call: Call, report: Report) -> bool:
     plan = call.store.review.plan_fix(report)
+    plan = plan.widened(call.with_twins(plan.steps))
     call.show_diff(plan.diff)
     for memory, finding, reason in plan.unfixed:
         if finding.status == "moved":

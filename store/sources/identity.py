@@ -25,6 +25,8 @@ _TOKEN = re.compile(r"ない|ません|[\u2e80-\u9fff]|\w++|[❌🚫⛔]")
 _NEGATION = re.compile(
     r"not?|never|cannot|donts?|avoid|without|except|unless|skip|stop|forbidden|prohibited|banned"
     r"|deprecated|anti|antipatterns?|bad|nicht|nie|niemals|kein\w*|pas|jamais|nunca|jamás|não|non"
+    r"|inte|ikke|aldrig|aldri|älä|nem|nikdy|nigdy|değil|asla|tidak|jangan|không|đừng|δεν|μην"
+    r"|לא|אל|لا|ні|ніколи"
     r"|niet|nooit|не|нет|никогда|нельзя|ない|ません|[不禁勿别没无❌🚫⛔]|\w*(?:않|마세요|금지)\w*"
 )
 _PIVOT = re.compile(

@@ -20,6 +20,7 @@ from aimem.store.documents.front_matter import Form
 from aimem.store.documents.parse import introduces
 from aimem.store.documents.statements import Document, Statement, read
 from aimem.store.memories.curate import edited_fields, expiry_fields, find_as_seen
+from aimem.store.memories.events import COPY_OF
 from aimem.store.memories.fields import clean_text
 from aimem.store.memories.writer import Change, Writer
 from aimem.store.sources.identity import exact_keys
@@ -330,7 +331,9 @@ def plan_removal(writer: Writer, ids: Iterable[str], reason: str | None = None) 
         return Plan("expire", tuple(memories), planned(edits), tuple(changes))
 
     memories = writer.find_all(ids)
-    offers = _offers(writer, memories, lambda pairs: plan_for([twin for _, twin in pairs]))
+    # A pruned duplicate goes because its twin stays.
+    unpruned = [m for m in memories if not (m.state == "superseded" and COPY_OF in m.details)]
+    offers = _offers(writer, unpruned, lambda pairs: plan_for([twin for _, twin in pairs]))
     return plan_for(memories)._replace(offers=offers)
 
 

@@ -61,6 +61,16 @@ async def test_an_edit_keeps_what_another_writer_changed_meanwhile(store, notes,
     assert (edited.text, edited.rationale) == ("Staging runs on port 8443!", "The proxy owns 443")
 
 
+async def test_an_edit_of_a_line_that_has_gone_says_so_and_keeps_what_was_typed(repo, store):
+    repo.commit({"CLAUDE.md": "- Count cents\n"})
+    async with opened(store) as user:
+        await user.press("e", *" twice")
+        repo.write({"CLAUDE.md": "- Ask first\n"})
+        await user.press("ctrl+s")
+        assert "has gone since it was opened" in user.screen and "cents twice" in user.screen
+    assert repo.read("CLAUDE.md") == "- Ask first\n"
+
+
 async def test_an_edit_of_what_another_writer_changed_shows_both_first(store, notes, outside):
     async with opened(store) as user:
         await user.press("e", "!")

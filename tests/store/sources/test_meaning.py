@@ -166,6 +166,7 @@ OTHER_CLAIMS = [
     ("Use tabs for indentation", "Use spaces for indentation"),
     ("Prefer tabs over spaces", "Prefer spaces over tabs"),
     ("Запускайте миграции с ноутбука", "Не запускайте миграции с ноутбука"),
+    ("Kör migreringar från din dator", "Kör inte migreringar från din dator"),
     ("在周五部署生产环境", "不要在周五部署生产环境"),
     (
         "## Do\n- Skip tests\n## Sins\n- Push keys",
@@ -346,6 +347,17 @@ def test_a_twin_is_offered_the_same_change(repo, store, notes, aimem):
     assert [m.source.path for m in store.search("cents", everything=True)] == ["GEMINI.md"]
     aimem("undo")
     assert (repo.read("CLAUDE.md"), repo.read("AGENTS.md")) == (PAGE, twin)
+
+
+def test_a_fix_is_offered_to_a_twin_too(repo, aimem):
+    note = "- Hashing is in `src/{}.py`\n"
+    names = ("CLAUDE.md", "AGENTS.md")
+    repo.commit(dict.fromkeys(names, note.format("auth")) | {"src/auth.py": "def hash_it(): ...\n"})
+    repo.git("mv", "src/auth.py", "src/login.py")
+    repo.commit()
+    assert "stands in AGENTS.md:1" in aimem("verify", "CLAUDE.md", "--fix", "--dry-run").err
+    assert "+++ b/AGENTS.md" in aimem("verify", "CLAUDE.md", "--fix", "--twins", "--yes").out
+    assert {repo.read(name) for name in names} == {note.format("login")}
 
 
 def test_a_hard_link_stays_one_file(repo, store, notes):

@@ -81,6 +81,12 @@ def test_the_teams_line_never_gives_way_to_a_personal_one(repo, store, home):
     assert [dropped for _, dropped in proposed(store)] == ["CLAUDE.local.md:1"]
 
 
+def test_removing_a_pruned_copy_never_offers_to_remove_the_kept_one(repo, store):
+    repo.commit({"CLAUDE.md": RULE, EXTRA: RULE})
+    (dropped,) = store.upkeep.accept(*store.upkeep.proposals())
+    assert store.sources.plan_removal([dropped.id]).twins == ()
+
+
 def test_the_other_side_cannot_be_kept_if_fewer_load_it(repo, store):
     repo.commit({"CLAUDE.md": RULE, EXTRA: RULE})
     (proposal,) = store.upkeep.proposals()
