@@ -280,7 +280,7 @@ def _edited_since_export(db: Database, each: Incoming, known: Memory) -> Fields:
     if known.source:
         fields = {name: value for name, value in fields.items() if name not in ("text", "context")}
         if "details" in fields and TITLED in known.details:  # That too is the file's to say.
-            fields["details"] = {**(fields["details"] or {}), TITLED: True}
+            fields["details"] = {**(each.fields["details"] or {}), TITLED: True}
     if not each.chain:
         return fields
     steps, statements = each.chain.steps, load_statements(db, known.workspace, [known.id])
