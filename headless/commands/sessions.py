@@ -153,6 +153,8 @@ def handoff(call: Call) -> None:
     if args.launch and args.dry_run:
         raise InvalidInput("--dry-run sends nothing, so there is nothing to launch. Give only one.")
     draft = handoffs.draft(args.to, read_text(args.note), session=args.session)
+    if not call.store.past.is_capturing():
+        note(f"{_state(False)} No session was read for this handoff.")
     if args.launch:
         _run(handoffs.launch(draft), call.store.root)
         return

@@ -52,7 +52,7 @@ class Transcript(NamedTuple):
                     _DATABASES[self.agent](talk, db, wanted is not None)
                 talk.at(self.time if wanted else None)
             else:
-                with open(self.path, "rb") as file:
+                with open(self.path, "rb", 8 * KB if wanted else 256 * KB) as file:
                     if wanted:
                         _glance(talk, file, wanted)
                     else:

@@ -79,6 +79,11 @@ class Home(NamedTuple):
     def session_index(self) -> Path:
         return self.data / "sessions.db"
 
+    def erase_session_index(self) -> None:
+        """With its journal, which a killed process leaves behind, full of the same text."""
+        for path in self.data.glob(f"{self.session_index.name}*"):
+            path.unlink(missing_ok=True)
+
     @property
     def unfinished_writes(self) -> Path:
         """The folder that exists while a change to a file may have been cut short."""

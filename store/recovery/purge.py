@@ -255,7 +255,8 @@ class Purger:
         self._cache.erase()
         delete_automatic_backups(home)
         remove_folder(sync_copy(home))
-        for path in (home.hook_log, home.session_index, *damaged_originals(home)):
+        home.erase_session_index()
+        for path in (home.hook_log, *damaged_originals(home)):
             path.unlink(missing_ok=True)
         for path in (home.app_state, *home.captures.glob("*")):
             with suppress(FileNotFoundError):

@@ -10,6 +10,7 @@ import time
 import zlib
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import closing, contextmanager, suppress
+from heapq import nlargest
 from pathlib import Path
 from re import findall
 from typing import NamedTuple, TypeVar
@@ -78,30 +79,37 @@ class Index:
         self._found = {_place(each): each for each in archive.transcripts(everywhere=everywhere)}
         self._rows = {row[0]: _Row(*row) for row in db.rows("SELECT * FROM session")}
 
-    def follow(self, budget: float, progress: Progress | None) -> None:
-        """List what is new or has grown, and index the newest `budget` bytes of it."""
+    def follow(self, budget: float, progress: Progress | None, newest: int = 0) -> None:
+        """List what is new or has grown, and index the newest `budget` bytes of it.
+
+        With `newest`, it stops once that many sessions are known to be later than all the rest.
+        """
         self._forget_the_gone()
-        due = []
-        for place, transcript in self._found.items():
+        due = self._due(budget)
+        total, done, committed = len(due), 0, time.monotonic()
+        read: list[tuple[_Row, str]] = []
+        ends: dict[tuple[str, str], int] = {}
+        for place, transcript in self._found.items() if due else ():
+            if 0 < newest <= len(ends) and nlargest(newest, ends.values())[-1] > transcript.time:
+                break
             row = self._rows.get(place)
-            budget -= transcript.size
-            depth = _INDEXED if budget >= 0 else _LISTED
-            if (
-                not row
-                or row.stamp != transcript.stamp
-                or (row.depth < depth and self._admits(row))
-            ):
-                due.append((transcript, depth))
-        read, committed = [], time.monotonic()
-        for done, (transcript, depth) in enumerate(due, start=1):
-            read.append(self._read(transcript, depth))
-            if done == len(due) or time.monotonic() > committed + _COMMIT_EVERY:
+            if place in due:
+                read.append(self._read(transcript, due[place]))
+                row, done = read[-1][0], done + 1
+                if progress:
+                    progress(done, total)
+            if newest and row and row.id and self._admits(row):
+                ends.setdefault((row.agent, row.id), row.ended)
+            if read and time.monotonic() > committed + _COMMIT_EVERY:
                 self._write(read)
                 read, committed = [], time.monotonic()
-            if progress:
-                progress(done, len(due))
+        if read:
+            self._write(read)
 
     def transcript(self, prefix: str) -> Transcript:
+        """A whole id that is listed already needs no other transcript to be read."""
+        if not any(row.id == prefix for row in self._listed()):
+            self.follow(0, None)
         places = {str(row.id): row.place for row in reversed(self._listed())}
         return self._found[places[only_named(prefix, places)]]
 
@@ -124,6 +132,18 @@ class Index:
                 break
         words += spellings(" ".join(query.phrases))
         return [row.session(_excerpt(self._text(row), words)) for row in rows[: limit or None]]
+
+    def _due(self, budget: float) -> dict[str, int]:
+        """The places that are yet to be read, each with how deeply."""
+        due = {}
+        for place, transcript in self._found.items():
+            row = self._rows.get(place)
+            budget -= transcript.size
+            depth = _INDEXED if budget >= 0 else _LISTED
+            is_current = row and row.stamp == transcript.stamp
+            if not (row and is_current) or (row.depth < depth and self._admits(row)):
+                due[place] = depth
+        return due
 
     def _listed(self) -> list[_Row]:
         """Newest first. Of a session that is in two files, the later counts."""

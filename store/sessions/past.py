@@ -6,7 +6,6 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from aimem.store.agents.conversation import Turn
-from aimem.store.agents.transcripts import Transcript
 from aimem.store.base.errors import MB, InvalidInput
 from aimem.store.base.model import RAW_CAPTURES, Memory, Progress, parse_choice
 from aimem.store.base.settings import Home, is_capture_off
@@ -52,7 +51,10 @@ class Past(Part):
         searches = asked.text or asked.phrases or asked.excluded
 
         def find(index: Index) -> list[Session]:
-            index.follow(float("inf") if searches else _READ_FOR_A_LIST, progress)
+            if searches:
+                index.follow(float("inf"), progress)
+            else:
+                index.follow(_READ_FOR_A_LIST, progress, 0 if asked.filters else limit)
             return index.matching(asked, limit)
 
         return use_index(self._home.session_index, archive, everywhere, find)
@@ -63,11 +65,8 @@ class Past(Part):
         if not everywhere:
             archive.require_open()
 
-        def find(index: Index) -> Transcript:
-            index.follow(0, None)
-            return index.transcript(id)
-
-        transcript = use_index(self._home.session_index, archive, everywhere, find)
+        path = self._home.session_index
+        transcript = use_index(path, archive, everywhere, lambda index: index.transcript(id))
         talk = transcript.read()
         turns = (
             turn._replace(
@@ -117,7 +116,7 @@ class Past(Part):
         roots = Archive(self._writer, self._home).roots
         CaptureSwitch(self._home).turn(roots, self._writer.workspace, on=on)
         if not on:
-            self._home.session_index.unlink(missing_ok=True)
+            self._home.erase_session_index()
 
     def captured(self) -> list[Memory]:
         """What was captured here or made of that, in any state, to pass to `Store.purge`."""

@@ -9,7 +9,7 @@ import time
 from pathlib import Path
 from unittest.mock import patch
 
-from tests.bench.frame import against, at_most, interleaved, say, timed
+from tests.bench.frame import against, at_most, interleaved, say
 from tests.support import SCRIPTS
 from tests.transcripts import agent, ran, user, write_session, wrote
 
@@ -34,15 +34,16 @@ def measure(bench):
         assert found
         return found
 
-    first = timed(sessions) / 1000
-    yield at_most("Sessions: the first list", None, first, 1, " s", about)
-    assert len(sessions("--limit", 0)) == _SESSIONS
-    started = time.perf_counter()
+    _, wall, busy = _timed(sessions)
+    yield at_most("Sessions: the first list", None, wall, 1, " s", f"{busy}; {about}")
     command = [sys.executable, "-c", _PEAK, SCRIPTS / "aimem", "sessions", queries[0]]
-    peak = int(subprocess.check_output(command, cwd=place.repo.root, env=place.environment))
-    yield at_most("Sessions: the first index", None, time.perf_counter() - started, 30, " s")
+    peak, wall, busy = _timed(
+        lambda: int(subprocess.check_output(command, cwd=place.repo.root, env=place.environment))
+    )
+    yield at_most("Sessions: the first index", None, wall, 30, " s", busy)
     megabytes = peak / (2**20 if sys.platform == "darwin" else 2**10)
     yield at_most("Sessions: memory for the first index", None, megabytes, 200, " MB")
+    assert len(sessions("--limit", 0)) == _SESSIONS
     contenders = {
         "search": lambda round: sessions(queries[round]),
         "print": lambda round: place.run("aimem-tui", "--print", queries[round]),
@@ -50,6 +51,14 @@ def measure(bench):
     times = interleaved(contenders, _ROUNDS)
     label = "Sessions: a later search, against a cold `--print` of an empty store"
     yield against(label, None, times["search"], times["print"], 2)
+
+
+def _timed(run):
+    """Its result, its seconds, and its processor time, which a busy machine stretches less."""
+    before, started = os.times(), time.perf_counter()
+    result, wall, after = run(), time.perf_counter() - started, os.times()
+    busy = sum(after[2:4]) - sum(before[2:4])
+    return result, wall, f"{busy:.2f} s of processor time"
 
 
 def _write_transcripts(place, sentences):

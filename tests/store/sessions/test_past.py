@@ -1,6 +1,7 @@
 """Listing, searching and reading past sessions, and the switch that stops it."""
 
 import json
+import os
 import shutil
 
 import pytest
@@ -120,6 +121,18 @@ def test_a_search_reaches_what_the_list_did_not_need_to_read(store, repo):
     assert steps == [(1, 1)]
 
 
+def test_a_short_list_reads_no_more_than_it_must_to_know_the_newest(store, repo):
+    for number in range(9):
+        path = write_session("claude", repo.root, [user(GOAL)], f"c{number}", NOON + number)
+        if number == 2:  # A copy: its file is the newest, and its session is not.
+            os.utime(path, (NOON + 99, NOON + 99))
+    steps = []
+
+    assert ids(store, limit=2, progress=lambda *step: steps.append(step)) == ["c8", "c7"]
+    assert len(steps) == 3
+    assert store.past.read("c0").session.id == "c0" and len(ids(store, limit=0)) == 9
+
+
 def test_the_index_is_made_only_on_opening_and_holds_no_secret(store, repo):
     write_session(
         "claude", repo.root, [user(f"Deploy zebraquartz with {SECRET} <private>mauve</private>")]
@@ -151,7 +164,10 @@ def test_purge_clears_the_index_and_the_text_does_not_return(store, repo):
     write_session("claude", repo.root, [user(GOAL), user("The codename is zebraquartz")])
     assert ids(store, "zebraquartz") == ["s1"]
 
-    store.purge(store.past.keep("s1", 2).id)
+    kept = store.past.keep("s1", 2)
+    shutil.copy(store.home.session_index, f"{store.home.session_index}-journal")
+
+    store.purge(kept.id)
 
     assert b"zebraquartz" not in kept_bytes(store)
     assert ids(store, "zebraquartz") == [] and ids(store, "invoices") == ["s1"]
@@ -305,7 +321,8 @@ def test_capture_off_stops_hooks_and_reading_in_every_worktree_of_one_workspace(
         hook(aimem, place, "UserPromptSubmit", prompt="More of the zebraquartz")
     hook(aimem, other, "UserPromptSubmit", prompt="Captured as ever")
     assert ids(store) == [] and ids(store, everywhere=True) == ["elsewhere"]
-    assert "zebraquartz" not in aimem("handoff").out
+    sent = aimem("handoff")
+    assert "zebraquartz" not in sent.out and "No session was read" in sent.err
     assert b"zebraquartz" not in kept_bytes(store) and b"Captured as ever" in kept_bytes(store)
     assert "in cents" in hook(aimem, repo, "SessionStart", source="startup")
     with pytest.raises(Refused, match="aimem capture on"):
