@@ -6,9 +6,9 @@ import posixpath
 import re
 import time
 import zlib
-from collections.abc import Collection, Container, Iterable, Sequence
+from collections.abc import Container, Iterable, Sequence, Set
 from contextlib import suppress
-from functools import cached_property
+from functools import cached_property, lru_cache
 from typing import NamedTuple
 
 from aimem.store.base.files import stamp
@@ -96,10 +96,21 @@ def scoped_files(mirror: Mirror) -> dict[str, Sequence[str]]:
     return {name: globs for name, globs in scopes.items() if _EVERY_FILE.isdisjoint(globs)}
 
 
-def folders_of(globs: Iterable[str]) -> list[str]:
+def folders_of(globs: Iterable[str]) -> tuple[str, ...]:
     """The folders in which the globs start to vary, each with its closing slash."""
-    fixed = (re.split(r"[*?{[]", glob)[0] for glob in globs)
-    return [start[: start.rfind("/") + 1] for start in fixed]
+    return tuple(map(_folder_of, globs))
+
+
+@lru_cache(1024)
+def _folder_of(glob: str) -> str:
+    fixed = re.split(r"[*?{[\\]", glob)[0]
+    return fixed[: fixed.rfind("/") + 1]
+
+
+def paths_in_scope(mirror: Mirror, name: str, paths: Iterable[str]) -> list[str]:
+    """Those that a file of notes is about. Most lie elsewhere, which needs no matching."""
+    folders = folders_of(mirror.watch.scopes[name])
+    return [path for path in paths if path.startswith(folders) and mirror.is_about(name, [path])]
 
 
 def covers(globs: Iterable[str], folder: str) -> bool:
@@ -175,8 +186,7 @@ def _means(mirror: Mirror, memory: Memory, ending: str, path: str) -> bool:
     places = {path_key(finding.path) for finding in memory.check.findings if finding.path}
     if namesakes := {place for place in places if f"/{place}".endswith(f"/{ending}")}:
         return path_key(path) in namesakes
-    source = memory.source.path if memory.source else ""
-    return source not in mirror.watch.scopes or mirror.is_about(source, [path])
+    return not memory.source or mirror.is_about(memory.source.path, [path])
 
 
 def _is_about_folder(memory: Memory, path: str, folder: str) -> bool:
@@ -217,7 +227,7 @@ class Focus:
             pairs = [
                 (name, paths)
                 for name in self.scoped
-                if (paths := [path for path in self.changed if mirror.is_about(name, [path])])
+                if (paths := paths_in_scope(mirror, name, self.changed))
             ]
             pairs.sort(key=lambda pair: (distance(pair[0], self.scoped[pair[0]]), -len(pair[1])))
             cache.put(_SCOPES_SPACE, str(scope.root), known := [state, pairs])
@@ -233,8 +243,5 @@ def names_in(paths: Iterable[str]) -> set[str]:
     return {stem.casefold() for stem in stems if re.fullmatch(_COMPOUND, stem[:80])}
 
 
-def uses_a_name(memory: Memory, names: Collection[str]) -> bool:
-    if not names:
-        return False
-    words = re.findall(r"[\w-]+", " ".join([*memory.context, memory.text]).casefold())
-    return any(word in names for word in words)
+def uses_a_name(text: str, names: Set[str]) -> bool:
+    return bool(names) and not names.isdisjoint(re.findall(r"[\w-]+", text.casefold()))

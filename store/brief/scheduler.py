@@ -1,8 +1,10 @@
 """Fills a page with what fits: stored memories one by one, and files a section at a time."""
 
 import posixpath
+import re
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import replace
 from itertools import groupby
 from typing import NamedTuple
 
@@ -13,12 +15,18 @@ from aimem.store.brief.candidates import agent_behind
 from aimem.store.brief.focus import folders_of
 from aimem.store.brief.page import BriefText, context_line, cost, entry, inline
 from aimem.store.sources.checkouts import OpenCheckout
-from aimem.store.verify.verdicts import is_rule, is_withheld
+from aimem.store.verify.verdicts import is_withheld
 
 _LONG_SECTION = 3  # Times the width of an entry. A longer section is not served as one.
 _LONG_STATEMENT = 1.5  # Likewise. A longer statement is left to its file, as half is worse.
 _FEWEST_OF_A_LIST = 3
 _GLOBS_WIDTH = 80
+_OF_THE_WORK, _INSTRUCTS, _DESCRIBES = 1, 2, 4
+# These only put a file's sections in order. In another language, it is served from its top.
+_ORDER = r"(?:^|[.:!] |\*\*)(?:Never|Always|Do not|Don['’]t|Avoid)\b"
+_ORDER += r"|\b(?:NEVER|ALWAYS|MUST|D[Oo] NOT)\b|\b(?:do NOT|never `)"
+_RULES_HEADING = r"(?i)\b(?:rules|constraints|conventions|gotchas|pitfalls|never|safety)\b"
+_RECORD_WIDTH = 400
 
 
 class Placing(NamedTuple):
@@ -30,6 +38,7 @@ class Placing(NamedTuple):
 class Passage(NamedTuple):
     """Statements of one file that are served together, or not at all."""
 
+    rank: int
     memories: Sequence[Memory]
     may_stop_short: bool = False
 
@@ -38,9 +47,18 @@ def describe_file(checkout: OpenCheckout, name: str) -> str:
     """Its name and, unless that tells, the files that it is about."""
     watch = checkout.mirror.watch
     base, *globs = watch.rules.get(name) or ("", *watch.scopes.get(name, ()))
-    is_folders = name not in watch.rules and folders_of(globs) == [f"{posixpath.dirname(name)}/"]
+    is_folders = name not in watch.rules and folders_of(globs) == (f"{posixpath.dirname(name)}/",)
     about = inline(", ".join(globs), _GLOBS_WIDTH) + (f" in {inline(base)}/" if base else "")
     return inline(name, None) + ("" if is_folders or not globs else f", for {about}")
+
+
+def _entry(memory: Memory, width: int, *labels: str) -> str:
+    """A long decision record gives only its opening line, as the agent can read the rest."""
+    size = len(memory.text) + len(memory.rationale or "")
+    if memory.source and memory.rationale and size > _RECORD_WIDTH and not memory.pinned:
+        opening, _, rest = memory.text.partition("\n")
+        memory = replace(memory, text=opening + " […]" * bool(rest), rationale=None)
+    return entry(memory, width, *labels, in_file=bool(memory.source))
 
 
 def _leads_in(text: str) -> bool:
@@ -99,20 +117,26 @@ class Scheduler:
     def serve_files(
         self,
         files: Mapping[str, Sequence[Memory]],
-        stands_out: Callable[[Memory], bool],
+        stands_out: Callable[[str], bool],
         *,
         keep: int = 0,
+        describe: bool = True,
     ) -> None:
-        """Share the room among the files, the first getting most, leaving `keep` bytes."""
+        """Share the room among the files, the first getting most, leaving `keep` bytes.
+
+        Unless asked to `describe`, it gives only what instructs or speaks of the work.
+        """
         if self._page.room <= keep:
             return
         waiting = {name: self._passages(stated, stands_out) for name, stated in files.items()}
+        if not describe:
+            waiting = {n: [p for p in each if p.rank < _DESCRIBES] for n, each in waiting.items()}
         weights = {name: n + 2 for n, name in enumerate(files)}
         room, spent, planned = self._page.room - keep, Counter[str](), dict[str, Memory]()
         headings = {self._place(stated[0]).heading for stated in files.values() if stated}
-        room -= sum(map(cost, headings))
+        room, width = room - sum(map(cost, headings)), self._page.width
         while waiting := {name: passages for name, passages in waiting.items() if passages}:
-            name = min(waiting, key=lambda each: spent[each] * weights[each])
+            name = min(waiting, key=lambda n: (spent[n] + width) * weights[n] * waiting[n][0].rank)
             passage = waiting[name].pop(0)
             new = [memory for memory in passage.memories if memory.id not in planned]
             size = 0 if spent[name] else cost(self._file_line(name))
@@ -129,14 +153,14 @@ class Scheduler:
                 planned |= {memory.id: memory for memory in fitting}
                 room, spent[name] = room - size, spent[name] + size
         for memory in self._verified(list(planned.values())):
-            self._put(memory, keep, int(self._page.width * _LONG_STATEMENT))
+            self._put(memory, keep, int(width * _LONG_STATEMENT))
 
     def _passages(
-        self, statements: Sequence[Memory], stands_out: Callable[[Memory], bool]
+        self, statements: Sequence[Memory], stands_out: Callable[[str], bool]
     ) -> list[Passage]:
-        """Sections that speak of the work, then those with rules, then the rest from the top.
+        """What speaks of the work, then sections that instruct, then the rest from the top.
 
-        Of a section that does not fit, a rule can stand alone, but a description cannot.
+        Of a section that does not fit, an order can stand alone, but a description cannot.
         """
         longest = self._page.width * _LONG_STATEMENT
         due = [
@@ -145,17 +169,20 @@ class Scheduler:
             if memory.id not in self.settled
             and (len(statements) == 1 or byte_size(memory.words) <= longest)
         ]
-        found: list[tuple[int, Passage]] = []
-        for _, group in groupby(due, _heading_of):
-            section = list(group)
-            marked = [(0, m) for m in section if stands_out(m)]
-            marked += [(1, m) for m in section if is_rule(m)]
+        found: list[Passage] = []
+        for headings, group in groupby(due, _heading_of):
+            section, heading = list(group), " ".join(headings[-1:])
+            marked = [(_INSTRUCTS, m) for m in section if re.search(_ORDER, m.words)]
+            rank = _INSTRUCTS if marked or re.search(_RULES_HEADING, heading) else _DESCRIBES
+            marked += [(_OF_THE_WORK, m) for m in section if stands_out(m.words)]
+            rank = _OF_THE_WORK if stands_out(heading) else rank
             if sum(map(self._size_in_file, section)) <= self._page.width * _LONG_SECTION:
-                found.append((marked[0][0] if marked else 2, Passage(section)))
+                found.append(Passage(rank, section))
             else:
-                found.append((3, Passage(section, may_stop_short=True)))
-            found += [(rank, Passage([m])) for rank, m in marked if not _leads_in(m.text)]
-        return [passage for _, passage in sorted(found, key=lambda pair: pair[0])]
+                rank = _DESCRIBES if marked and not re.search(_RULES_HEADING, heading) else rank
+                found.append(Passage(rank + 1, section, may_stop_short=True))
+            found += [Passage(each, [m]) for each, m in marked if not _leads_in(m.text)]
+        return sorted(found, key=lambda passage: passage.rank)
 
     def _size_in_file(self, memory: Memory) -> int:
         """Near enough to plan by, without laying it out."""
@@ -172,7 +199,7 @@ class Scheduler:
 
     def _plain_entry(self, memory: Memory, width: int) -> str:
         if (memory.id, width) not in self._plain:
-            self._plain[memory.id, width] = entry(memory, width, in_file=bool(memory.source))
+            self._plain[memory.id, width] = _entry(memory, width)
         return self._plain[memory.id, width]
 
     def _plan(self, queue: Sequence[Memory], keep: int, share: int, width: int) -> list[Memory]:
@@ -180,7 +207,7 @@ class Scheduler:
         room, spent, planned = self._page.room - keep, self._spent.copy(), []
         for memory in queue:
             # Most of a queue comes too late, and need not be laid out to see that.
-            least = len(memory.id) + min(len(memory.text), width) // 2
+            least = len(memory.id) + min(len(memory.text), width, _RECORD_WIDTH) // 2
             if memory.id in self.settled or room < least:
                 continue
             size, agent = self.size_of(memory, width), agent_behind(memory)
@@ -206,7 +233,7 @@ class Scheduler:
         elif not any(is_same_statement(memory, m) for m in self._said[spoken_form(memory.words)]):
             heading, reason, labels = self._place(memory)
             if labels or memory.check.findings:
-                text = entry(memory, width, *labels, in_file=bool(memory.source))
+                text = _entry(memory, width, *labels)
             else:
                 text = self._plain_entry(memory, width)
             text += self._warnings.get(memory.id, "")

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import re
 from collections import Counter
 from collections.abc import Collection, Sequence
 from functools import cached_property
@@ -40,6 +41,19 @@ _WIDE_FILES = 0.2
 _TOKENS_A_CANDIDATE = 16  # About the shortest entry, so that any one query can fill the page.
 _FILES_NAMED = 4
 _HERE, _CHANGED, _BESIDE_CHANGES = 3, 2, 1
+
+
+def _braced(names: Sequence[str]) -> list[str]:
+    """`lib/{a,b,c}/AGENTS.md`, for three or more that differ only in their last folder."""
+    groups: dict[tuple[str, ...], list[str]] = {}
+    for name in names:
+        alike = re.fullmatch(r"([^,{}]*/|)([^/,{}]+)/([^/,{}]+)", name)
+        groups.setdefault((alike[1], alike[3]) if alike else (name,), []).append(name)
+    found = []
+    for ends, group in groups.items():
+        folders = ",".join(name.rsplit("/", 2)[-2] for name in group if "/" in name)
+        found += [f"{ends[0]}{{{folders}}}/{ends[1]}"] if len(group) > 2 else group
+    return found
 
 
 class Selection:
@@ -126,7 +140,9 @@ class Selection:
         room = max(page.room - keep, 0)
         unqueued = [m for m in self._rotation.queue if m.id not in self._by_rank]
         is_crowded = bool(unqueued) or self._needs(queue, room) >= room
-        for_rotation = min(self._part(_ROTATION), room // 2) if is_crowded else 0
+        for_rotation = (
+            min(self._part(_ROTATION), room // 2) if is_crowded and self._rotation.queue else 0
+        )
         for_failures = self._needs(failures, min(self._part(_FAILURES), room // 4))
         room -= for_rotation + for_failures
         last = keep + for_rotation + for_failures
@@ -137,15 +153,16 @@ class Selection:
         for_near = min(sum(near) * page.width, int(room * _NEAR_FILES))
         scheduler.serve(first, keep=last + for_near, share=share)
         for_wide = min(sum(wide) * page.width, int(room * _WIDE_FILES))
-        for_others = self._needs(queue, int(room * _OTHER_NOTES))
+        for_others = self._needs([m for m in queue if not m.source], int(room * _OTHER_NOTES))
         scheduler.serve_files(self._files_near, self._stands_out, keep=last + for_others)
         scheduler.serve(queue, keep=last + for_wide, share=share)
         scheduler.serve(queue, keep=last + for_wide)
-        scheduler.serve_files(self._files_wide, self._stands_out, keep=last)
+        self._serve_wide_files(last)
         scheduler.serve(failures, keep=keep + for_rotation, width=page.width // 2)
         scheduler.serve(self._rotation.queue, keep=keep)
         scheduler.serve([*failures, *queue], keep=keep)
-        scheduler.serve_files(self._files_near | self._files_wide, self._stands_out, keep=keep)
+        scheduler.serve_files(self._files_near, self._stands_out, keep=keep)
+        self._serve_wide_files(keep)
 
     @property
     def room_for_index(self) -> int:
@@ -159,10 +176,10 @@ class Selection:
         begun = [f"{inline(name, None)} ({count})" for name, count in more.items() if count > 0]
         if len(begun) > _FILES_NAMED:
             begun[_FILES_NAMED:] = [plural(len(begun) - _FILES_NAMED, "other file")]
-        why = "These bear on your work, but did not all fit."
+        why = "These bear on your work, and hold more than was given."
         if begun:
-            self._page.add(INDEX, f"- Did not fit: {', '.join(begun)}", reason=why)
-        described = [describe_file(self._checkout, name) for name in self._files_apart]
+            self._page.add(INDEX, f"- Not all given: {', '.join(begun)}", reason=why)
+        described = _braced([describe_file(self._checkout, name) for name in self._files_apart])
         why = "These are about other files than those in hand."
         room = min(self._page.room, self._part(_INDEX)) - cost(INDEX)
         for count in range(min(len(described), room // 10), 0, -1):
@@ -262,10 +279,21 @@ class Selection:
     def _changed_names(self) -> set[str]:
         return names_in(self._focus.changed)
 
-    def _stands_out(self, memory: Memory) -> bool:
-        is_wide = memory.source is not None and memory.source.path not in self._focus.scoped
-        names_folder = is_wide and bool(self._focus.folder) and self._focus.folder in memory.text
-        return names_folder or uses_a_name(memory, self._changed_names)
+    def _stands_out(self, text: str) -> bool:
+        return uses_a_name(text, self._changed_names)
+
+    def _serve_wide_files(self, keep: int) -> None:
+        """An agent with instructions of its own is not given odd pages of another's manual."""
+        folder, files = self._focus.folder, self._files_wide
+        size = sum(
+            cost(memory.id) + cost(memory.text) for each in files.values() for memory in each
+        )
+        self._scheduler.serve_files(
+            files,
+            lambda text: self._stands_out(text) or (bool(folder) and f"{folder}/" in text),
+            keep=keep,
+            describe=not self._standing or size < self._page.size // 2,
+        )
 
     def _place(self, memory: Memory) -> Placing:
         task = memory.task

@@ -1,10 +1,11 @@
 """What an agent is told of the files that it has just read or edited. Usually that is nothing."""
 
 import json
+import os
 import posixpath
+import re
 from collections.abc import Container, Sequence
 from contextlib import suppress
-from pathlib import Path
 from typing import NamedTuple
 
 from aimem.store.base.errors import KB
@@ -17,6 +18,7 @@ from aimem.store.brief.focus import (
     loads_with,
     names_in,
     naming,
+    paths_in_scope,
     scoped_files,
     uses_a_name,
 )
@@ -29,17 +31,19 @@ from aimem.store.sources.checkouts import OpenCheckout
 _MOST_NAMING = 60
 _MOST_FILES = 20  # Of one patch or command.
 _READ_FOR_NAMES = 64 * KB
-_WORD_BYTES = bytes(
-    n if n < 128 and (chr(n).isalnum() or chr(n) in "_-") else 32 for n in range(256)
-)
+_WORD_BYTES = bytes(n if re.match(rb"[\w-]", bytes([n])) else ord(" ") for n in range(256))
+# A definition has its name before any value or parameter, bar Go's receiver and Lisp's bracket.
+_LINE_HEAD = re.compile(rb"\n[ \t]*+(?:func \([^)\n]*+\)|\()?([^\n=(,]*+)")
 _FILES_NAMED = 3
 
 
-def _words_in(path: Path) -> list[str]:
+def _may_define(path: str) -> list[str]:
+    """A quick and generous guess, which only chooses whose verdicts to ask."""
     with suppress(OSError):
-        if path.is_file():  # Opening a pipe would wait for ever.
+        if os.path.isfile(path):  # Opening a pipe would wait for ever.
             with open(path, "rb") as file:
-                return list(set(file.read(_READ_FOR_NAMES).translate(_WORD_BYTES).decode().split()))
+                heads = b" ".join(_LINE_HEAD.findall(b"\n" + file.read(_READ_FOR_NAMES)))
+            return list(set(heads.translate(_WORD_BYTES).decode().split()))
     return []
 
 
@@ -66,7 +70,7 @@ class FileNotes:
         about = [
             name
             for name, globs in scoped.items()
-            if mirror.is_about(name, paths) or any(covers(globs, folder) for folder in folders)
+            if paths_in_scope(mirror, name, paths) or (folders and covers(globs, folders[0]))
         ]
         about.sort(key=lambda name: distance(name, scoped[name]))
         self._about = about
@@ -128,7 +132,7 @@ class FileNotes:
         )
         scheduler.serve(queue, width=page.size // 3)
         compounds = names_in(self._paths)
-        scheduler.serve_files(files, lambda memory: uses_a_name(memory, compounds))
+        scheduler.serve_files(files, lambda text: uses_a_name(text, compounds))
         left_out += len(due.keys() - scheduler.settled)
         unfinished = [n for n in files if any(m.id not in scheduler.settled for m in files[n])]
         hint = f"read {inline(unfinished[0], None)}" if unfinished else "`recall` with a path"
@@ -169,8 +173,11 @@ class FileNotes:
         scope, verifier, _, cache = self._checkout
         ids = [id for id, status in verifier.known_statuses().items() if status == "moved"]
         sql = queries.USING_NAMES.format(visible=scope.visible)
-        ids += scope.db.column(sql, (json.dumps(_words_in(scope.root / path)), _MOST_NAMING))
+        names = _may_define(os.path.join(scope.root, path))
+        ids += scope.db.column(sql, (json.dumps(names), _MOST_NAMING))
         ids = [id for id in ids if id not in self._reader.told]
+        if not ids:
+            return []
         leads_here = cache.holding(verifier.verdicts.space("verdicts"), ids, path)
         likely = scope.memories_with("id", {id for id in ids if leads_here.get(id, True)})
         return [

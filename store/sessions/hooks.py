@@ -196,7 +196,8 @@ class Sessions(Part):
 
         writer, actor = self._writer, self._writer.actor
         # A shell command's words are only guesses at files.
-        paths = [p for p in within(writer.root, touch).files if os.path.isfile(writer.root / p)]
+        named = within(writer.root, touch).files
+        paths = [path for path in named if os.path.isfile(os.path.join(writer.root, path))]
         if not paths:
             return ""
         self._mirror.refresh()

@@ -19,8 +19,10 @@ def measure(bench):
     place = _workspace(bench, bench.notes(size))
     for agent in ("claude", "codex"):
         times = {"a file with no notes": [], "a file with a note": [], "that file again": []}
+        floor = []
         with serving([SCRIPTS / "aimem", "mcp", "--agent", agent], place) as call:
             for number in range(_ROUNDS):
+                floor.append(timed(call, "hook", hook_event_name="Notification"))
                 for name, stem in zip(times, ("plain", "noted", "noted"), strict=True):
                     answers, read = [], _read(place, agent, _path(stem, number))
                     took = timed(lambda r=read, a=answers: a.append(call("hook", **r)))
@@ -30,6 +32,7 @@ def measure(bench):
         for name, taken in times.items():
             limit = None if name == "a file with a note" else _SILENT_MS
             figure, spread = round(median(taken), 2), f"p95 {p95(taken):.1f} ms"
+            spread += f"; an ignored event {median(floor):.1f} ms"
             yield at_most(f"Reading {name}, {agent}", size, figure, limit, " ms", spread)
 
 
@@ -54,9 +57,7 @@ def _workspace(bench, notes):
     place.run("aimem", "import", listing, "--yes")
     with place.open() as store:
         for number in range(_ROUNDS):
-            store.add(
-                f"Mind the {words[number]} of part {number}", anchors=[_path("noted", number)]
-            )
+            store.add(f"Mind the order of part {number}", anchors=[_path("noted", number)])
     place.run("aimem", "verify")
     return place
 

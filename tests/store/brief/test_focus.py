@@ -90,7 +90,25 @@ def test_a_file_that_does_not_fit_gives_whole_sections_and_rules_first(repo, sto
     assert rule == "Never drop a column"
     assert described and len(described) % 4 == 0
     assert "[…]" not in brief.text
-    assert f"Did not fit: AGENTS.md ({brief.left_out})" in brief.text
+    assert f"Not all given: AGENTS.md ({brief.left_out})" in brief.text
+
+
+def test_an_agent_with_its_own_file_gets_only_the_orders_of_a_long_other_one(repo, store):
+    parts = "".join(f"## Part {n}\n- This part is described at some length\n" for n in range(90))
+    repo.commit({"CLAUDE.md": "- Ask first\n", "GEMINI.md": f"{parts}## Data\n- Never guess\n"})
+    repo.commit({f"lib/{name}/AGENTS.md": f"- Mind {name}\n" for name in "abc"})
+    brief = store.briefs.compose(agent="claude", budget=1000)
+    assert texts(brief) == ["Never guess"]
+    assert "Not all given: GEMINI.md (90)" in brief.text
+    assert "lib/{a,b,c}/AGENTS.md" in brief.text
+
+
+def test_a_long_decision_record_gives_its_opening(repo, store):
+    reasons, details = "It grew slow. " * 40, "Then more. " * 40
+    record = f"# 1. Queue\n\n## Context\n\n{reasons}\n\n## Decision\n\nUse NATS.\n\n{details}\n"
+    repo.commit({"docs/adr/0001-queue.md": record})
+    text = store.briefs.compose().text
+    assert "Use NATS. […]\n" in text and "slow" not in text
 
 
 def test_the_section_on_a_changed_class_is_chosen(repo, store):
