@@ -11,6 +11,14 @@ from aimem.store.documents import parse
 
 Mode = Literal["prose", "shell", "code", "tree"]
 
+# How a skill or a hook says "in my own folder", or "in the project".
+_OWN_FOLDER = re.compile(r""""?(?:\$\{?\w{1,20}_(?:SKILL|PROJECT)_DIR\}?|\{baseDir\})"?/""")
+# A page that has a branch for each of two rivals is written for projects of either kind.
+_RIVALS = ("maven gradle", "npm yarn pnpm bun", "pip poetry uv pdm pipenv")
+_BRANCH = re.compile(
+    r"(?i)[\W\d]{0,20}+(?:(?:check )?for |(?:if )?(?:using|with) |if )?"
+    rf"({'|'.join(' '.join(_RIVALS).split())})(?: projects?)?[*_]{{0,2}}(?::|\s*$)"
+)
 _CODE_SPAN = re.compile(r"(?<!`)(`{1,2})([^`]{1,400})\1(?!`)")
 _URL = re.compile(r"(?<![\w+])(?:[a-z][a-z+]{1,11}://|www\.|mailto:)[^\s`)>\"']*+")
 # Chinese and Japanese put no space between a name and the words around it.
@@ -94,7 +102,11 @@ def code_spans(text: str) -> list[Mention]:
 
 
 def without_urls(text: str) -> str:
-    return _URL.sub(lambda found: " " * len(found[0]), text)
+    return _URL.sub(_blank, text)
+
+
+def _blank(found: re.Match[str]) -> str:
+    return " " * len(found[0])
 
 
 def mentions_in(text: str, spans: list[Mention]) -> Iterator[Mention]:
@@ -160,7 +172,8 @@ class Line:
 
     def __init__(self, source: parse.Line, page: list[Line], folder: str) -> None:
         self.number, self.raw, self.node = source.number, source.text, source.node
-        self.text = without_urls(source.text) if source.kind in _READ else ""  # The same columns.
+        said = source.text if source.kind in _READ else ""
+        self.text = _OWN_FOLDER.sub(_blank, without_urls(said))  # The same columns.
         self.mode: Mode = "prose"
         if self.node.kind == "code":
             is_shell = self.node.language in _SHELLS
@@ -182,6 +195,11 @@ class Line:
 
     def is_quoted(self, column: int) -> bool:
         return any(span.start <= column < span.end for span in self.spans)
+
+    def follows_a_variable(self, column: int) -> bool:
+        """Whether a path there continues one such as `${CLAUDE_SKILL_DIR}/`."""
+        before = _OWN_FOLDER.finditer(self.raw, max(column - _REACH, 0), column)
+        return any(found.end() == column for found in before)
 
     def is_literal(self, start: int, end: int) -> bool:
         """Whether those columns are the whole of a string in a sample."""
@@ -234,7 +252,18 @@ def read_lines(page: parse.Page, folder: str = "", *, is_note: bool = False) -> 
     for node in page.walk():
         if node.kind == "code":
             _read_sample(node, lines[node.line - 1 : node.end_line])
+    _skip_alternatives(lines)
     return lines
+
+
+def _skip_alternatives(lines: list[Line]) -> None:
+    """What stands under "For Maven:" claims nothing, where there is a "For Gradle:" too."""
+    branches = (line.mode == "prose" and _BRANCH.match(line.text) for line in lines)
+    tools = {number: found[1].lower() for number, found in enumerate(branches, 1) if found}
+    offered = [set(rivals.split()).intersection(tools.values()) for rivals in _RIVALS]
+    optional = {tool for some in offered if len(some) > 1 for tool in some}
+    for line in lines if optional else ():
+        line.ignored |= any(tools.get(each.number) in optional for each in (line, *line.parents))
 
 
 def _read_sample(node: parse.Node, lines: list[Line]) -> None:

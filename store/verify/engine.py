@@ -35,6 +35,7 @@ if TYPE_CHECKING:
     from aimem.store.verify.verdicts import Verifier
 
 _OF_A_DEFINITION = ("value", "signature")  # They share their subject with the symbol.
+_TEMPLATE = re.compile(r"\$[\w{]|\{\{")  # As in a command's `docs/$ARGUMENTS.md`.
 _NEIGHBOURS = 16
 _NEIGHBOURS_IN_MID_EDIT = 1000
 _AT_ONCE_IN_A_HURRY = 25  # So that a hook that runs out of time still leaves less for the next.
@@ -189,6 +190,8 @@ class Judging:
         )
 
     def _hint(self, tie: Tie) -> Finding | None:
+        if _TEMPLATE.search(tie.claim.subject):
+            return None
         hint = RESOLVERS[tie.claim.kind].never_seen(tie.claim, self._repo)
         has_no_past = self._is_shallow or self._repo.history is None
         return self._unjudged(hint) if hint and hint.kind == "path" and has_no_past else hint

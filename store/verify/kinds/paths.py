@@ -31,6 +31,7 @@ _IMPORTED = re.compile(r"""\b(?:from |import[ (]|require[ (]|mock\()["']$""")
 # Those that an import leaves out.
 _IMPLIED = (".ts", ".tsx", ".js", ".jsx", ".mjs", ".cjs", ".vue", ".svelte", ".py", ".rb", ".lua")
 _MODULES = (*_IMPLIED, ".rs", ".ex")
+_SKILL_PARTS = ("scripts/", "references/", "assets/")  # In a skill, they mean those of any skill.
 _MOST_NAMESAKES = 6
 _WORDS = "words"  # The form of "client/server" in a sentence, which counts only as it stands.
 _CHOICE = re.compile(r"\{([^{},]*+,[^{}]*+)\}")
@@ -223,7 +224,7 @@ class Paths(Resolver):
 
     def never_seen(self, claim: Claim, repo: RepoState) -> Finding | None:
         written = claim.subject
-        if claim.form != "sure" or _PLACEHOLDER.search(written) or "/" not in written:
+        if claim.form != "sure" or claim.role or _PLACEHOLDER.search(written) or "/" not in written:
             return None
         paths = [path for _, path in candidates(written, claim)]
         rooted = [path for path in paths if repo.now.is_on_disk(posixpath.dirname(path))]
@@ -237,12 +238,16 @@ class Paths(Resolver):
         text = mention.text.replace("\\", "/") if mention.quoted else mention.text
         if len(text) < 2 or text[0] in "~$@-" or "*" in text or "{" in text or not text.strip("./"):
             return None
+        if text in _SKILL_PARTS and "/skills/" in line.folder:
+            return None
         before = line.text[max(mention.start - 20, 0) : mention.start]
         is_file, has_slash = _FILE.search(text), "/" in text
         if before.endswith("](") or (
             (mention.quoted or line.mode != "prose") and _OUTPUT.search(before)
         ):
             return None
+        if line.follows_a_variable(mention.start):  # Like a drawn one, it cannot leave its base.
+            return "drawn"
         if (
             line.mode == "tree"
             and mention.start < 200

@@ -349,6 +349,8 @@ class Subcommands(Resolver):
         given = re.compile(rf"""["'`]{re.escape(name)}["'` ]|^\s*+{re.escape(name)}[:(,]""", re.M)
         if now.has(path) and not now.facts(path).complete and name in now.text(path):
             return True
+        if _is_parsed_by_hand(name, path, change, now):
+            return True
 
         def mentions(tree: Tree, file: str) -> int:
             text, stem = tree.text(file), posixpath.basename(file).partition(".")[0]
@@ -365,6 +367,17 @@ class Subcommands(Resolver):
         return (is_kept or has_come) and any(
             mentions(now, f) for f in now.derive(_sources, program)
         )
+
+
+def _is_parsed_by_hand(name: str, path: str, change: BreakingChange | None, now: Tree) -> bool:
+    """Whether a branch on the word took its definition's place, or is in a port of the program."""
+    branch = re.compile(r"""(?:case|when|==) ++"{0}"|"{0}" *+(?:=>|->)""".format(re.escape(name)))
+    return any(
+        language_of(file) != language_of(path)
+        or bool(change and not branch.search(change.before.text(file)))
+        for file in now.derive(_with_word, name)
+        if _IN_A_COMMAND_LINE.search(file) and branch.search(now.text(file))
+    )
 
 
 def _with_word(tree: Tree, flag: str) -> list[str]:

@@ -199,6 +199,16 @@ def test_no_alarm_is_raised(drift, notes, files, change):
     ("notes", "files", "change"),
     [
         ("Run `shop add`", switch(ADD), script("const handlers = new Map([['add', insert]]);")),
+        (
+            "Run `shop add`",
+            switch(ADD) | {"core/cli.rs": 'fn run(a: &str) { match a { "add" => insert() } }'},
+            script("spawn(native, process.argv);"),
+        ),
+        (
+            "Run `shop add`",
+            script("p.command('add').example('add').example('add');"),
+            script('run(process.argv.some((word) => word == "add"));'),
+        ),
         ("`./gradlew seed`", {"build.gradle": "task seed {}"}, {"build.gradle": "id 'a.seeds'"}),
         ("`make seed`", {"Makefile": "seed:\n"}, {"Makefile": "include $(KIT)/all.mk\n"}),
         ("`npm run seed`", package(scripts={"seed": "a"}), {"package.json": '{"scripts": '}),
