@@ -88,11 +88,14 @@ class Review(Part):
         files = [files] if isinstance(files, str | PathLike) else files
         self._verifier.require_git()
         if files:
+            from aimem.store.sources.triggers import is_settings_file
             from aimem.store.sources.update import read_file
 
+            root, directory = self._writer.root, self._mirror.directory
             by_id = {
                 memory.id: memory
                 for file in files
+                if not is_settings_file(root, (directory / file).resolve())
                 for memory in read_file(self._writer, self._mirror.directory, file)
             }
             count, slices = len(by_id), _sliced(list(by_id.values()))

@@ -34,7 +34,7 @@ from aimem.store.agents.vendor import (
 )
 from aimem.store.base.files import is_within, path_matcher
 from aimem.store.base.git import Repository
-from aimem.store.base.settings import agent_folder
+from aimem.store.base.settings import agent_folder, loading_switches
 from aimem.store.base.text import split_lines
 
 LONGEST_SLUG = 200  # A longer one is cut here, and a hash is added.
@@ -48,7 +48,8 @@ _MANAGED = {
     "darwin": "/Library/Application Support/ClaudeCode",
     "win32": "C:/Program Files/ClaudeCode",
 }
-_MEMORY_OFF = "CLAUDE_CODE_DISABLE_AUTO_MEMORY"
+_AGENTS_PLUGIN = ("cc-plugin-agents-md@builtin", "agents-md@builtin")
+_CHOSEN = "instructionFiles is {} in Claude Code's settings."
 _INDEX = "MEMORY.md"
 _INDEX_LINES = 200
 _INDEX_BYTES = 25_000
@@ -196,6 +197,15 @@ class _Session:
         self._layers = {path: disk.settings(path, strict=True) for path in paths}
 
     def notes(self) -> Iterator[NoteFile]:
+        off, choice = (
+            self._switched_off("CLAUDE_CODE_DISABLE_CLAUDE_MDS"),
+            self._instruction_files(),
+        )
+        why = _CHOSEN.format(choice) if choice == "managed-only" else off
+        yield from (note.never(why) if why else note for note in self._instructions(choice))
+        yield from (note.never(off) if off else note for note in self._automatic_memory())
+
+    def _instructions(self, choice: str) -> Iterator[NoteFile]:
         disk = self._disk
         for folder in self._users:
             own = map(user_level, disk.existing([folder], "CLAUDE.md"))
@@ -207,14 +217,29 @@ class _Session:
         loaded = (n for n in named if n.when == "start" and disk.text(n.path).strip())
         rival = next(loaded, None)
         for note in self._named(_STAND_INS):
-            yield note.never(disk.displaced_by(rival)) if rival else note
+            if choice == "claude-md":
+                note = note.never(_CHOSEN.format(choice))
+            is_displaced = choice != "claude-md-and-agents-md"
+            yield note.never(disk.displaced_by(rival)) if rival and is_displaced else note
         for folder in self._above(".claude/rules"):
             paths = disk.under(folder, ".md")
             yield from self._rules(map(_wider, paths), disk.root)
         for folder in self._folders:
             paths = disk.under(disk.find(folder, ".claude/rules"), ".md")
             yield from self._rules(map(NoteFile, paths), folder)
-        yield from self._automatic_memory()
+
+    def _switched_off(self, variable: str) -> str:
+        """The reason, if the variable is on in the environment or in any layer's `env`."""
+        is_set = any(
+            layer["env"][variable].text in ("1", "true") for layer in self._layers.values()
+        )
+        return f"{variable} is set." if is_set or variable in loading_switches() else ""
+
+    def _instruction_files(self) -> str:
+        """Which of CLAUDE.md and AGENTS.md it loads. A project has no say in that."""
+        layers = (s for path, s in self._layers.items() if not is_within(path, self._disk.root))
+        plugins = (layer["pluginConfigs"][name] for layer in layers for name in _AGENTS_PLUGIN)
+        return next(filter(None, (p["options"]["instructionFiles"].text for p in plugins)), "")
 
     def _above(self, name: str) -> list[str]:
         """In the folders above the checkout, where the user's own `.claude` does not count."""
@@ -278,13 +303,10 @@ class _Session:
         for path, settings in reversed(self._layers.items()):
             if (enabled := settings["autoMemoryEnabled"].flag) is not None:
                 off = "" if enabled else f"autoMemoryEnabled is false in {disk.name(path)}."
-            if (named := settings["autoMemoryDirectory"].text).startswith("~/") or os.path.isabs(
-                named
-            ):
+            named = settings["autoMemoryDirectory"].text
+            if named.startswith("~/") or os.path.isabs(named):
                 moved = path, os.path.normpath(os.path.join(disk.home, named.removeprefix("~/")))
-        variables = [settings["env"][_MEMORY_OFF].text for settings in self._layers.values()]
-        if {*variables, os.environ.get(_MEMORY_OFF)} & {"1", "true"}:
-            off = f"{_MEMORY_OFF} is set."
+        off = self._switched_off("CLAUDE_CODE_DISABLE_AUTO_MEMORY") or off
         notes = disk.once(_moved_memory, *moved) if moved else disk.once(_usual_memory)
         return (note.never(off) if off else note for note in notes)
 

@@ -162,12 +162,16 @@ def find_notes(disk: DiskScan, folders: Sequence[str]) -> Iterator[NoteFile]:
         for path in disk.under(disk.find(folder, ".github/instructions"), ".md"):
             yield _rule(disk, NoteFile(path), folder)
         for path in disk.under(disk.find(folder, ".claude/rules"), ".md"):
-            yield disk.for_some_files(NoteFile(path), folder, "paths")
+            yield _scoped(disk, NoteFile(path), folder, "paths")
+
+
+def _scoped(disk: DiskScan, rule: NoteFile, folder: str, key: str) -> NoteFile:
+    scoped = disk.for_some_files(rule, folder, key)
+    return scoped if set(scoped.globs).isdisjoint(EVERY_FILE) else rule
 
 
 def _rule(disk: DiskScan, rule: NoteFile, folder: str) -> NoteFile:
-    scoped = disk.for_some_files(rule, folder, "applyto")
-    rule = scoped if set(scoped.globs).isdisjoint(EVERY_FILE) else rule
+    rule = _scoped(disk, rule, folder, "applyto")
     if not rule.path.endswith(_SUFFIX):
         return rule.never(f"Its name must end in {_SUFFIX}.")
     if "coding-agent" in str(disk.front_matter(rule.path).get("excludeagent")):

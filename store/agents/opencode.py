@@ -25,7 +25,7 @@ from aimem.store.agents.vendor import (
     touch_event,
 )
 from aimem.store.base.files import is_within
-from aimem.store.base.settings import agent_folder
+from aimem.store.base.settings import agent_folder, loading_switches
 
 _CONFIGS = ("opencode.json", "opencode.jsonc")
 
@@ -77,6 +77,12 @@ OPENCODE = Vendor(
 
 
 def find_notes(disk: DiskScan, folders: Sequence[str]) -> Iterator[NoteFile]:
+    off = next((name for name in loading_switches() if name.startswith("OPENCODE_")), None)
+    for note in _notes(disk, folders):
+        yield note.never(f"{off} is set.") if off and note.path.endswith("CLAUDE.md") else note
+
+
+def _notes(disk: DiskScan, folders: Sequence[str]) -> Iterator[NoteFile]:
     users = disk.agent_folders["opencode"]
     own = disk.existing(users, "AGENTS.md") + disk.existing([disk.home], ".claude/CLAUDE.md")
     yield from disk.first_of(map(user_level, own))
@@ -111,4 +117,5 @@ def _instructions(
                 paths = disk.glob(folder, pattern)
             else:
                 paths = [path] if disk.exists(path) else []
+                disk.other_names.update({pattern} & {os.path.basename(path)})
             yield from map(user_level if is_outside else NoteFile, paths)

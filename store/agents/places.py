@@ -76,9 +76,8 @@ class NoteFile(NamedTuple):
     max_lines: int | None = None
     max_bytes: int | None = None
     tail_bytes: int = 0  # Of a file that is cut, the end that is loaded all the same.
-    is_quiet: bool = (
-        False  # What the agent misses is not worth a word, as the user lacks that agent, say.
-    )
+    # What the agent misses is not worth a word, as the user lacks that agent, say.
+    is_quiet: bool = False
 
     def never(self, why: str, mistake: tuple[str, int] | None = None) -> NoteFile:
         """The first reason stands."""

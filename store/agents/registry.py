@@ -85,6 +85,13 @@ def find_procedures(disk: DiskScan, folder: str | None) -> Iterator[tuple[str, N
                 yield agent, note._replace(personal=not folder, is_global=not folder)
 
 
+def is_offered(agent: str, folder: str, start: str) -> bool:
+    """Whether a session that starts in one folder of the checkout finds another's procedures."""
+    is_above = not folder or f"{start}/".startswith(f"{folder}/")
+    is_below = not start or folder.startswith(f"{start}/")
+    return folder == start if agent == "gemini" else is_above or (agent == "claude" and is_below)
+
+
 def _shelved(disk: DiskScan, agent: str, shelf: str) -> Iterator[NoteFile]:
     kind = os.path.basename(shelf).lower().removesuffix("s")
     role: Role = "skill" if kind == "skill" else "subagent" if kind == "agent" else "command"
@@ -102,7 +109,10 @@ def _shelved(disk: DiskScan, agent: str, shelf: str) -> Iterator[NoteFile]:
         is_deep = os.path.dirname(os.path.dirname(note.path)) != shelf
         if role == "skill" and is_deep and agent in _FLAT:
             note = note.never(f"A skill must lie directly in {disk.name(shelf)}.")
-        yield note.later(_USES[role])._replace(role=role, scope=())
+        note = note.later(_USES[role])
+        if (agent, role) == ("claude", "skill"):  # With `paths`, it is offered only for those.
+            note = disk.for_some_files(note, os.path.dirname(os.path.dirname(shelf)), "paths")
+        yield note._replace(role=role, scope=())
 
 
 def _cline_notes(disk: DiskScan, folders: Sequence[str]) -> Iterator[NoteFile]:

@@ -18,6 +18,10 @@ _APPLICATION = "aimem"
 _USUAL = {"linux": (".local/share", ".config"), "darwin": ("Library/Application Support",) * 2}
 _MOVED_BY = ("XDG_DATA_HOME", "XDG_CONFIG_HOME")
 AGENTS = ("claude", "codex", "gemini", "cursor", "opencode", "hermes", "copilot")
+_SWITCHES = (
+    *("CLAUDE_CODE_DISABLE_AUTO_MEMORY", "CLAUDE_CODE_DISABLE_CLAUDE_MDS"),
+    *("OPENCODE_DISABLE_CLAUDE_CODE", "OPENCODE_DISABLE_CLAUDE_CODE_PROMPT"),
+)
 
 # The variable that marks an agent's shell, and the one that holds its session, if any. An agent
 # that another started sees both sets; Claude Code, the likeliest to start one, comes last.
@@ -245,6 +249,11 @@ def are_hooks_off() -> bool:
 
 def _is_off(variable: str) -> bool:
     return os.environ.get(variable, "").strip().lower() in ("off", "0", "false", "no")
+
+
+def loading_switches() -> list[str]:
+    """Those that are on, of the variables that keep an agent from loading its notes."""
+    return [name for name in _SWITCHES if os.environ.get(name, "").lower() in ("1", "true")]
 
 
 def agent_folder(agent: str) -> Path:

@@ -15,7 +15,7 @@ from aimem.store.base.errors import StoreDamaged, StoreError
 from aimem.store.base.files import Stamps, path_matcher, stamp
 from aimem.store.base.git import Checkout, GitError, git_bytes
 from aimem.store.base.model import Memory, Source
-from aimem.store.base.settings import AGENTS, Home, agent_folder
+from aimem.store.base.settings import AGENTS, Home, agent_folder, loading_switches
 from aimem.store.db import queries
 from aimem.store.db.connection import DERIVED_WAIT, Cache
 from aimem.store.db.scope import Scope
@@ -74,6 +74,7 @@ class Watch(NamedTuple):
     rules: Mapping[str, Sequence[str]] = _NONE
     on_touch: Mapping[str, Sequence[str]] = _NONE
     visited: Sequence[str] = ()  # Folders where sessions started lately.
+    switches: Sequence[str] = ()
 
     def holds(self) -> bool:
         return self.stamps.hold() and self.tree.stamps.hold()
@@ -215,7 +216,7 @@ class Mirror:
             loads, tails = scan.loads()
             watch = Watch(
                 *(tree, scan.stamps, folders, digests, loads, grave),
-                *(tails, scan.scopes, scan.rules(), scan.on_touch(), visited),
+                *(tails, scan.scopes, scan.rules(), scan.on_touch(), visited, loading_switches()),
             )
             if digests == self._scope.mirrored_digests() or self._store(scan):
                 self._found_busy = False
@@ -257,6 +258,7 @@ class Mirror:
         watch = Watch.from_json(stored) if stored else nothing
         folders = _agent_folders(watch.agent_folders)
         is_known = folders == watch.agent_folders and self.start in watch.loads
+        is_known = is_known and list(watch.switches) == loading_switches()
         if is_known and watch.digests == self._scope.mirrored_digests():
             return watch
         return watch._replace(stamps=Stamps(), agent_folders=folders)

@@ -8,9 +8,9 @@ from functools import cache
 from typing import NamedTuple, get_args
 
 from aimem.store.agents.places import LEADS_OUTSIDE, DiskScan, Import, NoteFile, Problem, When
-from aimem.store.agents.registry import DESCENDING, SEARCHES, find_procedures
+from aimem.store.agents.registry import DESCENDING, SEARCHES, find_procedures, is_offered
 from aimem.store.base.errors import byte_size
-from aimem.store.base.files import Stamps, is_within
+from aimem.store.base.files import PROSE, Stamps, is_prose, is_within
 from aimem.store.base.git import Checkout
 from aimem.store.base.model import GLOBAL
 from aimem.store.base.text import Decoded, split_lines
@@ -21,7 +21,6 @@ WHOLE = 2**31 - 1  # The last line loaded of a file that is not cut short.
 _IMPORT = r"""(?<![^\s(*\["'>])@((?:\\ |[^\s`*()\[\]<>"',;]){1,500})"""
 _SPACED_IMPORT = r"[\s*-]*@((?:[^\s@\\]{1,99} ){1,4}[^\s@]{1,200}\.md)\s*"
 _LONE_TAG = r"\s*</?[A-Za-z][^<>]*>\s*"
-_PROSE = (".md", ".mdc", ".mdx", ".markdown", ".txt", "rules")
 _RANK = get_args(When).index
 
 Readings = dict[str, dict[str, NoteFile]]  # By agent and file.
@@ -78,7 +77,7 @@ class Scan(NamedTuple):
     root: str
     files: dict[str, File]
     readings: dict[str, Readings]  # By the folder where a session starts.
-    procedures: Readings
+    procedures: dict[str | None, Readings]  # By their folder, which is None at user level.
     # The patterns, from the root, of the files that a file is about, unless it is about them all.
     scopes: dict[str, list[str]]
     problems: list[Problem]
@@ -110,7 +109,7 @@ class Scan(NamedTuple):
         """For each of the checkout's rules that has globs: their folder, and then the globs."""
         return {
             name: [place.globs_from, *place.globs]
-            for readings in self.readings.values()
+            for readings in (*self.readings.values(), *self.procedures.values())
             for places in readings.values()
             for name, place in places.items()
             if place.globs and place.when == "demand" and not place.personal
@@ -119,7 +118,7 @@ class Scan(NamedTuple):
     def seen_from(self, start: str) -> Readings:
         """What each agent makes of every file that it knows, in a session that starts there."""
         seen = {
-            agent: self.procedures.get(agent, {}) | own
+            agent: self._procedures_of(agent, start) | own
             for agent, own in self.readings[start].items()
         }
         for folder, readings in self.readings.items():
@@ -130,13 +129,26 @@ class Scan(NamedTuple):
                     if is_below and agent in DESCENDING:
                         place = place.later(f"It is loaded with a file in {folder}/.")
                     elif place.when != "never":
-                        where = f"{folder}/" if folder else "the root"
-                        place = place.never(
-                            f"It is loaded only by a session that starts in {where}."
-                        )
+                        place = place.never(_only_from(folder))
                     mistake = place.mistake if is_below else None
                     seen[agent][name] = place._replace(mistake=mistake, is_quiet=True)
         return seen
+
+    def _procedures_of(self, agent: str, start: str) -> dict[str, NoteFile]:
+        found: dict[str, NoteFile] = {}
+        for folder, readings in self.procedures.items():
+            for name, place in readings.get(agent, {}).items():
+                if folder is None or is_offered(agent, folder, start):
+                    found[name] = place
+                else:
+                    found.setdefault(name, place.never(_only_from(folder))._replace(is_quiet=True))
+        return found
+
+
+def _only_from(folder: str) -> str:
+    return (
+        f"It is loaded only by a session that starts in {f'{folder}/' if folder else 'the root'}."
+    )
 
 
 def scan_sources(
@@ -158,11 +170,12 @@ def scan_sources(
         }
 
     readings = {start: search(start) for start in sorted(known)}
-    procedures: Readings = {}  # After the notes, so that a file which is both counts as notes.
-    for folder in (*sorted(known), None):
+    # After the notes, so that a file which is both counts as notes.
+    procedures: dict[str | None, Readings] = {folder: {} for folder in (*sorted(known), None)}
+    for folder, found in procedures.items():
         top = None if folder is None else os.path.normpath(os.path.join(disk.root, folder))
         for agent, place in find_procedures(disk, top):
-            procedures.setdefault(agent, {}).update(gatherer.gather([place], folder or ""))
+            found.setdefault(agent, {}).update(gatherer.gather([place], folder or ""))
     gatherer.is_closed = True
     readings |= {start: search(start) for start in visited if start not in known}
     scopes = {name: list(scope) for name, scope in gatherer.scopes.items() if scope is not None}
@@ -227,8 +240,8 @@ class _Gatherer:
         if not isinstance(decoded, Decoded):
             disk.report(place.path, line, str(decoded))
             return None
-        is_prose = real.lower().endswith(_PROSE) and not _stands_for_a_link(real, decoded.text)
-        form = place.form if is_prose or place.form == "toml" else "unread"
+        is_read = is_prose(real) and not _stands_for_a_link(real, decoded.text)
+        form = place.form if is_read or place.form == "toml" else "unread"
         name = self._names[identity] = disk.name(real)
         workspace = GLOBAL if place.is_global else disk.checkout.workspace.id
         self.files[name] = File(name, place._replace(path=real, form=form), workspace, decoded.text)
@@ -259,7 +272,7 @@ class _Gatherer:
         for written in imports:
             target, fault = written.target, ""
             spaced = re.fullmatch(_SPACED_IMPORT, lines[written.line - 1])
-            if spaced and not target.lower().endswith(_PROSE):
+            if spaced and not is_prose(target):
                 target = spaced[1]
                 escaped = target.replace(" ", "\\ ")
                 fault = f"An import ends at the first space. Write @{escaped}."
@@ -276,7 +289,7 @@ class _Gatherer:
                 cause = f"Only @{written.target} is read as an import, as that ends at a space."
                 if "/" in target and target.count(" ") == 1:
                     disk.report(file.place.path, written.line, cause)
-            elif target.lower().endswith(_PROSE[:-1]):
+            elif target.lower().endswith(PROSE):
                 cause = "There is no such file." if allowed else LEADS_OUTSIDE
                 disk.report(file.place.path, written.line, f"@{target}: {cause}")
         alone = {written.line for written, _, fault in targets if written.alone or fault}

@@ -69,6 +69,16 @@ def check_triggers(checkout: Checkout, rules: Mapping[str, Sequence[str]]) -> li
     return [_as_memory(checkout, trigger, finding) for trigger, finding in findings if finding]
 
 
+def is_settings_file(root: Path, path: Path) -> bool:
+    """Whether it is one of those whose hooks and servers are checked."""
+    return any(path == root / name for name in _settings_files(root))
+
+
+def _settings_files(root: Path) -> list[str]:
+    hooks = sorted(f".github/hooks/{path.name}" for path in root.glob(".github/hooks/*.json"))
+    return [name for name in (*_SETTINGS, *hooks) if (root / name).is_file()]
+
+
 def _as_memory(checkout: Checkout, trigger: _Trigger, finding: Finding) -> Memory:
     source, workspace = Source(trigger.file, trigger.line, trigger.line), checkout.workspace.id
     return Memory(
@@ -197,8 +207,7 @@ def _dead_globs(files: _Files, rules: Mapping[str, Sequence[str]]) -> Iterator[_
 
 
 def _dead_scripts(files: _Files) -> Iterator[_Trigger]:
-    hooks = sorted(f".github/hooks/{path.name}" for path in files.root.glob(".github/hooks/*.json"))
-    for name in (*_SETTINGS, *hooks):
+    for name in _settings_files(files.root):
         text = files.text(name)
         settings, seen = parse_settings(name, text), set()
         for key, what in _RUNS.items():

@@ -177,7 +177,8 @@ class Hermes(Client):
         return (
             "model:\n  provider: custom\n  default: mock\n  api_key: dummy\n"
             f"  base_url: {self.model.url}/v1\n  context_length: 128000\n"
-            "security:\n  tirith_enabled: false\n"  # Or it would download that scanner.
+            # Or it would download a scanner and packages.
+            "security:\n  tirith_enabled: false\n  allow_lazy_installs: false\n"
         )
 
     def arguments(self, prompt):

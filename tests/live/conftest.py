@@ -10,12 +10,21 @@ _ALWAYS = ("claude", "codex")
 
 
 def pytest_addoption(parser):
-    parser.addoption("--all-agents", action="store_true", help="Gemini CLI, OpenCode, Hermes too")
+    parser.addoption("--all-agents", action="store_true", help="the other four clients too")
 
 
 def pytest_generate_tests(metafunc):
     if "agent" in metafunc.fixturenames:
         metafunc.parametrize("agent", CLIENTS if metafunc.config.option.all_agents else _ALWAYS)
+
+
+def pytest_collection_modifyitems(config, items):
+    """A test that lists its own agents calls them `tried`."""
+    if not config.getoption("all_agents", False):
+        tried = {item: getattr(item, "callspec", None) for item in items}
+        items[:] = [
+            i for i in items if not tried[i] or tried[i].params.get("tried", "claude") in _ALWAYS
+        ]
 
 
 @pytest.fixture
