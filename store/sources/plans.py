@@ -11,6 +11,7 @@ from typing import Any, NamedTuple
 from aimem.store.base.errors import InvalidInput, Refused
 from aimem.store.base.files import read_source
 from aimem.store.base.model import Memory, Source, is_same_statement, text_key
+from aimem.store.base.redaction import redact
 from aimem.store.base.text import decode, diff_of
 from aimem.store.db import tables
 from aimem.store.db.scope import Scope
@@ -292,6 +293,7 @@ def plan_edit(
 ) -> Plan:
     """Reword a statement in its file. A memory that has no file is edited all the same."""
     writer.require_user(WRITING)
+    has_secret = text is not None and redact(text) != text
     memory, text = find_as_seen(writer, id, seen), None if text is None else clean_text(text)
 
     def plan_for(memory: Memory, fields: dict[str, Any]) -> Plan:
@@ -300,6 +302,11 @@ def plan_edit(
             if memory.source:
                 edits = [FileEdit(writer, memory.source.path)]
                 edits[0].reword(memory, text)
+                if has_secret:  # The file would get the mark, and not what the user typed.
+                    raise NeedsEditor(
+                        f"{memory.source}: that wording holds a secret or private text, "
+                        "so nothing was written. Change the file in an editor."
+                    )
             else:
                 fields["text"] = text
             if memory.anchors is not None:

@@ -175,7 +175,7 @@ def _places_in(document: Document) -> Iterator[tuple[int, _Place]]:
         has_title = bool(labels and page.title and labels[0].line == page.title.line)
         bullet = BULLET.match(page.raw[first - 1])
         is_bound = (
-            first in leading
+            not leading.isdisjoint(statement.own_lines)
             or bool(bullet and bullet["mark"][0].isdigit())  # A step, which may well recur.
             or any(first in generated.lines for generated in page.generated)
             or document.form == "decision-record"

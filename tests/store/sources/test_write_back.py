@@ -205,6 +205,15 @@ def test_a_secret_is_neither_touched_nor_shown_nor_journalled(repo, store, notes
     )
 
 
+@pytest.mark.parametrize(
+    "text", ["Use API_KEY_2=9f8e7d6c5b4a39281706", "Ask <private>Ada</private>"]
+)
+def test_the_mark_of_redaction_is_never_written_for_what_was_typed(repo, store, notes, text):
+    repo.write({"CLAUDE.md": "- Use npm\n"})
+    with pytest.raises(NeedsEditor, match="CLAUDE.md:1: that wording holds a secret"):
+        edit(store, notes()["Use npm"], text)
+
+
 def test_purge_erases_the_journals_copy(repo, store, notes):
     repo.write({"CLAUDE.md": "- Ask zebraquartz\n"})
     store.purge(edit(store, notes()["Ask zebraquartz"], "Ask us").id)
