@@ -254,7 +254,7 @@ class Call:
     def show_diff(self, diff: str) -> None:
         """Show what is about to change. JSON results keep stdout to themselves."""
 
-        print_diff(diff, sys.stderr if self.wants_json else sys.stdout)
+        print_diff(diff, sys.stderr if self.args.format in ("json", "sarif") else sys.stdout)
 
     def with_twins(self, plan: Plan) -> Plan:
         """The plan, and the same change in other files if the user wants that."""

@@ -194,6 +194,8 @@ class Service:
 
         if tool.read_only:
             text = run()
+        elif tool.is_slow:
+            text = await asyncio.to_thread(run)
         else:
             text = await asyncio.wrap_future(self._writer.submit(run))
             self._writer.submit(store.back_up_if_due)

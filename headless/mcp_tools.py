@@ -15,6 +15,7 @@ from aimem.store.base.text import one_line, plural
 _ADDED_BY_CLIENTS = ("wait_for_previous",)  # Gemini CLI puts it in every schema.
 _LARGEST_COUNT = 2**31
 _DELAY = 1.0
+_AUDITED, _MOST_AUDITED = 5, 15  # Clients cut a longer result short.
 INSTRUCTIONS = (
     "Memory shared by the user's coding agents, checked against the code as it is read. "
     "If you have no aimem brief yet, call recall with no query first; recall with a query before "
@@ -63,6 +64,19 @@ def _texts(value: Any) -> list[str]:
     return [text for item in items if (text := _text(item).strip())]
 
 
+def _answers(value: Any) -> list[Any]:
+    from aimem.store.audit.task import parse_answers
+
+    return parse_answers(value if isinstance(value, str) else json.dumps(value))
+
+
+_ANSWER = {
+    "type": "object",
+    "properties": dict.fromkeys(
+        ("context_id", "verdict", "path", "quote", "why", "text"), {"type": "string"}
+    ),
+}
+ANSWERS = Kind({"type": "array", "items": _ANSWER}, "a list of answers", _answers)
 TEXT = Kind({"type": "string"}, "text", _text)
 TIER = Kind({"type": "string", "enum": list(TIERS)}, f"one of {', '.join(TIERS)}", _text)
 COUNT = Kind({"type": "integer"}, "a whole number, 0 or more", _count)
@@ -119,7 +133,7 @@ class Usage:
                 store.sessions.mark_seen(list(memories.values()))
 
 
-# The six tools. Every session of an agent pays for these words, so they are few.
+# The tools. Every session of an agent pays for these words, so they are few.
 
 
 class Caller(NamedTuple):
@@ -131,15 +145,18 @@ class Tool(NamedTuple):
     run: Callable[..., str]
     parameters: tuple[Parameter, ...]
     read_only: bool
+    is_slow: bool  # It may take seconds, for which no hook should wait.
 
     @property
     def description(self) -> str:
         return " ".join((self.run.__doc__ or "").split())
 
 
-def _tool(*parameters: Parameter, read_only: bool = False) -> Callable[[Callable[..., str]], Tool]:
+def _tool(
+    *parameters: Parameter, read_only: bool = False, is_slow: bool = False
+) -> Callable[[Callable[..., str]], Tool]:
     """Declares a tool. The function's docstring is what the model reads."""
-    return lambda run: Tool(run, parameters, read_only)
+    return lambda run: Tool(run, parameters, read_only, is_slow)
 
 
 _ID = Parameter("id", TEXT, "The memory's id, ctx_...", required=True)
@@ -253,6 +270,22 @@ def finish_task(caller: Caller, outcome: str) -> str:
     )
 
 
+@_tool(
+    Parameter("limit", COUNT, f"Most statements; default {_AUDITED}"),
+    Parameter("answers", ANSWERS, "Your verdicts, as the task describes"),
+    is_slow=True,
+)
+def audit(caller: Caller, limit: int = _AUDITED, answers: Sequence[Any] = ()) -> str:
+    """When the user asks: get notes that the code may have outdated, to check; then answer."""
+    part = caller.store.audit
+    if answers:
+        answered = part.answer(answers)
+        held = [_outcome(memory, "") for memory in answered.kept if memory.pending]
+        return "\n".join([answered.summary, *(f"Refused {r}" for r in answered.refused), *held])
+    queue = part.queue(limit=min(limit or _MOST_AUDITED, _MOST_AUDITED))
+    return "\n\n".join(filter(None, [part.task(queue, "tool"), part.caveat()]))
+
+
 def _outcome(memory: Memory, done: str) -> str:
     if memory.state == "held" or memory.pending:
         return (
@@ -262,5 +295,6 @@ def _outcome(memory: Memory, done: str) -> str:
 
 
 TOOLS = {
-    tool.run.__name__: tool for tool in (recall, remember, confirm, forget, handoff, finish_task)
+    tool.run.__name__: tool
+    for tool in (recall, remember, confirm, forget, handoff, finish_task, audit)
 }

@@ -5,13 +5,20 @@ from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from aimem.store.base.errors import Refused
-from aimem.store.base.model import Finding, Memory
+from aimem.store.base.model import AUDIT, Finding, Memory, proposal_in
 from aimem.store.base.redaction import redact
 from aimem.store.base.text import diff_of, split_lines
 from aimem.store.db.scope import Scope
 from aimem.store.memories.writer import Change, Writer
 from aimem.store.sources.mirror import Mirror
-from aimem.store.sources.plans import Plan, Replacement, apply_plan, plan_replacements
+from aimem.store.sources.plans import (
+    Plan,
+    Replacement,
+    apply_plan,
+    combine,
+    plan_edit,
+    plan_replacements,
+)
 from aimem.store.sources.write import WRITING
 from aimem.store.verify.discovery import Reading
 from aimem.store.verify.engine import follow_given, reword
@@ -37,7 +44,8 @@ def evidence_for(verifier: Verifier, finding: Finding) -> Evidence | None:
         return None
     with verifier.reader.state() as repo:
         is_edit = finding.status in ("gone", "changed") or finding.kind in ("value", "version")
-        diff = _diff(finding, finding.path, repo) if is_edit and finding.status != "ok" else None
+        is_edit &= finding.status != "ok" and finding.kind != AUDIT
+        diff = _diff(finding, finding.path, repo) if is_edit else None
         return diff or _code(finding, finding.path, repo)
 
 
@@ -103,6 +111,7 @@ class FixPlan(NamedTuple):
     ids: tuple[str, ...]  # The memories that it changes.
     unfixed: tuple[Unfixed, ...]
     steps: Plan  # What `apply` carries out.
+    rewords: bool = False  # It takes an audit's wording, which somebody must read first.
 
     @property
     def changes_files(self) -> bool:
@@ -118,15 +127,33 @@ Rewrite = tuple[Claim, str]
 
 
 def plan_fix(
-    writer: Writer, verifier: Verifier, memories: Sequence[Memory], *, in_rules: bool = False
+    writer: Writer,
+    verifier: Verifier,
+    memories: Sequence[Memory],
+    *,
+    in_rules: bool = False,
+    takes_wording: bool = False,
 ) -> FixPlan:
-    """The memories must have been checked just now. `in_rules` changes a rule's value too."""
+    """The memories must have been checked just now.
+
+    `in_rules` changes a rule's value too, and `takes_wording` writes what an audit proposed.
+    """
     reading, unfixed = Reading(writer.root), []
     replacements: list[Replacement] = []
     stored: list[Memory] = []
     changes: list[Change] = []
     diffs = []
+    reworded: list[Plan] = []
     for memory in memories:
+        if takes_wording and (proposed := proposal_in(memory.check)):
+            try:
+                reworded.append(plan_edit(writer, verifier, memory.id, proposed.now))
+            except Refused as refusal:
+                unfixed.append(Unfixed(memory, proposed, str(refusal)))
+            else:
+                old, new = memory.text.split("\n"), (proposed.now or "").split("\n")
+                diffs += [] if memory.source else [diff_of(old, new, memory.id, memory.id)]
+            continue
         # A reader is told of a move once, but each anchor that it affects must follow it.
         problems = memory.check.problems
         traced = (f for f in memory.check.findings if f.replacement)
@@ -149,7 +176,9 @@ def plan_fix(
         unfixed += [Unfixed(memory, f, reason) for f in memory.check.problems if f.replacement]
     fixed = tuple({memory.id: memory for memory in (*steps.memories, *stored)}.values())
     steps = steps._replace(memories=fixed, changes=tuple(changes))
-    return FixPlan(steps.diff + "".join(diffs), tuple(m.id for m in fixed), tuple(unfixed), steps)
+    steps = combine(writer, [steps, *reworded]) if reworded else steps
+    ids = tuple(memory.id for memory in steps.memories)
+    return FixPlan(steps.diff + "".join(diffs), ids, tuple(unfixed), steps, bool(reworded))
 
 
 def apply(writer: Writer, verifier: Verifier, mirror: Mirror, plan: FixPlan) -> list[Memory]:
@@ -163,6 +192,8 @@ def apply(writer: Writer, verifier: Verifier, mirror: Mirror, plan: FixPlan) -> 
 def _why_not(finding: Finding, keeps_values: bool) -> str | None:
     if finding.status == "gone":
         return "Nothing took its place. Edit the statement, or remove it."
+    if finding.kind == AUDIT:
+        return "A reader doubts it. Edit the statement, or confirm it."
     if finding.status == "changed":
         return "Read the change, then confirm the statement or edit it."
     if finding.status == "elsewhere":

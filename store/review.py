@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import json
 from collections.abc import Iterable, Iterator, Sequence
 from functools import cache
 from os import PathLike
@@ -15,10 +16,12 @@ from aimem.store.db.scope import Scope
 from aimem.store.memories.writer import Part, Writer
 from aimem.store.sources.mirror import Mirror
 from aimem.store.verify.cache import GIT_STATE, Disk
+from aimem.store.verify.shared import Shared, read_shared
 from aimem.store.verify.verdicts import Verifier, with_checks
 
 if TYPE_CHECKING:
     from aimem.store.fixes import Evidence, FixPlan
+    from aimem.store.sources.plans import Plan
 
 T = TypeVar("T")
 
@@ -32,6 +35,7 @@ class Report(NamedTuple):
     memories: tuple[Memory, ...]  # Those with a finding that is not ok.
     checked: int
     caveat: str | None = None  # What could not be judged here, and why.
+    earlier: int = 0  # With `since`: how many more were stale already.
 
     @property
     def stale(self) -> tuple[Memory, ...]:
@@ -60,6 +64,25 @@ def _loaded(scope: Scope, ids: list[str], size: int = _SLICE) -> Iterator[list[M
         yield [found[id] for id in some if id in found]
 
 
+def to_check(
+    scope: Scope, mirror: Mirror, files: Sequence[str | PathLike[str]], shared: Shared
+) -> tuple[int, Iterator[list[Memory]]]:
+    """How many statements those files have, or else how many memories are active, and they."""
+    if files:
+        from aimem.store.sources.triggers import is_settings_file
+        from aimem.store.sources.update import read_file
+
+        here = mirror.directory
+        files = [f for f in files if not is_settings_file(scope.root, (here / f).resolve())]
+        found = (memory for file in files for memory in read_file(scope, here, file))
+        by_id = {m.id: m for m in found if m.source and not shared.leaves_out(m.source.path)}
+        return len(by_id), _sliced(list(by_id.values()))
+    left_out = json.dumps(list(filter(shared.leaves_out, scope.mirrored_digests())))
+    is_in = "coalesce(m.source_path, '') NOT IN (SELECT value FROM json_each(?))"
+    ids = _ids(scope, f"{IS_ACTIVE} AND {is_in}", scope.now(), left_out)
+    return len(ids), _loaded(scope, ids)
+
+
 def _caveat(checkout: Checkout) -> str | None:
     repository = checkout.repository
     watched = "What resolves today is watched from now on."
@@ -82,33 +105,43 @@ class Review(Part):
         self._mirror = mirror
 
     def verify(
-        self, files: Sequence[str | PathLike[str]] = (), progress: Progress | None = None
+        self,
+        files: Sequence[str | PathLike[str]] = (),
+        progress: Progress | None = None,
+        *,
+        since: str | None = None,
     ) -> Report:
-        """Check the statements of some Markdown files or, with none, every active memory."""
+        """Check the statements of some Markdown files or, with none, every active memory.
+
+        With `since`, report only what has gone stale since the merge base with that ref.
+        """
         files = [files] if isinstance(files, str | PathLike) else files
         self._verifier.require_git()
-        if files:
-            from aimem.store.sources.triggers import is_settings_file
-            from aimem.store.sources.update import read_file
+        shared, branch = read_shared(self._writer.root), None
+        if since is not None:
+            from aimem.store.branch import branch_since, made_stale
 
-            root, directory = self._writer.root, self._mirror.directory
-            by_id = {
-                memory.id: memory
-                for file in files
-                if not is_settings_file(root, (directory / file).resolve())
-                for memory in read_file(self._writer, self._mirror.directory, file)
-            }
-            count, slices = len(by_id), _sliced(list(by_id.values()))
-        else:
-            ids = _ids(self._writer, IS_ACTIVE, self._writer.now())
-            count, slices = len(ids), _loaded(self._writer, ids)
+            branch = branch_since(self._writer.checkout, since)
+        count, slices = to_check(self._writer, self._mirror, files, shared)
         flagged = [
             memory
             for memory in self._swept(slices, count, progress)
             if any(finding.status != "ok" for finding in memory.check.findings)
         ]
-        flagged += self._dead_triggers(files)
-        return Report(tuple(flagged), count, _caveat(self._writer.checkout))
+        flagged += [
+            m for m in self._dead_triggers(files) if m.source and not shared.leaves_out(m.source[0])
+        ]
+        earlier = sum(memory.check.stale for memory in flagged)
+        if branch:
+            flagged = made_stale(self._verifier, branch, flagged)
+        earlier -= sum(memory.check.stale for memory in flagged)
+        return Report(tuple(flagged), count, _caveat(self._writer.checkout), earlier)
+
+    def plan_sharing(self, ids: Iterable[str]) -> Plan:
+        """Plan to confirm these for everyone, in `.aimem.toml`. `store.sources.apply` does it."""
+        from aimem.store.branch import plan_sharing
+
+        return plan_sharing(self._writer, self._verifier, [ids] if isinstance(ids, str) else ids)
 
     def check_all(self, progress: Progress | None = None) -> None:
         """Bring every verdict up to date. Raising from `progress` stops it, and loses no work."""
@@ -148,14 +181,15 @@ class Review(Part):
         return evidence_for(self._verifier, finding) if finding in memory.check.findings else None
 
     def plan_fix(self, ids: Iterable[str] | Report) -> FixPlan:
-        """Plan to rewrite what is certain in these memories, or in those of a report."""
+        """Plan to rewrite what is certain in these memories, or in those of a report.
+
+        A memory that is named by its id also takes the wording that an audit proposed for it.
+        """
         from aimem.store.fixes import plan_fix
 
-        return plan_fix(
-            self._writer,
-            self._verifier,
-            ids.memories if isinstance(ids, Report) else self.recheck(ids),
-        )
+        if isinstance(ids, Report):
+            return plan_fix(self._writer, self._verifier, ids.memories)
+        return plan_fix(self._writer, self._verifier, self.recheck(ids), takes_wording=True)
 
     def apply(self, plan: FixPlan) -> list[Memory]:
         """Carry out a fix as one undoable change, unless what it rewrites has changed since."""

@@ -27,6 +27,7 @@ from aimem.store.verify.verdicts import Verifier
 
 # Parts are imported when first used, so that a command pays only for what it does.
 if TYPE_CHECKING:
+    from aimem.store.audit.queue import Audit
     from aimem.store.brief.compose import Briefs
     from aimem.store.brief.drafting import Handoffs
     from aimem.store.brief.handoff import Handoff
@@ -358,6 +359,12 @@ class Store:
         from aimem.store.recovery.backups import back_up_if_due
 
         back_up_if_due(self._core.scope, self.settings, self.home)
+
+    @property
+    def audit(self) -> Audit:
+        from aimem.store.audit.queue import Audit
+
+        return self._part(lambda writer, core: Audit(writer, core.verifier, core.mirror))
 
     @property
     def briefs(self) -> Briefs:

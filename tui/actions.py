@@ -97,7 +97,7 @@ async def fix_memories(app: BaseApp, ids: Sequence[str]) -> list[Memory]:
     if not plan.ids:
         nothing = "Nothing has moved, so nothing needs a fix."
         raise Refused(f"Cannot fix {left[0]}" if left else nothing)
-    if plan.changes_files:
+    if plan.changes_files or plan.rewords:
         drawing = drawing_of_diff(plan.diff, [f"Not fixed: {reason}" for reason in left])
         title = f"Fix {count_memories(len(plan.ids))}"
         stage = partial(stage_edits, app, "fix", plan.steps.memories, _fix_of)

@@ -98,6 +98,7 @@ class Terminal:
 def _screens_with_keys() -> list[type[BaseScreen[Any]]]:
     """These are imported only for help, or to check a keymap."""
     from aimem.tui.agents import AgentsScreen, GapScreen
+    from aimem.tui.audit import AuditScreen
     from aimem.tui.dialogs import Confirm, Picker
     from aimem.tui.forms import Form
     from aimem.tui.handoff import HandoffScreen
@@ -113,6 +114,7 @@ def _screens_with_keys() -> list[type[BaseScreen[Any]]]:
         HandoffScreen,
         SessionsScreen,
         TurnsScreen,
+        AuditScreen,
         PruneScreen,
         TimelineScreen,
         Form,

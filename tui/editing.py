@@ -76,13 +76,19 @@ async def edit_outside(browser: Browser) -> None:
 async def _edit_in_form(
     browser: Browser, memory: Memory, fields: "Fields | None" = None, trouble: str = ""
 ) -> None:
+    if edited := await edit_in_form(browser.app, memory, fields, trouble):
+        await _report_edit(browser, edited)
+
+
+async def edit_in_form(
+    app: BaseApp, memory: Memory, fields: "Fields | None" = None, trouble: str = ""
+) -> Memory | None:
     from aimem.tui.forms import Fields, MemoryForm
 
     title = f"Edit {memory.source or memory.id}"
-    form = MemoryForm(title, fields or Fields.of(memory), partial(_save, browser.app, memory))
+    form = MemoryForm(title, fields or Fields.of(memory), partial(_save, app, memory))
     form.status.say(prose(trouble, "$error"))
-    if edited := await browser.app.ask(form):
-        await _report_edit(browser, edited)
+    return await app.ask(form)
 
 
 async def _report_edit(browser: Browser, edited: Memory) -> None:

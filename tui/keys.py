@@ -69,6 +69,7 @@ CONFIRM_GROUP = _yielding(
 )
 WRITE = _yielding("review.write", "W", "write staged", "See the staged edits, and write them")
 SESSIONS = _yielding("open.sessions", "H", "sessions", "Browse the agents' past sessions")
+AUDIT = _yielding("open.audit", "A", "audit", "Audit prose against what has changed")
 AGENTS = _yielding("open.agents", "K", "who knows", "Show which agent knows which file")
 
 SEARCH = _key("list.search", "slash", "search", "Search as you type")
@@ -128,7 +129,7 @@ SYNC = _key("open.sync", "S", "sync", "Sync with the git remote")
 QUIT = _key("app.quit", "q", "quit", "Quit")
 
 # The first has the key, except on a memory that the second is for.
-SHARED = {MOVE: SETTLE}
+SHARED = {MOVE: SETTLE, AUDIT: REJECT}
 
 
 class Keyboard:

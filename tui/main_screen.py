@@ -11,6 +11,7 @@ from textual.binding import Binding
 from textual.content import Content
 
 from aimem.store import AimemError, Memory, Refused, Store
+from aimem.store.base.model import proposal_in
 from aimem.store.base.text import count_memories, plural
 from aimem.store.search.browse import SORTS, View
 from aimem.tui import keys
@@ -26,6 +27,7 @@ _WORKSPACE_KEYS = (
     keys.HANDOFF,
     keys.NEW,
     keys.PRUNE,
+    keys.AUDIT,
     keys.FIND_VIEW,
     keys.STORED,
     keys.AGENTS,
@@ -197,6 +199,8 @@ def _for_memory(memory: Memory) -> list[Binding]:
         return [keys.APPROVE, keys.REJECT, keys.EDIT]
     if memory.state != "active":
         return [keys.RESTORE, keys.HISTORY, keys.PURGE]
+    if proposal_in(memory.check):
+        return [relabelled(keys.FIX, "reword"), keys.CONFIRM, keys.OPEN_EVIDENCE, keys.EDIT]
     match memory.check.status:
         case "moved":
             return [keys.FIX, keys.CONFIRM, keys.EDIT, keys.EXPIRE]

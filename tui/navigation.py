@@ -144,6 +144,13 @@ async def prune(browser: Browser) -> None:
     await browser.reload()
 
 
+async def audit(browser: Browser) -> None:
+    from aimem.tui.audit import AuditScreen
+
+    await browser.app.ask(AuditScreen())
+    await browser.reload()
+
+
 async def history(browser: Browser) -> None:
     await timeline(browser, (await browser.current()).id)
 
@@ -274,6 +281,7 @@ GROUPS: Mapping[str, Mapping[Binding, Action]] = {
     "Workspace": {
         keys.HANDOFF: handoff,
         keys.SESSIONS: sessions,
+        keys.AUDIT: audit,
         keys.PRUNE: prune,
         keys.HISTORY: history,
         keys.TIMELINE: timeline,

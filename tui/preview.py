@@ -15,7 +15,7 @@ from textual.message import Message
 from textual.style import Style
 
 from aimem.store import Finding, Memory, Store, UnknownMemory
-from aimem.store.base.model import describe_pending, describe_trust
+from aimem.store.base.model import describe_pending, describe_trust, proposal_in
 from aimem.store.base.text import short_span
 from aimem.store.origins import Cause, Written
 from aimem.store.search.browse import Related
@@ -243,6 +243,8 @@ def _findings(details: Details, width: int) -> Iterator[Content]:
             muted("│") + row.truncate(width - 1, ellipsis=True) for row in excerpt[:_MOST_EVIDENCE]
         )
         yield lines([drawing.finding_row(finding, width), *code])
+        if finding == proposal_in(check):
+            yield drawing.section("Proposed wording", [drawing.prose(finding.now or "")])
     others.sort(key=lambda finding: finding not in check.problems)
     yield lines(drawing.finding_row(finding, width) for finding in others)
 

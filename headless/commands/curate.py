@@ -186,13 +186,20 @@ def unpin(call: Call) -> None:
     call.print_changed(call.store.unpin(*call.args.ids))
 
 
-@command(IDS, example="aimem confirm ctx_7k2m")
+@command(
+    IDS,
+    argument("--write", action="store_true", help="also in .aimem.toml, for everyone and for CI"),
+    example="aimem confirm ctx_7k2m",
+)
 def confirm(call: Call) -> None:
     """Vouch that memories are still true.
 
     That re-anchors them, and silences their findings until the disk changes again.
     """
-    call.print_changed(call.store.confirm(*call.args.ids))
+    if call.args.write:
+        _write(call, call.store.review.plan_sharing(call.args.ids))
+    else:
+        call.print_changed(call.store.confirm(*call.args.ids))
 
 
 @command(

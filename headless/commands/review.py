@@ -8,8 +8,9 @@ from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
 from aimem.headless.call import FORMATS, ID, Call, argument, command, count, note, say, say_json
+from aimem.headless.reports import CI_FORMATS, finding_alert, print_alerts
 from aimem.store import Finding, InvalidInput, Memory
-from aimem.store.base.model import STALE, describe_finding, in_context, memory_json
+from aimem.store.base.model import describe_finding, in_context, memory_json
 from aimem.store.base.text import count_memories, iso, one_line, parse_since, plural
 from aimem.store.history import (
     Entry,
@@ -34,13 +35,14 @@ _MARKS = {"same": "{}", "removed": "[-{}-]", "added": "{{+{}+}}"}  # As git's --
 
 @command(
     argument("files", nargs="*", metavar="FILE", help="any Markdown file (default: every memory)"),
+    argument("--since", metavar="REF", help="only what went stale since the merge base with this"),
     argument("--fix", action="store_true", help="rewrite what is certain, after showing the diff"),
     argument("--dry-run", action="store_true", help="with --fix, only show the diff"),
     argument("--twins", action="store_true", help="with --fix: correct copies in other files too"),
     argument(
         "--format",
-        choices=(*FORMATS, "github"),
-        help="how to print findings; github annotates a pull request (default: text)",
+        choices=(*FORMATS, *CI_FORMATS),
+        help="github annotates a pull request; sarif is for code scanning (default: text)",
     ),
     example="aimem verify CLAUDE.md --fix",
 )
@@ -63,7 +65,7 @@ def verify(call: Call) -> int:
 
 def _check(call: Call) -> Report:
     with call.progress("Verifying") as progress:
-        return call.store.review.verify(call.args.files, progress)
+        return call.store.review.verify(call.args.files, progress, since=call.args.since)
 
 
 def _fix(call: Call, report: Report) -> bool:
@@ -101,35 +103,21 @@ def _print(call: Call, report: Report) -> None:
     if call.wants_json:
         call.print_memories(report.memories)
         return
+    if call.args.format in CI_FORMATS:
+        print_alerts([finding_alert(*each) for each in _findings(report)], call.args.format)
+        return
     for memory, finding in _findings(report):
         place, words = _place(memory, finding), describe_finding(finding)
-        if call.args.format == "github":
-            say(_annotation(memory, finding))
-        elif call.args.format == "markdown":
+        if call.args.format == "markdown":
             say(f"- `{place}` **{finding.status}**: {words}")
         else:
             say(f"{place}: {finding.status}: {words}")
 
 
-def _annotation(memory: Memory, finding: Finding) -> str:
-    """A workflow command of GitHub Actions."""
-    level = "error" if finding.status in STALE else "notice"
-    properties = {"title": f"aimem: {finding.kind} {finding.status}"}
-    message = describe_finding(finding)
-    if source := memory.source:
-        properties = {"file": source.path, "line": str(finding.line or source.line), **properties}
-    else:
-        message = f"{memory.id}: {message}"
-    listed = ",".join(f"{name}={_escaped(value, ':,')}" for name, value in properties.items())
-    return f"::{level} {listed}::{_escaped(message)}"
-
-
-def _escaped(text: str, also: str = "") -> str:
-    return "".join(f"%{ord(c):02X}" if c in f"%\r\n{also}" else c for c in text)
-
-
 def _summary(report: Report, *, suggests_fix: bool) -> str:
     summary = f"{count_memories(report.checked)} checked, {len(report.stale):,} stale."
+    if report.earlier:
+        summary += f" {report.earlier:,} more went stale before this branch."
     fixable = sum(1 for _, finding in _findings(report) if finding.replacement)
     if fixable and suggests_fix:
         return f"{summary} {plural(fixable, 'finding')} traced: see `aimem verify --fix`."

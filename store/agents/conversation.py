@@ -10,6 +10,7 @@ from typing import Literal, NamedTuple
 
 from aimem.store.agents.vendor import TAKE_OVER, Payload, SessionEvent
 from aimem.store.base.errors import InvalidInput
+from aimem.store.base.model import AUDIT_TITLE
 from aimem.store.base.redaction import MARK, redact, without_private
 from aimem.store.base.text import parse_instant, without_briefs
 
@@ -78,7 +79,7 @@ def typed(prompt: str) -> str:
     if text.startswith(TAKE_OVER):
         return TAKE_OVER
     is_markup = text.startswith("<") and re.fullmatch(_ALL_MARKUP, text)
-    return "" if is_markup or text.startswith(_HOST_OPENINGS) else text
+    return "" if is_markup or text.startswith((*_HOST_OPENINGS, AUDIT_TITLE)) else text
 
 
 def _without_host_tags(text: str) -> str:

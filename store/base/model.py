@@ -33,6 +33,7 @@ RAW_CAPTURES: tuple[Kind, ...] = ("goal", "failure", "edits", "message")
 
 USER = "user"
 UPKEEP = "upkeep"
+AUDIT = "audit"  # The kind of the anchor, and of the finding, that a reader's answer makes.
 GLOBAL = "global"  # Stands where a workspace's id would, for memories of every workspace.
 TITLED = "titled"  # The detail of a statement whose context begins with the title of its file.
 
@@ -140,6 +141,11 @@ class Check(NamedTuple):
         return tuple(f for f in unique.values() if (f.subject, f.status, f.path) not in told)
 
 
+def proposal_in(check: Check) -> Finding | None:
+    """A reader's "false" that came with a new wording, which is its `now`."""
+    return next((f for f in check.problems if f.kind == AUDIT and f.now), None)
+
+
 class Match(NamedTuple):
     """Why a search returned a memory."""
 
@@ -147,6 +153,26 @@ class Match(NamedTuple):
     words: tuple[str, ...] = ()  # As they stand in the memory, to highlight.
     excerpt: str | None = None  # The matching passage of a long memory.
     reasons: tuple[str, ...] = ()
+
+
+class Hunk(NamedTuple):
+    """A change to a file since a statement was written."""
+
+    path: str
+    line: int  # Where it begins in the file as it is now.
+    commit: str | None  # None while it is not committed.
+    text: str  # As in a unified diff.
+    message: str = ""  # The commit's subject.
+
+
+class Doubt(NamedTuple):
+    """Why a memory is in the audit queue."""
+
+    score: float
+    line: int | None  # The doubted part, in its source file.
+    end_line: int | None
+    evidence: tuple[Hunk, ...]  # Best first.
+    text: str = ""  # The doubted part.
 
 
 class Pending(NamedTuple):
@@ -188,6 +214,7 @@ class Memory:
     check: Check = Check()
     match: Match | None = None
     context: tuple[str, ...] = ()  # The headings and lead-ins above it, outermost first.
+    doubt: Doubt | None = None  # Only in the audit queue.
 
     @property
     def words(self) -> str:
@@ -312,6 +339,8 @@ def memory_json(memory: Memory) -> dict[str, Any]:
     }
     if origin := memory.details.get("origin"):
         form["origin"] = origin
+    if doubt := memory.doubt:
+        form["doubt"] = doubt._asdict() | {"evidence": [hunk._asdict() for hunk in doubt.evidence]}
     if memory.match and memory.match.excerpt:
         form["excerpt"] = memory.match.excerpt
     if memory.match and memory.match.reasons:
@@ -321,6 +350,7 @@ def memory_json(memory: Memory) -> dict[str, Any]:
 
 # How a memory's condition is put into words, the same in the app, the brief and a terminal.
 BRIEF_TITLE = "# Memory of "  # Tells a brief from a reminder, in an agent's own history.
+AUDIT_TITLE = "# aimem audit: are these statements still true?"
 
 _VERDICTS = {
     "ok": "holds",
@@ -345,6 +375,9 @@ def describe_trust(check: Check) -> str:
 
 def describe_finding(finding: Finding) -> str:
     """Such as "`src/auth.py` is now `src/auth/core.py` (renamed in 3f2a1c9)"."""
+    if finding.kind == AUDIT:
+        quote = f" (`{finding.path}` has “{one_line(finding.was, 200)}”)" if finding.was else ""
+        return one_line(finding.evidence + quote)
     moved = finding.status == "moved" and finding.now
     verdict = f"is now `{finding.now}`" if moved else _VERDICTS[finding.status]
     if finding.status == "ok" and finding.kind not in _COMPARED and not finding.evidence:

@@ -9,7 +9,17 @@ from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from typing import Any, NamedTuple
 
-from aimem.store.base.model import TITLED, UPKEEP, Anchor, Link, Memory, Pending, Source, text_key
+from aimem.store.base.model import (
+    AUDIT,
+    TITLED,
+    UPKEEP,
+    Anchor,
+    Link,
+    Memory,
+    Pending,
+    Source,
+    text_key,
+)
 from aimem.store.db import queries
 from aimem.store.db.connection import Database, damaged_error
 from aimem.store.db.scope import encode
@@ -272,7 +282,7 @@ def _provenance(steps: Sequence[Step], statement: MirroredText | None) -> dict[s
     }
     for step in steps:
         event, fields = step.event, step.fields
-        housekeeping = event.author == UPKEEP and "text" not in fields
+        housekeeping = (event.author == UPKEEP or event.op == AUDIT) and "text" not in fields
         if not housekeeping and fields.keys() != {"pending"}:
             found["updated_by"], found["updated_at"] = event.author, event.time
         if "text" in fields or fields.get("confirmed_at"):

@@ -27,7 +27,7 @@ _AHEAD = 24  # Twice so many object ids fit any pipe, so asking never blocks on 
 
 _Object = tuple[str | None, bytes]  # Its kind and its content.
 _MISSING: _Object = (None, b"")
-_SEPARATORS = bytes(
+SEPARATORS = bytes(
     byte if byte > 127 or chr(byte).isalnum() or chr(byte) == "_" else 32 for byte in range(256)
 )
 _FEW = 12  # Up to here, looking for each word beats splitting the file into words.
@@ -159,7 +159,7 @@ class BlobIndex:
         if len(self.wanted) <= _FEW:
             return frozenset([word for word in self.wanted if word in content])
         if (blob := blob_id(content)) not in self._found:
-            self._found[blob] = self.wanted.intersection(content.translate(_SEPARATORS).split())
+            self._found[blob] = self.wanted.intersection(content.translate(SEPARATORS).split())
         return self._found[blob]
 
     def facts(self, path: str, content: bytes, *, is_kept: bool) -> Facts:

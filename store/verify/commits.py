@@ -5,12 +5,15 @@ from __future__ import annotations
 import re
 from codecs import BOM_UTF8
 from collections.abc import Callable, Collection, Iterable, Iterator
+from contextlib import suppress
 from functools import cached_property, lru_cache
 from itertools import groupby, pairwise
 from operator import itemgetter
 from typing import Any, NamedTuple, TypeVar
 
+from aimem.store.base.errors import InvalidInput
 from aimem.store.base.files import is_prose
+from aimem.store.base.text import decode
 from aimem.store.verify.blobs import BlobIndex, Git
 from aimem.store.verify.claims import Line
 from aimem.store.verify.manifests import Manifest
@@ -424,6 +427,11 @@ class Revisions:
     def _lines(self, blob: str) -> list[bytes]:
         """Without their indentation, which a move may change."""
         content = (self._history.git.blob(blob) if blob else None) or b""
+        try:
+            content.decode()
+        except UnicodeError:
+            with suppress(InvalidInput):
+                content = decode(content).text.encode()
         return list(map(bytes.strip, content.removeprefix(BOM_UTF8).splitlines()))
 
     def _walk(self, paths: Collection[str], start: str) -> None:

@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING
 
 from aimem.store.base.errors import InvalidInput
 from aimem.store.base.model import STATUSES, Anchor, Finding, Memory, text_key
+from aimem.store.verify.answers import KeptAnswer
 from aimem.store.verify.blobs import OutOfTime
 from aimem.store.verify.cache import GIT_STATE, PRESENT, Disk, Verdict, describes_code, signature
 from aimem.store.verify.discovery import (
@@ -29,6 +30,7 @@ from aimem.store.verify.kinds import RESOLVERS
 from aimem.store.verify.kinds.paths import LONGEST_SPAN, SPAN, nearest_lines
 from aimem.store.verify.kinds.values import plain_value
 from aimem.store.verify.resolver import Claim, NeverHere, RepoState, Resolution, fingerprint, when
+from aimem.store.verify.shared import NAME, Shared, read_shared
 from aimem.store.verify.trees import Tree, extension
 
 if TYPE_CHECKING:
@@ -76,6 +78,10 @@ def _is_vouched_against(finding: Finding, seen: Resolution) -> bool:
     return seen.confirmed in (vouch_mark(finding), vouch_mark(unspelled))
 
 
+def _confirmed(finding: Finding) -> Finding:
+    return Finding(*finding[:2], "ok", line=finding.line, evidence="confirmed as still true")
+
+
 class Judging:
     """Judges each anchor once, however many memories share it."""
 
@@ -84,6 +90,10 @@ class Judging:
         self._git_state = Disk(verifier.checkout).stamp(GIT_STATE)
         repository = verifier.checkout.repository
         self._is_shallow = bool(repository and repository.shallow)
+        self._shared = Shared()
+        repo.now.stamp(NAME)  # Before it is read.
+        with suppress(InvalidInput):  # `verify` reports it. A brief goes on, with more warnings.
+            self._shared = read_shared(verifier.checkout.root)
         self._judged: dict[tuple[str, str, Resolution], tuple[Finding | None, dict[str, str]]] = {}
 
     def verdict(self, memory: Memory, ties: Sequence[Tie]) -> Verdict:
@@ -91,6 +101,9 @@ class Judging:
         repo.dependencies = {}
         if memory.source:
             repo.depend_on(memory.source.path)
+            repo.depend_on(NAME)
+            if self._shared.leaves_out(memory.source.path):
+                return Verdict(signature(memory), [], repo.dependencies)
         if not describes_code(memory):
             ties = [tie._replace(seen=tie.seen and tie.seen._replace(body="")) for tie in ties]
         # Words that can be read in two ways, such as a package and a key, hold if either does.
@@ -104,8 +117,14 @@ class Judging:
                 finding = finding._replace(line=claim.line or None) if memory.source else finding
                 best[words] = min(best.get(words, finding), finding, key=_doubt)
         findings = _best_readings(list(dict.fromkeys(best.values()))) + self._gaps(memory, ties)
+        findings = [_confirmed(f) if self._shared.confirms(memory, f) else f for f in findings]
+        answer = KeptAnswer.of(memory)
+        answered = answer.finding(memory, repo) if answer else None
+        findings += [answered] if answered else []
         is_sound = all(finding.status == "ok" for finding in findings)
         read_by = self._reader_of(ties) if findings and is_sound else None
+        if answer and answered and is_sound:
+            read_by = [answer.author, answer.commit or None]
         whole_tree = repo.now.derive(fingerprint) if GIT_STATE in repo.dependencies else ""
         rows = list(map(list, findings))
         return Verdict(signature(memory), rows, repo.dependencies, whole_tree, read_by)
@@ -166,7 +185,7 @@ class Judging:
         if finding is None or finding.status != "ok":
             self._depend_on_the_surroundings(seen.path, finding)
         if finding and finding.status != "ok" and _is_vouched_against(finding, seen):
-            return Finding(kind, subject, "ok", evidence="confirmed as still true")
+            return _confirmed(finding)
         return finding
 
     def _edited(self, finding: Finding, seen: Resolution) -> Finding | None:

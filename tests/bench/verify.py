@@ -15,14 +15,14 @@ _NOTED = 50
 _STALE = 10
 # Read now, as the environment is cleaned before anything is measured.
 _NAMED = os.environ.get("AIMEM_BENCH_REPOS", "").split(os.pathsep)
-_REAL = [Path(name).resolve() for name in _NAMED if name]
+REAL = [Path(name).resolve() for name in _NAMED if name]
 
 
 def measure(bench):
     place = _generated(bench)
     yield from _times(f"{_FILES:,} generated files", place, None, None)
     assert place.run("aimem", "verify").count("\n") == 2 * _STALE
-    for root in _REAL:
+    for root in REAL:
         yield from _times(root.name, Place(Repo(root), bench_environment(bench.folder())), 5, 0.5)
 
 

@@ -21,6 +21,10 @@ class Use(NamedTuple):
     namespace: str | None = None
 
 
+class Say(str):
+    """As a step of a script, the model's last words."""
+
+
 class Model(ThreadingHTTPServer):
     """Answers each request that offers tools with the script's next call, and then with words."""
 
@@ -64,7 +68,8 @@ class _Handler(BaseHTTPRequestHandler):
         step = self.server.next_step(json.loads(body))
         if step == RATE_LIMIT:
             return self._refuse()
-        events = list(speak(step, f"call_{next(_ids)}"))
+        use, words = (None, step) if isinstance(step, Say) else (step, LAST_WORDS)
+        events = list(speak(use, f"call_{next(_ids)}", words))
         self.send_response(200)
         self.send_header("Content-Type", "text/event-stream")
         self.end_headers()
@@ -85,12 +90,12 @@ class _Handler(BaseHTTPRequestHandler):
         pass
 
 
-def _messages(use, id):
+def _messages(use, id, words):
     if use:
         block = {"type": "tool_use", "id": id, "name": use.name, "input": {}}
         delta = {"type": "input_json_delta", "partial_json": json.dumps(use.arguments)}
     else:
-        block, delta = {"type": "text", "text": ""}, {"type": "text_delta", "text": LAST_WORDS}
+        block, delta = {"type": "text", "text": ""}, {"type": "text_delta", "text": words}
     usage = {"input_tokens": 1, "output_tokens": 1}
     message = {"id": id, "type": "message", "role": "assistant", "model": "mock", "content": []}
     yield {"type": "message_start", "message": message | {"usage": usage}}
@@ -102,9 +107,9 @@ def _messages(use, id):
     yield {"type": "message_stop"}
 
 
-def _responses(use, id):
+def _responses(use, id, words):
     if use is None:
-        content = [{"type": "output_text", "text": LAST_WORDS}]
+        content = [{"type": "output_text", "text": words}]
         item = {"type": "message", "role": "assistant", "content": content}
     elif isinstance(use.arguments, str):
         item = {"type": "custom_tool_call", "call_id": id, "name": use.name, "input": use.arguments}
@@ -116,14 +121,14 @@ def _responses(use, id):
     yield {"type": "response.completed", "response": {"id": id}}
 
 
-def _generate_content(use, id):
+def _generate_content(use, id, words):
     part = {"functionCall": {"name": use.name, "args": use.arguments}} if use else None
-    content = {"role": "model", "parts": [part or {"text": LAST_WORDS}]}
+    content = {"role": "model", "parts": [part or {"text": words}]}
     yield {"candidates": [{"content": content, "finishReason": "STOP"}]}
 
 
-def _chat(use, id):
-    delta = {"role": "assistant", "content": "" if use else LAST_WORDS}
+def _chat(use, id, words):
+    delta = {"role": "assistant", "content": "" if use else words}
     if use:
         function = {"name": use.name, "arguments": json.dumps(use.arguments)}
         delta["tool_calls"] = [{"index": 0, "id": id, "type": "function", "function": function}]

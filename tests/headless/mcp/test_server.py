@@ -18,6 +18,7 @@ from mcp.types import Implementation
 from aimem.headless.mcp_server import Service, build_server
 from aimem.headless.mcp_tools import TOOLS, read_arguments
 from aimem.store import InvalidInput, Store
+from tests.auditing import answer, drift
 from tests.support import SCRIPTS
 
 GENERATIONS = {"legacy": "2025-11-25", "auto": "2026-07-28"}
@@ -115,10 +116,20 @@ def test_every_line_is_json_rpc_for_a_client_that_gives_up_its_probe_of_a_new_st
         assert [memory.created_by for memory in store.search("Hi")] == ["x"]
 
 
+async def test_an_agent_gets_the_audit_and_answers_it(connect, repo, store):
+    drift(repo)
+    async with connect() as agent:
+        id = id_in(await agent("audit"))
+        assert "does not hold" in await agent("audit", answers=[answer(id, quote="RETRIES = 9")])
+        assert "1 false" in await agent("audit", answers=json.dumps([answer(id)]))
+        assert "nothing to audit" in await agent("audit")
+    assert store.get(id).check.problems[0].evidence.startswith("claude read it as false")
+
+
 async def test_the_tool_list_is_small_flat_and_annotated(connect):
     async with connect() as agent:
         listed = await agent.client.list_tools()
-    assert len(listed.model_dump_json(by_alias=True, exclude_none=True).encode()) < 4000
+    assert len(listed.model_dump_json(by_alias=True, exclude_none=True).encode()) < 5000
     assert {tool.name: list(tool.input_schema["properties"]) for tool in listed.tools} == {
         "recall": ["query", "tier", "limit", "path"],
         "remember": ["text", "tier", "rationale", "topics", "anchors", "supersedes"],
@@ -126,6 +137,7 @@ async def test_the_tool_list_is_small_flat_and_annotated(connect):
         "forget": ["id", "reason"],
         "handoff": ["note", "to"],
         "finish_task": ["outcome"],
+        "audit": ["limit", "answers"],
     }
     for tool in listed.tools:
         hints = tool.annotations

@@ -1,0 +1,183 @@
+"""How strongly the changes since a part was written suggest that it has become false.
+
+Every signal is one that any repository has: rare words in common with a hunk, above all those that
+the hunk takes away; words that the code is losing; a changed body of what the part names; and the
+subjects of commits.
+"""
+
+from __future__ import annotations
+
+import math
+from collections import defaultdict
+from collections.abc import Collection, Iterable, Mapping
+from functools import cache, lru_cache
+from heapq import nlargest
+from itertools import islice, pairwise
+from typing import NamedTuple
+
+from aimem.store.audit.changes import Changes, Hunk, Terms, Vocabulary
+from aimem.store.audit.parts import Part
+from aimem.store.base.files import is_prose
+from aimem.store.search.index import stems
+from aimem.store.search.languages import STOP_WORDS
+from aimem.store.verify.trees import is_test
+
+# A term weighs up to 1, by its rarity. These scale it by what it is to the part,
+_NAME, _TOPIC = 1.4, 0.3
+# and by what the hunk does with it, where taking it away counts 1.
+_EDITED, _ADDED, _NEAR = 0.45, 0.25, 0.3
+# These are added to that: for a term that the code has lost altogether, for the terms that share
+# one line, for those that stand side by side as in the part, and for a named body that changed.
+_LOST, _ONE_LINE, _PHRASE, _BODY = 3.5, 0.2, 0.3, 1.0
+_PROSE, _TEST, _NEW_FILE = 0.35, 0.5, 0.75  # Of a hunk that is no edit to the product's code.
+_OTHER_FILES, _MESSAGE = 0.15, 0.35
+_SAMPLE = 0.7  # A line of sample code shares words with much, and claims little.
+_LENGTH = 0.15  # The power of its own weight by which a part's score is divided.
+_FEW_FILES = 20  # Added to their number, so that a small repository has rare words too.
+_LEAST_SHARED, _LEAST_SHARE = 0.9, 0.25  # Below both, a hunk only has some words in common.
+_MOST_TRIED, _MOST_READ, _MOST_SHOWN = 1500, 25, 3
+
+Weights = Mapping[str, float]
+
+
+class Scored(NamedTuple):
+    score: float
+    hunks: list[Hunk]  # The best of each of a few files.
+    weights: Weights
+
+
+class Scorer:
+    def __init__(self, changes: Changes, vocabulary: Vocabulary) -> None:
+        self._changes = changes
+        self._hunks: dict[str, list[Hunk]] = defaultdict(list)
+        for hunk in changes.hunks:
+            for term in (*hunk.gone, *hunk.edited, *hunk.added, *hunk.around):
+                self._hunks[term].append(hunk)
+        self._messages: dict[str, list[tuple[int, Terms]]] = defaultdict(list)
+        for commit in changes.commits:
+            for term in (terms := vocabulary.terms(commit.subject.encode(errors="replace"))):
+                self._messages[term].append((commit.bases, terms))
+        self._since = cache(self._hunks_since)
+        self._loss = cache(self._loss_since)
+
+    def score(self, part: Part, base: int, bodies: Collection[Hunk]) -> Scored | None:
+        """None if nothing relevant has changed. `bodies` are the hunks in code that it names."""
+        weights = self._weights(part, base)
+        own, terms = frozenset(part.terms), frozenset(weights)
+        gone = {
+            term: weight + (term in own) * _LOST * self._loss(term, base) ** 2 * (0.5 + weight) / 2
+            for term, weight in weights.items()
+        }
+        whole = weigh(own & terms, weights)
+
+        def roughly(hunk: Hunk) -> float:
+            return (
+                weigh(hunk.gone & terms, gone)
+                + _EDITED * weigh(hunk.edited & terms, weights)
+                + _ADDED * weigh(hunk.added & terms, weights)
+                + _NEAR * weigh(hunk.near & terms, weights)
+            )
+
+        def is_relevant(hunk: Hunk) -> bool:
+            changed = own & (hunk.gone | hunk.edited | hunk.added)
+            shared = changed | own & hunk.near
+            if any(term in hunk.gone and self._loss(term, base) > 0.4 for term in changed):
+                return True
+            weight = weigh(shared, weights)
+            is_telling = len(shared) > 1 or any(part.terms[term] for term in changed)
+            return is_telling and weight >= max(_LEAST_SHARED, min(_LEAST_SHARE * whole, 2))
+
+        tried = self._candidates(own, base)
+        best = nlargest(_MOST_READ, tried, key=lambda h: roughly(h) * _standing(h.file.path))
+        phrases = set(pairwise(_wording(part.text)))
+        by_file: dict[str, list[tuple[float, Hunk]]] = defaultdict(list)
+        for hunk in dict.fromkeys([*filter(is_relevant, best), *bodies]):
+            score = roughly(hunk) + _closely(hunk, phrases, weights) + _BODY * (hunk in bodies)
+            score *= _standing(hunk.file.path) * (1 if hunk.version.blob else _NEW_FILE)
+            by_file[hunk.file.path].append((score, hunk))
+        if not by_file:
+            return None
+        files = [sorted(found, key=lambda each: -each[0]) for found in by_file.values()]
+        first, *others = nlargest(_MOST_SHOWN, (found[0][0] for found in files))
+        score = first + _OTHER_FILES * sum(others) + _MESSAGE * self._message(own, base, weights)
+        score *= (_SAMPLE if part.is_sample else 1) / (whole + 0.5) ** _LENGTH
+        shown = nlargest(_MOST_SHOWN, files, key=_worth_reading)
+        return Scored(score, [found[0][1] for found in shown], weights)
+
+    def _weights(self, part: Part, base: int) -> dict[str, float]:
+        changes, weights = self._changes, {}
+        files = changes.files + _FEW_FILES
+        for term in (*part.topic, *part.terms):
+            holders = changes.holders[term] + changes.losers(term, base)
+            if holders or term in self._hunks:
+                rarity = max(1 - math.log(holders + 1) / math.log(files + 1), 0)
+                role = (_NAME if part.terms[term] else 1) if term in part.terms else _TOPIC
+                weights[term] = rarity * role
+        return weights
+
+    def _candidates(self, terms: Terms, base: int) -> dict[Hunk, None]:
+        """Those that have its rarest terms. Any that scores well has one of them."""
+        found: dict[Hunk, None] = {}
+        for term in sorted(terms, key=lambda term: (len(self._since(term, base)), term)):
+            if found and len(found) + len(self._since(term, base)) > _MOST_TRIED:
+                break
+            found |= dict.fromkeys(islice(self._since(term, base), _MOST_TRIED))
+        return found
+
+    def _hunks_since(self, term: str, base: int) -> list[Hunk]:
+        bit = 1 << base
+        return [hunk for hunk in self._hunks.get(term, ()) if hunk.bases & bit]
+
+    def _loss_since(self, term: str, base: int) -> float:
+        """How much of the code's use of a term has gone, from 0 to 1."""
+        lost, left = self._changes.losers(term, base), self._changes.code_holders[term]
+        hunks = [hunk for hunk in self._since(term, base) if not is_prose(hunk.file.path)]
+        gone, added = sum(term in h.gone for h in hunks), sum(term in h.added for h in hunks)
+        return max(lost and lost / (lost + left), (gone - added) / (gone + added + left + 3))
+
+    def _message(self, terms: Terms, base: int, weights: Weights) -> float:
+        rarest = nlargest(3, sorted(terms), key=lambda term: weights.get(term, 0))
+        said = (found for term in rarest for found in self._messages.get(term, ()))
+        shared = {subject & terms for bases, subject in said if bases >> base & 1}
+        return max((weigh(each, weights) for each in shared if len(each) > 1), default=0)
+
+
+def weigh(terms: Iterable[str], weights: Weights) -> float:
+    return sum([weights.get(term, 0) for term in terms])
+
+
+@lru_cache(maxsize=1 << 14)
+def _standing(path: str) -> float:
+    return _PROSE if is_prose(path) else _TEST if is_test(path) else 1
+
+
+def _worth_reading(found: list[tuple[float, Hunk]]) -> float:
+    """A reader is better off in code that can still be quoted, and that has several such hunks."""
+    (best, hunk), *others = found
+    worth = (best + 0.3 * sum(score for score, _ in others[:2])) * _standing(hunk.file.path)
+    return worth * (0.6 if hunk.file.is_deleted else 1)
+
+
+@lru_cache(maxsize=1 << 16)
+def _wording(text: str) -> list[str]:
+    return [stem for stem in stems(text) if stem not in STOP_WORDS]
+
+
+@lru_cache(maxsize=1 << 14)
+def _lines(text: bytes) -> tuple[list[list[str]], set[tuple[str, str]]]:
+    lines = [_wording(line[:300]) for line in text.decode(errors="replace").split("\n")]
+    return lines, {pair for line in lines for pair in pairwise(line)}
+
+
+def telling_line(text: bytes, weights: Weights) -> bytes:
+    pairs = zip(text.split(b"\n"), _lines(text)[0], strict=True)
+    return max(pairs, key=lambda pair: (weigh(set(pair[1]), weights), len(pair[0])))[0]
+
+
+def _closely(hunk: Hunk, phrases: set[tuple[str, str]], weights: Weights) -> float:
+    """Ten lines have many words. One line, or one phrase, says much more."""
+    (went, went_pairs), (came, came_pairs) = _lines(hunk.went), _lines(hunk.came)
+    best = [max(weigh(weights.keys() & x, weights) for x in lines) for lines in (went, came)]
+    taken, brought = (phrases & went_pairs) - came_pairs, phrases & came_pairs
+    together = [weigh({t for pair in pairs for t in pair}, weights) for pairs in (taken, brought)]
+    return _ONE_LINE * max(best[0], _ADDED * best[1]) + _PHRASE * (together[0] + together[1] / 2)
