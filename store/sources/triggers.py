@@ -108,9 +108,11 @@ class _Files:
         folded = tuple(pattern.lower() for pattern in patterns)
         tops, matches = tuple(map(_fixed_part, folded)), path_matcher(folded)
         return any(
-            low.startswith(tops) and matches(low) and os.path.lexists(self.root / path)
-            for low, path in self._listed
+            low.startswith(tops) and matches(low) and self.has(path) for low, path in self._listed
         )
+
+    def has(self, path: str) -> bool:
+        return os.path.lexists(self.root / path) or path in self._left_out
 
     def may_be_made(self, pattern: str) -> bool:
         """Whether git ignores it, as it does what a build makes, or it lies in a submodule."""
@@ -172,6 +174,11 @@ class _Files:
         paths = self._git("ls-files", "--cached", "--others", "--exclude-standard")
         return [(path.lower(), path) for path in paths]
 
+    @cached_property
+    def _left_out(self) -> set[str]:
+        """What a sparse checkout has, though not on disk."""
+        return {entry[2:] for entry in self._git("ls-files", "-t") if entry[0] == "S"}
+
     def _git(self, verb: str, *arguments: str) -> list[str]:
         return list(
             filter(None, os.fsdecode(git_bytes(self.root, verb, "-z", *arguments)).split("\0"))
@@ -213,9 +220,7 @@ def _dead_scripts(files: _Files) -> Iterator[_Trigger]:
         for key, what in _RUNS.items():
             for folder, written in _scripts_under(settings[key], 0):
                 path = posixpath.normpath(posixpath.join(folder, written))
-                is_lost = not (
-                    path in seen or path[:2] == ".." or os.path.lexists(files.root / path)
-                )
+                is_lost = not (path in seen or path[:2] == ".." or files.has(path))
                 if is_lost and not files.may_be_made(path):
                     line = _line_of(text, written)
                     yield _Trigger("path", name, line, written, (path,), f"the {what} fails")

@@ -222,6 +222,13 @@ def test_a_hook_or_server_whose_script_is_gone_is_reported(repo, store, path, te
     assert len(store.review.verify([path]).stale) == 1
 
 
+def test_what_a_sparse_checkout_leaves_out_is_not_missed(repo, store):
+    rule = {".claude/rules/a.md": f"---\npaths: api/**\n---\n{STEP}"}
+    repo.commit(rule | {".claude/settings.json": hook("api/run.sh"), "api/run.sh": "run"})
+    repo.git("sparse-checkout", "set", ".claude")
+    assert not (repo.root / "api").exists() and findings(store) == []
+
+
 @pytest.mark.parametrize(
     "command",
     [
