@@ -34,6 +34,7 @@ if TYPE_CHECKING:
 
 _MOST_GROUPED = 2_000  # A longer review is a plain list, which is read a page at a time.
 _FILES_KEPT = 8
+_LONG_FILE = 300  # Statements.
 _TITLE_FRAME = 6  # Cells.
 _ADVICE: dict[View, tuple[str, list[Binding]]] = {
     ALL: (
@@ -166,6 +167,16 @@ class Browser(Vertical):
         self.sources = {source.path: source for source in sources}
         if self.file and self.file.source != self.sources.get(self.file.path):
             self.lister.request()
+
+    async def read_ahead(self) -> None:
+        """Parse the longest files while nothing else is wanted, so that they open at once."""
+        long = [file for file in self.sources.values() if file.statements >= _LONG_FILE]
+        for file in sorted(long, key=lambda file: file.statements)[-_FILES_KEPT // 2 :]:
+            await self.app.activities.typing_pause()
+            if file.path not in self._files:
+                with suppress(AimemError):  # Said when it is opened.
+                    parsed = await asyncio.to_thread(self._parsed, file.path)
+                    self._keep(self._files.get(file.path, parsed))
 
     async def current(self) -> Memory:
         """The memory under the cursor, once the list has caught up with what was typed."""
@@ -321,6 +332,7 @@ class Browser(Vertical):
         id: str | None,
         in_place: bool,
     ) -> None:
+        self._keep(file)
         file.memories = [memory for memory in memories if memory]
         file.source = self.sources.get(file.path)
         if chosen := next((memory for memory in file.memories if memory.id == id), None):
@@ -341,7 +353,7 @@ class Browser(Vertical):
         if place.is_file:
             with suppress(AimemError):  # It has gone, and the plain list says so.
                 statements = store.browser.statements(place.view.name)
-                return Contents(statements, 0, self._read_file(place.view.name))
+                return Contents(statements, 0, self._parsed(place.view.name))
         semantic = store.settings.semantic and store.meaning.ready
         listing = store.browser.listing(place.query, place.searched, place.sort, semantic=semantic)
         if place.is_by_cause and len(listing) <= _MOST_GROUPED:
@@ -352,17 +364,20 @@ class Browser(Vertical):
         pages.read(self.memories.rows_around(index))
         return Contents(pages, index)
 
-    def _read_file(self, path: str) -> "FileView":
+    def _parsed(self, path: str) -> "FileView":
         from aimem.tui.document import FileView  # With the parser, which a plain list does without.
 
-        known, seen = self._files.pop(path, None), stamp(self.store.root / path)
-        file = known
-        if not file or file.stamp != seen:
-            file = FileView(path, self.store.sources.document(path).page, seen)
-            if known:
-                file.folded, file.last_stop = known.folded, known.last_stop
-        self._files = dict([*self._files.items(), (path, file)][-_FILES_KEPT:])
+        known, seen = self._files.get(path), stamp(self.store.root / path)
+        if known and known.stamp == seen:
+            return known
+        file = FileView(path, self.store.sources.document(path).page, seen)
+        if known:
+            file.folded, file.last_stop = known.folded, known.last_stop
         return file
+
+    def _keep(self, file: "FileView") -> None:
+        others = [(path, other) for path, other in self._files.items() if path != file.path]
+        self._files = dict([*others, (file.path, file)][-_FILES_KEPT:])
 
     def _read_review(self, memories: Sequence[Memory], id: str | None, otherwise: int) -> Contents:
         causes = self.store.origins.causes(memories)

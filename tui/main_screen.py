@@ -305,6 +305,7 @@ class Watcher:
         problems = [problem for file in files for problem in file.problems]
         if is_first and problems and not self._browser.causes:
             self._app.say(str(problems[0]), "note", [keys.OVERVIEW] if problems[1:] else [])
+        await self._browser.read_ahead()
 
     async def _embed(self) -> None:
         store = self._store

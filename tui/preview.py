@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import asyncio
+import time
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
@@ -107,12 +108,15 @@ class Preview(Pane):
         self._details: Details | None = None
         self._drawn: Memory | None = None
         self._about = self._drawn_about = About()
+        self._followed = 0.0
         self._reader = Refresher(self, self._read_details)
 
     def follow(self, memory: Memory | None, about: About, *, at_once: bool = True) -> None:
         """Show this memory: at once, or else only if it is still wanted after a moment."""
         self._memory, self._about = memory, about
-        if at_once:
+        # A file shows the statement itself, so while a key is held only the file is painted.
+        was, self._followed = self._followed, time.monotonic()
+        if at_once and not (about.in_file and self._followed - was < _REST):
             self._catch_up()
         self._reader.request()
 

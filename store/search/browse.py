@@ -32,7 +32,13 @@ Kind = Literal["all", "review", "pinned", "tier", "inactive", "stored", "source"
 
 _NAMED_BY: dict[Kind, str] = {"source": "source_path", "task": "task"}
 _NEEDS_A_LOOK: tuple[Status, ...] = ("elsewhere", "changed", "moved", "gone")
-WAITING = Condition("m.state = 'held' OR m.pending IS NOT NULL OR m.conflicted")
+# Each part reads an index. Joined by OR, they would read every row before the app's first screen.
+_WAITING = (
+    "SELECT number FROM memory INDEXED BY memory_inactive WHERE state != 'active' "
+    "AND state = 'held' UNION ALL SELECT number FROM memory INDEXED BY memory_pending "
+    "WHERE pending IS NOT NULL UNION ALL SELECT number FROM memory INDEXED BY memory_conflicted "
+    "WHERE conflicted"
+)
 _MOST_TOPICS = 20
 _IN_FILE = "m.source_path IS NOT NULL AND m.source_path = ?"
 _MAIN_FILES = ("AGENTS.md", "CLAUDE.md", "GEMINI.md", "copilot-instructions.md")
@@ -55,7 +61,9 @@ def view_condition(
             return negation(only_active(now))
         case "review":
             flagged = with_ids(id for id, s in statuses.items() if s in _NEEDS_A_LOOK)
-            return all_of([all_of([flagged, active]), WAITING], "OR")
+            found = all_of([flagged, active])
+            rows = f"{_WAITING} UNION ALL SELECT m.number FROM memory AS m WHERE {found.sql}"
+            return Condition(f"m.number IN ({rows})", found.params)
         case "pinned":
             narrower = Condition("m.pinned")
         case "stored":
@@ -324,6 +332,6 @@ def _worst_first(db: Database, numbers: Sequence[int], statuses: Mapping[str, St
     """What waits for the user, then the worst verdicts."""
     rows = db.rows_in(queries.NUMBERS_OF_IDS, (), statuses)
     badness = {number: STATUSES.index(statuses[id]) for number, id in rows}
-    waiting = db.rows(f"SELECT m.number FROM memory AS m WHERE {WAITING.sql}")
+    waiting = db.rows(_WAITING)
     badness |= {number: len(STATUSES) for (number,) in waiting}
     return sorted(numbers, key=lambda number: -badness.get(number, 0))

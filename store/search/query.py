@@ -20,8 +20,8 @@ from aimem.store.verify.verdicts import Verifier
 
 _CONDITIONS = ("pinned", "stale", *STATES)
 _PIECE = r'(!?)(?:(\w{1,5}):)?(?:"([^"]+)"|(\S+))'
-_BY_TAG = "m.number IN (SELECT number FROM search_tag"
-_TAGGED = _BY_TAG + " WHERE {})"
+_BY_NUMBER = "m.number IN (SELECT number FROM"
+_TAGGED = _BY_NUMBER + " search_tag WHERE {})"
 # A path matches at any depth, so `auth.py` and `src` both find `src/auth.py`.
 _HOLDS_PATH = "instr('/' || {} || '/', '/' || ? || '/')"
 
@@ -104,8 +104,8 @@ def all_of(conditions: Iterable[Condition], joint: str = "AND") -> Condition:
 def visible_and(scope: Scope, conditions: Sequence[Condition]) -> Condition:
     """What the checkout sees of the rows that meet all the conditions."""
     visible = scope.visible
-    if any(_BY_TAG in condition.sql for condition in conditions):
-        # Left alone, SQLite would walk the whole workspace and not the few rows with the tag.
+    if any(_BY_NUMBER in condition.sql for condition in conditions):
+        # Left alone, SQLite would walk the whole workspace and not the few rows that are named.
         visible = visible.replace("m.workspace IN", "+m.workspace IN")
     return all_of([Condition(visible), *conditions])
 

@@ -47,11 +47,9 @@ async def type_searches(pilot):
 
 async def read_file(pilot):
     await asyncio.sleep(_SETTLING)
-    app, start = pilot.app, time.perf_counter()
+    app, file = pilot.app, Place(View("source", sys.argv[3]))
     browser = app.screen.query_one(Browser)
-    await browser.go(Place(View("source", sys.argv[3])))
-    await _drawn(browser)
-    report = {"opening": (time.perf_counter() - start) * 1000, "down": [], "pagedown": []}
+    report = {"opening": await _go(browser, file), "down": [], "pagedown": []}
     await asyncio.sleep(_SETTLING)
     for key in ("pagedown", "down"):
         for _ in range(_SCROLLS):
@@ -62,8 +60,19 @@ async def read_file(pilot):
             await _drawn(browser)
             report[key].append((time.perf_counter() - start) * 1000)
             await asyncio.sleep(_BETWEEN_KEYS / 2)
+    await browser.go(Place(View("pinned")))
+    await asyncio.sleep(_SETTLING)
+    browser._files.clear()  # As if a key had come before the file was read ahead.
+    report["anew"] = await _go(browser, file)
     Path(sys.argv[1]).write_text(json.dumps(report))
     app.exit()
+
+
+async def _go(browser, place):
+    start = time.perf_counter()
+    await browser.go(place)
+    await _drawn(browser)
+    return (time.perf_counter() - start) * 1000
 
 
 async def _press(app, browser, text):

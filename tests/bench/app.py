@@ -65,13 +65,13 @@ def _first_lists(place):
 
 def _long_file(bench):
     """Each round is a new app, which opens on a short file and has never drawn the long one."""
-    place = bench.place(
-        {"AGENTS.md": "- Be brief.\n", "CLAUDE.md": _long_text(bench.notes(_LINES))}
-    )
+    text = _long_text(bench.notes(_LINES))
+    place = bench.place({"AGENTS.md": "- Be brief.\n", "docs/AGENTS.md": text})
     place.run("aimem", "verify")
-    runs = [_driven(bench, place, "read", "CLAUDE.md") for _ in range(_FILE_ROUNDS)]
-    opening = statistics.median(run["opening"] for run in runs)
+    runs = [_driven(bench, place, "read", "docs/AGENTS.md") for _ in range(_FILE_ROUNDS)]
+    opening, anew = (statistics.median(run[name] for run in runs) for name in ("opening", "anew"))
     yield at_most(f"Opening a file of {_LINES:,} lines", None, opening, 300, " ms")
+    yield at_most("The same, before it has been read ahead", None, anew, None, " ms")
     for key, name in (("down", "a statement"), ("pagedown", "a page")):
         frames = [frame for run in runs for frame in run[key]]
         yield at_most(f"Scrolling it by {name}, p95", None, p95(frames), 30, " ms")
