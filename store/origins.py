@@ -17,6 +17,7 @@ from aimem.store.base.model import Finding, Memory
 from aimem.store.base.redaction import redact
 from aimem.store.base.text import plural
 from aimem.store.memories.writer import Part, Writer
+from aimem.store.sources.mirror import read_document
 from aimem.store.verify.verdicts import Verifier
 
 if TYPE_CHECKING:  # The app's first screen needs no parser.
@@ -80,6 +81,10 @@ class Origins(Part):
         self._writer = writer
         self._verifier = verifier
 
+    def page(self, path: str) -> Page:
+        """A source file's tree. `store.sources` has it too, but is slow to import."""
+        return read_document(self._writer, path).page
+
     def authors(self, path: str) -> Authors:
         """Who last wrote each line of a source file, and when."""
         checkout = self._writer.checkout
@@ -128,11 +133,11 @@ class Origins(Part):
 
     def _without_lines(self, memory: Memory, lines: Sequence[int | None], fix: Plan) -> Plan | None:
         """One dead command leaves its block, and the rest of the block stays."""
-        from aimem.store.sources.plans import FileEdit, Plan, planned, read_document
+        from aimem.store.sources.plans import FileEdit, Plan, planned
 
         if not (source := memory.source):
             return None
-        page = read_document(self._writer, source.path).page
+        page = self.page(source.path)
         spans = {_own_lines(page, line, source.line) if line else range(0) for line in lines}
         dropped = {line for span in spans for line in span}
         whole = [n for n in range(source.line, source.end_line + 1) if n not in dropped]

@@ -370,7 +370,7 @@ class Browser(Vertical):
         known, seen = self._files.get(path), stamp(self.store.root / path)
         if known and known.stamp == seen:
             return known
-        file = FileView(path, self.store.sources.document(path).page, seen)
+        file = FileView(path, self.store.origins.page(path), seen)
         if known:
             file.folded, file.last_stop = known.folded, known.last_stop
         return file

@@ -54,6 +54,7 @@ OTHER_CHECKOUTS = "SELECT workspace, root FROM checkout WHERE workspace != ? ORD
 STARTED_TASK = f"SELECT task FROM checkout WHERE number = ? AND {UNFINISHED}"
 LINKING = "m.links IS NOT NULL AND instr(m.links, ?)"
 CONTRADICTING = "m.links IS NOT NULL AND instr(m.links, '\"contradicts\"')"
+FORM_OF_SOURCE = "SELECT form, read_only FROM source_file WHERE checkout = ? AND path = ?"
 SOURCE_DIGESTS = "SELECT path, digest FROM source_file WHERE checkout = ?"
 IDS_BETWEEN = (
     "SELECT m.id FROM memory AS m INDEXED BY memory_id_workspace_checkout "

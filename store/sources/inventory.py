@@ -21,14 +21,13 @@ from aimem.store.db.scope import Scope
 from aimem.store.documents.statements import Document
 from aimem.store.memories.curate import Draft, add_to
 from aimem.store.memories.writer import Part, Writer
-from aimem.store.sources.mirror import Mirror
+from aimem.store.sources.mirror import Mirror, read_document
 from aimem.store.sources.plans import (
     Plan,
     apply_plan,
     combine,
     plan_edit,
     plan_removal,
-    read_document,
     source_of,
 )
 from aimem.store.sources.scan import WHOLE, File, Readings

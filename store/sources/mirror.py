@@ -11,17 +11,20 @@ from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-from aimem.store.base.errors import StoreDamaged, StoreError
-from aimem.store.base.files import Stamps, path_matcher, stamp
+from aimem.store.base.errors import InvalidInput, StoreDamaged, StoreError
+from aimem.store.base.files import Stamps, path_matcher, read_source, stamp
 from aimem.store.base.git import Checkout, GitError, git_bytes
 from aimem.store.base.model import Memory, Source
 from aimem.store.base.settings import AGENTS, Home, agent_folder, loading_switches
+from aimem.store.base.text import decode
 from aimem.store.db import queries
 from aimem.store.db.connection import DERIVED_WAIT, Cache
 from aimem.store.db.scope import Scope
 from aimem.store.documents import READER
 
 if TYPE_CHECKING:
+    from aimem.store.documents.front_matter import Form
+    from aimem.store.documents.statements import Document
     from aimem.store.sources.scan import Scan
 
 _NAMES = ("CLAUDE.md", "CLAUDE.local.md", "AGENTS.md", "AGENTS.override.md", "GEMINI.md")
@@ -319,3 +322,21 @@ def _agent_folders(known: dict[str, list[str]]) -> dict[str, list[str]]:
         agent: sorted({*known.get(agent, ()), os.path.abspath(agent_folder(agent))})
         for agent in AGENTS
     }
+
+
+def form_of(scope: Scope, name: str) -> tuple[Form, bool]:
+    """How a file is read, and whether its agent generates it."""
+    rows = scope.db.rows(queries.FORM_OF_SOURCE, (scope.checkout.number, name))
+    form, read_only = (rows or [["markdown", False]])[0]
+    return "markdown" if form == "unread" else form, bool(read_only)
+
+
+def read_document(scope: Scope, name: str) -> Document:
+    """A file as it is on disk now, read as the mirror reads it."""
+    from aimem.store.documents.statements import read  # An unchanged workspace needs no parser.
+
+    try:
+        text = decode(read_source(str(scope.root / name))).text
+        return read(text, form_of(scope, name)[0], str(scope.root))
+    except InvalidInput as error:
+        raise InvalidInput(f"{name}: {error}") from None

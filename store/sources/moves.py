@@ -14,8 +14,8 @@ from aimem.store.documents.statements import Statement
 from aimem.store.memories.writer import Change, Part, Writer
 from aimem.store.sources.identity import context_reverses
 from aimem.store.sources.inventory import SourceFile, source_files
-from aimem.store.sources.mirror import Mirror
-from aimem.store.sources.plans import FileEdit, Plan, combine, planned, read_document
+from aimem.store.sources.mirror import Mirror, read_document
+from aimem.store.sources.plans import FileEdit, Plan, combine, planned
 from aimem.store.sources.update import memories_in
 from aimem.store.sources.write import WRITING
 from aimem.store.verify.verdicts import Verifier

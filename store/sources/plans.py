@@ -13,11 +13,9 @@ from aimem.store.base.files import read_source
 from aimem.store.base.model import Memory, Source, is_same_statement, text_key
 from aimem.store.base.redaction import redact
 from aimem.store.base.text import decode, diff_of
-from aimem.store.db import tables
 from aimem.store.db.scope import Scope
 from aimem.store.documents.edit import Editor, Swap
 from aimem.store.documents.edit import NeedsEditor as NeedsEditor
-from aimem.store.documents.front_matter import Form
 from aimem.store.documents.parse import introduces
 from aimem.store.documents.statements import Document, Statement, read
 from aimem.store.memories.curate import edited_fields, expiry_fields, find_as_seen
@@ -25,7 +23,7 @@ from aimem.store.memories.events import COPY_OF
 from aimem.store.memories.fields import clean_text
 from aimem.store.memories.writer import Change, Writer
 from aimem.store.sources.identity import exact_keys
-from aimem.store.sources.mirror import Mirror
+from aimem.store.sources.mirror import Mirror, form_of, read_document
 from aimem.store.sources.update import entries_of, memories_in, register_statement
 from aimem.store.sources.write import WRITING, Patch, WayBack, change_files
 from aimem.store.verify.verdicts import Verifier
@@ -39,23 +37,6 @@ def source_of(memory: Memory) -> Source:
     return memory.source
 
 
-def _form_of(scope: Scope, name: str) -> tuple[Form, bool]:
-    """How a file is read, and whether its agent generates it."""
-    file = tables.SourceFile
-    query = file.select(file.form, file.read_only).filter(checkout=scope.checkout.number, path=name)
-    form, read_only = (scope.db.rows(query) or [["markdown", False]])[0]
-    return "markdown" if form == "unread" else form, bool(read_only)
-
-
-def read_document(scope: Scope, name: str) -> Document:
-    """A file as it is on disk now, read as the mirror reads it."""
-    try:
-        text = decode(read_source(str(scope.root / name))).text
-        return read(text, _form_of(scope, name)[0], str(scope.root))
-    except InvalidInput as error:
-        raise InvalidInput(f"{name}: {error}") from None
-
-
 class FileEdit:
     """Changes to one file, which may not exist yet. Each names it as it is on disk."""
 
@@ -63,7 +44,7 @@ class FileEdit:
         self.name = name
         self._scope = scope
         self._path = os.path.realpath(scope.root / name)
-        form, read_only = _form_of(scope, name)
+        form, read_only = form_of(scope, name)
         if form == "toml":
             raise Refused(f"{name} holds its prompt in a TOML string. Change it in an editor.")
         if read_only:

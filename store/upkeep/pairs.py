@@ -18,8 +18,7 @@ from aimem.store.db.scope import Scope
 from aimem.store.documents.statements import Document, Label
 from aimem.store.documents.tidy import BULLET
 from aimem.store.sources.identity import context_reverses
-from aimem.store.sources.mirror import Mirror
-from aimem.store.sources.plans import read_document
+from aimem.store.sources.mirror import Mirror, read_document
 from aimem.store.upkeep.compare import (
     Gist,
     covers,

@@ -35,7 +35,9 @@ def measure(bench):
     yield from _long_file(bench)
     for size in bench.sizes:
         place = bench.filled(size)
-        times = _first_lists(place)
+        with place.open() as store:
+            [first] = store.browser.listing().page(0, 1)
+        times = _first_screens(place, max(first.text[:30].replace("`", " ").split(), key=len))
         name = "App's first list, against an empty Textual app"
         yield against(name, size, times["ours"], times["empty"], target(size, 2, 1.4))
         typed = _driven(bench, place, "search", *bench.queries(size, _SEARCHES))
@@ -44,11 +46,7 @@ def measure(bench):
         yield at_most("App's peak memory", size, typed["megabytes"], target(size, 120, 200), " MB")
 
 
-def _first_lists(place):
-    with place.open() as store:
-        [first] = store.browser.listing().page(0, 1)
-    word = max(first.text[:30].replace("`", " ").split(), key=len)
-
+def _first_screens(place, word):
     def until_drawn(command, text):
         with _terminal(place, command) as read:
             shown = b""
@@ -68,6 +66,9 @@ def _long_file(bench):
     text = _long_text(bench.notes(_LINES))
     place = bench.place({"AGENTS.md": "- Be brief.\n", "docs/AGENTS.md": text})
     place.run("aimem", "verify")
+    times = _first_screens(place, "brief.")
+    name = "App's first screen, on a file, against an empty Textual app"
+    yield against(name, None, times["ours"], times["empty"], None)
     runs = [_driven(bench, place, "read", "docs/AGENTS.md") for _ in range(_FILE_ROUNDS)]
     opening, anew = (statistics.median(run[name] for run in runs) for name in ("opening", "anew"))
     yield at_most(f"Opening a file of {_LINES:,} lines", None, opening, 300, " ms")
