@@ -166,7 +166,7 @@ def test_the_branch_has_the_commits_since_the_session_began(store, repo, monkeyp
     assert sections(store)["Branch"] == ["On auth", f"{commit[:7]} Add the column"]
 
 
-def test_it_comes_from_the_newest_session_that_did_real_work_and_no_other(store, repo, hook):
+def test_it_comes_from_the_newest_session_that_did_real_work_and_no_other(store, repo, hook, clock):
     hook("UserPromptSubmit", "old", prompt="Tidy the stylesheet")
     error = "Exit code 2\nsass is missing"
     hook("PostToolUseFailure", "old", tool_name="Bash", tool_input={"command": "sass"}, error=error)
@@ -175,6 +175,7 @@ def test_it_comes_from_the_newest_session_that_did_real_work_and_no_other(store,
     write_session("codex", repo.root, question, "asked", ago(-20))
     write_session("gemini", repo.root, [user("Export invoices"), CUT_OFF], "refused", ago(-30))
     write_session("claude", repo.root, [user("hi"), agent("Hello")], "opened", ago(-40))
+    clock.advance("1h")  # Hooks go by the real one, which has run on.
 
     text = preview(store)
 
