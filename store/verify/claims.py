@@ -162,6 +162,11 @@ def is_example(lead: str, text: str, start: int) -> bool:
     return bool(cue and not _SENDS_THERE.search(before[: cue.start()].rpartition(". ")[2]))
 
 
+def follows_for_example(text: str, start: int) -> bool:
+    """Whether it follows "e.g." or the like, even where the reader is sent there."""
+    return bool(_EXAMPLES.search(text, max(start - 2 * _REACH, 0), start))
+
+
 def is_likened(before: str, after: str) -> bool:
     """Whether it is only what something is compared with, as in "similar to Redux"."""
     return bool(_LIKENED_BEFORE.search(before) or _LIKENED_AFTER.match(after))

@@ -12,7 +12,7 @@ from urllib.parse import quote, unquote
 from aimem.store.base.model import Finding
 from aimem.store.documents.parse import BRANCHES
 from aimem.store.verify.cache import digest
-from aimem.store.verify.claims import Line, Mention, is_example
+from aimem.store.verify.claims import Line, Mention, follows_for_example, is_example
 from aimem.store.verify.commits import Past
 from aimem.store.verify.moves import PathOutcome
 from aimem.store.verify.resolver import Claim, RepoState, Resolution, Resolver, when
@@ -224,7 +224,7 @@ class Paths(Resolver):
 
     def never_seen(self, claim: Claim, repo: RepoState) -> Finding | None:
         written = claim.subject
-        if claim.form != "sure" or claim.role or _PLACEHOLDER.search(written) or "/" not in written:
+        if claim.form != "sure" or _PLACEHOLDER.search(written) or "/" not in written:
             return None
         paths = [path for _, path in candidates(written, claim)]
         rooted = [path for path in paths if repo.now.is_on_disk(posixpath.dirname(path))]
@@ -267,7 +267,8 @@ class Paths(Resolver):
         if _MODULE.fullmatch(text) and (mention.alone or before.endswith("-m ")):
             return "module"
         if is_file:
-            return "sure" if mention.alone else "tail"
+            is_sure = mention.alone and not follows_for_example(line.text, mention.start)
+            return "sure" if is_sure else "tail"
         if has_slash:
             is_marked = mention.alone or text.endswith("/") or text.count("/") > 1
             return "tail" if is_marked else "exact" if is_code else _WORDS

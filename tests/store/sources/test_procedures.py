@@ -152,7 +152,7 @@ def test_the_usual_folders_of_a_skill_are_not_the_projects(repo, store):
 
 
 def test_an_example_that_never_existed_is_no_hint(repo, store):
-    repo.commit({SKILL: HEAD + "Update any guides (e.g., `docs/start.md`).", "docs/a.md": ""})
+    repo.commit({SKILL: HEAD + "Read any guides (e.g., `docs/start.md`).", "docs/a.md": ""})
     assert findings(store) == []
 
 
