@@ -24,8 +24,10 @@ _SPACE = "conflicts"
 _RIVALS_NAMED = 2
 _RIVAL_WIDTH = 100
 _MOST_SCREENED = 30
+_MOST_DIFFERING = 5  # Words, of those that open two rivals.
 _MOST_KEPT = 200
-_CLAUSE = r".{0,200}?(?=[.,;] | because | since |$)"
+_OPENING_READ = 200
+_CLAUSE_END = r"[.,;] | because | since "
 
 
 class Outdated(NamedTuple):
@@ -155,9 +157,16 @@ def _wording(memories: Iterable[Memory]) -> int:
 
 
 def _may_clash(notes: Sequence[Memory]) -> bool:
-    """Spares most searches the comparison: rivals open with many of the same words."""
+    """Spares most searches the comparison: rivals open with much the same words."""
     if len(notes) > _MOST_SCREENED:
         return True
-    clauses = (re.match(_CLAUSE, note.text[:200], re.DOTALL) for note in notes)
-    openings = [set(stems(clause[0] if clause else "")) - STOP_WORDS for clause in clauses]
-    return any(2 * len(a & b) + 1 >= min(len(a), len(b)) for a, b in combinations(openings, 2))
+    openings = [(note, _opening(note.words)) for note in notes]
+    return any(
+        (len(a ^ b) <= max(len(a & b), _MOST_DIFFERING) if a & b else len(a) == len(b) == 1)
+        and apply_together(one, other)
+        for (one, a), (other, b) in combinations(openings, 2)
+    )
+
+
+def _opening(text: str) -> set[str]:
+    return set(stems(re.split(_CLAUSE_END, text[:_OPENING_READ], maxsplit=1)[0])) - STOP_WORDS

@@ -91,6 +91,7 @@ class Scheduler:
             self._note_said(memory)
         self._checked: dict[str, Memory] = {}
         self._plain: dict[tuple[str, int], str] = {}
+        self._sizes: dict[str, int] = {}
         self._spent: Counter[str | None] = Counter()
         self.settled: set[str] = set()  # Served, withheld, or the twin of one that is served.
 
@@ -167,14 +168,14 @@ class Scheduler:
             memory
             for memory in statements
             if memory.id not in self.settled
-            and (len(statements) == 1 or byte_size(memory.words) <= longest)
+            and (len(statements) == 1 or byte_size(memory.text) <= longest)
         ]
         found: list[Passage] = []
         for headings, group in groupby(due, _heading_of):
             section, heading = list(group), " ".join(headings[-1:])
-            marked = [(_INSTRUCTS, m) for m in section if re.search(_ORDER, m.words)]
+            marked = [(_INSTRUCTS, m) for m in section if re.search(_ORDER, m.text)]
             rank = _INSTRUCTS if marked or re.search(_RULES_HEADING, heading) else _DESCRIBES
-            marked += [(_OF_THE_WORK, m) for m in section if stands_out(m.words)]
+            marked += [(_OF_THE_WORK, m) for m in section if stands_out(m.text)]
             rank = _OF_THE_WORK if stands_out(heading) else rank
             if sum(map(self._size_in_file, section)) <= self._page.width * _LONG_SECTION:
                 found.append(Passage(rank, section))
@@ -186,9 +187,11 @@ class Scheduler:
 
     def _size_in_file(self, memory: Memory) -> int:
         """Near enough to plan by, without laying it out."""
-        words = byte_size(memory.words) + len("  | ") * memory.text.count("\n")
-        limited = min(words, int(self._page.width * _LONG_STATEMENT))
-        return cost(f"- [{memory.id}] {self._warnings.get(memory.id, '')}") + limited
+        if memory.id not in self._sizes:
+            words = byte_size(memory.words) + len("  | ") * memory.text.count("\n")
+            frame = cost(f"- [{memory.id}] {self._warnings.get(memory.id, '')}")
+            self._sizes[memory.id] = frame + min(words, int(self._page.width * _LONG_STATEMENT))
+        return self._sizes[memory.id]
 
     def _file_line(self, name: str) -> str:
         return f"### {describe_file(self._checkout, name)}"

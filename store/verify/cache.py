@@ -97,7 +97,10 @@ class Disk:
 
     def bears_out(self, dependencies: Mapping[str, str]) -> bool:
         for path, then in dependencies.items():
-            if (now := self.stamp(path)) != then and not (now and then == PRESENT):
+            if then == PRESENT:  # A link that leads nowhere has no stamp, but is there.
+                if not (self.stamp(path) or os.path.lexists(os.path.join(self._root, path))):
+                    return False
+            elif self.stamp(path) != then:
                 return False
         return True
 

@@ -121,6 +121,8 @@ def test_the_section_on_a_changed_class_is_chosen(repo, store):
 
 def test_an_unchanged_branch_needs_no_subprocess_and_no_second_comparison(repo, store, monkeypatch):
     repo.commit({".cursor/rules/sql.mdc": "---\nglobs: *.sql\n---\n- Index every foreign key\n"})
+    (repo.root / "web.env").symlink_to("not-yet-made.env")
+    repo.commit({"AGENTS.md": "- Settings are in `./web.env`\n"})
     repo.git("switch", "-c", "orders")
     repo.commit({"db/orders.sql": ""})
     store.add(REDIS), store.add(NATS)
@@ -139,6 +141,22 @@ def test_two_notes_that_contradict_are_marked_wherever_either_is_served(store):
         assert f"{REDIS}\n  ! In conflict with {nats.id}: “{NATS}”" in text
         assert f"{NATS}\n  ! In conflict with {redis.id}: “{REDIS}”" in text
     assert nats.id in store.briefs.compose("redis").text
+
+
+@pytest.mark.parametrize(
+    "pair",
+    [
+        ("Use pnpm", "We use npm"),
+        ("Staging listens on port 8443", "The staging port is 9000"),
+        ("Never use npm", "Use npm for installing packages"),
+        ("Indent with tabs, because screen readers cope better with them", "Indent with spaces"),
+    ],
+)
+def test_a_search_marks_what_the_prune_queue_finds(store, pair):
+    for text in pair:
+        store.add(text, topics=["setup"])
+    assert [proposal.kind for proposal in store.upkeep.proposals()] == ["conflict"]
+    assert store.briefs.compose("topic:setup").text.count("In conflict") == 2
 
 
 @pytest.mark.parametrize("settle", ["expire", "reword", "dismiss"])
