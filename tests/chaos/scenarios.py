@@ -15,6 +15,7 @@ from aimem.store.db import schema
 from aimem.store.db import schema as migrations
 from aimem.store.db.schema import FORMAT, MIGRATIONS
 from aimem.store.exchange import transfer as exchange
+from tests.auditing import answer, drift
 from tests.chaos.world import assert_sound, data_folder, everything
 
 
@@ -273,4 +274,35 @@ class StagedEdits(TwoFiles):
         return store.moves.combine([reworded, removed])
 
 
-SCENARIOS = (Add, Import, Migration, Upkeep, Purge, WriteBack, Move, StagedEdits)
+class AuditAnswers(Scenario):
+    """Two answers given together, and their undo. Both are kept, or neither."""
+
+    def __init__(self, repo):
+        super().__init__(repo)
+        drift(repo)
+        with self.open() as store:
+            self.ids = [store.search(word)[0].id for word in ("retried", "invoices")]
+
+    def work(self, tag, acknowledge):
+        retried, rounded = self.ids
+        holds = answer(rounded, "holds", path="invoices.py", quote="round(invoice.total, 2)")
+        with self.open() as store:
+            acknowledge("began")
+            assert len(store.audit.answer([answer(retried), holds]).kept) == 2
+            acknowledge("answered")
+            store.history.undo()
+            acknowledge("undid")
+
+    def answered(self, store):
+        retried, rounded = map(store.get, self.ids)
+        return [retried.check.status == "changed", bool(rounded.check.read_by)]
+
+    def check(self, store, acknowledged):
+        finished = acknowledged[-1:] in ([], ["undid"])
+        assert self.answered(store) in [[False, False], *[[True, True]] * (not finished)]
+        if all(self.answered(store)):
+            store.history.undo()
+        assert not any(self.answered(store))
+
+
+SCENARIOS = (Add, Import, Migration, Upkeep, Purge, WriteBack, Move, StagedEdits, AuditAnswers)

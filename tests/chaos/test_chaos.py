@@ -14,10 +14,10 @@ from tests.chaos import crowd, faults
 
 def test_killed_processes_lose_nothing_and_leave_nothing_half_made():
     # In a process of its own, as forking one that has threads is not safe.
-    command = [sys.executable, "-m", "tests.chaos", "--only", "kills", "--kills", "40"]
+    command = [sys.executable, "-m", "tests.chaos", "--only", "kills", "--kills", "45"]
     done = subprocess.run(command, cwd=Path(__file__).parents[2], capture_output=True, text=True)
     assert done.returncode == 0, done.stderr
-    assert done.stdout.count(": 5 kills") == 8
+    assert done.stdout.count(": 5 kills") == 9
 
 
 def test_sixteen_writers_on_a_new_store_lose_nothing():
