@@ -18,7 +18,7 @@ from aimem.store.base.settings import Home, Settings, current_actor, load_settin
 from aimem.store.base.text import parse_deadline
 from aimem.store.db.connection import DERIVED_WAIT, Cache, Database
 from aimem.store.db.schema import ensure_format, open_database
-from aimem.store.db.scope import Scope, known_checkout, revision
+from aimem.store.db.scope import Lineage, Scope, known_checkout, revision
 from aimem.store.memories.writer import Part, Writer
 from aimem.store.search.index import follow_stemmer
 from aimem.store.sources.checkouts import OpenCheckout
@@ -72,6 +72,7 @@ class _Core:
             checkout = register_checkout(db, directory, patience)
         self.home, self.settings, self.cache, self.directory = home, settings, cache, directory
         self.scope = Scope(db, checkout, clock)
+        self.lineage = Lineage(db)
         self.verifier = Verifier(checkout, cache, directory)
         self.mirror = Mirror(self.scope, cache, home, directory)
 
@@ -101,7 +102,7 @@ class CurrentCheckout:
             db.is_replaced
             or db.is_outdated_copy
             or (could_leave_copy and (to_write or not db.reopened().is_locked()))
-            or core.scope.is_overwritten()
+            or core.lineage.is_broken()
             or not core.scope.is_current()
         ):
             ensure_format(db := db.reopened())

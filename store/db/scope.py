@@ -92,6 +92,22 @@ def advance_revision(db: Database) -> None:
     db.run(queries.ADVANCE_REVISION)
 
 
+class Lineage:
+    """Which store a file holds, and how far that had come when last seen."""
+
+    def __init__(self, db: Database) -> None:
+        self._db = db
+        self._seen = db.rows(queries.LINEAGE)
+
+    def is_broken(self) -> bool:
+        """True once the file holds another store, or an earlier state of this one."""
+        before, now = self._seen, self._db.rows(queries.LINEAGE)
+        if before and now and (now[0][0] != before[0][0] or now[0][1] < before[0][1]):
+            return True
+        self._seen = now
+        return False
+
+
 def known_checkout(db: Database, directory: Path) -> Checkout | None:
     """The checkout that holds a directory, unless it is new or may be another repository now."""
     repository = Repository.holding(directory)
@@ -121,15 +137,6 @@ class Scope:
         self.workspace = checkout.workspace.id
         # Ids of statements that their files have lost, while the store is too busy to be told.
         self.outdated: set[str] = set()
-        self._lineage = db.rows(queries.LINEAGE)
-
-    def is_overwritten(self) -> bool:
-        """True once the file holds another store, or an earlier state of this one."""
-        before, now = self._lineage, self.db.rows(queries.LINEAGE)
-        if before and now and (now[0][0] != before[0][0] or now[0][1] < before[0][1]):
-            return True
-        self._lineage = now
-        return False
 
     def is_current(self) -> bool:
         """False once another process has merged, split or identified this checkout anew."""

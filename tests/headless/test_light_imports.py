@@ -65,6 +65,7 @@ def test_a_headless_command_loads_neither_textual_rich_the_mcp_sdk_nor_a_model(l
     ["aimem-tui --print", "aimem-tui --print staging", "aimem query staging", "aimem hook claude"],
 )
 def test_a_read_of_an_unchanged_workspace_loads_neither_peewee_nor_a_parser(loaded, command):
+    loaded("aimem", "query", "staging")  # A hook would give up on a slow first look.
     loaded(*command.split())
     assert not loaded(*command.split()) & ON_A_MISS
 
