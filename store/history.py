@@ -17,6 +17,7 @@ from aimem.store.db import tables
 from aimem.store.db.connection import Database
 from aimem.store.db.scope import Scope
 from aimem.store.db.tables import m
+from aimem.store.memories.batch import Batch
 from aimem.store.memories.events import (
     PURGE,
     Chain,
@@ -27,7 +28,7 @@ from aimem.store.memories.events import (
     select_events,
 )
 from aimem.store.memories.fields import DEFAULTS, Fields, is_same_value
-from aimem.store.memories.writer import Batch, Change, Part, Writer
+from aimem.store.memories.writer import Change, Part, Writer
 from aimem.store.sources.mirror import Mirror
 from aimem.store.sources.write import Reversion
 from aimem.store.verify.verdicts import Verifier

@@ -15,7 +15,8 @@ from aimem.store.audit.task import VERDICTS, Answer, Route, task_text
 from aimem.store.base.errors import AimemError, InvalidInput, count_tokens
 from aimem.store.base.model import AUDIT, Doubt, Hunk, Memory, Progress
 from aimem.store.base.text import plural
-from aimem.store.memories.writer import Batch, Part, Writer
+from aimem.store.memories.batch import Batch
+from aimem.store.memories.writer import Part, Writer
 from aimem.store.review import to_check
 from aimem.store.sources.mirror import Mirror
 from aimem.store.verify.cache import digest, signature

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import hashlib
 import os
 import re
 import unicodedata
@@ -289,7 +288,7 @@ def new_id() -> str:
 
 def derived_id(*parts: str) -> str:
     """The same id wherever and whenever the parts are the same."""
-    return PREFIX + _encode(hashlib.sha256("\0".join(parts).encode(errors="replace")).digest())
+    return PREFIX + _encode(_sha256("\0".join(parts)))
 
 
 def is_id(text: str) -> bool:
@@ -300,7 +299,13 @@ def is_id(text: str) -> bool:
 def text_key(text: str) -> str:
     """Equal for texts that differ only in white space or Unicode composition."""
     plain = unicodedata.normalize("NFC", " ".join(text.split()))
-    return hashlib.sha256(plain.encode(errors="replace")).hexdigest()[:32]
+    return _sha256(plain).hex()[:32]
+
+
+def _sha256(text: str) -> bytes:
+    import hashlib  # It is slow to import, and most reads need none.
+
+    return hashlib.sha256(text.encode(errors="replace")).digest()
 
 
 def memory_json(memory: Memory) -> dict[str, Any]:

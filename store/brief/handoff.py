@@ -24,7 +24,7 @@ from aimem.store.brief.page import (
 from aimem.store.db import queries
 from aimem.store.db.connection import Cache
 from aimem.store.db.scope import Scope
-from aimem.store.memories.writer import Batch, Change, Writer
+from aimem.store.memories.writer import Change, Writer
 from aimem.store.upkeep.standing import lessons_by_signature, open_failures
 from aimem.store.verify.verdicts import Verifier, is_withheld
 
@@ -302,6 +302,8 @@ class Delivery:
             return seen
         if self._writer.db.is_writable() and not self._writer.db.is_copy:
             with suppress(StoreError):
+                from aimem.store.memories.batch import Batch  # Few reads take a handoff.
+
                 batch = Batch(self._writer, "deliver", "capture")
                 with self._writer.db.writing(
                     derived=True

@@ -31,6 +31,7 @@ from aimem.store.db.scope import Scope
 from aimem.store.exchange.export import Exported, export_json, write_file, write_folder
 from aimem.store.exchange.formats import Input, read_inputs
 from aimem.store.exchange.records import Record, at, relation_of, version_of
+from aimem.store.memories.batch import Batch
 from aimem.store.memories.curate import supersession
 from aimem.store.memories.events import Chain, Step, fold, load_chains
 from aimem.store.memories.fields import (
@@ -45,7 +46,7 @@ from aimem.store.memories.fields import (
     purged_test,
 )
 from aimem.store.memories.projection import load_statements
-from aimem.store.memories.writer import PINNED, Batch, Change, Part, Writer
+from aimem.store.memories.writer import PINNED, Change, Part, Writer
 from aimem.store.verify.verdicts import Verifier
 
 _OP = "import"

@@ -20,9 +20,10 @@ from aimem.store.base.model import (
 from aimem.store.db import queries
 from aimem.store.db.connection import Database
 from aimem.store.db.scope import Scope
+from aimem.store.memories.batch import Batch
 from aimem.store.memories.events import COPY_OF, chain_of, fold_fields
 from aimem.store.memories.fields import Fields, clean_text
-from aimem.store.memories.writer import PINNED, Batch, Change, Writer
+from aimem.store.memories.writer import PINNED, Change, Writer
 from aimem.store.verify.verdicts import Verifier
 
 

@@ -16,10 +16,11 @@ from aimem.store.db import tables
 from aimem.store.db.connection import Cache, Database, damaged_error
 from aimem.store.db.scope import Scope
 from aimem.store.history import find_recorded
+from aimem.store.memories.batch import Batch
 from aimem.store.memories.events import PURGE, Chain, fold_fields, load_chains
 from aimem.store.memories.fields import remember_purged
 from aimem.store.memories.projection import load_statements, project, stored_rows
-from aimem.store.memories.writer import Batch, Change, Writer
+from aimem.store.memories.writer import Change, Writer
 from aimem.store.recovery.backups import (
     back_up_daily,
     broken_events,

@@ -51,7 +51,7 @@ from aimem.store.db.scope import Scope
 from aimem.store.db.tables import m
 from aimem.store.memories.writer import Writer
 from aimem.store.sessions.archive import Archive, only_named
-from aimem.store.sessions.hooks import later_prompts
+from aimem.store.sessions.captures import later_prompts
 from aimem.store.sessions.queue import CAPTURED_SIZE
 from aimem.store.upkeep.causes import is_no_failure, redoes
 from aimem.store.upkeep.ephemera import Digest

@@ -30,7 +30,8 @@ from aimem.store.documents.front_matter import Form
 from aimem.store.documents.parse import Page
 from aimem.store.documents.statements import Document, Statement, read
 from aimem.store.documents.wording import Edit, edited, line_end_near
-from aimem.store.memories.writer import Batch, Writer
+from aimem.store.memories.batch import Batch
+from aimem.store.memories.writer import Writer
 from aimem.store.sources.identity import context_reverses
 
 WRITING = "write to a source file"

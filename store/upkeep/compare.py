@@ -14,11 +14,6 @@ from aimem.store.search.index import stem
 _READ = 4000
 # Scripts without spaces, which are read two signs at a time.
 _CJK = "\u3040-\u30ff\u3400-\u9fff\u0e00-\u0e7f"
-# A word, with the marks that join the parts of a path, version or option; or the end of a clause.
-_TOKEN = re.compile(
-    rf"[{_CJK}]+|(?<!\w)--?[a-z][\w-]*|[^\W{_CJK}]+(?:[./:@'+-][^\W{_CJK}]+)*[+#]*|[.,;:!?()\n—|]"
-)
-_UNSPACED = re.compile(f"[{_CJK}]")
 _CODE = re.compile(r"`+([^`]+)`")
 _CLAUSE_ENDS = frozenset([*".,;:!?()\n—|", "but", "because", "so", "unless"])
 _DENIALS = frozenset(
@@ -67,7 +62,7 @@ class Gist(NamedTuple):
 def _stems(token: str) -> tuple[str, ...]:
     if token in _SILENT:
         return ()
-    if _UNSPACED.match(token):
+    if not token.isascii() and re.match(f"[{_CJK}]", token):
         return tuple(token[n : n + 2] for n in range(max(len(token) - 1, 1)))
     # The commonest slips are a letter not doubled, and then the `e` that stemming puts back.
     return (re.sub(r"(?<=\w{3})e$|(?<=\w\w([a-z]))\1$", "", stem(token)),)
@@ -78,12 +73,19 @@ def stems(words: str) -> frozenset[str]:
     return frozenset(chain.from_iterable(map(_stems, words.split())))
 
 
+def _tokens(text: str) -> list[str]:
+    """Words, with the marks that join the parts of a path, version or option; and clauses' ends."""
+    signs = _CJK[0] if text.isascii() else _CJK  # The whole ranges take milliseconds to compile.
+    word = rf"[^\W{signs}]+(?:[./:@'+-][^\W{signs}]+)*[+#]*"
+    return re.findall(rf"[{signs}]+|(?<!\w)--?[a-z][\w-]*|{word}|[.,;:!?()\n—|]", text)
+
+
 def read_gist(text: str) -> Gist:
     text = text[:_READ]
     plain = text.casefold()
     for wording, usual in _SAME_AS.items():
         plain = plain.replace(wording, usual)
-    tokens = _TOKEN.findall(plain)
+    tokens = _tokens(plain)
     sequence = tuple(chain.from_iterable(map(_stems, tokens)))
     words = frozenset(sequence)
     denials = _DENIALS | {"over"} if "prefer" in tokens else _DENIALS

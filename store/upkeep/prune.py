@@ -27,10 +27,11 @@ from aimem.store.db.connection import Cache
 from aimem.store.db.queries import IS_ACTIVE, STATE
 from aimem.store.db.scope import Scope
 from aimem.store.db.tables import m
+from aimem.store.memories.batch import Batch
 from aimem.store.memories.curate import Draft, add_to, supersession
 from aimem.store.memories.events import COPY_OF, copy_mark
 from aimem.store.memories.fields import clean_text
-from aimem.store.memories.writer import PINNED, Batch, Change, Part, Writer
+from aimem.store.memories.writer import PINNED, Change, Part, Writer
 from aimem.store.sources.mirror import Mirror
 from aimem.store.upkeep.failures import Failure, add_failure
 from aimem.store.upkeep.pairs import KINDS, Lines, Proposal, pairs, propose

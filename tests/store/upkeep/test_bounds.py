@@ -1,8 +1,8 @@
 from aimem.store import Store
 from aimem.store.base.model import Link
+from aimem.store.memories.batch import Batch
 from aimem.store.memories.curate import Draft, add_to
 from aimem.store.memories.projection import outdated_ids
-from aimem.store.memories.writer import Batch
 from aimem.store.upkeep.standing import last_served, record_served
 from tests.support import write_lock, writer_of
 
