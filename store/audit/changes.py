@@ -16,7 +16,7 @@ from rapidfuzz.distance import LCSseq
 
 from aimem.store.base.errors import KB, MB
 from aimem.store.base.files import is_prose
-from aimem.store.search.index import analyse, words
+from aimem.store.search.index import Word, analyse, words
 from aimem.store.verify.blobs import SEPARATORS
 from aimem.store.verify.commits import History
 from aimem.store.verify.trees import WorkTree, extension, is_ours, is_searched
@@ -26,6 +26,7 @@ NO_TERMS: Terms = frozenset()
 AROUND = 3  # Lines of context.
 WINDOW = 10  # A longer change is cut into hunks of this many lines a side.
 _FARTHEST_HEAD = 40
+_LONGEST_NAME = 60
 _LARGEST = 512 * KB
 _MOST_LINES = 20_000
 _LONGEST_LINE = 500  # A file whose lines are longer, on average, was generated.
@@ -40,16 +41,20 @@ class Vocabulary(dict[bytes, Terms]):
     def __init__(self, wanted: Collection[str]) -> None:
         super().__init__()
         self._wanted = frozenset(wanted)
+        self._is_foreign = not all(map(str.isascii, wanted))
 
     def __missing__(self, token: bytes) -> Terms:
-        text = token.decode(errors="replace")
-        found = [analyse(text)] if token.isascii() else words(text)
+        found: list[Word] = []
+        if token.isascii():
+            found = [analyse(token.decode())] if len(token) <= _LONGEST_NAME else []
+        elif self._is_foreign:  # Else it is a translation, of which there may be a great many.
+            found = words(token.decode(errors="replace"))
         stems = [stem for word in found for stem in (*word.stems, word.whole_stem)]
         self[token] = terms = self._wanted.intersection(stems) or NO_TERMS
         return terms
 
     def terms(self, text: bytes) -> Terms:
-        return NO_TERMS.union(*map(self.__getitem__, set(text.translate(SEPARATORS).split())))
+        return NO_TERMS.union(*set(map(self.__getitem__, text.translate(SEPARATORS).split())))
 
 
 class File(NamedTuple):

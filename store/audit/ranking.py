@@ -24,6 +24,7 @@ from aimem.store.verify.verdicts import Verifier
 
 _MOST_BASES = 64
 _MOST_DOUBTS = 8  # Of one statement.
+_ALIKE = 0.6
 _WIDEST = 200
 
 
@@ -103,11 +104,25 @@ def _thinned(commits: list[str]) -> tuple[list[str], dict[str, int]]:
 def _doubts(results: list[tuple[Scored, Part, int]], evidence: _Evidence) -> Iterator[Doubt]:
     """The best sentence of each paragraph, and the best lines of a fence."""
     best = {part.block: (result, part, base) for result, part, base in sorted(results, key=_score)}
-    ordered = sorted(best.values(), key=_score, reverse=True)[:_MOST_DOUBTS]
-    for result, part, base in ordered:
+    runs: list[tuple[Scored, Part, int]] = []
+    for result, part, base in sorted(best.values(), key=lambda each: each[1].line):
+        if runs and _goes_on(*runs[-1][:2], result, part):
+            before = runs.pop()
+            text = f"{before[1].text}\n{part.text}"
+            part = before[1]._replace(text=text, end_line=part.end_line)
+            result, _, base = max(before, (result, part, base), key=_score)
+        runs.append((result, part, base))
+    for result, part, base in sorted(runs, key=_score, reverse=True)[:_MOST_DOUBTS]:
         hunks = tuple(evidence.shown(hunk, base, result.weights) for hunk in result.hunks)
         line, end_line = (part.line, part.end_line) if part.memory.source else (None, None)
         yield Doubt(round(result.score, 3), line, end_line, hunks, part.text.strip())
+
+
+def _goes_on(result: Scored, part: Part, next_result: Scored, next_part: Part) -> bool:
+    """Lines in a row that one hunk puts in like doubt are one doubt."""
+    low, high = sorted((result.score, next_result.score))
+    is_alike = result.hunks[0] is next_result.hunks[0] and low > _ALIKE * high
+    return is_alike and next_part.line == part.end_line + 1
 
 
 def _score(result: tuple[Scored, Part, int]) -> float:

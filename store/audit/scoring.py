@@ -8,11 +8,11 @@ subjects of commits.
 from __future__ import annotations
 
 import math
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Collection, Iterable, Mapping
 from functools import cache, lru_cache
 from heapq import nlargest
-from itertools import islice, pairwise
+from itertools import chain, islice, pairwise
 from typing import NamedTuple
 
 from aimem.store.audit.changes import Changes, Hunk, Terms, Vocabulary
@@ -35,7 +35,7 @@ _SAMPLE = 0.7  # A line of sample code shares words with much, and claims little
 _LENGTH = 0.15  # The power of its own weight by which a part's score is divided.
 _FEW_FILES = 20  # Added to their number, so that a small repository has rare words too.
 _LEAST_SHARED, _LEAST_SHARE = 0.9, 0.25  # Below both, a hunk only has some words in common.
-_MOST_TRIED, _MOST_READ, _MOST_SHOWN = 1500, 25, 3
+_MOST_TRIED, _MOST_READ, _MOST_SHOWN = 1000, 25, 3
 
 Weights = Mapping[str, float]
 
@@ -49,14 +49,22 @@ class Scored(NamedTuple):
 class Scorer:
     def __init__(self, changes: Changes, vocabulary: Vocabulary) -> None:
         self._changes = changes
-        self._hunks: dict[str, list[Hunk]] = defaultdict(list)
+        # Most hunks count since the same commits as many others, so they are kept by those.
+        self._hunks: dict[int, dict[str, list[Hunk]]] = defaultdict(lambda: defaultdict(list))
+        self._gone: dict[int, Counter[str]] = defaultdict(Counter)
+        self._added: dict[int, Counter[str]] = defaultdict(Counter)
         for hunk in changes.hunks:
+            listed = self._hunks[hunk.bases]
             for term in (*hunk.gone, *hunk.edited, *hunk.added, *hunk.around):
-                self._hunks[term].append(hunk)
+                listed[term].append(hunk)
+            if _standing(hunk.file.path) != _PROSE:
+                self._gone[hunk.bases].update(hunk.gone)
+                self._added[hunk.bases].update(hunk.added)
         self._messages: dict[str, list[tuple[int, Terms]]] = defaultdict(list)
         for commit in changes.commits:
             for term in (terms := vocabulary.terms(commit.subject.encode(errors="replace"))):
                 self._messages[term].append((commit.bases, terms))
+        self._having = cache(lambda base: [bases for bases in self._hunks if bases >> base & 1])
         self._since = cache(self._hunks_since)
         self._loss = cache(self._loss_since)
 
@@ -69,13 +77,14 @@ class Scorer:
             for term, weight in weights.items()
         }
         whole = weigh(own & terms, weights)
+        weight_of, if_gone = weights.__getitem__, gone.__getitem__
 
         def roughly(hunk: Hunk) -> float:
             return (
-                weigh(hunk.gone & terms, gone)
-                + _EDITED * weigh(hunk.edited & terms, weights)
-                + _ADDED * weigh(hunk.added & terms, weights)
-                + _NEAR * weigh(hunk.near & terms, weights)
+                sum(map(if_gone, hunk.gone & terms))
+                + _EDITED * sum(map(weight_of, hunk.edited & terms))
+                + _ADDED * sum(map(weight_of, hunk.added & terms))
+                + _NEAR * sum(map(weight_of, hunk.near & terms))
             )
 
         def is_relevant(hunk: Hunk) -> bool:
@@ -109,7 +118,7 @@ class Scorer:
         files = changes.files + _FEW_FILES
         for term in (*part.topic, *part.terms):
             holders = changes.holders[term] + changes.losers(term, base)
-            if holders or term in self._hunks:
+            if holders or self._since(term, base):
                 rarity = max(1 - math.log(holders + 1) / math.log(files + 1), 0)
                 role = (_NAME if part.terms[term] else 1) if term in part.terms else _TOPIC
                 weights[term] = rarity * role
@@ -118,21 +127,22 @@ class Scorer:
     def _candidates(self, terms: Terms, base: int) -> dict[Hunk, None]:
         """Those that have its rarest terms. Any that scores well has one of them."""
         found: dict[Hunk, None] = {}
-        for term in sorted(terms, key=lambda term: (len(self._since(term, base)), term)):
-            if found and len(found) + len(self._since(term, base)) > _MOST_TRIED:
+        for count, term in sorted((sum(map(len, self._since(t, base))), t) for t in terms):
+            if found and len(found) + count > _MOST_TRIED:
                 break
-            found |= dict.fromkeys(islice(self._since(term, base), _MOST_TRIED))
+            found |= dict.fromkeys(islice(chain(*self._since(term, base)), _MOST_TRIED))
         return found
 
-    def _hunks_since(self, term: str, base: int) -> list[Hunk]:
-        bit = 1 << base
-        return [hunk for hunk in self._hunks.get(term, ()) if hunk.bases & bit]
+    def _hunks_since(self, term: str, base: int) -> list[list[Hunk]]:
+        return [self._hunks[b][term] for b in self._having(base) if term in self._hunks[b]]
 
     def _loss_since(self, term: str, base: int) -> float:
         """How much of the code's use of a term has gone, from 0 to 1."""
         lost, left = self._changes.losers(term, base), self._changes.code_holders[term]
-        hunks = [hunk for hunk in self._since(term, base) if not is_prose(hunk.file.path)]
-        gone, added = sum(term in h.gone for h in hunks), sum(term in h.added for h in hunks)
+        gone, added = (
+            sum([counts[bases].get(term, 0) for bases in self._having(base)])
+            for counts in (self._gone, self._added)
+        )
         return max(lost and lost / (lost + left), (gone - added) / (gone + added + left + 3))
 
     def _message(self, terms: Terms, base: int, weights: Weights) -> float:
