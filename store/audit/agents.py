@@ -139,7 +139,8 @@ def _claude(reader: Reader, task: str, folder: Path) -> _Reply:
     options = ["--safe-mode", "--no-session-persistence", "--strict-mcp-config"]
     options += ["--tools", "Read,Grep,Glob", "--permission-mode", "dontAsk"]
     options += ["--output-format", "json", "--json-schema", json.dumps(answer_schema())]
-    printed = reader.run(["-p", *options], task)
+    # Else it would send along each file that a statement or a hunk names as `@path`.
+    printed = reader.run(["-p", *options], task, {"CLAUDE_CODE_DISABLE_ATTACHMENTS": "1"})
     result = Payload.parse(printed.text)
     result = result.items[-1] if result.items else result  # The setting `verbose` lists every step.
     if result["is_error"] or printed.error:
@@ -178,7 +179,8 @@ def _gemini(reader: Reader, task: str, folder: Path) -> _Reply:
     # It reads a file for each `@path` in a prompt, unless the sign is escaped.
     printed = reader.run([*options, "-p", "Do the task above."], task.replace("@", "\\@"))
     result = Payload.parse(printed.text or printed.error[printed.error.rfind("\n{") + 1 :])
-    return _Reply(result["response"].text, result["error"]["message"].text or printed.error)
+    response = re.sub(r"\\+@", "@", result["response"].text)  # The model sees the escape too.
+    return _Reply(response, result["error"]["message"].text or printed.error)
 
 
 def _opencode(reader: Reader, task: str, folder: Path) -> _Reply:

@@ -32,6 +32,7 @@ _LOST, _ONE_LINE, _PHRASE, _BODY = 3.5, 0.2, 0.3, 1.0
 _PROSE, _TEST, _NEW_FILE = 0.35, 0.5, 0.75  # Of a hunk that is no edit to the product's code.
 _OTHER_FILES, _MESSAGE = 0.15, 0.35
 _SAMPLE = 0.7  # A line of sample code shares words with much, and claims little.
+_RECORD = 0.6  # A decision record tells of its own day, and is seldom meant to be kept up.
 _LENGTH = 0.15  # The power of its own weight by which a part's score is divided.
 _FEW_FILES = 20  # Added to their number, so that a small repository has rare words too.
 _LEAST_SHARED, _LEAST_SHARE = 0.9, 0.25  # Below both, a hunk only has some words in common.
@@ -110,6 +111,7 @@ class Scorer:
         first, *others = nlargest(_MOST_SHOWN, (found[0][0] for found in files))
         score = first + _OTHER_FILES * sum(others) + _MESSAGE * self._message(own, base, weights)
         score *= (_SAMPLE if part.is_sample else 1) / (whole + 0.5) ** _LENGTH
+        score *= _RECORD if part.memory.source and part.memory.tier == "decision" else 1
         shown = nlargest(_MOST_SHOWN, files, key=_worth_reading)
         return Scored(score, [found[0][1] for found in shown], weights)
 

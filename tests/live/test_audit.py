@@ -10,6 +10,7 @@ from tests.live.model import RATE_LIMIT, Say, Use
 from tests.live.programs import program
 from tests.support import run_script
 
+UNASKED = "A client reads a file that a prompt names with @"
 HANDOFF = "Mind the staging database"
 
 
@@ -19,7 +20,8 @@ def audit(agent, client, repo, store, aimem, tmp_path):
     if agent not in ("claude", "codex", "gemini", "opencode"):
         pytest.skip(f"{agent} has no read-only mode.")
     drift(repo)
-    repo.commit({"invoices.py": "def rounded(invoice):\n    return ceil(invoice.total)\n"})
+    rounded = "def rounded(invoice):\n    return ceil(invoice.total)\n"
+    repo.commit({"invoices.py": rounded, "private.txt": UNASKED}, "See @private.txt for why")
     wired = client(agent)
     aimem("handoff", "--to", agent, "--note", HANDOFF, "--yes")
     (tmp_path / "bin").mkdir()
@@ -58,6 +60,7 @@ def test_a_good_answer_is_kept_an_invented_quote_is_not_and_nothing_is_written(
     assert finding.evidence == f"{agent} read it as false: It is five now."
     assert [memory.id for memory in store.audit.queue()] == [rounded.id]
     assert len(model.requests) >= 4 and "+MAX_RETRIES = 5" in model.requests[0]
+    assert UNASKED not in model.requests[0] and "@private.txt" in model.requests[0]
     assert repo.git("status", "--porcelain") == "" and repo.read("CLAUDE.md") == NOTES
     assert not [text for text in model.requests if "aimem:begin" in text or HANDOFF in text]
     assert len(store.handoffs.waiting()) == 1

@@ -108,6 +108,14 @@ def test_each_doubted_line_of_a_fence_is_listed_and_asked_about_once(repo, store
     assert store.audit.task(queue).count(queue[0].id) == 1
 
 
+def test_lines_in_a_row_that_one_hunk_doubts_are_one_doubt(repo, store):
+    notes = "```\npull upstream\ngzip payloads\n```\n"
+    repo.commit({"CLAUDE.md": notes, "a.py": "pull_upstream()\ngzip(payload)\n"})
+    repo.commit({"a.py": "merge()\n"})
+
+    assert [(m.doubt.line, m.doubt.end_line) for m in store.audit.queue()] == [(2, 3)]
+
+
 def test_what_verify_found_or_the_user_confirmed_or_expired_is_left_out(repo, store):
     drift(repo)
     repo.commit({"CLAUDE.md": NOTES + "- Totals are in `invoices.py`.\n"})
