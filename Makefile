@@ -21,7 +21,7 @@ lint: $(VENV)/.dev
 	$(BIN)/lint-imports --no-logo
 	scratch=$$(mktemp -d) && trap 'rm -rf "$$scratch"' EXIT && env -i PATH="$$PATH" \
 		HOME="$$scratch" AIMEM_HOME="$$scratch" $(BIN)/aimem verify README.md AGENTS.md \
-		CONTRIBUTING.md docs/*.md
+		CONTRIBUTING.md docs/*.md docs/*/*.md
 
 test-oldest: $(OLDEST)/.dev
 	$(OLDEST)/bin/pytest -q -n auto $(OLDEST_TESTS)
