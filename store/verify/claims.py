@@ -51,6 +51,7 @@ _PLANNED = re.compile(
 )
 _QUALIFIES = re.compile(r" (?!as\b)[a-z]{2,20}s\b")  # "Move Redis keys" does not move Redis.
 _ABSENT_AFTER = re.compile(
+    r"(?:`?,? (?:and |or )?`[^`]*+`)*+"  # The rest of a list.
     r"\W{0,4}(?:\w+ )?(?:(?:is|are|was|were|(?:has|have) been|will be) (?:now )?"
     r"(?:removed|deleted|gone|dropped|retired|renamed|moved|replaced)"
     r"|(?<!is )(?<!are )used to (?:be|live|sit|have)\b|(?:was|were) the (?:old|first)"
@@ -58,8 +59,16 @@ _ABSENT_AFTER = re.compile(
     r"|do(?:es)?(?: not|n['’]t) exist|if (?:it exists|present))",
     re.I,
 )
+_FORBIDDEN = re.compile(
+    rf"(?i){_NEGATION}\W{{0,3}} "
+    r"(?:(?:us(?:e|ing)|call(?:ing)?|import) (?:\w++ ){0,2})?[`*]{0,3}$"
+)
+_HISTORY = re.compile(
+    r"(?i)\W*+(?:change ?log|recent (?:changes|updates)|(?:version|release) history|removed)\W*+"
+)
 _EXAMPLES = re.compile(
-    r"(?i)\b(?:e\.g\.|for example|for instance|such as)[,:]? (?:`[^`]++`,? (?:or |and )?)*+`?$"
+    r"(?i)\b(?:e\.g\.|for example|for instance|such as|examples?(?=:))[,:]? "
+    r"(?:`[^`]++`,? (?:or |and )?)*+`?$"
 )
 _SENDS_THERE = re.compile(r"(?i)\b(?:see|read|look|refer|follow|copy|run|open|check)\b")
 _LIKENED_BEFORE = re.compile(
@@ -155,6 +164,11 @@ def is_negated(text: str, start: int) -> bool:
     return bool(_NEGATED.search(sentence))
 
 
+def is_forbidden(before: str) -> bool:
+    """As in "do not use X", which is best obeyed by doing away with X."""
+    return bool(_FORBIDDEN.search(before[-50:]))
+
+
 def is_example(lead: str, text: str, start: int) -> bool:
     """Whether it illustrates a pattern. "See, for example, `a.py`" needs the thing to be there."""
     before = f"{lead[-_REACH:]} {text[max(start - 2 * _REACH, 0) : start].lstrip()}"
@@ -187,8 +201,12 @@ class Line:
         self.parents = tuple(page[parent.number - 1] for parent in source.parents)
         self.folder = folder  # That of its file: from the root, or absolute if outside it.
         self.lead = page[source.before.number - 1].text if source.before else ""
+        self.rest = ""  # The next line of its paragraph.
+        if source.before:
+            page[source.before.number - 1].rest = self.text.lstrip(" >")
         self.sample: list[Line] = []  # Every line of its fence.
-        self.ignored = source.ignored
+        headings = (parent for parent in source.parents if parent.kind == "heading")
+        self.ignored = source.ignored or any(_HISTORY.fullmatch(h.text) for h in headings)
         self.is_note = False  # It was written about the code of one moment, and not as a guide.
 
     def sentence(self, start: int, end: int) -> tuple[int, int]:

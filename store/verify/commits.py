@@ -212,6 +212,7 @@ class Past(Deriving):
         for step in history.revisions(f"{older} {newer}" for newer, older in pairwise(chain)):
             self._steps[step.commit].append(step)
         self._open: _Bygone | None = None
+        self._parsed: dict[tuple[str, bytes], Manifest] = {}
 
     def has_come_or_gone(self, name: str) -> bool:
         """Whether a file so called, or one in a folder so called, was added or removed since."""
@@ -225,10 +226,28 @@ class Past(Deriving):
         """Every file that was added or removed since."""
         return set(self._uncommitted).union(*self._comings_and_goings.values())
 
-    def manifests(self) -> Iterator[tuple[str, Manifest]]:
-        """Each earlier version of each."""
-        for path, content in self._contents(is_own_manifest):
-            yield path, self._history.index.manifest(path, content)
+    def manifests(self, name: str) -> Iterator[Manifest]:
+        """The earlier versions that may have declared the name in a way that none does now."""
+        found, words = self._lost_from_manifests, _words_and_numbers(name)
+        rarest = min((found.get(word, {}) for word in words if word in found), key=len, default={})
+        for path, content in (*found.get("", ()), *rarest):
+            if (path, content) not in self._parsed:
+                self._parsed[path, content] = self._history.index.manifest(path, content)
+            yield self._parsed[path, content]
+
+    @cached_property
+    def _lost_from_manifests(self) -> dict[str, dict[tuple[str, bytes], None]]:
+        """By word, a version for each lost line that has it. Under "", one of each lost file."""
+        found: dict[str, dict[tuple[str, bytes], None]] = {}
+        for path, versions in groupby(self._contents(is_own_manifest), key=itemgetter(0)):
+            known = set((self.now.content(path) or b"").splitlines())
+            for version in versions:
+                lines = set(version[1].splitlines()) - known
+                words = _words_and_numbers(b" ".join(lines).decode(errors="replace"))
+                for word in words if known else [*words, ""]:
+                    found.setdefault(word, {})[version] = None
+                known |= lines
+        return found
 
     def lost_lines(self, name: str) -> Iterator[Place]:
         """Where the name stood in lines of code that have gone."""
@@ -293,6 +312,10 @@ class Past(Deriving):
     @property
     def _uncommitted(self) -> list[str]:
         return self.now.uncommitted or []
+
+
+def _words_and_numbers(text: str) -> list[str]:
+    return re.findall(r"[^\W\d_]+|\d+", text.casefold())
 
 
 def _may_define(path: str) -> bool:

@@ -9,14 +9,14 @@ from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import suppress
 from functools import cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from aimem.store.base.errors import SOURCE_LIMIT, InvalidInput
 from aimem.store.base.model import Memory, text_key
 from aimem.store.base.text import decode
 from aimem.store.documents.parse import Page
-from aimem.store.verify.cache import describes_code, is_inferred
-from aimem.store.verify.claims import Line, is_likened, is_said_absent, read_lines
+from aimem.store.verify.cache import describes_code, digest, is_inferred
+from aimem.store.verify.claims import Line, is_forbidden, is_likened, is_said_absent, read_lines
 from aimem.store.verify.commits import Authorship, History, Past, Revisions
 from aimem.store.verify.kinds import RESOLVERS
 from aimem.store.verify.resolver import (
@@ -87,25 +87,33 @@ def claims_in(lines: Iterable[Line]) -> list[Claim]:
             for claim in resolver.claims(line):
                 if len(found) == MOST_CLAIMS:
                     return found
-                if not _is_denied(claim, line):
-                    found.append(claim)
+                if meant := _as_meant(claim, line):
+                    found.append(meant)
     return found
 
 
-def _is_denied(claim: Claim, line: Line) -> bool:
+def _as_meant(claim: Claim, line: Line) -> Claim | None:
+    """None if the words around it deny it, or only liken something to it."""
     if line.mode != "prose" and claim.start < line.comment_start:
-        return False
+        return claim
     # The whole of `a::b()` or `make test` is denied, not only its first word.
     around = [(s.start, s.end) for s in line.spans if s.start <= claim.start < s.end]
     start, end = around[0] if around else (claim.start, claim.end)
     before = f"{line.lead[-100:]} {line.text[max(start - 100, 0) : start]}".lstrip()
-    after = line.text[end : end + 100]
-    is_analogy = claim.kind not in _IN_THE_REPOSITORY and is_likened(before, after)
-    return is_analogy or is_said_absent(before, after)
+    after = f"{line.text[end : end + 200]} {line.rest[:100]}"
+    if is_said_absent(before, after):
+        return None
+    if claim.kind in _IN_THE_REPOSITORY:
+        return claim
+    if is_likened(before, after):
+        return None
+    return claim._replace(is_needed=False) if is_forbidden(before) else claim
 
 
 def locate(claim: Claim, tree: Tree, commit: str, checkout: str = "") -> Resolution | None:
     seen = RESOLVERS[claim.kind].locate(claim, tree)
+    if seen and not claim.is_needed:
+        seen = seen._replace(example=True)
     return seen and seen._replace(said=claim.said, commit=commit, checkout=checkout)
 
 
@@ -281,12 +289,7 @@ class Discovery:
             self._reader.check_time()
             claims[memory.id] = self._reading.claims(memory)
         for id, listed in claims.items():
-            known = stored.get(id, {})
-            self._seen[id] = {
-                r.key: Resolution.from_json(known[r.key]) if known[r.key] else None
-                for r in listed
-                if r.key in known and (known[r.key] or not (fresh or _is_awaited(r)))
-            }
+            self._seen[id] = _recalled(listed, stored.get(id, {}), fresh=fresh)
         ties = {m.id: self._ties(m, claims.get(m.id, ())) for m in memories}
         expect(self._reader, [tie for listed in ties.values() for tie in listed])
         new = {
@@ -347,12 +350,25 @@ class Discovery:
         return self._reader.lately(self._repo.now)
 
     def _remember(self, memories: Iterable[Memory]) -> None:
+        """A key has the file's own words, which may be a secret, so only its digest is kept."""
         values: Mapping[str, object] = {
-            memory.id: {key: seen and seen.as_json() for key, seen in self._seen[memory.id].items()}
+            memory.id: {digest(k): s and s.as_json() for k, s in self._seen[memory.id].items()}
             for memory in memories
             if memory.source or any(self._seen[memory.id].values())
         }
         self._verifier.cache.put_many(self._space, values)
+
+
+def _recalled(
+    claims: Iterable[Claim], stored: Mapping[str, Any], *, fresh: bool
+) -> dict[str, Resolution | None]:
+    found: dict[str, Resolution | None] = {}
+    for claim in claims if stored else ():
+        if seen := stored.get(key := digest(claim.key)):
+            found[claim.key] = Resolution.from_json(seen)
+        elif key in stored and not (fresh or _is_awaited(claim)):
+            found[claim.key] = None
+    return found
 
 
 def _is_awaited(claim: Claim) -> bool:

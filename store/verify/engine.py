@@ -176,6 +176,9 @@ class Judging:
             finding = RESOLVERS[kind].judge(subject, seen, self._repo)
             if finding and finding.status == "ok" and seen.body:
                 finding = self._edited(finding, seen) or finding
+            if finding and finding.status == "gone" and seen.example:
+                evidence = f"{finding.evidence}, but the statement may not need it"
+                finding = finding._replace(status="unchecked", evidence=evidence)
         except Unreadable:
             finding = Finding(kind, subject, "unchecked", evidence=f"{seen.path} cannot be parsed")
         except NeverHere:

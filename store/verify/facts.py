@@ -17,7 +17,7 @@ from aimem.store.base.errors import InvalidInput
 from aimem.store.base.text import decode
 from aimem.store.verify.environment import find_environment
 from aimem.store.verify.languages import find_language, language_of
-from aimem.store.verify.syntax import Deadline, Source, Span, lex, parse, unparsed
+from aimem.store.verify.syntax import DEEPEST, Deadline, Source, Span, lex, parse, unparsed
 from aimem.store.verify.usage import find_usage
 
 VERSION = 1  # Raise it when the same bytes come to give other facts, here or in `manifests`.
@@ -52,6 +52,8 @@ _ITEM = re.compile(rf"(?:{_STRING}|[^,|\"'`])++")
 _LAYOUT = b" \t\n\f;"
 _TRAILING_COMMA = re.compile(rb",(?=[)\]}>]|$)")
 _END_OF_BLOCK = 0xE000  # Private characters, which no code is likely to hold.
+# A definition's span takes these in only if a comment ends it.
+_AFTER_THE_END = " \t\n" + "".join(map(chr, range(_END_OF_BLOCK, _END_OF_BLOCK + DEEPEST)))
 _KEPT_IN_STRINGS = str.maketrans(" \t\n;,'", '\1\2\3\4\5"')
 
 
@@ -248,7 +250,7 @@ def _definitions(source: Source, deadline: Deadline) -> tuple[Definition, ...]:
                 source.line(span.name_at[0]),
                 source.line(span.start + max(len(live[span.start : span.end].rstrip()) - 1, 0)),
                 _signature(span, live) if span.kind == "function" else "",
-                body_hash(whole),
+                body_hash(whole.rstrip(_AFTER_THE_END)),
                 value if len(value) <= _LONGEST_VALUE else "",
                 _items(spelled, is_list, source.language) if spelled else (),
             )

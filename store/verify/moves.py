@@ -65,7 +65,8 @@ def follow_path(history: History, now: Tree, path: str, since: str) -> PathOutco
             step = _file_step(path, changes, broke) or _earlier_copy(path, broke, then)
         if step is None:
             return PathOutcome(broke=broke, last=path)
-        certain &= step.certain
+        # A folder that was poured into another does not go by that one's name.
+        certain &= step.certain and not (kind == "tree" and broke.before.kind_of(step.path))
         if now.has(step.path):
             return first._replace(now=step.path, certain=certain)
         if broke.commit is None:
@@ -126,7 +127,9 @@ def _file_step(path: str, changes: list[Change], broke: BreakingChange) -> _Step
             return _Step(stem, True)
     if paired and paired.new:
         if same_name or posixpath.splitext(paired.new)[0] == stem:
-            return _Step(paired.new, True)
+            # git may well pair one `index.ts` with another that is only half like it.
+            is_unique = len(broke.after.by_name.get(_name(paired.new), ())) == 1
+            return _Step(paired.new, is_unique or paired.similarity >= _CERTAIN)
         shared = _shared_substance(broke, path, paired.new)
         if shared >= _RELATED // 2:
             return _Step(paired.new, shared >= _CERTAIN)

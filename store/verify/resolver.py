@@ -38,9 +38,10 @@ class Claim(NamedTuple):
     name: str = ""  # The name in it, where that is not the whole subject.
     said: str = ""  # The value that it gives the subject, if it gives one.
     owner: str = ""  # The type or module that it is written as a member of.
-    role: str = ""  # `example` if it only illustrates, `qualifier` if it only leads to a member.
+    role: str = ""  # Its part in the statement, in its resolver's terms.
     bases: tuple[str, ...] = ()  # What it is read against: folders, or the words around a number.
     folder: str = ""
+    is_needed: bool = True  # If not, the statement is no worse for its being gone.
     first_line: int = 0  # Where it begins, if it takes in the lines above.
     line: int = 0
     start: int = 0  # The columns that a fix replaces.
@@ -49,7 +50,7 @@ class Claim(NamedTuple):
     @property
     def key(self) -> str:
         """The same for claims that resolve alike."""
-        return "\n".join([*self[:7], *self.bases])
+        return "\n".join([*self[:7], *self.bases, "?" * (not self.is_needed)])
 
 
 class Resolution(NamedTuple):

@@ -303,7 +303,9 @@ class WorkTree(Tree):
 
     def ignores(self, path: str) -> bool:
         if path not in self._ignored:
-            self._ignored[path] = self._in_git and bool(self._git.run("check-ignore", "--", path))
+            # git cannot tell that what is absent is a folder, and `build/` matches only those.
+            asked = ("check-ignore", "--", path, f"{path}/")
+            self._ignored[path] = self._in_git and bool(self._git.run(*asked))
         return self._ignored[path]
 
     def content(self, path: str) -> bytes | None:

@@ -168,10 +168,6 @@ def _tasks(tree: Tree, runner: str) -> dict[str, list[str]]:
     return defined
 
 
-def _former_tasks(past: Past) -> set[str]:
-    return {task.name for _, manifest in past.manifests() for task in manifest.tasks}
-
-
 class Tasks(Resolver):
     kind = "command"
 
@@ -211,7 +207,7 @@ class Tasks(Resolver):
         return seen._replace(value="anywhere") if is_anywhere else seen
 
     def is_worth_tracing(self, claim: Claim, now: Tree, past: Past) -> bool:
-        return claim.name in past.derive(_former_tasks)
+        return any(t.name == claim.name for each in past.manifests(claim.name) for t in each.tasks)
 
     def never_seen(self, claim: Claim, repo: RepoState) -> Finding | None:
         now, runner = repo.now, claim.form
@@ -370,9 +366,9 @@ def _tools_of(tree: Tree, path: str) -> tuple[str, ...]:
     return tree.manifest(path).tools if is_shared else implied_by(path).tools
 
 
-def _former_tools(past: Past) -> set[str]:
-    manifests = [*map(implied_by, past.paths), *(manifest for _, manifest in past.manifests())]
-    return {tool for manifest in manifests for tool in manifest.tools}
+def _was_a_tool(past: Past, name: str) -> bool:
+    manifests = chain(map(implied_by, past.paths), past.manifests(name))
+    return any(name in manifest.tools for manifest in manifests)
 
 
 def _is_generated(seen: Resolution, now: WorkTree) -> bool:
@@ -400,7 +396,7 @@ class Tools(Resolver):
         return Resolution(paths[0], claim.name, form="tool") if paths else None
 
     def is_worth_tracing(self, claim: Claim, now: Tree, past: Past) -> bool:
-        return claim.name in past.derive(_former_tools)
+        return past.derive(_was_a_tool, claim.name)
 
     def judge(self, subject: str, seen: Resolution, repo: RepoState) -> Finding | None:
         now, tool = repo.now, seen.name

@@ -101,14 +101,9 @@ def _declared_in(tree: Tree, path: str, name: str) -> list[Requirement]:
     return [each for each in manifest_of(tree, path).requirements if name in _names(each)]
 
 
-def _former_requirements(past: Past) -> dict[str, set[Requirement]]:
-    declared: dict[str, set[Requirement]] = {}
-    for each in {
-        r._replace(line=0) for _, manifest in past.manifests() for r in manifest.requirements
-    }:
-        for name in _names(each):
-            declared.setdefault(name, set()).add(each)
-    return declared
+def _formerly(past: Past, name: str, spelled: str) -> list[Requirement]:
+    """Its requirements in those earlier manifests that have lost a line with those words."""
+    return [r for each in past.manifests(spelled) for r in each.requirements if name in _names(r)]
 
 
 def _is_a(form: str, requirement: Requirement) -> bool:
@@ -149,7 +144,7 @@ class Dependencies(Resolver):
         return Resolution(found[0], claim.name, form=claim.form, loose=is_loose) if found else None
 
     def is_worth_tracing(self, claim: Claim, now: Tree, past: Past) -> bool:
-        return plain(claim.name) in past.derive(_former_requirements)
+        return bool(past.derive(_formerly, plain(claim.name), claim.name))
 
     def judge(self, subject: str, seen: Resolution, repo: RepoState) -> Finding:
         now, name = repo.now, plain(seen.name)
@@ -290,7 +285,7 @@ class Versions(Resolver):
 
     def is_worth_tracing(self, claim: Claim, now: Tree, past: Past) -> bool:
         name, stated = claim.name.split()
-        return any(_agrees(r, stated) for r in past.derive(_former_requirements).get(name, ()))
+        return any(_agrees(r, stated) for r in past.derive(_formerly, name, stated))
 
     def judge(self, subject: str, seen: Resolution, repo: RepoState) -> Finding | None:
         now, stated = repo.now, seen.value

@@ -24,6 +24,7 @@ _PLACEHOLDER = re.compile(
     r"(?i)[<>{}\[\] ]|path/to|\b(?:foo|bar|baz|example|xx+|name)[_/.-]|\b(?:my|your)"
 )
 _OUTPUT = re.compile(r"(?:>|\s-o|\s--out(?:put)?|\b(?:mkdir(?: -p)?|touch|rm(?: -\w+)?))[ =]*$")
+_PUT_THERE = re.compile(r"(?i)\b(?:add|create|put|save|write) [\w ]{0,40}\b(?:in|under|to) `?$")
 _FOLDER_CUE = re.compile(r"` (?:folder|directory|dir)\b")
 _MODULE_CUE = re.compile(r"` (?:module|package|crate)\b")
 _CD = re.compile(r"\bcd +([\w./-]+)")
@@ -156,13 +157,15 @@ class Paths(Resolver):
             mention = Mention(written, *mention[1:])
             if form := self._form(line, mention):
                 bases = working_folders(line, mention.start)
-                role = "example" if is_example(line.lead, line.text, mention.start) else ""
+                before = line.text[max(mention.start - 80, 0) : mention.start]
+                # Any project may have a `scripts/`, and whoever adds to it makes it anew.
+                is_made = re.fullmatch(r"[\w.-]+/", written) and _PUT_THERE.search(before)
+                is_needed = not (is_made or is_example(line.lead, line.text, mention.start))
                 span = (mention.start, mention.end)
-                yield self._claim(line, *span, form=form, role=role, bases=bases)
+                yield self._claim(line, *span, form=form, is_needed=is_needed, bases=bases)
 
     def locate(self, claim: Claim, tree: Tree) -> Resolution | None:
-        seen = self._find(claim, tree) or _find_import(claim, tree)
-        return seen and seen._replace(example=bool(claim.role))
+        return self._find(claim, tree) or _find_import(claim, tree)
 
     def _find(self, claim: Claim, tree: Tree) -> Resolution | None:
         if claim.form == "short":
@@ -212,11 +215,6 @@ class Paths(Resolver):
         if not outcome.now and seen.form != "ignored" and repo.now.ignores(seen.path):
             evidence = "git now ignores it, so it may be generated"
             return Finding(self.kind, subject, "unchecked", evidence=evidence)
-        if not outcome.now and seen.example:
-            evidence = f"{outcome.evidence}, but it is only given as an example"
-            return Finding(
-                self.kind, subject, "unchecked", evidence=evidence, commit=outcome.commit
-            )
         finding = lost(self.kind, subject, seen, outcome)
         if outcome.now and outcome.certain and len(outcomes) == 1:
             return finding._replace(replacement=respell(subject, seen, outcome.now, repo))

@@ -94,11 +94,11 @@ def _programs_of(tree: Tree, path: str) -> list[Program]:
     return [*manifest.programs, *(Program(name, main) for name in names)]
 
 
-def _former_names(past: Past) -> set[str]:
-    manifests = [*map(implied_by, past.paths), *(manifest for _, manifest in past.manifests())]
+def _was_built(past: Past, name: str) -> bool:
+    manifests = [*map(implied_by, (p for p in past.paths if name in p)), *past.manifests(name)]
     programs = {program.name for manifest in manifests for program in manifest.programs}
     packages = {package for manifest in manifests for package in manifest.packages}
-    return programs | packages | {package.rpartition("/")[2] for package in packages}
+    return name in programs | packages | {package.rpartition("/")[2] for package in packages}
 
 
 class Programs(Resolver):
@@ -130,7 +130,7 @@ class Programs(Resolver):
         return Resolution(path, claim.name, form=claim.form) if path else None
 
     def is_worth_tracing(self, claim: Claim, now: Tree, past: Past) -> bool:
-        return claim.name in past.derive(_former_names)
+        return past.derive(_was_built, claim.name)
 
     def judge(self, subject: str, seen: Resolution, repo: RepoState) -> Finding | None:
         now, name = repo.now, seen.name
@@ -258,14 +258,10 @@ def _removal(seen: Resolution, repo: RepoState) -> BreakingChange | None:
     return change
 
 
-def subcommands(tree: Tree, program: str) -> dict[str, str]:
-    """The subcommands of one of the tree's programs, without aliases, each with its file."""
-    found: dict[tuple[str, int], str] = {}
-    for path in tree.derive(_sources, program):
-        for each in tree.facts(path).definitions:
-            if each.kind in _COMMANDS and not _above(each, program) and each.name != program:
-                found.setdefault((path, each.line), each.name)
-    return {name: path for (path, _), name in found.items()}
+def _has_subcommands(tree: Tree, program: str, likeliest: str) -> bool:
+    paths = sorted(tree.derive(_sources, program), key=lambda path: path != likeliest)
+    definitions = (each for path in paths for each in tree.facts(path).definitions)
+    return any(each.kind in _COMMANDS and each.name != program for each in definitions)
 
 
 def _renamed(old: Definition, path: str, change: BreakingChange, now: Tree) -> Definition | None:
@@ -350,6 +346,8 @@ class Subcommands(Resolver):
         if now.has(path) and not now.facts(path).complete and name in now.text(path):
             return True
         if _is_parsed_by_hand(name, path, change, now):
+            return True
+        if not _has_subcommands(now, program, path):  # It was written anew, in some unknown way.
             return True
 
         def mentions(tree: Tree, file: str) -> int:

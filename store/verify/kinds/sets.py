@@ -42,7 +42,7 @@ _SOME = re.compile(
 # A folder's or a type's supporting cast, which a list of what is in it leaves out.
 _SUPPORTING = re.compile(
     r"[._].*|(?i:init|index|mod|main|lib|readme|agents|claude|license|docs?|base|types?|common"
-    r"|shared|internal|helpers?|utils?|tests?|unknown|unspecified|none|default|help)"
+    r"|shared|internal|helpers?|utils?|tests?|testdata|unknown|unspecified|none|default|help)"
 )
 _COUNT = re.compile(
     rf"(?i)(?<![\w.,~+<>-])(?<!over )(?<!about )(?<!than )(?<!least )(?<!up to )"
@@ -285,8 +285,11 @@ class Lists(Resolver):
                 before = line.text[line.sentence(first.start, first.end)[0] : first.start]
                 after = last.line.text[last.end : last.line.sentence(last.start, last.end)[1] + 3]
                 around = f"{line.lead[-40:] * (not before.strip())} {before} {after[:40]}"
+                # A table's cell names the files to start with, and not all that there are.
+                is_pointer = line.node.kind == "row" and "." in "".join(i.name for i in items)
+                is_whole = not (is_pointer or _is_partial(around))
                 if not is_negated(line.text, first.start):
-                    yield self._list(line, items, items, is_whole=not _is_partial(around))
+                    yield self._list(line, items, items, is_whole=is_whole)
         if items := _block_list(line):
             own = [item for item in items if item.line is line]
             above = " ".join(parent.text for parent in line.parents[-2:])

@@ -48,6 +48,7 @@ _BOUND = re.compile(
     r" +(\w+)|(?<!\w)(\w++)(?:, \w++)? *+(?::=|=(?![=>]))"
 )
 _OWNER = re.compile(r"(?<!\w)([A-Z]\w*+)(?:\.|::|#)$")
+_EXTENDS = re.compile(r"^(?:\s*+(?:impl|extension|defmodule)\b.*|func \(\w* ?\*?|function )$")
 _LEADS_ON = re.compile(r"(?:\.|::|#)\w")
 _EXAMPLE = re.compile(r"(?i)\b(?:e\.g\.|for example|such as|like)\W{1,4}$")
 _CALLS = re.compile(r"(?i)\bcall(?:s|ing)? `$")
@@ -194,12 +195,17 @@ def _resolution(path: str, name: str, definition: Definition) -> Resolution:
     return Resolution(path, name, definition.line, form=form, kind=definition.kind)
 
 
+def _homes(tree: Tree, owner: str) -> set[str]:
+    """The files that may give it members. A library's type has none here."""
+    found = places(tree, owner, _is_real)
+    return {p.path for p in found if p.is_heading or _EXTENDS.search(p.before[-60:])}
+
+
 def _definition(tree: Tree, name: str, form: str, owner: str) -> Resolution | None:
     # A sample or a bare word means the product's code, unless it names a test.
     is_read = _is_real if form == _QUOTED or "test" in name.lower() else is_product
     if owner:
-        with_owner = set(tree.holders(owner))
-        for path, each in definitions(tree, name, lambda p: p in with_owner and _is_real(p)):
+        for path, each in definitions(tree, name, tree.derive(_homes, owner).__contains__):
             if _is_member_of(each, owner):
                 return _resolution(path, name, each)._replace(owner=owner, form="declared")
     # That it holds today needs no parsing. What it was is asked only once it has gone.
@@ -350,9 +356,13 @@ class Symbols(Resolver):
         return len(alike) <= 1
 
     def would_hold(self, claim: Claim, now: Tree) -> bool:
-        return not claim.owner and now.derive(_is_in_wide_use, claim.name)
+        is_member = claim.owner and now.derive(_homes, claim.owner)
+        return not is_member and now.derive(_is_in_wide_use, claim.name)
 
     def is_worth_tracing(self, claim: Claim, now: Tree, past: Past) -> bool:
+        if claim.owner and now.derive(_is_in_wide_use, claim.name):
+            homes = now.derive(_homes, claim.owner)
+            return any(p.promise for p in places(past.lost, claim.name, homes.__contains__))
         return past.derive(_was_undefined, claim.name)
 
     def judge(self, subject: str, seen: Resolution, repo: RepoState) -> Finding | None:

@@ -182,14 +182,16 @@ def _defaults(tree: Tree, function: str, stated: str) -> Iterator[Setting]:
         yield from filter(None, (_setting(path, each) for each in parameters))
 
 
-def _files_declaring(tree: Tree, function: str, holding: str) -> list[str]:
+def _files_declaring(tree: Tree, function: str, *words: str) -> list[str]:
     """Those that may define the function, with those words soon after its name."""
-    paths = (
-        place.path
-        for place in places(tree, function, is_product)
-        if place.is_heading and holding in tree.text(place.path)[place.offset : place.offset + 1000]
-    )
+    heads = tree.derive(_headings, function)
+    paths = (path for path, head in heads if all(word in head for word in words))
     return list(dict.fromkeys(paths))[:_MOST_PARSED]
+
+
+def _headings(tree: Tree, function: str) -> list[tuple[str, str]]:
+    found = (place for place in places(tree, function, is_product) if place.is_heading)
+    return [(p.path, tree.text(p.path)[p.offset : p.offset + 1000]) for p in found]
 
 
 def _stem(word: str) -> str:
@@ -212,6 +214,13 @@ def _constant_names(cues: str) -> set[str]:
 
 def _cue_words(text: str) -> list[str]:
     return [w for w in re.findall(r"[a-z]{3,20}", text.lower()) if not _FILLER.fullmatch(w)]
+
+
+def _is_run(line: Line, stated: re.Match[str]) -> bool:
+    """Whether it is part of a command, as in `DEBUG=1 make`, and so sets what it names."""
+    around = (span.text for span in line.spans if span.start <= stated.start() < span.end)
+    has_more = " " in next(around, "").replace(stated["value"], "")
+    return "$" in stated["value"] or (stated["verb"] == "=" and has_more)
 
 
 class Values(Resolver):
@@ -240,11 +249,8 @@ class Values(Resolver):
             is_quoting = line.mode == "code" and is_definition and verb in ("=", ":=")
             stated = line.text[found.start() : found.end("value")]
             is_marked = line.is_quoted(found.start()) or _SHAPED.search(name)
-            if (
-                (not is_supposed if is_prose else is_quoting)
-                and is_marked
-                and redact(stated) == stated
-            ):
+            is_claim = is_quoting or (is_prose and not is_supposed and not _is_run(line, found))
+            if is_claim and is_marked and redact(stated) == stated:
                 quote = int(found["value"][0] in "\"'")
                 span = (found.start("value") + quote, found.end("value") - quote)
                 form = _SAMPLED if not is_prose else _SHOWN if verb in ("=", ":") else _SAID
@@ -438,7 +444,7 @@ class Signatures(Resolver):
         # One bare word is as often an argument that happens to be called so.
         if sum(map(len, written)) < 2:
             return None
-        for path in _files_declaring(tree, claim.name, words_in(claim.said)[0]):
+        for path in _files_declaring(tree, claim.name, *words_in(claim.said)):
             for each, listed in _functions(tree, path, claim.name):
                 pairs = zip(written, listed, strict=False)
                 if len(listed) == len(written) and all(w <= set(words_in(p)) for w, p in pairs):

@@ -10,7 +10,7 @@ UPLOAD = "def upload(file, retries=3):\n    for _ in range(retries):\n        se
 SLEEPING = UPLOAD + "        sleep(1)\n"
 RESTYLED = (
     "import os\n\n\ndef upload(\n    file,\n    retries=3,\n):\n"
-    "    # Once for each try.\n    for _ in range(retries):\n\n        send( file )\n"
+    "    # Once for each try.\n    for _ in range(retries):\n\n        send( file )  # Again.\n"
 )
 AUTH = "def login(user):\n    return check(user)\n"
 MAKEFILE = "build:\n\tcc a.c\nlint:\n\tcheck a.c\n"
@@ -149,3 +149,9 @@ def test_the_three_degrees_of_knowing_are_kept_apart(repo, aimem, store, agent):
     assert store.get(named.id).check.read_by == ("user", head)
     repo.commit({"up.py": SLEEPING})
     assert store.get(named.id).check.read_by is None
+
+
+def test_a_secret_in_a_checked_line_does_not_reach_the_cache(store, drift):
+    token = "ghp_" + "Zq81kLmnB72x" * 3
+    drift(f"- `up.py` uploads with {token}", {"up.py": UPLOAD})
+    assert token.encode() not in store.home.cache.read_bytes()

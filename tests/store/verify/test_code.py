@@ -57,6 +57,12 @@ def test_a_value_said_in_prose_follows_the_code(
     assert ("40" not in repo.read("CLAUDE.md")) == fixed
 
 
+def test_a_function_that_many_files_called_is_gone(drift):
+    files = {f"{name}.py": "send_order()\n" for name in "bcde"}
+    files["a.py"] = "def send_order():\n    pass\n"
+    assert [f.status for f in drift("Call `send_order`", files, dict.fromkeys(files))] == ["gone"]
+
+
 def test_a_value_is_dated_to_its_own_commit_among_many(drift, repo):
     def version(size, other):
         return {"a.py": f"def f(a, pool_size={size}):\n    return {other}\n"}
@@ -128,3 +134,32 @@ def test_to_move_what_belongs_to_a_package_is_no_plan_to_drop_it(drift):
 )
 def test_what_never_was_a_claim_about_the_code_raises_no_alarm(drift, notes, files, change):
     assert drift(notes, files, change) == []
+
+
+OLD = {"a.js": "function sendOld() {}\n"}, {"a.js": "\n"}
+LEVEL = [{"setup.sh": f'export LOG_LEVEL="{level}"\n'} for level in ("debug", "info")]
+
+
+@pytest.mark.parametrize(
+    ("notes", "files", "change", "statuses"),
+    [
+        ("`sendOld`, `sendAll` and `sendNow` have been removed", *OLD, []),
+        ("The helper `sendOld`\nwas removed in spring", *OLD, []),
+        ("## Recent changes\n\n- Added `sendOld`", *OLD, []),
+        ("## Change handling\n\n- Goes through `sendOld`", *OLD, ["gone"]),
+        ("Do not use `sendOld`", *OLD, ["unchecked"]),
+        ("Do not forget to call `sendOld`", *OLD, ["gone"]),
+        ("Add tools under `scripts/`", {"scripts/a": "a"}, {"scripts/a": None}, ["unchecked"]),
+        ("Skim `tmp/`", {"tmp/a": "a"}, {"tmp/a": None, ".gitignore": "tmp/"}, ["unchecked"]),
+        ('Trace with `LOG_LEVEL="debug" ./run`', *LEVEL, []),
+        ('`LOG_LEVEL` is "debug"', *LEVEL, ["moved"]),
+    ],
+)
+def test_the_words_around_a_name_say_whether_it_is_needed(drift, notes, files, change, statuses):
+    assert [finding.status for finding in drift(notes, files, change)] == statuses
+
+
+def test_a_folder_that_is_poured_into_another_has_no_fix(drift):
+    files = {"views/a.js": "show()\n", "parts/b.js": "b\n"}
+    (finding,) = drift("See `views/`", files, {"views/a.js": None, "parts/a.js": "show()\n"})
+    assert (finding.now, finding.replacement) == ("parts", None)

@@ -209,6 +209,7 @@ def test_no_alarm_is_raised(drift, notes, files, change):
             script("p.command('add').example('add').example('add');"),
             script('run(process.argv.some((word) => word == "add"));'),
         ),
+        ("Run `shop add`", switch(ADD), script("spawn(nativeBinary, process.argv);")),
         ("`./gradlew seed`", {"build.gradle": "task seed {}"}, {"build.gradle": "id 'a.seeds'"}),
         ("`make seed`", {"Makefile": "seed:\n"}, {"Makefile": "include $(KIT)/all.mk\n"}),
         ("`npm run seed`", package(scripts={"seed": "a"}), {"package.json": '{"scripts": '}),
