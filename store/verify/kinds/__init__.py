@@ -4,9 +4,10 @@ from aimem.store.verify.kinds.commands import Commands
 from aimem.store.verify.kinds.packages import Dependencies, Versions
 from aimem.store.verify.kinds.paths import Globs, Links, Paths, Spans
 from aimem.store.verify.kinds.programs import Flags
-from aimem.store.verify.kinds.sets import Lists, Words
+from aimem.store.verify.kinds.sets import Lists
 from aimem.store.verify.kinds.symbols import SymbolFiles, Symbols
 from aimem.store.verify.kinds.values import Signatures, Values
+from aimem.store.verify.kinds.words import Words
 from aimem.store.verify.resolver import Resolver
 
 RESOLVERS: dict[str, Resolver] = {
