@@ -28,6 +28,7 @@ _BLAMED = re.compile(r"([0-9a-f]{40,64}) \d+ (\d+) (\d+)")
 _COMMIT = re.compile(r"[0-9a-f]{7,64}")
 _SEVERAL_CLAIMS = re.compile(r"\n|[.!?][*`)]* +[A-Z`*]|^.{200}")
 _SHELLS = ("", "sh", "bash", "zsh", "shell", "console")
+_PROPOSED = "An agent proposed this wording. Read it before you take it."
 _WAITING = "Waiting for your approval"
 _CONFLICTS = "Changed on two devices"
 _ELSEWHERE = "True on another branch"
@@ -108,7 +109,7 @@ class Origins(Part):
     def plan_remedy(self, id: str) -> Plan:
         """Plan what settles a stale memory unaided: a certain fix, or taking out what is gone.
 
-        The plan has `warnings` if more than the dead words would go, or a rule's value change.
+        The plan has `warnings` if it needs a person's judgement, as when live words would go too.
         """
         from aimem.store.fixes import plan_fix
         from aimem.store.sources.plans import plan_removal
@@ -118,11 +119,11 @@ class Origins(Part):
         if memory.conflicted or memory.pending or memory.state != "active":
             raise Refused("This waits for a decision of yours, and has no fix.")
         gone = [finding for finding in memory.check.problems if finding.status == "gone"]
-        fix = plan_fix(writer, self._verifier, [memory])
+        fix = plan_fix(writer, self._verifier, [memory], takes_wording=not gone)
         if gone and (plan := self._without_lines(memory, [f.line for f in gone], fix.steps)):
             return plan
         if fix.ids:
-            return fix.steps
+            return fix.steps._replace(warnings=(_PROPOSED,) if fix.rewords else ())
         if not gone:
             if (forced := plan_fix(writer, self._verifier, [memory], in_rules=True)).ids:
                 return forced.steps._replace(warnings=(fix.unfixed[0].reason,))

@@ -1,7 +1,8 @@
-"""Draws screenshots/ from the real app, on the demo: `python -m tests.screenshots`."""
+"""Draws screenshots/ from the real app, on the demo: `python -m tests.screenshots [NAME]`."""
 
 import asyncio
 import re
+import sys
 from pathlib import Path
 
 from aimem.store.demo import open_demo
@@ -12,16 +13,21 @@ SIZE = (124, 32)
 # The keys that lead to each picture from a new start, and what it must show: the cursor goes
 # down until it does.
 SCENES = {
-    "browsing": (["/", *"memory-hard", "enter", "escape"], "def hash_password"),
+    "browsing": (["b", *"CLAUDE.md", "enter"], "CLAUDE.md:15 "),
     "search": (["/", *"pasword"], "read as: password"),
-    "evidence": (["2", "/", *"timeout", "enter", "escape"], "TIMEOUT_SECONDS = 60"),
-    "fix": (["2", "*", "f"], "basket_total"),
-    "edit": (["/", *"memory-hard", "enter", "escape", "e"], "Memory-hard"),
+    "evidence": ([], "TIMEOUT_SECONDS = 60"),
+    "staged": (["*", "R", "W"], "edits taken"),
+    "fix": (["/", *"compute_total", "enter", "*", "f"], "basket_total"),
+    "move": (["8", "/", *"midnight", "enter", "m", "enter", "enter"], "personal text"),
+    "agents": (["K"], "In every session"),
+    "audit": (["A"], "SignInRequired"),
+    "sessions": (["H"], "never force a reset"),
+    "edit": (["/", *"memory-hard", "enter", "e"], "Memory-hard"),
     "handoff": (["h", "t", *"codex", "enter"], "Exactly what codex gets"),
     "pruning": (["P"], "✓ keep"),
     "history": (["T"], "Edit · codex"),
     "overview": (["i"], "By tier"),
-    "light": (["ctrl+t", *"light", "enter", "2"], "Review"),
+    "light": (["ctrl+t", *"light", "enter", "j"], "AGENTS.md:10 "),
 }
 
 
@@ -41,7 +47,7 @@ async def draw(store, name):
 
 def main():
     with open_demo() as store:
-        for name in SCENES:
+        for name in sys.argv[1:] or SCENES:
             (FOLDER / f"{name}.svg").write_text(asyncio.run(draw(store, name)), encoding="utf-8")
             print(f"screenshots/{name}.svg")
 

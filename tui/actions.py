@@ -48,6 +48,7 @@ def say_reversed(app: BaseApp, opening: str, reversal: Reversal) -> None:
 def stage_edits(app: BaseApp, verb: str, memories: Sequence[Memory], plan: Planner) -> None:
     for memory in memories:
         app.staged[memory.id] = StagedEdit(memory, verb, partial(plan, app.store, memory))
+    app.stagings.append([memory.id for memory in memories])
     app.say(f"Staged {plural(len(memories), 'edit')}.", offers=[keys.WRITE])
 
 
@@ -194,9 +195,11 @@ async def link(browser: Browser) -> None:
 
 
 async def undo(browser: Browser) -> None:
-    if unstaged := [id for id in browser.just_staged if browser.app.staged.pop(id, None)]:
-        await browser.reload(unstaged[0])
-        return browser.app.say(f"Took {plural(len(unstaged), 'edit')} off the stage.")
+    app = browser.app
+    while app.stagings:
+        if unstaged := [id for id in app.stagings.pop() if app.staged.pop(id, None)]:
+            await browser.reload(unstaged[0])
+            return app.say(f"Took {plural(len(unstaged), 'edit')} off the stage.")
     reversal = await undo_latest(browser.app)
     await browser.reload(reversal.changed[0].id if reversal.changed else None)
 

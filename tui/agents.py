@@ -18,7 +18,6 @@ from aimem.tui.drawing import (
     line,
     lines,
     muted,
-    paragraphs,
     plain,
     prose,
     tail,
@@ -191,9 +190,9 @@ class GapScreen(ListScreen[None, Memory]):
 
     def on_rows_moved(self) -> None:
         rule = self.rows.current
-        parts = [muted(" › ".join(rule.context)), drawing.markdown(rule.words)] if rule else []
+        parts = [drawing.context_line(rule), drawing.markdown(rule.words)] if rule else []
         self.detail.border_title = line(drawing.short_path(rule.source) if rule else "")
-        self.detail.show(lambda _: paragraphs(parts))
+        self.detail.show(lambda _: lines(filter(None, parts)))
         self.rows.border_subtitle = drawing.marked_count(self._marked)
         self.rows.redraw()
         self.refresh_bindings()

@@ -9,9 +9,9 @@ from textual.containers import Container, Vertical
 from textual.content import Content
 
 from aimem.store import Memory, Refused
-from aimem.store.base.model import Hunk, describe_context
+from aimem.store.base.model import Hunk
 from aimem.store.base.text import plural
-from aimem.tui import keys
+from aimem.tui import drawing
 from aimem.tui.actions import named, rechecked, remove_from_files, undo_latest
 from aimem.tui.base_app import Refresher, open_in_editor
 from aimem.tui.drawing import (
@@ -20,7 +20,6 @@ from aimem.tui.drawing import (
     lines,
     muted,
     paragraphs,
-    plain,
     prose,
     prose_line,
     spread,
@@ -28,20 +27,26 @@ from aimem.tui.drawing import (
 )
 from aimem.tui.editing import edit_in_form
 from aimem.tui.keys import BACK, UNDO, key
+from aimem.tui.review import ask_to_write
 from aimem.tui.widgets import ListScreen, Pane, user_action
 
 _EMPTY = "Nothing to audit. A statement comes here when code that shares its words has changed."
 _LINES_AROUND = 4
+_WRITE = key("audit.write", "W", "write", "write staged", "See the staged edits, and write them")
 
 
-class AuditScreen(ListScreen[None, Memory]):
+class AuditScreen(ListScreen[Memory, Memory]):
+    """Answers with a statement to view in its file."""
+
     HEADING = "Audit"
     BINDINGS = [
         key("audit.holds", "c", "holds", "holds", "It still holds, until those files change"),
         key("audit.edit", "e", "edit", "edit", "Reword it"),
         key("audit.remove", "d", "remove", "remove", "Remove it, after a look at the diff"),
         key("audit.skip", "s", "skip", "skip", "Skip it for now"),
-        key("audit.open", "o", "open_code", "open code", "Open the best hunk in your editor"),
+        _WRITE,
+        key("audit.open", "O", "open_code", "open code", "Open the best hunk in your editor"),
+        key("audit.view", "V", "view", "in its file", "View it in its file"),
         UNDO,
         BACK,
     ]
@@ -63,6 +68,8 @@ class AuditScreen(ListScreen[None, Memory]):
         self._finder.request()
 
     def applies(self, binding: Binding) -> bool:
+        if binding == _WRITE:
+            return bool(self.app.staged)
         return self.rows.current is not None or binding in (UNDO, BACK)
 
     def on_rows_moved(self) -> None:
@@ -70,7 +77,7 @@ class AuditScreen(ListScreen[None, Memory]):
         place = ""
         if memory and memory.doubt:
             place = f"{memory.source.path}:{memory.doubt.line}" if memory.source else memory.id
-        self.statement.border_title = line(tail(place, 50))
+        self.statement.border_title = line(tail(drawing.short_path(place), 50))
         self.statement.show(lambda _: _draw_statement(doubts))
         self.detail.show(lambda width: _draw_hunks(doubts, width))
         self.refresh_bindings()
@@ -112,6 +119,18 @@ class AuditScreen(ListScreen[None, Memory]):
         raise Refused("Those files have been deleted, so there is nothing to open.")
 
     @user_action
+    async def action_view(self) -> None:
+        if not (memory := await self._as_it_stands()).source:
+            raise Refused("This memory is kept in the store, not in a file.")
+        self.close(memory)
+
+    @user_action
+    async def action_write(self) -> None:
+        if outcome := await ask_to_write(self.app):
+            self.app.say(outcome, offers=[UNDO])
+        self._finder.request()
+
+    @user_action
     async def action_undo(self) -> None:
         await undo_latest(self.app)
         self._finder.request()
@@ -144,8 +163,7 @@ class AuditScreen(ListScreen[None, Memory]):
         """Ranking again can take seconds, so it just leaves the list."""
         self._show([each for each in self.rows.items if each.id != memory.id])
         if memory.id in self.app.staged:
-            write = self.app.shown_keys(keys.WRITE)[0]
-            self.app.say(f"Staged. On the main screen, {write} writes it.")
+            self.app.say("Staged 1 edit.", offers=[_WRITE])
         else:
             self.app.say(message, offers=[UNDO])
 
@@ -160,8 +178,10 @@ class AuditScreen(ListScreen[None, Memory]):
 
 def _draw_row(memory: Memory, width: int) -> Content:
     text = (memory.doubt.text if memory.doubt else memory.words).strip().removeprefix("- ")
-    place = memory.source.path.rpartition("/")[2] if memory.source else "note"
-    return spread(" " + prose_line(text), muted(tail(place, width // 4)), width)
+    said = drawing.under_label(memory, prose_line(text.strip("| ")), width)
+    place = memory.source.path.rpartition("/")[2] if memory.source else memory.updated_by
+    ending = line(place, drawing.MUTED).truncate(width // 4, ellipsis=True)
+    return spread(" " + drawing.condition(memory).draw() + " " + said, ending, width)
 
 
 def _draw_statement(doubts: Sequence[Memory]) -> Content:
@@ -173,11 +193,11 @@ def _draw_statement(doubts: Sequence[Memory]) -> Content:
     rows = memory.words.split("\n")
     first = next((n for n, row in enumerate(rows) if parts[0].partition("\n")[0] in row), 0)
     start = max(first - _LINES_AROUND, 0)
-    text = plain("\n".join(["…"] * bool(start) + rows[start:]))
+    text = drawing.markdown("\n".join(["…"] * bool(start) + rows[start:]))
     for part in parts:
-        words = r"\s+".join(map(re.escape, part.split()))
+        words = r"\s+".join(map(re.escape, part.replace("**", "").split()))
         text = text.highlight_regex(words, style="bold $warning", maximum_highlights=1)
-    return paragraphs([muted(describe_context(memory.context)), text])
+    return lines(filter(None, [drawing.context_line(memory), text]))
 
 
 def _draw_hunks(doubts: Sequence[Memory], width: int) -> Content:
@@ -188,5 +208,5 @@ def _draw_hunks(doubts: Sequence[Memory], width: int) -> Content:
 def _draw_hunk(hunk: Hunk, width: int) -> Content:
     place = line(tail(f"{hunk.path}:{hunk.line}", width), "bold $primary")
     commit = line(f"{(hunk.commit or '')[:7]} {hunk.message}".strip(), "$muted")
-    rows = [row for row in diff_rows(hunk.text, width) if not row.plain.startswith("@@")]
+    rows = [row for row in diff_rows(hunk.text, width) if row.plain.strip()[:2] not in ("@@", "")]
     return lines([place, commit.truncate(width, ellipsis=True), *rows])

@@ -158,6 +158,7 @@ class BaseApp(App[None]):
         self.keyboard = Keyboard(self)
         self.activities = Activities()
         self.staged: dict[str, StagedEdit] = {}  # By the id of its memory.
+        self.stagings: list[list[str]] = []  # Since the last change. Undo takes these back first.
         self.failure: Exception | None = None  # What ended the app, if anything did.
         self.opened_stores = ExitStack()  # Closed last of all, as a thread may still be using one.
 

@@ -44,7 +44,7 @@ _ADVICE: dict[View, tuple[str, list[Binding]]] = {
     ),
     lists.REVIEW: (
         "Nothing to review: no memory is stale, and none waits for you.",
-        [keys.FIND_VIEW, keys.STORED, keys.AGENTS, keys.PRUNE, keys.HANDOFF],
+        [keys.AUDIT, keys.STORED, keys.FIND_VIEW, keys.AGENTS, keys.PRUNE, keys.HANDOFF],
     ),
     lists.PINNED: ("Nothing is pinned. Agents are given pinned memories first.", [keys.ALL]),
     lists.DECISIONS: ("No decisions yet. Each is a choice and its reason.", [keys.NEW, keys.ALL]),
@@ -119,7 +119,6 @@ class Browser(Vertical):
         self.memories, self.preview = MemoryList(), Preview()
         self.walked_from: list[tuple[Place, str | None]] = []  # Where the user has walked from.
         self.just_expired: list[Memory] = []  # What the offer to remove from a file is about.
-        self.just_staged: list[str] = []  # What undo would take back.
         self.file: FileView | None = None  # If one is drawn.
         self.sources: Mapping[str, SourceFile] = {}
         self.causes: Sequence[Cause] = ()
@@ -253,7 +252,8 @@ class Browser(Vertical):
         if not memory.source:
             raise Refused("This memory is kept in the store, not in a file.")
         self.screen.set_focus(self.memories)
-        self.walked_from.append((self.place, memory.id))
+        current = self.memories.current
+        self.walked_from.append((self.place, current and current.id))
         await self.go(Place(View("source", memory.source.path), is_chosen=False), memory.id)
 
     def on_input_changed(self, changed: Input.Changed) -> None:

@@ -17,6 +17,7 @@ from textual.widgets import Input
 from aimem.store.base.model import flags, in_context
 from aimem.store.base.text import count_memories, one_line
 from aimem.store.history import FieldChange, describe_change
+from aimem.tui import keys
 from aimem.tui.base_app import Refresher
 from aimem.tui.drawing import (
     LEGEND,
@@ -59,6 +60,14 @@ _QUERY = {
     "task: by:": "task:billing, by:codex",
     "file: since:": "file:src/auth.py, since:2d",
     "is:": "is:pinned, is:stale, is:expired, is:held",
+}
+_JOBS = {
+    (keys.REVIEW, keys.RESOLVE, keys.WRITE): "Clear the review: stage each cause, see one diff, "
+    "write it",
+    (keys.MARK_ALL, keys.RESOLVE): "Stage all causes at once",
+    (keys.STORED, keys.MOVE): "Promote a private note to the team's file",
+    (keys.AUDIT,): "Audit the prose that no check can judge",
+    (keys.HANDOFF,): "Hand the work to the next agent",
 }
 _MAIN_SECTIONS = 3  # These come before the signs.
 _TWO_COLUMNS_FROM = 110
@@ -368,9 +377,15 @@ class Help(Dialog[None]):
         signs = _section("Signs", [(badge.draw(), badge.meaning) for badge in LEGEND], column)
         query = _section("Search", [(plain(k, "$secondary"), v) for k, v in _QUERY.items()], column)
         sections[_MAIN_SECTIONS:_MAIN_SECTIONS] = [signs, query]
+        if not getattr(self.app.screen_stack[-2], "HEADING", ""):
+            jobs = [(self._in_turn(steps), job) for steps, job in _JOBS.items()]
+            sections.insert(0, _section("Jobs", jobs, column))
         if column == width:
             return paragraphs(sections)
         return _in_two_columns(sections, column)
+
+    def _in_turn(self, steps: Sequence[Binding]) -> Content:
+        return plain(" ".join(self.app.shown_keys(step)[0] for step in steps), "bold $primary")
 
     def _keys(self, binding: Binding) -> Content:
         return plain(" ".join(self.app.shown_keys(binding)), "bold $primary")

@@ -100,7 +100,7 @@ class FileView:
         """Leave only the outline in sight, or else open everything."""
         depth = 2 if sum(len(section.path) == 1 for section in self.sections) == 1 else 1
         outline = {section.path for section in self.sections if len(section.path) == depth}
-        self.folded = set() if self.folded else outline
+        self.folded = set() if self.folded else outline or {self.sections[0].path}
 
     def unfold_to(self, memory: Memory) -> None:
         self.folded -= {section.path for section in self._around(memory)}

@@ -249,14 +249,22 @@ def problem_count(memories: Sequence[Memory]) -> Content:
     return plain(f"{len(found):,} {worst.sign}" if found else "", worst.style)
 
 
+def context_line(memory: Memory) -> Content:
+    return prose(" › ".join(memory.context), MUTED)
+
+
+def under_label(memory: Memory, text: Content, width: int) -> Content:
+    if not memory.context:
+        return text
+    label = prose_line(memory.context[-1]).plain.rstrip(": ")
+    return joined(muted(label).truncate(max(width // 3, 8), ellipsis=True), (" › ", MUTED), text)
+
+
 def in_context(memory: Memory, width: int) -> Content:
     """One row: the heading or lead-in that a memory stands under, dimmed, and its own words."""
     match = memory.match
     text = prose_line(match.excerpt if match and match.excerpt else memory.words)
-    if memory.context:
-        label = prose_line(memory.context[-1]).plain.rstrip(": ")
-        above = muted(label).truncate(max(width // 3, 8), ellipsis=True)
-        text = joined(above, (" › ", MUTED), text)
+    text = under_label(memory, text, width)
     if memory.state not in ("active", "held"):
         text = text.stylize(MUTED)
     return with_matches(text, match.words if match else ())

@@ -24,22 +24,14 @@ from aimem.tui.widgets import FullScreen, TitleBar
 
 _FIRST_PAINT_WAIT = 1  # Seconds to wait for the list, rather than draw the panes empty first.
 _WORKSPACE_KEYS = (
-    keys.HANDOFF,
-    keys.NEW,
-    keys.PRUNE,
-    keys.AUDIT,
-    keys.FIND_VIEW,
-    keys.STORED,
-    keys.AGENTS,
-    keys.SESSIONS,
-    keys.TIMELINE,
-    keys.OVERVIEW,
+    *(keys.HANDOFF, keys.AUDIT, keys.NEW, keys.AGENTS, keys.SESSIONS, keys.PRUNE),
+    *(keys.FIND_VIEW, keys.STORED, keys.TIMELINE, keys.OVERVIEW),
 )
 _FOR_MARKED = {
     REVIEW: (relabelled(keys.RESOLVE, "resolve marked"), keys.FIX, keys.CONFIRM, keys.EXPIRE),
     INACTIVE: (keys.RESTORE, keys.PURGE),
 }
-_PROMOTE = relabelled(keys.MOVE, "promote to a file")
+_PROMOTE = relabelled(keys.MOVE, "promote")
 _MOST_FLAGGED = 2_000  # Findings that are counted by file.
 _POLL = 0.4  # Seconds, so that another process's write shows within one.
 _UPKEEP_SLICE = 0.3
@@ -111,8 +103,8 @@ class MainScreen(FullScreen[None]):
 
         if id != keys.REMOVE.id:
             self.browser.just_expired = []
-        if id != keys.UNDO.id and id not in ONLY_MOVING:
-            self.browser.just_staged = []
+        if id not in (keys.UNDO.id, keys.RESOLVE.id, keys.WRITE.id, *ONLY_MOVING):
+            self.app.stagings.clear()
 
         async def act() -> None:
             await ACTIONS[await self._meant(id)](self.browser)
@@ -180,7 +172,7 @@ def _offered_keys(browser: Browser) -> list[Binding]:
     elif memory:
         if memory.source and browser.place.query and not browser.preview.has_focus:
             offers.append(relabelled(keys.OPEN, "to its file"))
-        if cause and any(each.check.stale for each in cause.memories):
+        if cause and any(each.check.stale or proposal_in(each.check) for each in cause.memories):
             offers.append(keys.RESOLVE)
         elif cause and memory.check.problems and cause.memories[1:]:
             offers.append(keys.CONFIRM_GROUP)
@@ -209,7 +201,9 @@ def _for_memory(memory: Memory) -> list[Binding]:
         case "changed" | "elsewhere":
             return [keys.CONFIRM, keys.OPEN_EVIDENCE, keys.EDIT, keys.EXPIRE]
     pin = relabelled(keys.PIN, "unpin" if memory.pinned else "pin")
-    return [pin, keys.EDIT, keys.EXPIRE, keys.MOVE if memory.source else _PROMOTE]
+    if memory.source or memory.tier == "ephemera":
+        return [pin, keys.EDIT, keys.EXPIRE, keys.MOVE]
+    return [pin, _PROMOTE, keys.EDIT, keys.EXPIRE]
 
 
 class Watcher:

@@ -147,8 +147,10 @@ async def prune(browser: Browser) -> None:
 async def audit(browser: Browser) -> None:
     from aimem.tui.audit import AuditScreen
 
-    await browser.app.ask(AuditScreen())
-    await browser.reload()
+    if memory := await browser.app.ask(AuditScreen()):
+        await browser.show_in_file(memory)
+    else:
+        await browser.reload()
 
 
 async def history(browser: Browser) -> None:
@@ -171,7 +173,7 @@ async def agents(browser: Browser) -> None:
     from aimem.tui.agents import AgentsScreen
 
     if path := await browser.app.ask(AgentsScreen()):
-        await browser.go(Place(View("source", path)))
+        await browser.go(Place(View("source", path), is_chosen=False))
     else:
         await browser.reload()
 

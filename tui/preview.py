@@ -90,8 +90,10 @@ def _excerpt(store: Store, memory: Memory, finding: Finding) -> list[Content]:
     if evidence.language == "diff":
         rows = [row for row in drawing.unified(evidence.text) if not row.plain.startswith("@@")]
     else:
-        code = drawing.highlight(evidence.text.rstrip(), evidence.language)
-        rows = drawing.numbered(code, evidence.first_line or 1, evidence.line)
+        text = evidence.text.rstrip()
+        blank = len(text) - len(text := text.lstrip("\n"))
+        code = drawing.highlight(text, evidence.language)
+        rows = drawing.numbered(code, (evidence.first_line or 1) + blank, evidence.line)
     return [line(evidence.path, MUTED), *rows]
 
 
@@ -175,7 +177,7 @@ def _draw_memory(
 ) -> Content:
     words = memory.match.words if memory.match else ()
     glance = prose(memory.words[:_AT_A_GLANCE])
-    context = prose(" › ".join(memory.context), MUTED)
+    context = drawing.context_line(memory)
     said = lines(filter(None, [context, details.text if details else glance]))
     parts = [] if about.in_file else [with_matches(said, words)]
     if memory.rationale:
@@ -260,7 +262,7 @@ def _unread(agents: Sequence[str], width: int) -> Content:
 
 def _facts(memory: Memory, now: int) -> dict[str, str | None]:
     return {
-        "Source": str(memory.source or ""),
+        "Source": drawing.short_path(memory.source) if memory.source else None,
         "Origin": memory.details.get("origin"),
         "Topics": ", ".join(memory.topics),
         "Task": memory.task,

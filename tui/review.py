@@ -50,7 +50,7 @@ async def resolve(browser: Browser) -> None:
         offers = [keys.EDIT, keys.CONFIRM, keys.CONFIRM_GROUP, keys.EXPIRE]
         return app.say(reasons[0], "error", offers)
     app.staged |= {edit.memory.id: edit for edit in edits}
-    browser.just_staged = [edit.memory.id for edit in edits]
+    app.stagings.append([edit.memory.id for edit in edits])
     listed = await browser.listed_ids() if browser.causes else []
     cursor = browser.memories.cursor
     left = [id for id in (*ids, *listed[cursor:], *listed[:cursor]) if id not in app.staged]
@@ -71,13 +71,17 @@ async def confirm_group(browser: Browser) -> None:
 
 
 async def write_staged(browser: Browser) -> None:
-    if not browser.app.staged:
-        resolving = browser.app.shown_keys(keys.RESOLVE)[0]
-        raise Refused(f"No edit is staged. {resolving} stages a group, and any diff offers to.")
-    if outcome := await browser.app.ask(StagedScreen()):
+    if outcome := await ask_to_write(browser.app):
         await report(browser, outcome)
     else:
         await browser.reload()
+
+
+async def ask_to_write(app: BaseApp) -> str | None:
+    if not app.staged:
+        resolving = app.shown_keys(keys.RESOLVE)[0]
+        raise Refused(f"No edit is staged. Any diff offers to, and {resolving} does in the review.")
+    return await app.ask(StagedScreen())
 
 
 async def may_drop_staged(app: BaseApp) -> bool:

@@ -42,6 +42,27 @@ async def test_an_edit_reaches_the_file_and_leaves_the_queue(repo, store):
         assert "1 statement" in user.screen
 
 
+async def test_a_removal_is_staged_and_written_there_and_v_goes_to_the_file(repo, store):
+    async with opened(store) as user:
+        await user.press("A")
+        await user.press("j", "d", "s", "W", "y")
+        assert RETRIED not in repo.read("CLAUDE.md")
+        await user.press("V")
+        assert "invoices" in user.current.lower()
+        assert user.app.screen.browser.file.path == "CLAUDE.md"
+
+
+async def test_an_agents_wording_is_staged_with_its_group_but_not_taken(repo, store, outside):
+    outside.audit.answer([answer(store.search("retried")[0].id)])
+    async with opened(store) as user:
+        await user.press("2", "R")
+        assert "Staged 1 edit" in user.status
+        await user.press("W")
+        assert "0 of 1 edit taken" in user.screen
+        await user.press("space", "y")
+    assert repo.read("CLAUDE.md") == NOTES.replace(RETRIED, REWORDED)
+
+
 async def test_an_agents_false_waits_in_review_where_f_applies_it(repo, store, outside):
     outside.audit.answer([answer(store.search("retried")[0].id)])
     async with opened(store, size=(160, 40)) as user:

@@ -96,7 +96,7 @@ async def test_any_diff_can_be_staged_and_quitting_then_asks(drifted, store):
 async def test_undo_straight_after_staging_only_empties_the_stage(drifted, store):
     note = store.add("Deploy from main")
     async with opened(store) as user:
-        await user.press("R", "u", "W")
+        await user.press("R", "R", "W", "escape", "u", "u", "W")
         assert "No edit is staged" in user.status
     assert store.get(note.id).state == "active"
 

@@ -126,7 +126,7 @@ async def test_a_stored_note_is_promoted_after_a_warning_and_undo_takes_it_back(
     note = store.add("Stop it with a signal", pinned=True)
     async with opened(store, size=(80, 24)) as user:
         await user.press("8")
-        assert "m promote to a file" in user.key_bar
+        assert "m promote" in user.key_bar
         await user.press("m", "enter", *"run", "enter")
         assert "This is personal text" in user.screen
         assert guide.read("AGENTS.md") == GUIDE
