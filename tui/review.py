@@ -72,6 +72,8 @@ async def confirm_group(browser: Browser) -> None:
 
 async def write_staged(browser: Browser) -> None:
     if outcome := await ask_to_write(browser.app):
+        if browser.causes:  # What is left of the review is read from its top.
+            browser.memories.place_cursor(0)
         await report(browser, outcome)
     else:
         await browser.reload()
@@ -146,6 +148,7 @@ class StagedScreen(FullScreen[str]):
     def __init__(self) -> None:
         super().__init__()
         self._hunks: list[Hunk] = []
+        self._revision = -1  # The store's, when they were planned.
         self.rows: Rows[Hunk] = Rows(lambda *_: Content(), id="rows", classes="pane")
 
     def compose_body(self) -> ComposeResult:
@@ -214,7 +217,8 @@ class StagedScreen(FullScreen[str]):
                 self.close()
             return
         seen = [hunk.plan and _diff_of(hunk.plan) for hunk in self._taken()]
-        await self._plan()
+        if await self.app.call(self.store.revision) != self._revision:
+            await self._plan()
         taken, store = self._taken(), self.store
         plans = [hunk.plan for hunk in taken if hunk.plan]
         if [_diff_of(plan) for plan in plans] != seen:
@@ -245,6 +249,7 @@ class StagedScreen(FullScreen[str]):
 
     async def _plan(self) -> None:
         edits = list(self.app.staged.values())
+        self._revision = await self.app.call(self.store.revision)
 
         def plan_each(progress: Progress) -> Iterator[Hunk]:
             for done, edit in enumerate(edits):
@@ -314,6 +319,8 @@ def _blocks(hunks: Sequence[Hunk], width: int) -> Iterator[Block]:
             row if edit.taken else row.without_spans.stylize(MUTED)
             for row in drawing.diff_rows(diff, width - 4)
         ]
+        dead = [found.subject for found in edit.memory.check.problems if found.status == "gone"]
+        rows = [drawing.with_matches(row, dead) for row in rows]
         body = hanging(Content("    "), lines([*reasons, *warnings, *rows]), width)
         yield Block.of(lines([box + title, body]), item)
         yield Block.of(Content())
