@@ -116,6 +116,8 @@ class Origins(Part):
 
         writer = self._writer
         [memory] = self._verifier.checked([writer.find(id)])
+        if not memory.check.problems:  # The app defers checks, so this may only not be known yet.
+            [memory] = self._verifier.checked([memory], fresh=True)
         if memory.conflicted or memory.pending or memory.state != "active":
             raise Refused("This waits for a decision of yours, and has no fix.")
         gone = [finding for finding in memory.check.problems if finding.status == "gone"]

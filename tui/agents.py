@@ -251,7 +251,7 @@ class GapScreen(ListScreen[None, Memory]):
 
     def _draw_row(self, rule: Memory, width: int) -> Content:
         mark = drawing.MARKED.draw() + " " if rule.id in self._marked else "  "
-        name = _path_of(rule).rpartition("/")[2]
+        name = drawing.file_name(_path_of(rule))
         origin = line(name, drawing.MUTED).truncate(width // 4, ellipsis=True)
         return drawing.spread(mark + drawing.in_context(rule, width), origin, width)
 

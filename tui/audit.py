@@ -179,7 +179,7 @@ class AuditScreen(ListScreen[Memory, Memory]):
 def _draw_row(memory: Memory, width: int) -> Content:
     text = (memory.doubt.text if memory.doubt else memory.words).strip().removeprefix("- ")
     said = drawing.under_label(memory, prose_line(text.strip("| ")), width)
-    place = memory.source.path.rpartition("/")[2] if memory.source else memory.updated_by
+    place = drawing.file_name(memory.source.path) if memory.source else memory.updated_by
     ending = line(place, drawing.MUTED).truncate(width // 4, ellipsis=True)
     return spread(" " + drawing.condition(memory).draw() + " " + said, ending, width)
 

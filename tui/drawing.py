@@ -162,6 +162,11 @@ def tail(text: str, width: int) -> str:
     return "…" + text[1 - width :] if len(text) > width > 1 else text
 
 
+def file_name(path: str) -> str:
+    """A skill goes by its folder."""
+    return path.removesuffix("/SKILL.md").rpartition("/")[2]
+
+
 def short_path(place: object) -> str:
     """A file or a line in one. Under the home folder, its first and last folders say enough."""
     path = Path(str(place))

@@ -353,7 +353,7 @@ class MemoryList(Rows[Memory | None]):
         written = self.written(memory)
         ending = muted(age(self.app.store.now() - written.time) if written else "   ")
         if width >= _ORIGIN_FROM:
-            origin = memory.source.path.rpartition("/")[2] if memory.source else memory.updated_by
+            origin = drawing.file_name(memory.source.path) if memory.source else memory.updated_by
             ending = joined(cell(origin, _ORIGIN_WIDTH, MUTED), " ", ending)
         return spread(self._signs(memory) + drawing.in_context(memory, width), ending, width)
 
@@ -363,7 +363,7 @@ class MemoryList(Rows[Memory | None]):
         subject, rows = found.subject if found else "", memory.words.replace("**", "").split("\n")
         ending = line(memory.updated_by, MUTED)
         if source:
-            name = line(source.path.rpartition("/")[2] * names_file, MUTED)
+            name = line(drawing.file_name(source.path) * names_file, MUTED)
             number = muted(f":{(found and found.line) or source.line}")
             ending = name.truncate(width // 3, ellipsis=True) + number
         if not any(subject in row for row in rows):  # Such as a file, of `file:symbol`.

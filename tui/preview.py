@@ -70,8 +70,10 @@ class Details(NamedTuple):
     unread_by: Sequence[str]  # Agents that load its file, but stop before this line.
 
 
-def read_details(store: Store, id: str) -> Details:
-    memory = store.get(id)
+def read_details(store: Store, listed: Memory) -> Details:
+    id, memory = listed.id, store.get(listed.id)
+    if memory.text == listed.text and not memory.check.findings:  # Its verdict may be on its way.
+        memory = listed
     shown = memory.check.problems or [f for f in memory.check.findings if f.path_line][:1]
     return Details(
         memory,
@@ -147,7 +149,7 @@ class Preview(Pane):
 
         if (memory := self._memory) and not self._reader.outdated:
             with suppress(UnknownMemory):  # The list is about to learn that it is gone.
-                details = await self.app.call(read_details, self.app.store, memory.id)
+                details = await self.app.call(read_details, self.app.store, memory)
                 if memory == self._memory:
                     self._details = details
                     self._draw(from_top=False)

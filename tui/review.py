@@ -64,7 +64,7 @@ async def resolve(browser: Browser) -> None:
 async def confirm_group(browser: Browser) -> None:
     app, store = browser.app, browser.store
     ids = [id for id in await _group(browser) if id not in app.staged]
-    flagged = await app.call(lambda: [id for id in ids if store.get(id).check.problems])
+    flagged = await app.call(_flagged, store, ids)
     if not flagged:
         raise Refused("None of these has a finding that is left to confirm.")
     await report(browser, f"Confirmed {named(await confirm_memories(app, flagged))}.")
@@ -103,11 +103,19 @@ async def _group(browser: Browser) -> list[str]:
     return [memory.id for memory in cause.memories] if cause else ids
 
 
+def _flagged(store: Store, ids: Sequence[str]) -> list[str]:
+    """Straight after a write, the lines below it have moved and wait for their verdicts."""
+    waiting = [id for id in ids if not store.get(id).check.problems]
+    sound = {memory.id for memory in store.review.recheck(waiting) if not memory.check.problems}
+    return [id for id in ids if id not in sound]
+
+
 def _remedies(
     store: Store, ids: Sequence[str], progress: Progress
 ) -> tuple[list[StagedEdit], list[str]]:
     """The edits, and for each memory that has none, the reason."""
     edits, reasons = [], []
+    ids = _flagged(store, ids) or ids[:1]
     for done, id in enumerate(ids):
         progress(done, len(ids))
         try:

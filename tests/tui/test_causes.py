@@ -2,6 +2,7 @@
 
 import pytest
 
+from aimem.store.review import Review
 from tests.tui.driver import opened
 
 CLAUDE = """\
@@ -83,6 +84,17 @@ async def test_a_file_that_changed_under_the_diff_is_not_written_unseen(repo, dr
         await user.press("y")
         assert "changed meanwhile" in user.status
     assert drifted() == (CLAUDE, AGENTS.replace("a login", "any login"))
+
+
+async def test_lines_that_a_write_has_moved_are_settled_before_they_are_verified_again(
+    drifted, store, monkeypatch
+):
+    async with opened(store) as user:
+        while "Invoices" not in user.current:
+            await user.press("j")
+        monkeypatch.setattr(Review, "check_all", lambda *_: None)  # As in a large repository.
+        await user.press("d", "y", "*", "R")
+        assert "Staged 4 edits" in user.status
 
 
 async def test_any_diff_can_be_staged_and_quitting_then_asks(drifted, store):
