@@ -24,7 +24,6 @@ SCENES = {
     "sessions": ["H"],
     "turns": ["H", "enter"],
     "handoff": ["h"],
-    "prune": ["P"],
     "timeline": ["T"],
     "overview": ["i"],
     "help": ["?"],
@@ -51,3 +50,10 @@ async def test_each_screen_looks_as_it_did(tmp_path, snapshot, size, names):
                 assert steady(user.screen) == snapshot(name=name)
                 while len(user.app.screen_stack) > 1:
                     await user.press("escape")
+
+
+async def test_the_prune_queue_looks_as_it_did(stale_repo, store, snapshot):
+    """Not on the demo, where proposals of equal worth are ordered by their random ids."""
+    async with opened(store, size=(80, 24)) as user:
+        await user.press("P")
+        assert re.sub(r"\b[0-9a-f]{7}\b", "abcdef0", steady(user.screen)) == snapshot
