@@ -15,12 +15,12 @@ from aimem.tui import drawing
 from aimem.tui.actions import undo_latest
 from aimem.tui.dialogs import Choice, Confirm, Picker, drawing_of_diff
 from aimem.tui.drawing import (
+    cell,
     line,
     lines,
     muted,
     plain,
     prose,
-    tail,
 )
 from aimem.tui.editing import move_memories
 from aimem.tui.keys import BACK, UNDO, key
@@ -109,8 +109,11 @@ class AgentsScreen(FullScreen[str]):
         is_roomy = width >= _NARROWEST_PATH * 2 + _CELL * len(AGENTS)
         widths = [_CELL if is_roomy else max(len(agent), len("● 9.9k")) + 1 for agent in AGENTS]
         room = clamp(width - sum(widths), _NARROWEST_PATH, _WIDEST_PATH)
-        label = line(tail(label.plain, room - 1)).add_spans(label.spans)
-        fitted = (cell.truncate(n, pad=True) for cell, n in zip(cells, widths, strict=True))
+        if label.cell_length >= room:  # The end of a path, from a folder on.
+            parts = label.plain.removesuffix("/SKILL.md").split("/")
+            endings = ("/".join(parts[n:]) for n in range(len(parts)))
+            label = cell(next((x for x in endings if len(x) < room), parts[-1]), room - 1)
+        fitted = (each.truncate(n, pad=True) for each, n in zip(cells, widths, strict=True))
         return Content("").join([label.truncate(room, pad=True), *fitted])
 
     def _draw_head(self, width: int) -> Content:
@@ -124,9 +127,9 @@ class AgentsScreen(FullScreen[str]):
         cells = []
         for agent in AGENTS:
             is_chosen = file is self.rows.current and agent == self._agent
-            cell = _load_cell(file, agent)
+            load = _load_cell(file, agent)
             cells.append(
-                plain("▸", "$primary") + cell.stylize("underline") if is_chosen else " " + cell
+                plain("▸", "$primary") + load.stylize("underline") if is_chosen else " " + load
             )
         return self._row(plain(drawing.short_path(file.path)), cells, width)
 

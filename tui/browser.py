@@ -253,7 +253,7 @@ class Browser(Vertical):
             raise Refused("This memory is kept in the store, not in a file.")
         self.screen.set_focus(self.memories)
         current = self.memories.current
-        self.walked_from.append((self.place, current and current.id))
+        self.walked_from.append((self.place, current.id if current else None))
         await self.go(Place(View("source", memory.source.path), is_chosen=False), memory.id)
 
     def on_input_changed(self, changed: Input.Changed) -> None:
