@@ -12,18 +12,11 @@ from aimem.headless.reports import CI_FORMATS, finding_alert, print_alerts
 from aimem.store import Finding, InvalidInput, Memory
 from aimem.store.base.model import describe_finding, in_context, memory_json
 from aimem.store.base.text import count_memories, iso, one_line, parse_since, plural
-from aimem.store.history import (
-    Entry,
-    FieldChange,
-    Reversal,
-    describe_change,
-    describe_reversal,
-    diff_words,
-)
 from aimem.store.review import Report
-from aimem.store.sources.inventory import Load, SourceFile
 
-if TYPE_CHECKING:
+if TYPE_CHECKING:  # A repeated `verify` cannot wait for these.
+    from aimem.store.history import Entry, FieldChange, Reversal
+    from aimem.store.sources.inventory import Load, SourceFile
     from aimem.store.upkeep.pairs import Proposal
 
 STALE_FOUND = 1
@@ -342,6 +335,8 @@ def _told(entry: Entry) -> str:
 
 
 def _story(text: str, changes: Sequence[FieldChange]) -> str:
+    from aimem.store.history import describe_change, diff_words
+
     others = []
     for change in changes:
         if change.field != "text":
@@ -417,6 +412,8 @@ def _print_reversal(call: Call, reversal: Reversal) -> None:
 
 
 def _report(opening: str, reversal: Reversal) -> None:
+    from aimem.store.history import describe_reversal
+
     note(f"{opening}: {describe_reversal(reversal)}.")
     for sentence in reversal.skipped:
         note(f"Left alone: {sentence.rstrip('.')}.")

@@ -23,7 +23,7 @@ def measure(bench):
     yield from _times(f"{_FILES:,} generated files", place, None, None)
     assert place.run("aimem", "verify").count("\n") == 2 * _STALE
     for root in REAL:
-        yield from _times(root.name, Place(Repo(root), bench_environment(bench.folder())), 5, 0.5)
+        yield from _times(root.name, Place(Repo(root), bench_environment(bench.folder())), 5, 0.3)
 
 
 def _times(name, place, first_limit, repeat_limit):
