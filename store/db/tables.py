@@ -138,7 +138,7 @@ class MemoryRow(Table):
 
 
 class Fingerprint(Table):
-    """A keyed hash of purged text, so that no import or source brings it back."""
+    """A keyed hash of purged text, so that no import, source or transcript brings it back."""
 
     digest = BlobField(primary_key=True)
 

@@ -1,6 +1,9 @@
 """The fields that an event can set, and the one gate that every value passes on its way in."""
 
 import hashlib
+import re
+import struct
+import zlib
 from collections.abc import Callable, Iterable, Mapping
 from functools import lru_cache
 from typing import Any, TypeVar
@@ -16,7 +19,7 @@ from aimem.store.base.model import (
     parse_tier,
     text_key,
 )
-from aimem.store.base.redaction import is_all_private, redact
+from aimem.store.base.redaction import MARK, is_all_private, redact
 from aimem.store.db import queries
 from aimem.store.db.connection import Database
 from aimem.store.db.scope import meta
@@ -268,6 +271,12 @@ def differences(memory: Memory, fields: Mapping[str, Any]) -> Fields:
     }
 
 
+# In these scripts each letter counts as a word.
+_UNSPACED = r"\u0e00-\u0eff\u3041-\u30fa\u3400-\u9fff\uac00-\ud7af"
+_WORD = rf"[{_UNSPACED}]|[^\W_{_UNSPACED}]+"
+_PASSAGE = struct.Struct(">BBI16s")
+
+
 def _fingerprinter(db: Database) -> Callable[[str], bytes]:
     key = bytes.fromhex(meta(db, "fingerprint_key"))
     return lambda text: hashlib.blake2b(text_key(text).encode(), key=key, digest_size=16).digest()
@@ -283,3 +292,59 @@ def purged_test(db: Database) -> Callable[[str], bool]:
     known = {bytes(digest) for (digest,) in db.rows(queries.FINGERPRINTS)}
     fingerprint = _fingerprinter(db)
     return lambda text: bool(known) and fingerprint(text) in known
+
+
+def _words(text: str) -> list[str]:
+    return [word.casefold() for word in re.findall(_WORD, text)]
+
+
+def _hint(word: str) -> int:
+    return zlib.crc32(word.encode()) & 0xFF
+
+
+def remember_passages(db: Database, texts: Iterable[str]) -> None:
+    """Let purged texts be found inside longer ones.
+
+    Each is kept as its fingerprint, after its count of words and one byte for the word at either
+    end. That is enough to know where to look, and too little to tell the words from.
+    """
+    fingerprint = _fingerprinter(db)
+    rows = [
+        (
+            _PASSAGE.pack(
+                _hint(words[0]), _hint(words[-1]), len(words), fingerprint(" ".join(words))
+            ),
+        )
+        for words in map(_words, texts)
+        if words
+    ]
+    db.run_many(queries.INSERT_FINGERPRINT, rows)
+
+
+def passage_eraser(db: Database) -> Callable[[str], str]:
+    """A function that redacts purged passages, whatever their case, spacing and punctuation."""
+    fingerprint = _fingerprinter(db)
+    by_first: dict[int, list[tuple[int, int, bytes]]] = {}
+    for (row,) in db.rows(queries.FINGERPRINTS):
+        if len(row) == _PASSAGE.size:
+            first, last, count, digest = _PASSAGE.unpack(row)
+            by_first.setdefault(first, []).append((last, count, digest))
+
+    def erase(text: str) -> str:
+        words = _words(text) if by_first else []
+        hints = list(map(_hint, words))
+        found = [
+            (start, start + count - 1)
+            for start, hint in enumerate(hints)
+            for last, count, digest in by_first.get(hint, ())
+            if hints[start + count - 1 : start + count] == [last]
+            and fingerprint(" ".join(words[start : start + count])) == digest
+        ]
+        places, kept, position = list(re.finditer(_WORD, text)) if found else [], [], 0
+        for start, end in found:
+            if places[start].start() >= position:
+                kept += [text[position : places[start].start()], MARK]
+            position = max(position, places[end].end())
+        return "".join([*kept, text[position:]])
+
+    return erase

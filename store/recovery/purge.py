@@ -9,7 +9,7 @@ from contextlib import contextmanager, suppress
 from typing import Any, NamedTuple
 
 from aimem.store.base.errors import StoreError, UnknownMemory
-from aimem.store.base.model import GLOBAL, Memory
+from aimem.store.base.model import GLOBAL, RAW_CAPTURES, Memory
 from aimem.store.base.settings import Home
 from aimem.store.base.text import plural
 from aimem.store.db import tables
@@ -18,7 +18,7 @@ from aimem.store.db.scope import Scope
 from aimem.store.history import find_recorded
 from aimem.store.memories.batch import Batch
 from aimem.store.memories.events import PURGE, Chain, fold_fields, load_chains
-from aimem.store.memories.fields import remember_purged
+from aimem.store.memories.fields import remember_passages, remember_purged
 from aimem.store.memories.projection import load_statements, project, stored_rows
 from aimem.store.memories.writer import Change, Writer
 from aimem.store.recovery.backups import (
@@ -240,8 +240,16 @@ class Purger:
     def _erase(self, workspace: str, ids: Collection[str]) -> None:
         """Erase what purged memories said, inside `_erasing`. Their hashes stay."""
         db = self._writer.db
-        remember_purged(
-            db, [text for said in wordings(db, workspace, ids).values() for text in said]
+        texts = wordings(db, workspace, ids)
+        remember_purged(db, [text for said in texts.values() for text in said])
+        # A capture is a whole turn, and "run the tests" must not go from every other that says so.
+        captures = {
+            id
+            for id, events in load_chains(db, workspace, ids).items()
+            if fold_fields(Chain(events).all_steps).get("kind") in RAW_CAPTURES
+        }
+        remember_passages(
+            db, quotable(text for id in texts.keys() - captures for text in texts[id])
         )
         erase_from_journal(self._writer.db, list(ids))
         e, s = tables.Event, tables.Statement

@@ -139,7 +139,7 @@ _IS_ROW_OF: dict[type[tables.Table], Callable[[Row], bool]] = {
     tables.Checkout: lambda row: looks_like(row["workspace"], _WORKSPACE),
     tables.Event: lambda row: looks_like(row["workspace"], f"global|{_WORKSPACE}"),
     tables.MemoryRow: lambda row: looks_like(row["workspace"], f"global|{_WORKSPACE}"),
-    tables.Fingerprint: lambda row: len(row["digest"]) == 16,
+    tables.Fingerprint: lambda row: len(row["digest"]) in (16, 22),
 }
 _STORED_AS = {"TEXT": str, "BLOB": bytes, "FLOAT": float}  # The other kinds are integers.
 

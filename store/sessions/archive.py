@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
 from functools import cache, cached_property
 from pathlib import Path
@@ -20,7 +20,7 @@ from aimem.store.base.settings import Home, is_capture_off
 from aimem.store.base.text import one_line
 from aimem.store.db.queries import ALL_CHECKOUTS, FINGERPRINTS
 from aimem.store.db.scope import Scope
-from aimem.store.memories.fields import purged_test
+from aimem.store.memories.fields import passage_eraser, purged_test
 from aimem.store.sessions.queue import CAPTURED_SIZE, CaptureSwitch
 
 _GOAL_WIDTH = 300
@@ -94,7 +94,8 @@ class Archive:
             return kept
         if self._was_purged(kept) or self._was_purged(redacted_excerpt(text, CAPTURED_SIZE)):
             return MARK
-        return "\n".join(MARK if self._was_purged(line) else line for line in kept.split("\n"))
+        lines = (MARK if self._was_purged(line) else line for line in kept.split("\n"))
+        return self._erase_passages("\n".join(lines))
 
     def described(self, transcript: Transcript, talk: Conversation) -> Session:
         ended = talk.ended or transcript.time
@@ -105,6 +106,10 @@ class Archive:
         return Session(
             id, talk.agent, started, ended, branch or None, goal, None, directory, talk.skipped
         )
+
+    @cached_property
+    def _erase_passages(self) -> Callable[[str], str]:
+        return passage_eraser(self._scope.db)
 
     @cached_property
     def _checkouts(self) -> dict[Path, str]:
