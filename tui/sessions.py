@@ -268,7 +268,7 @@ class TurnsScreen(ListScreen[str, int]):
         def keep(text: str) -> Memory:
             return store.past.keep(id, number, tier=tier, text=text)
 
-        if await self.app.ask(TextForm(f"Keep as a {tier}", self._turn().text, keep)):
+        if await self.app.ask(TextForm(f"Keep as a {tier}", self._turn().in_full, keep)):
             self.app.say(f"Kept as a {tier}, with its origin.", offers=[UNDO])
 
     def _turn(self) -> Turn:

@@ -12,25 +12,25 @@ from aimem.store.agents.vendor import TAKE_OVER, Payload, SessionEvent
 from aimem.store.base.errors import InvalidInput
 from aimem.store.base.model import AUDIT_TITLE
 from aimem.store.base.redaction import MARK, redact, without_private
-from aimem.store.base.text import parse_instant, without_briefs
+from aimem.store.base.text import one_line, parse_instant, without_briefs
 
-# What clients put around their own text inside a prompt.
+# What clients put around their own text inside a prompt. Any other tag may be the user's own.
 _HOST_TAGS = (
     r"<(system[-_]reminder|task-notification|teammate-message|user-prompt-submit-hook"
     r"|(?:local-)?command-[a-z]+|bash-(?:input|stdout|stderr)|ide_[a-z_]+|memory-context"
     r"|(?:hook|session|environment)_context|state_snapshot|user_instructions|turn_aborted"
     r"|user_shell_command|subagent_notification|current_datetime)(?: [^<>]{0,300})?>"
 )
-_ALL_MARKUP = r"(?s)<([a-z]+(?:[-_][a-z]+)+)[ >].*</\1>"  # A tag of that sort that is new to us.
 _HOST_OPENINGS = (
     *("[Request interrupted", "Caveat: The messages below", "This session is being continued from"),
-    *("[CONTEXT COMPACTION", "[Your active task list", "[System", "[IMPORTANT: Background"),
-    "System: Please continue",
+    *("[CONTEXT COMPACTION", "[Your active task list", "[IMPORTANT: Background"),
+    *("[System:", "[SYSTEM:", "[System note", "System: Please continue"),
 )
 _REQUEST_FOLLOWS = "## My request for Codex:"  # After what an editor says of its open files.
 _FILES_FOLLOW = "--- Content from referenced files ---"
 _NOTICE = (
-    r"(?i)\W{0,3}(?:api (?:error|call failed)|you(?:.ve| have) (?:hit|reached) your [\w -]*limit"
+    r"(?i)\W{0,3}(?:api (?:error|call failed)(?! (?!after )[a-z])"
+    r"|you(?:.ve| have) (?:hit|reached) your [\w -]*limit"
     r"|(?:claude (?:ai )?)?(?:usage|rate|weekly|session|\d+-hour) limit (?:reached|exceeded)"
     r"(?! [a-z])|no response (?:text|requested)|credit balance is too low)"
 )
@@ -39,10 +39,11 @@ _LONGEST_FILLER = 200
 
 # Prompts that say nothing of their own are made wholly of these. Any other is kept: to pass on
 # "go on" in a language that is missing here costs a line, and to drop "no tabs" loses a rule.
-_AGENT = (
-    r"(?:claude(?: code)?|codex|gemini(?: cli)?|opencode|hermes|cursor|copilot|you|we|it|i"
+_OTHER = (
+    r"(?:claude(?: code)?|codex|gemini(?: cli)?|opencode|hermes|cursor|copilot"
     r"|the (?:last|previous|other) (?:agent|session|one))"
 )
+_AGENT = rf"(?:{_OTHER}|you|we|it|i)"
 _GO_ON = (
     r"(?:continue|go on|carry on|keep (?:going|working)|resume|proceed|pick (?:it |this )?up"
     r"|take over|weiter(?:machen)?|mach weiter|continuez?|contin[uú]a|sigue|продолж(?:ай|и)(?:те)?"
@@ -65,7 +66,21 @@ _GOES_ON = (
     rf"(?:{_POLITE} |{_ASSENT} )*{_GO_ON} (?:$|{_WHENCE} |{_POLITE} |\w+ing "
     r"|(?:but|with|by|on|from|where|what|the|this|that|my|our|your) )"
 )
+# Words that can only mean an earlier session's work, whatever else the prompt goes on to ask.
+_TAKES_OVER = (
+    rf"(?:\bwhere {_OTHER}|^{_GO_ON} (?:from )?where (?:you|we)) (?:left off|stopped|got to) ",
+    rf"\b(?:finish|complete|{_GO_ON}) (?:up |with )?(?:what {_OTHER} |{_OTHER} s (?:work|task) )",
+    rf"^{_OTHER} (?:\w+ ){{0,4}}(?:limit(?:ed)?|ran out|cut off) .*\b(?:finish|{_GO_ON}) ",
+    rf"^(?:{_POLITE} )*(?:read|run|check|see|use) (?:the |my )?(?:handoff|aimem) .*\b{_GO_ON} ",
+    rf"^(?:\w+ )?(?:{_GO_ON}|reprends|reprenez|retoma|riprendi) (?:\w+ ){{0,3}}"
+    r"(?:wo|où|donde|onde|dove|где|места) ",
+    r"^[请請]?(?:继续|繼續|接着|接著).{0,12}?(?:刚才|剛才|之前|上次|工作|任务|任務)",
+    rf"^(?:(?:さっき|前回|作業|{_OTHER}) ?の)*続き[をか]|(?:이어서|하던 (?:거|것|작업)\w?) 계속",
+)
 _LONGEST_ANSWER = 24  # Characters. One so short means little without its question.
+_QUESTION = r"(?:\?(?=[*_)\"']*(?:\s|$))|\uff1f)"
+_CHOICE = r"(?i)(?:(?:option|go with|do) )*#?(\d{1,2}|[a-e])\W*(?:please)?"
+_NEAR_THE_END = 400  # Characters. A question further up was not waiting for an answer.
 _COMMANDS_KEPT = 200
 _MARKS = {"completed": "[x]", "cancelled": "[-]", "in_progress": "[~]"}
 
@@ -78,8 +93,7 @@ def typed(prompt: str) -> str:
     text = text.partition(_FILES_FOLLOW)[0].strip()
     if text.startswith(TAKE_OVER):
         return TAKE_OVER
-    is_markup = text.startswith("<") and re.fullmatch(_ALL_MARKUP, text)
-    return "" if is_markup or text.startswith((*_HOST_OPENINGS, AUDIT_TITLE)) else text
+    return "" if text.startswith((*_HOST_OPENINGS, AUDIT_TITLE)) else text
 
 
 def _without_host_tags(text: str) -> str:
@@ -112,7 +126,25 @@ def is_instruction(text: str) -> bool:
 def goes_on(text: str) -> bool:
     """Whether it opens by asking for earlier work to be carried on."""
     clauses = re.sub(r"[,.;:!\n\u2013\u2014\u3002\uff0c]+| - ", " and ", text[:_LONGEST_FILLER])
-    return text == TAKE_OVER or re.match(_GOES_ON, _spoken(clauses)) is not None
+    return takes_over(text) or re.match(_GOES_ON, _spoken(clauses)) is not None
+
+
+def takes_over(text: str) -> bool:
+    """Whether it plainly means an earlier session's work. "Continue the upload" may not."""
+    spoken = _spoken(text)
+    return text == TAKE_OVER or any(re.search(words, spoken) for words in _TAKES_OVER)
+
+
+def _question_in(message: str, answer: str) -> str:
+    """What a short answer replies to: the closing question, and the option that it picks."""
+    message, found = redact(message), []
+    choice = re.fullmatch(_CHOICE, answer)
+    label = choice and rf"(?im)^[ *#(-]{{0,6}}(?:option )?{choice[1]}[*]{{0,2}}[.):].*"
+    options = re.findall(label, message) if label else []
+    end = message[-_NEAR_THE_END:]
+    if marks := list(re.finditer(_QUESTION, end)):
+        found.append(re.split(r"\n|(?<=[.!]) |(?<=\u3002)", end[: marks[-1].end()])[-1])
+    return " ".join(one_line(x.strip(" *"), _LONGEST_FILLER) for x in (*found, *options[-1:]))
 
 
 def is_notice(message: str) -> bool:
@@ -127,6 +159,11 @@ class Turn(NamedTuple):
     text: str
     time: int = 0
     question: str = ""  # Of the agent's, if this is a short answer to it.
+
+    @property
+    def in_full(self) -> str:
+        """With its question, so that it means the same outside the session."""
+        return f"{self.text} (in answer to: {self.question})" if self.question else self.text
 
     @property
     def is_instruction(self) -> bool:
@@ -188,10 +225,9 @@ class Conversation:
     def hear_user(self, prompt: str, question: str = "") -> None:
         if not (text := typed(without_private(prompt))):
             return
-        if not question and self.turns and len(text) <= _LONGEST_ANSWER:
-            before = self.turns[-1]
-            if before.role == "agent" and before.text.endswith(("?", "\uff1f")):
-                question = re.split(r"\n|(?<=[.!]) ", redact(before.text)[-_LONGEST_FILLER:])[-1]
+        is_answer = self.turns and self.turns[-1].role == "agent" and len(text) <= _LONGEST_ANSWER
+        if is_answer and not question:
+            question = _question_in(self.turns[-1].text, text)
         self.turns.append(Turn("user", text, self.ended, question))
         self.has_begun = self.has_begun or self.turns[-1].is_instruction
 

@@ -97,7 +97,7 @@ class Past(Part):
         when = iso(said.time or session.ended)[:10]
         origin = f"{session.agent} session {session.id}, turn {turn}, by {speaker} on {when}"
         draft = Draft(
-            said.text if text is None else text,
+            said.in_full if text is None else text,
             tier="fact" if kept_as == "fact" else "decision",
             rationale=rationale,
             topics=topics,

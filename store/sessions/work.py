@@ -16,6 +16,7 @@ from aimem.store.agents.conversation import (
     goes_on,
     is_instruction,
     is_notice,
+    takes_over,
     typed,
 )
 from aimem.store.agents.transcripts import Transcript
@@ -134,13 +135,15 @@ class _Work:
         return [*within(self.root, event).files, *Digest.of(self.captures).files]
 
     def did_work(self) -> bool:
-        """Unlike a session that was only opened, greeted, asked a question or cut off at once."""
+        """Unlike a session that was only opened, greeted, asked questions or cut off at once."""
         talk, asked = self.talk, self.instructions
-        if self.edited or talk.steps or talk.proposal or len(asked) > 1:
+        if self.edited or talk.steps or talk.proposal:
             return True
+        if asked and all(turn.text.endswith(("?", "\uff1f")) for turn in asked):
+            return False
         # Hooks see few tools, so with no transcript an answer has to stand for the work.
         acted = talk.used_tools if self.transcript else self.captured("message")
-        return bool(acted) and not (asked and asked[0].text.endswith(("?", "\uff1f")))
+        return bool(acted) or len(asked) > 1
 
 
 def _key(text: str) -> tuple[str, str]:
@@ -166,11 +169,8 @@ class Gatherer:
         earlier = self._inherited(work, _LONGEST_CHAIN)
         is_sender = work.session == self._writer.actor.session  # Which is still answering.
         lines = [
-            *self._asked(work, earlier),
-            *(self._plan(work) or [line for line in earlier if line.section == PLAN]),
+            *self._account(work, earlier),
             *(Line.of(DECISIONS, m) for m in _decisions(self._writer, self._task, work.session)),
-            *self._failures(work, earlier),
-            *(self._last_message(work) or [x for x in earlier if _is_last_message(x)]),
             *([Line(NEXT_STEPS, _UNANSWERED)] if work.was_cut_off and not is_sender else []),
             *_state_of_git(work, is_here=work.root == self._writer.root),
         ]
@@ -252,13 +252,23 @@ class Gatherer:
                 carries_on and is_for_it and is_free and not is_own
             ):
                 return list(from_memory(self._writer, self._verifier, memory).lines)
-        if not depth or work not in self._sessions or (opening and opening.is_instruction):
+        is_new = opening and opening.is_instruction and not takes_over(opening.text)
+        if not depth or work not in self._sessions or is_new:
             return []
         before = self._last_at_work(self._sessions[self._sessions.index(work) + 1 :])
         if before is None:
             return []
         earlier = self._inherited(before, depth - 1)
-        return [*self._asked(before, earlier), *self._plan(before)]
+        return self._account(before, earlier)
+
+    def _account(self, work: _Work, earlier: Sequence[Line]) -> list[Line]:
+        """What the session has to tell, with what still stands of the work that it took over."""
+        return [
+            *self._asked(work, earlier),
+            *(self._plan(work) or [line for line in earlier if line.section == PLAN]),
+            *self._failures(work, earlier),
+            *(self._last_message(work) or filter(_is_last_message, earlier)),
+        ]
 
     def _asked(self, work: _Work, earlier: Sequence[Line]) -> list[Line]:
         """The goal, and every instruction since: the earlier sessions' first."""
@@ -269,7 +279,7 @@ class Gatherer:
             if not (is_instruction(text) or turn.question):  # It was private, or purged.
                 continue
             if has_goal:
-                question = self._archive.cleaned(turn.question, _LINE_WIDTH)
+                question = self._archive.cleaned(turn.question, KB)
                 remark = question and f"in answer to: {question}"
                 line = Line(INSTRUCTIONS, text, quoted=True, remark=remark)
                 lines.append(line._replace(replaces=captured.id if captured else None))

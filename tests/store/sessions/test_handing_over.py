@@ -139,6 +139,51 @@ def test_a_bare_answer_comes_with_its_question(store, repo):
     assert "- > yes (in answer to: Shall I drop the old table?)\n###" in preview(store)
 
 
+@pytest.mark.parametrize(
+    ("message", "answer", "question"),
+    [
+        ("Done. Drop the old table? It has 4M rows.", "yes", "Drop the old table?"),
+        ("**Keep the flag?**", "ok", "Keep the flag?"),
+        ("Which?\n\n1. Rehash at login\n2. Force a reset", "2", "Which? 2. Force a reset"),
+        ("Pick one:\nA) Rehash\nB) Reset", "option b", "B) Reset"),
+        ("已完成。要删除旧表吗\uff1f", "好", "要删除旧表吗\uff1f"),
+        ("It calls /login?next=home now.", "use uv", None),
+    ],
+)
+def test_an_answer_is_understood_however_it_was_asked_for(store, repo, message, answer, question):
+    write_session("claude", repo.root, [user(GOAL), agent(message), user(answer)])
+    remark = f" (in answer to: {question})" if question else ""
+    assert f"- > {answer}{remark}\n###" in preview(store)
+
+
+def test_a_session_of_questions_alone_does_not_displace_the_work(store, repo):
+    write_session("claude", repo.root, WORK, "c1", ago(60))
+    write_session("codex", repo.root, [user("What is argon2?"), agent("A hash."), user("Slow?")])
+    assert sections(store)["Goal"] == [GOAL]
+
+
+def test_work_is_taken_over_in_many_words_with_no_handoff_sent(store, repo):
+    write_session("claude", repo.root, WORK, "c1", ago(60))
+    for first in (
+        "Claude hit its rate limit, please finish what it was doing",
+        "claude ran out of tokens. continue",
+        "finish what claude started",
+        "read the handoff and continue",
+        "Continue where Claude left off, but skip the docs",
+        "Mach weiter, wo Claude aufgehört hat",
+        "sigue donde lo dejó Claude",
+        "reprends là où Claude s'est arrêté",
+        "Продолжи с того места, где остановился Claude",  # noqa: RUF001
+        "继续刚才的工作",
+        "続きをお願いします",
+    ):
+        write_session("codex", repo.root, [user(first), wrote("b.py")])
+        found = sections(store)
+        assert (found["Goal"], found["Plan"], found["Next steps"][0]) == ([GOAL], PLAN, LAST), first
+        assert found["Instructions"] == [*CORRECTIONS, first]
+        assert found["Open failures"][0].startswith("$ make db")
+
+
 def test_claudes_tasks_are_replayed_and_a_plan_in_prose_stands_in_for_none(store, repo):
     script = [user(GOAL), *claude_call("ExitPlanMode", {"plan": "First the column."})]
     write_session("claude", repo.root, script)
@@ -298,6 +343,8 @@ def test_a_deleted_file_is_named_so_and_one_that_was_only_touched_is_not(store, 
     [
         ("Resume uploads after a timeout", True),
         ("Continue button is broken on checkout", True),
+        ("Make the player resume where you left off", True),
+        ("Claude returns a rate limit error; add retries", True),
         ("Continue. Use tabs", False),
         ("Please continue the migration", False),
         ("continue implementing it", False),

@@ -174,6 +174,55 @@ def test_purge_clears_the_index_and_the_text_does_not_return(store, repo):
     assert "zebraquartz" not in store.handoffs.preview(store.handoffs.draft()).text
 
 
+@pytest.mark.parametrize(
+    ("turn", "purged", "left"),
+    [
+        ("So: the codename is\n**Zebraquartz**. Use tabs", "The codename is zebraquartz.", None),
+        (
+            "Set ZEBRAQUARTZ_URL, as zebraquartz does",
+            "zebraquartz",
+            "Set [redacted]_URL, as [redacted] does",
+        ),
+        ("请记住项目代号是斑马石英不要外传", "项目代号是斑马石英", "请记住[redacted]不要外传"),
+    ],
+)
+def test_a_purged_part_of_a_turn_does_not_return_and_the_rest_stays(
+    store, repo, turn, purged, left
+):
+    left, near = left or "So: [redacted]**. Use tabs", "The codename is not zebra"
+    write_session("claude", repo.root, [user(GOAL), user(turn), agent(near)])
+
+    store.purge(store.add(purged).id)
+
+    assert said(store) == [GOAL, left, near]
+    assert ids(store, "zebraquartz") == ids(store, "斑马") == []
+    assert left in store.handoffs.preview(store.handoffs.draft()).text
+    assert b"zebraquartz" not in kept_bytes(store).lower()
+
+
+def test_a_purged_capture_takes_no_words_from_another_turn(aimem, store, repo):
+    hook(aimem, repo, "UserPromptSubmit", prompt="run the tests")
+    store.purge(*(memory.id for memory in store.past.captured()))
+    write_session("claude", repo.root, [user("Always run the tests first"), user("run the tests")])
+    assert said(store) == ["Always run the tests first", "[redacted]"]
+
+
+def test_words_that_only_resemble_a_clients_are_heard(store, repo):
+    script = [
+        user("<task_description>\nExport invoices\n</task_description>"),
+        user("[SystemExit] keeps showing up"),
+        agent("API error handling is in place."),
+    ]
+    notices = [agent("API Error: 529 Overloaded"), user("[System note: the last turn was cut]")]
+    write_session("hermes", repo.root, script + notices)
+    assert said(store) == [text for _, text in script]
+
+
+def test_a_short_answer_is_kept_with_its_question(store, repo):
+    write_session("claude", repo.root, [user(GOAL), agent("Quote every field?"), user("yes")])
+    assert store.past.keep("s1", 3).text == "yes (in answer to: Quote every field?)"
+
+
 def test_a_damaged_index_or_database_stops_nothing(store, repo):
     write_session("claude", repo.root, [user(GOAL)])
     write_session("hermes", repo.root, [user(GOAL)], "h1").write_bytes(b"no database" * 500)
