@@ -12,8 +12,9 @@ from aimem.store.base.model import Memory
 from aimem.store.base.redaction import MARK, redacted_lines
 from aimem.store.search.index import Word, analyse, spellings, stem
 from aimem.store.search.languages import STOP_WORDS
+from aimem.store.verify.authorship import Revisions, words_of
 from aimem.store.verify.claims import Line, without_urls
-from aimem.store.verify.commits import History, Revisions, words_of
+from aimem.store.verify.commits import History
 from aimem.store.verify.resolver import is_commit_id
 
 _SENTENCE = re.compile(r"(?s)\S.*?(?:(?<!\b[a-z]\.[a-z])(?<!\d)[.!?](?=\s+[^a-z\s])|[。！？]|\Z)")

@@ -15,9 +15,10 @@ from aimem.store.base.errors import SOURCE_LIMIT, InvalidInput
 from aimem.store.base.model import Memory, text_key
 from aimem.store.base.text import decode
 from aimem.store.documents.parse import Page
+from aimem.store.verify.authorship import Authorship, Revisions
 from aimem.store.verify.cache import describes_code, digest, is_inferred
 from aimem.store.verify.claims import Line, is_forbidden, is_likened, is_said_absent, read_lines
-from aimem.store.verify.commits import Authorship, History, Past, Revisions
+from aimem.store.verify.commits import History, Past
 from aimem.store.verify.kinds import RESOLVERS
 from aimem.store.verify.resolver import (
     Claim,
