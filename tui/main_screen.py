@@ -268,6 +268,8 @@ class Watcher:
         counts = await asyncio.to_thread(lambda: store.browser.counts())
         flagged = await asyncio.to_thread(_flagged, store) if counts[REVIEW] else []
         self._browser.show_counts(counts, flagged)
+        if flagged and self.may_open_review:  # Verifying the rest of a large repository takes long.
+            self._app.perform(self._open_review)
         place, figures = await asyncio.to_thread(_summarise, store, counts[ALL])
         if staged := self._app.staged:
             figures.insert(1, plain(f"{plural(len(staged), 'edit')} staged", "bold $success"))
