@@ -54,6 +54,7 @@ async def test_each_screen_looks_as_it_did(tmp_path, snapshot, size, names):
 
 async def test_the_prune_queue_looks_as_it_did(stale_repo, store, snapshot):
     """Not on the demo, where proposals of equal worth are ordered by their random ids."""
+    store.expire(store.search("invoices", everything=True)[0].id)
     async with opened(store, size=(80, 24)) as user:
         await user.press("P")
         assert re.sub(r"\b[0-9a-f]{7}\b", "abcdef0", steady(user.screen)) == snapshot
