@@ -92,8 +92,13 @@ def _tokens(text: str) -> list[str]:
     return [token for token in _TOKEN.findall(plain) if token not in _FILLERS]
 
 
+def negations(text: str) -> list[str]:
+    """Its words and signs that turn a claim around, in many languages."""
+    return [token for token in _tokens(text) if _NEGATION.fullmatch(token)]
+
+
 def _negations(text: str) -> int:
-    return sum(bool(_NEGATION.fullmatch(token)) for token in _tokens(text))
+    return len(negations(text))
 
 
 def _gains_a_clause(one: str, other: str) -> bool:

@@ -7,9 +7,11 @@ from functools import lru_cache
 from itertools import chain, combinations, groupby, product
 from math import ceil
 from typing import NamedTuple
+from unicodedata import category
 
 from aimem.store.base.text import DAY, HOUR, WEEK
 from aimem.store.search.index import stem
+from aimem.store.sources.identity import negations
 
 _READ = 4000
 # Scripts without spaces, which are read two signs at a time.
@@ -111,7 +113,8 @@ _LOOKED_BACK = 25  # Statements tried for each word, so that a template costs li
 _SHORTEST_MISTYPED = 5
 _FORCE = re.compile(
     r"(?i)\b(?:(?P<may>may|can|allowed|permitted|ok|okay|fine)|(?P<if>if|when)|(?P<only>only)"
-    r"|(?P<unless>unless|except)|(?P<from>from))\b"
+    r"|(?P<should>should|prefer)|(?P<unless>unless|except)|(?P<from>from)|(?P<by>by)"
+    r"|(?P<either>or)|(?P<into>(?:in|on)?to(?= (?:the|an?|our) )))\b"
 )
 _CHANGES_THE_SENSE = stems("off except disable skip remove deprecated optional")
 
@@ -158,6 +161,8 @@ def say_the_same(smaller: Gist, larger: Gist) -> bool:
     shared = smaller.words & larger.words
     if smaller.denied & shared != larger.denied & shared:
         return False
+    if _unspoken(smaller) != _unspoken(larger):
+        return False
     if len(smaller.words) < _FEWEST_WORDS:
         return smaller.sequence == larger.sequence
     added = larger.words - shared
@@ -168,6 +173,12 @@ def say_the_same(smaller: Gist, larger: Gist) -> bool:
     if lacking and (len(lacking) == len(added) == 1 or overlap(smaller, larger) < _IF_REWORDED):
         return False
     return not _literals_differ(smaller, larger)
+
+
+def _unspoken(gist: Gist) -> tuple[list[str], set[str]]:
+    """What turns a claim and is no English word: signs such as `<`, `~~` and ❌, and "nicht"."""
+    signs = [sign for sign in gist.text if sign not in "`|" and category(sign) in ("Sm", "So")]
+    return signs, set(negations(gist.text)) - _DENIALS
 
 
 def covers(kept: Gist, dropped: Gist, *, word_for_word: bool) -> bool:
@@ -182,14 +193,18 @@ def covers(kept: Gist, dropped: Gist, *, word_for_word: bool) -> bool:
     if max(len(kept.text), len(dropped.text)) >= _READ:
         return False
     said = [typos.get(word, word) for word in dropped.sequence]
-    if not word_for_word or sorted(said) == sorted(kept.sequence):
+    # A clause may move to the front. In any other order, the same words may say something else.
+    is_rotated = len(said) == len(kept.sequence) and (
+        f" {' '.join(kept.sequence)} " in f" {' '.join(said * 2)} "
+    )
+    if not word_for_word or is_rotated:
         return True
     clauses = (read_gist(clause).sequence for clause in re.split(r"[.;!?](?:\s|$)|\n", kept.text))
     return said == [word for clause in clauses if set(said) >= set(clause) for word in clause]
 
 
 def _force(gist: Gist) -> set[str | None]:
-    """The small words that make a rule a permission, give it a condition or turn its direction."""
+    """The small words that make a rule advice, give it a condition or turn its direction."""
     return {found.lastgroup for found in _FORCE.finditer(gist.text)}
 
 

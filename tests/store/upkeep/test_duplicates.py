@@ -1,6 +1,7 @@
 """Accepting a proposal leaves every agent knowing all that it knew."""
 
 import random
+import re
 
 import pytest
 
@@ -34,6 +35,14 @@ def served(store):
         {"CLAUDE.md": "- Run the tests every night\n- Run the slow tests every night\n"},
         {"CLAUDE.md": "- You may push release tags\n- You must push release tags\n"},
         {"CLAUDE.md": "- Copy the data from staging\n- Copy the data to staging\n"},
+        {"CLAUDE.md": "- You should push release tags\n- You must push release tags\n"},
+        {"CLAUDE.md": "- Copy files in the bucket\n- Copy files to the bucket\n"},
+        {"CLAUDE.md": "- Ask Ana or Bo for reviews\n- Ask Ana and Bo for reviews\n"},
+        {"CLAUDE.md": "- Workers call the gateway first\n- The gateway first calls workers\n"},
+        {"CLAUDE.md": "- ✅ Mock the billing database\n- ❌ Mock the billing database\n"},
+        {"CLAUDE.md": "- Keep module coverage > 80\n- Keep module coverage < 80\n"},
+        {"CLAUDE.md": "- ~~Install through the proxy~~\n- Install through the proxy\n"},
+        {"CLAUDE.md": "|Tool|Linux|Mac|\n|-|-|-|\n|docker|✓|✗|\n|docker|✗|✓|\n"},
         {"CLAUDE.md": f"## Python\n{RULE}## Go\n{RULE}"},
         {"CLAUDE.md": f"In a spike:\n{RULE}\nBefore a release:\n{RULE}"},
         {"CLAUDE.md": f"## Do\n### Tests\n{RULE}", EXTRA: f"## Sins\n### Tests\n{RULE}"},
@@ -101,6 +110,16 @@ def test_a_stored_note_never_depends_on_a_line(repo, store, pinned):
     assert store.upkeep.proposals() == []
     repo.commit({"CLAUDE.md": ""})
     assert [(m.id, m.pinned) for m in store.search("staging")] == [(note.id, pinned)]
+
+
+@pytest.mark.parametrize(
+    "text",
+    ["Die Datenbank in den Tests {niemals }mocken", "{Не }запускать миграции с ноутбука вечером"],
+)
+def test_a_note_is_no_duplicate_of_its_denial_in_another_language(store, text):
+    store.add(re.sub(r"\{.*\}", "", text))
+    store.add(re.sub(r"[{}]", "", text))
+    assert proposed(store) == []
 
 
 def test_a_pin_does_not_replace_a_note_that_says_more(store):
