@@ -102,7 +102,12 @@ def as_list(value: str | list[str] | None) -> list[str]:
     return [_unquoted(item) for item in items if item.strip()]
 
 
-def toml_prompt(text: str) -> str:
-    """The prompt of a command or a subagent in TOML, on the lines where it stands."""
-    found = re.search(_PROMPT, text)
-    return re.sub(r"[^\r\n]", "", text[: found.start(2)]) + found[2] if found else ""
+def toml_prompt(text: str) -> tuple[str, tuple[Flaw, ...]]:
+    """The prompt of a TOML command or subagent, on the lines where it stands, or why none is."""
+    if re.search(r"\r(?!\n)", text):
+        cause = "Its lines end in a bare CR, which TOML does not allow. Save it with LF or CRLF."
+    elif found := re.search(_PROMPT, text):
+        return re.sub(r"[^\r\n]", "", text[: found.start(2)]) + found[2], ()
+    else:
+        cause = "It has no `prompt` or `developer_instructions` in closed quotes. Add one."
+    return "", (Flaw(1, f"This file is not mirrored. {cause}"),)

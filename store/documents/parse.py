@@ -35,8 +35,11 @@ _MOST_PARENTS = 12
 _OWN_LINE = re.compile(r"\*\*|[-|@│├└✅❌]|[A-Z][\w -]{0,24}:\s")
 _BOLD_LABEL = re.compile(r"(\*\*|__)[^*\n]++\1")
 _POINTS_ON = re.compile(
-    r"(?i)\b(?:following|follows|below|these)\b[^.!?]*+[.!]?$|以下|下記|如下|次の"
+    r"(?i)\b(?:following|as follows|below|these|(?:this|the next) (?:list|table)|folgende\w*"
+    r"|suivante?s?|ci-dessous|siguientes?|seguintes?|seguent[ei]|volgende|följande|poniższ\w+"
+    r"|следующ\w+|ниже)\b|以下|下記|如下|下列|次の|다음|아래"
 )
+_HTML_HEADING = re.compile(r"(?i)<h([1-6])\b[^<>]*+>(.+)</h\1>")
 _ENDS_SENTENCE = re.compile(r"""[.!?。！？।؟][*_"')\]”]*+$""")
 _LONGEST_LABEL = 80
 _BAR = re.compile(r"\\.|\|")
@@ -295,7 +298,10 @@ def _parse(lines: list[str], numbers: list[int]) -> list[Node]:
         elif above[-1].kind == "header":
             above[-1].cells += (token.content.strip(),)
         elif above[-1].kind != "row":
-            above[-1].content = _unwrapped(token.content)
+            node = above[-1]
+            node.content = _unwrapped(token.content)
+            if node.kind == "paragraph" and (html := _HTML_HEADING.fullmatch(node.content)):
+                node.kind, node.level, node.content = "heading", int(html[1]), html[2].strip()
     return top
 
 
@@ -325,7 +331,7 @@ def _unwrapped(content: str) -> str:
 
 def _link_lead_ins(siblings: Sequence[Node]) -> None:
     for before, node in zip(siblings, siblings[1:], strict=False):
-        if before.kind == "paragraph" and _leads_into(before, node):
+        if before.kind in ("paragraph", "quote") and _leads_into(before, node):
             node.lead_in = before
     for node in siblings:
         _link_lead_ins(node.children)
@@ -334,11 +340,18 @@ def _link_lead_ins(siblings: Sequence[Node]) -> None:
 def _leads_into(paragraph: Node, node: Node) -> bool:
     if node.kind not in ("list", "table", "code"):
         return False
+    if paragraph.kind == "quote":
+        return introduces(paragraph.text)
     if paragraph.is_label or node.line == paragraph.end_line + 1:
         return True
     text = paragraph.content
     is_caption = len(text) <= _LONGEST_LABEL and not _ENDS_SENTENCE.search(text)
-    return (is_caption and text[:1] != "@") or bool(_POINTS_ON.search(text[-_LONGEST_LABEL:]))
+    return (is_caption and text[:1] != "@") or points_on(text)
+
+
+def points_on(text: str) -> bool:
+    """Whether its last words speak of what follows it."""
+    return bool(_POINTS_ON.search(text[-_LONGEST_LABEL:]))
 
 
 class _LineReader:

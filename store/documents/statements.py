@@ -17,7 +17,7 @@ from aimem.store.base.files import is_within
 from aimem.store.base.model import State
 from aimem.store.base.text import head_and_tail
 from aimem.store.documents.front_matter import Flaw, Form, Values, as_list, toml_prompt
-from aimem.store.documents.parse import Node, Page, introduces
+from aimem.store.documents.parse import Node, Page, introduces, points_on
 from aimem.store.documents.tidy import BULLET
 
 SEPARATOR = "§"
@@ -117,9 +117,9 @@ class Document(NamedTuple):
 
 def read(text: str, form: Form = "markdown", root: str = "") -> Document:
     """`root` is the project's folder, by which a file that covers many projects is sifted."""
-    text = toml_prompt(text) if form == "toml" else text
+    text, unread = toml_prompt(text) if form == "toml" else (text, ())
     page = Page("" if form == "unread" else text, has_front_matter=form != "entries")
-    flaws = list(page.flaws)
+    flaws = [*unread, *page.flaws]
     if form == "entries":  # They are not Markdown, so no fence or comment in them is a flaw.
         statements = list(_entries(page))
         flaws = [flaw for flaw in flaws if page.in_conflict(range(flaw.line, flaw.line + 1))]
@@ -191,10 +191,14 @@ def _label_text(text: str) -> str:
 
 
 def _ending(paragraph: Node) -> Label:
-    """As much of a paragraph as introduces what follows: "Examples:" alone says too little."""
-    starts = [0, *(found.end() for found in _SENTENCE_END.finditer(paragraph.content))][-2:]
-    start = starts[-1] if len(paragraph.content[starts[-1] :].split()) > 3 else starts[0]
-    return Label("lead_in", _label_text(paragraph.content[start:]), paragraph.line)
+    """As much of a paragraph as introduces what follows, whose "never" may be a sentence back."""
+    text = paragraph.text
+    starts = [0, *(found.end() for found in _SENTENCE_END.finditer(text))]
+    least = starts[-1] if len(text[starts[-1] :].split()) > 3 else starts[-2:][0]
+    start = next(n for n in starts if n == least or len(text) - n <= _LONGEST_LEAD)
+    if points_on(text[least:]) and not _NEGATIVE.search(text, start, least):
+        start = least
+    return Label("lead_in", _label_text(text[start:]), paragraph.line)
 
 
 def _governs(label: Node, block: Node, after: Node | None) -> bool:
@@ -204,6 +208,16 @@ def _governs(label: Node, block: Node, after: Node | None) -> bool:
     is_next = block.line <= label.end_line + 2
     is_rival = label.content[:2] == block.content[:2] == "**" and block.is_label and not is_next
     return not is_rival and (block.is_label or bool(after and after.kind == "code"))
+
+
+def _stays_over(label: Node, block: Node, before: Node) -> bool:
+    """A label over prose reaches what that prose leads to. In bold and bare, it is a heading."""
+    if block.kind in ("heading", "rule") or block.is_label and block.content[:2] in ("**", "__"):
+        return False
+    if not label.content.rstrip("*_ ").endswith((":", "：")):
+        return True
+    is_next = before.kind in _PROSE and block.kind in ("list", "table")
+    return is_next or before.kind == block.kind == "quote"
 
 
 class _Lead(NamedTuple):
@@ -219,38 +233,50 @@ class _Lead(NamedTuple):
 class _Splitter:
     def __init__(self, page: Page) -> None:
         self._page = page
-        self._open: list[tuple[int, Label, str]] = []  # Each open heading's level, label and topic.
+        self._open: list[tuple[float, Label, str]] = []  # Open headings: level, label and topic.
         self._tags = list(reversed(page.tags))  # Those not yet reached.
         self._within: list[Label] = []
         self.headings: list[tuple[Label, Statement]] = []  # Each, as it would stand alone.
 
     def statements(self, blocks: Sequence[Node], outer: _Lead) -> Iterator[Statement]:
-        n, over, caption = 0, None, None
+        n, over, caption, captioning = 0, None, None, None
+        listed: tuple[Label, ...] = ()  # Those of a list that a fence may have interrupted.
         while n < len(blocks):
             block, after = blocks[n], blocks[n + 1] if n + 1 < len(blocks) else None
             n += 1
             over = over if over and _governs(over, block, after) else None
             caption = caption if block.kind == "code" else None  # It covers the fences that follow.
-            lead = outer
+            if captioning and not _stays_over(captioning, block, blocks[n - 2]):
+                captioning = None
+            listed = listed if block.kind in ("code", "list") and not block.lead_in else ()
+            above = outer.under(_ending(captioning)) if captioning else outer
+            lead = above
             for paragraph in filter(None, (over, block.lead_in or caption)):
                 lead = lead.under(_ending(paragraph))
+            lead = lead._replace(labels=listed) if listed else lead
             if block.kind == "heading":
-                self._heading(block)
+                self._heading(block, blocks[n - 2] if n > 1 else None)
             elif after and self._is_caption(block, after, blocks[n + 1 : n + 2]):
                 yield from self._captioned(block, after, lead)
                 caption = block if block.is_label and after.kind == "code" else None
+                captioning = captioning or (block if after.kind in _PROSE else None)
+                listed = lead.labels if block.kind == "list" else ()
                 n += 1
             elif block.kind in ("list", "table"):
                 yield from self._items(block, block.items, lead)
+                listed = lead.labels if block.kind == "list" else ()
             elif after and after.kind in ("list", "table") and block.is_label:
-                yield from self._introduced(block, after, lead)
+                found = list(self._introduced(block, after, lead))
+                yield from found
+                led = (x for x in found[-1].labels if x.line == block.line)
+                listed = (*lead.labels, *led) if after.kind == "list" else ()
                 n += 1
             elif block.kind == "code":
                 text = lead.text or (self._topic and _as_lead(self._topic))
                 on_own_line = lead._replace(text=text and text.rstrip() + "\n")
                 yield self._statement(block.text, block.lines, on_own_line)
             elif block.is_label and after and after.kind == "paragraph":
-                yield self._statement(block.text, block.lines, outer)
+                yield self._statement(block.text, block.lines, above)
                 over = block
             elif block.kind != "rule":
                 yield self._statement(block.text, block.lines, lead)
@@ -259,8 +285,12 @@ class _Splitter:
     def _topic(self) -> str:
         return self._open[-1][2] if self._open else ""
 
-    def _heading(self, block: Node) -> None:
+    def _heading(self, block: Node, before: Node | None) -> None:
+        is_part = self._open and 1 < self._open[-1][0] < block.level
         self._open = [heading for heading in self._open if heading[0] < block.level]
+        said = before.content if before and before.kind == "paragraph" else ""
+        if is_part and before and (introduces(said) or points_on(_SENTENCE_END.split(said)[-1])):
+            self._open.append((block.level - 0.5, _ending(before), ""))  # It leads into the parts.
         text, topic = _label_text(block.content), topic_of(block.content)
         if block.level == 1:
             text, topic = _FILE_NAME.sub("", text), _FILE_NAME.sub("", topic)
@@ -312,14 +342,26 @@ class _Splitter:
     def _items(self, block: Node, items: Sequence[Node], lead: _Lead) -> Iterator[Statement]:
         if block.kind == "table" and len(block.children) > 1:
             lead = lead.under(Label("header", "", block.line, block.children[0].lines))
+        outer, opened = lead, ""
         for item in items:
-            text = item.text
+            text, mark = item.text, self._mark_of(item)
+            # An item that ends in a colon, and whose children the writer did not indent.
+            opens = item.kind == "item" and text.rstrip("*_ ").endswith((":", "："))
+            if mark == opened != "-" or (opens and opened in (mark, "")):
+                lead, opened = outer, ""
             if len(text) > _LONGEST_ITEM and any(c.kind == "list" for c in item.children[1:]):
                 yield from self._taken_apart(item, lead)
             elif lead.text or block.kind == "table":
                 yield self._statement(text, item.lines, lead)
             else:
                 yield self._statement(text, item.lines, lead._replace(text=self._lead_for(text)))
+            if opens and not opened and len(item.children) == 1:
+                lead, opened = outer.under(_ending(item)), mark
+
+    def _mark_of(self, item: Node) -> str:
+        """`1` for any number or letter, and `-` for any bullet."""
+        bullet = BULLET.match(self._page.shown[item.line - 1])
+        return "1" if bullet and bullet["mark"][-1] in ".)" else "-"
 
     def _taken_apart(self, item: Node, lead: _Lead) -> Iterator[Statement]:
         """Whatever stands in a bullet stands under its first paragraph."""

@@ -130,6 +130,38 @@ def test_a_statement_stands_under_its_headings_tags_and_lead_ins(text, context):
     assert last.context == context
 
 
+@pytest.mark.parametrize(
+    ("text", "context"),
+    [
+        ("Never run them. These are the worst:\n- a", ("Never run them. These are the worst:",)),
+        ("Nie. Es ging schon oft schief:\n- a", ("Nie. Es ging schon oft schief:",)),
+        (
+            "Avoid these. They all break the build.\n\n- a",
+            ("Avoid these. They all break the build.",),
+        ),
+        ("Folgendes ist verboten.\n\n- a", ("Folgendes ist verboten.",)),
+        ("Never:\n\n- a\n\n```\nx\n```\n\n- b", ("Never:",)),
+        ("Never:\n\n- a\n\n```\nx\n```\n\nIt is slow.\n\n- b", ()),
+        ("**Never**\n\nWe learned it late.\n\n- a", ("**Never**",)),
+        ("**Never**\n\nPush to main.\n\nSkip hooks.", ("**Never**",)),
+        ("**Never**\n\nPush to main.\n\n**Always**\n\n- a", ("**Always**",)),
+        ("**Never**\n\n- a\n\nRun the tests.", ()),
+        ("Never run:\n\n> a\n\n> b", ("Never run:",)),
+        ("Never run:\n\n> a\n\nRun the tests.", ()),
+        ("> Never do these:\n\n- a", ("Never do these:",)),
+        ("<h2 id=n>Never</h2>\n\n- a\n\nSkip hooks.", ("Never",)),
+        ("- Never:\n- a\n- b", ("Never:",)),
+        ("1. Always:\n- a\n2. Never:\n- b", ("Never:",)),
+        ("1. Never:\n- a\n2. Ship it", ()),
+        ("## A\n\nThe log follows a standard.\n\n### B\n- b", ("A", "B")),
+        ("## A\n\nNever:\n\n### B\n- b\n### C\n- c", ("A", "Never:", "C")),
+        ("## A\n\nNever:\n\n### B\n- b\n## C\n- c", ("C",)),
+    ],
+)
+def test_a_lead_in_reaches_as_far_as_a_reader_takes_it(text, context):
+    assert split(text).statements[-1].context == context
+
+
 CONFLICT = "<<<<<<< HEAD\n{}\n=======\n{}\n>>>>>>> main\n"
 
 

@@ -55,6 +55,19 @@ def test_each_agents_procedures_are_mirrored_at_no_cost(
     assert (file.role, file.loads) == (role, ()) and agent in file.on_demand
 
 
+@pytest.mark.parametrize(
+    ("toml", "cause"),
+    [
+        ('description = "Ships"\rprompt = "Tag it"\r', "bare CR"),
+        ('prompt = "Tag it\n', "closed quotes"),
+        ('description = "Ships"\n', "no `prompt`"),
+    ],
+)
+def test_a_toml_command_that_gives_nothing_says_why(repo, aimem, toml, cause):
+    repo.write({".gemini/commands/ship.toml": toml.encode()})
+    assert cause in aimem("sources").err
+
+
 def test_a_procedure_is_found_by_a_query_but_is_in_no_brief(repo, aimem):
     repo.write({SKILL: HEAD + STEP})
     assert STEP not in aimem.print("--agent", "codex")
