@@ -77,6 +77,8 @@ class SessionsScreen(ListScreen[str, Session]):
 
     def on_mount(self) -> None:
         self._lister.request()
+        # Or a key typed ahead would choose the wrong session, or turn capture the wrong way.
+        self.app.perform(self._lister.finished)
 
     def applies(self, binding: Binding) -> bool:
         return self.rows.current is not None or binding not in (READ, HAND_OFF)

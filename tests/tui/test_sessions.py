@@ -1,6 +1,9 @@
+import time
+
 import pytest
 
 from aimem.store.agents.vendor import SessionEvent
+from aimem.store.sessions.past import Past
 from tests.transcripts import agent, user, write_session, wrote
 from tests.tui.driver import opened
 
@@ -55,6 +58,14 @@ async def test_a_handoff_is_made_from_the_chosen_session_and_followed_to_its_tak
             store.acting_as("codex", "x1").sessions.context_for(SessionEvent(kind))
         await you.press("escape", "H")
         assert "Handoff taken by codex x1" in you.screen and "the handoff ctx_" in you.screen
+
+
+async def test_keys_typed_ahead_wait_for_a_slow_list(store, sessions, monkeypatch):
+    listed = Past.sessions
+    monkeypatch.setattr(Past, "sessions", lambda *a, **k: time.sleep(0.5) or listed(*a, **k))
+    async with opened(store) as you:
+        await you.press("H", "j", "h")
+        assert GOAL in you.screen and "Export invoices" not in you.screen
 
 
 async def test_capture_is_turned_off_with_an_offer_to_purge_and_shows(store, sessions):
