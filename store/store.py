@@ -2,11 +2,9 @@
 
 from __future__ import annotations
 
-import math
 import os
 import time
 from collections.abc import Callable, Sequence
-from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Self, TypeVar
 
@@ -16,14 +14,12 @@ from aimem.store.base.git import Checkout
 from aimem.store.base.model import Actor, Memory, parse_relation, parse_tier
 from aimem.store.base.settings import Home, Settings, current_actor, load_settings
 from aimem.store.base.text import parse_deadline
-from aimem.store.db.connection import DERIVED_WAIT, Cache, Database
-from aimem.store.db.schema import ensure_format, open_database
-from aimem.store.db.scope import Lineage, Scope, known_checkout, revision
+from aimem.store.core import Core, CurrentCheckout
+from aimem.store.db.connection import Cache, Database
+from aimem.store.db.schema import open_database
+from aimem.store.db.scope import revision
 from aimem.store.memories.writer import Part, Writer
-from aimem.store.search.index import follow_stemmer
 from aimem.store.sources.checkouts import OpenCheckout
-from aimem.store.sources.mirror import Mirror
-from aimem.store.verify.verdicts import Verifier
 
 # Parts are imported when first used, so that a command pays only for what it does.
 if TYPE_CHECKING:
@@ -39,7 +35,7 @@ if TYPE_CHECKING:
     from aimem.store.recovery.purge import PurgePlan, Purger
     from aimem.store.review import Review
     from aimem.store.search.browse import Browser
-    from aimem.store.search.find import Meaning, Search
+    from aimem.store.search.find import Meaning
     from aimem.store.sessions.hooks import Sessions
     from aimem.store.sessions.past import Past
     from aimem.store.sources.inventory import Sources
@@ -50,68 +46,6 @@ if TYPE_CHECKING:
 
 
 P = TypeVar("P", bound=Part)
-
-
-class _Core:
-    """Wires the core parts together for one checkout. Only `Store` holds it."""
-
-    def __init__(
-        self,
-        home: Home,
-        settings: Settings,
-        db: Database,
-        cache: Cache,
-        directory: Path,
-        clock: Callable[[], float],
-        patience: float | None = None,
-    ) -> None:
-        follow_stemmer(db)
-        if not (checkout := known_checkout(db, directory)):
-            from aimem.store.memories.workspaces import register_checkout
-
-            checkout = register_checkout(db, directory, patience)
-        self.home, self.settings, self.cache, self.directory = home, settings, cache, directory
-        self.scope = Scope(db, checkout, clock)
-        self.lineage = Lineage(db)
-        self.verifier = Verifier(checkout, cache, directory)
-        self.mirror = Mirror(self.scope, cache, home, directory)
-
-    @cached_property
-    def search(self) -> Search:
-        from aimem.store.search.find import Search
-
-        return Search(self.scope, self.verifier, self.directory)
-
-
-class CurrentCheckout:
-    """Tracks an open store's checkout, and looks it up again if another process changes it,
-    or restores or replaces the store.
-
-    The core is replaced whole, database and all. A checkout that only a private copy knows then
-    never meets the file, whatever other threads do meanwhile.
-    """
-
-    def __init__(self, core: _Core) -> None:
-        self.last_known = core
-
-    def current(self, *, to_write: bool = False) -> _Core:
-        """With `to_write`, it waits its turn rather than settle for a reader's private copy."""
-        core, db = self.last_known, self.last_known.scope.db
-        could_leave_copy = db.is_copy and db.is_writable()
-        if (
-            db.is_replaced
-            or db.is_outdated_copy
-            or (could_leave_copy and (to_write or not db.reopened().is_locked()))
-            or core.lineage.is_broken()
-            or not core.scope.is_current()
-        ):
-            ensure_format(db := db.reopened())
-            core.cache.follow_file()
-            patience = math.inf if to_write else DERIVED_WAIT
-            core = self.last_known = _Core(
-                core.home, core.settings, db, core.cache, core.directory, core.scope.clock, patience
-            )
-        return core
 
 
 class Store:
@@ -149,7 +83,7 @@ class Store:
 
         db = open_database(places.store, wait=lock_wait, before_migration=back_up)
         try:
-            core = _Core(places, settings, db, Cache(places.cache), found, clock)
+            core = Core(places, settings, db, Cache(places.cache), found, clock)
         except BaseException:
             db.close()
             raise
@@ -173,7 +107,7 @@ class Store:
         """Another directory's workspace in the same store, as the same actor. Close it too."""
         found, home = resolve_directory(directory), self.home
         db, cache = open_database(home.store), Cache(home.cache)
-        core = _Core(home, self.settings, db, cache, found, self._core.scope.clock)
+        core = Core(home, self.settings, db, cache, found, self._core.scope.clock)
         return type(self)(CurrentCheckout(core), self._actor)
 
     @property
@@ -393,7 +327,7 @@ class Store:
     def handoffs(self) -> Handoffs:
         from aimem.store.brief.drafting import Handoffs
 
-        def make(writer: Writer, core: _Core) -> Handoffs:
+        def make(writer: Writer, core: Core) -> Handoffs:
             def gather(handoff: Handoff, session: str | None) -> Handoff:
                 from aimem.store.sessions.work import Gatherer  # Only a draft reads transcripts.
 
@@ -446,13 +380,12 @@ class Store:
     def sessions(self) -> Sessions:
         from aimem.store.sessions.hooks import Sessions
 
-        def make(core: _Core) -> Sessions:
+        def make(core: Core) -> Sessions:
             writer = self._writer(core)
             return Sessions(writer, core.verifier, core.mirror, lambda: core.search, core.cache)
 
-        sessions = make(
-            self._core
-        )  # Most events need no database, so the checkout is not looked up.
+        # Most events need no database, so the checkout is not looked up.
+        sessions = make(self._core)
         sessions.remake = lambda: make(self._checkout.current())
         return sessions
 
@@ -492,19 +425,19 @@ class Store:
         return self._part(lambda writer, core: Workspaces(writer, core.directory))
 
     @property
-    def _core(self) -> _Core:
+    def _core(self) -> Core:
         return self._checkout.last_known
 
-    def _fresh(self, *, to_write: bool = False) -> _Core:
+    def _fresh(self, *, to_write: bool = False) -> Core:
         """The core, with the sources mirrored as they are this instant."""
         core = self._checkout.current(to_write=to_write)
         core.mirror.refresh()
         return core
 
-    def _writer(self, core: _Core) -> Writer:
+    def _writer(self, core: Core) -> Writer:
         return Writer(core.scope, self._actor, core.settings)
 
-    def _part(self, make: Callable[[Writer, _Core], P], *, to_write: bool = False) -> P:
+    def _part(self, make: Callable[[Writer, Core], P], *, to_write: bool = False) -> P:
         core = self._fresh(to_write=to_write)
         part = make(self._writer(core), core)
         part.remake = lambda: self._part(make, to_write=True)
@@ -516,7 +449,7 @@ class Store:
         core = self._fresh(to_write=True)
         return Curator(self._writer(core), core.verifier)
 
-    def _purger(self, core: _Core) -> Purger:
+    def _purger(self, core: Core) -> Purger:
         from aimem.store.recovery.purge import Purger
 
         return Purger(self._writer(core), core.cache, core.home)

@@ -41,7 +41,7 @@ UNASKED = f"m.kind NOT IN {(*RAW_CAPTURES, 'handoff')} AND {NOT_A_PROCEDURE}"
 
 # Opening the store, and finding memories.
 META = "SELECT value FROM meta WHERE key = ?"
-LINEAGE = (
+STORE_VERSION = (
     "SELECT k.value, CAST(r.value AS INTEGER) FROM meta AS k, meta AS r "
     "WHERE k.key = 'fingerprint_key' AND r.key = 'revision'"
 )

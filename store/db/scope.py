@@ -92,16 +92,16 @@ def advance_revision(db: Database) -> None:
     db.run(queries.ADVANCE_REVISION)
 
 
-class Lineage:
+class StoreVersion:
     """Which store a file holds, and how far that had come when last seen."""
 
     def __init__(self, db: Database) -> None:
         self._db = db
-        self._seen = db.rows(queries.LINEAGE)
+        self._seen = db.rows(queries.STORE_VERSION)
 
-    def is_broken(self) -> bool:
+    def is_replaced(self) -> bool:
         """True once the file holds another store, or an earlier state of this one."""
-        before, now = self._seen, self._db.rows(queries.LINEAGE)
+        before, now = self._seen, self._db.rows(queries.STORE_VERSION)
         if before and now and (now[0][0] != before[0][0] or now[0][1] < before[0][1]):
             return True
         self._seen = now

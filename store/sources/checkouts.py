@@ -1,4 +1,4 @@
-"""Checkouts other than the open one: the repository that holds a submodule, and all the rest."""
+"""Finds a directory's checkout, and opens others: a submodule's parent, or every workspace's."""
 
 import os
 import re
@@ -6,14 +6,23 @@ from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
-from aimem.store.base.git import Repository
+from aimem.store.base.git import Checkout, Repository
 from aimem.store.db import queries
-from aimem.store.db.connection import Cache
+from aimem.store.db.connection import Cache, Database
 from aimem.store.db.scope import Scope, known_checkout
 from aimem.store.sources.mirror import Mirror
 from aimem.store.verify.verdicts import Verifier
 
 _SUBMODULE_PATH = r'(?mi)^\s*path\s*=\s*"?(.*?)/?"?\s*$'
+
+
+def find_checkout(db: Database, directory: Path, patience: float | None = None) -> Checkout:
+    """The checkout that holds a directory. One that is new or has changed is registered."""
+    if checkout := known_checkout(db, directory):
+        return checkout
+    from aimem.store.memories.workspaces import register_checkout  # It loads Peewee.
+
+    return register_checkout(db, directory, patience)
 
 
 class OpenCheckout(NamedTuple):
@@ -38,19 +47,14 @@ class OpenCheckout(NamedTuple):
         for workspace, root in self.scope.db.rows(queries.OTHER_CHECKOUTS, (self.scope.workspace,)):
             if workspace not in found and _is_a_root(Path(root)):
                 other = self._open(Path(root), Path(root))
-                if (
-                    other.scope.workspace == workspace
-                ):  # Or another repository has taken the folder.
+                # Another repository may have taken the folder.
+                if other.scope.workspace == workspace:
                     found[workspace] = other
         return list(found.values())
 
     def _open(self, root: Path, start: Path) -> "OpenCheckout":
-        db, cache = self.scope.db, self.cache
-        if not (checkout := known_checkout(db, root)):
-            from aimem.store.memories.workspaces import register_checkout
-
-            checkout = register_checkout(db, root)
-        scope = Scope(db, checkout, self.scope.clock)
+        checkout, cache = find_checkout(self.scope.db, root), self.cache
+        scope = Scope(self.scope.db, checkout, self.scope.clock)
         mirror = Mirror(scope, cache, self.mirror.home, start)
         mirror.refresh()
         return OpenCheckout(scope, Verifier(checkout, cache, start), mirror, cache)
