@@ -135,7 +135,8 @@ def _clashing(checkout: OpenCheckout, notes: list[Memory], reader: str | None) -
     state = _wording(notes)
     if known["compared"].get(reader) == state or not _may_clash(notes):
         return list(known["pairs"])
-    from aimem.store.upkeep.compare import find_conflicts, read_gist, similar_pairs  # Slow to load.
+    from aimem.store.upkeep.compare import read_gist, similar_pairs  # Slow to load.
+    from aimem.store.upkeep.conflicts import find_conflicts
 
     gists = [read_gist(note.text) for note in notes]
     found = [

@@ -22,11 +22,11 @@ from aimem.store.sources.mirror import Mirror, read_document
 from aimem.store.upkeep.compare import (
     Gist,
     covers,
-    find_conflicts,
     read_gist,
     say_the_same,
     similar_pairs,
 )
+from aimem.store.upkeep.conflicts import find_conflicts
 from aimem.store.upkeep.standing import apply_together, folder_of, proposal_key, renewed_at
 
 ProposalKind = Literal["conflict", "stale", "duplicate", "unused"]
