@@ -141,7 +141,7 @@ class Review(Part):
         """Plan to confirm these for everyone, in `.aimem.toml`. `store.sources.apply` does it."""
         from aimem.store.branch import plan_sharing
 
-        return plan_sharing(self._writer, self._verifier, [ids] if isinstance(ids, str) else ids)
+        return plan_sharing(self._writer, self._verifier, ids)
 
     def check_all(self, progress: Progress | None = None) -> None:
         """Bring every verdict up to date. Raising from `progress` stops it, and loses no work."""
@@ -163,7 +163,6 @@ class Review(Part):
 
     def recheck(self, ids: Iterable[str]) -> list[Memory]:
         """Check these again, trusting no earlier verdict."""
-        ids = [ids] if isinstance(ids, str) else ids
         return self._verifier.checked(self._writer.find_all(ids), fresh=True)
 
     def defer(self) -> None:

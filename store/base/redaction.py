@@ -6,15 +6,13 @@ compiled and tried only on text that shows the clue.
 
 import re
 from collections.abc import Iterator, Sequence
-from functools import cache
 
-from aimem.store.base.text import head_and_tail, split_lines, without_colours
+from aimem.store.base.text import compiled, head_and_tail, split_lines, without_colours
 
 MARK = "[redacted]"
 
 Span = tuple[int, int]
 
-_compiled = cache(re.compile)
 
 # A tag alone in a code span is spoken of, not used. `<private key>` is a placeholder.
 _PRIVATE_TAG = (
@@ -168,7 +166,7 @@ def unclosed_private(text: str) -> int | None:
 def _private_tags(text: str) -> tuple[list[Span], int | None]:
     spans: list[Span] = []
     opened: list[int] = []
-    for tag in _compiled(_PRIVATE_TAG).finditer(text) if "<" in text else ():
+    for tag in compiled(_PRIVATE_TAG).finditer(text) if "<" in text else ():
         if tag[0].startswith("`"):
             continue
         if not tag[1]:
@@ -179,7 +177,7 @@ def _private_tags(text: str) -> tuple[list[Span], int | None]:
                 spans.pop()
             spans.append((start, tag.end()))
     # `Key<Private>` is a type.
-    is_type = _compiled(r"(?<=\w)<Private>").match
+    is_type = compiled(r"(?<=\w)<Private>").match
     return spans, next((start for start in opened if not is_type(text, start)), None)
 
 
@@ -201,9 +199,9 @@ def _found(text: str) -> list[Span]:
     lowered = text.lower()
     spans = _private_spans(text) if "private" in lowered else []
     if "private key" in lowered:
-        spans += (match.span() for match in _compiled(_PRIVATE_KEY).finditer(text))
+        spans += (match.span() for match in compiled(_PRIVATE_KEY).finditer(text))
     if _LONG_WORD in text.encode("ascii", "replace").translate(_AS_WORDS):
-        spans += (match.span() for match in _compiled(_VENDOR_TOKEN).finditer(text))
+        spans += (match.span() for match in compiled(_VENDOR_TOKEN).finditer(text))
     if "@" in text and "://" in text:
         for pattern in _URL_SECRETS:
             spans += _unless_placeholders(pattern, text)
@@ -221,20 +219,20 @@ def _found(text: str) -> list[Span]:
 
 
 def _unless_placeholders(pattern: str, text: str) -> Iterator[Span]:
-    return (m.span(1) for m in _compiled(pattern).finditer(text) if not _is_placeholder(m[1]))
+    return (m.span(1) for m in compiled(pattern).finditer(text) if not _is_placeholder(m[1]))
 
 
 def _is_placeholder(value: str) -> bool:
-    if MARK in value or _compiled(_PLACEHOLDER).match(value):
+    if MARK in value or compiled(_PLACEHOLDER).match(value):
         return True
-    return len(value) <= _JUDGED_BY and _compiled(_SELF_NAMED).fullmatch(value) is not None
+    return len(value) <= _JUDGED_BY and compiled(_SELF_NAMED).fullmatch(value) is not None
 
 
 def _assigned(text: str) -> Iterator[Span]:
     """The values given to names such as `password` and `API_KEY`."""
     position = 0
     for place in _near_clues(text):
-        if place < position or not (name := _compiled(_NAMED).match(text, place)):
+        if place < position or not (name := compiled(_NAMED).match(text, place)):
             continue
         position = name.end()
         start, end = _value_span(name, position + _JUDGED_BY)
@@ -257,38 +255,38 @@ def _near_clues(text: str) -> list[int]:
 
 def _value_span(name: re.Match[str], limit: int) -> Span:
     text, start = name.string, name.end()
-    value = _compiled(_VALUE).match(text, start, limit)
+    value = compiled(_VALUE).match(text, start, limit)
     if not value:
         return start, start
     if value[1]:  # A quote with a space after it closes the text around the name.
         return (start, start) if value[2][:1].isspace() else value.span(2)
-    bare = _compiled(r"</|[&;,]\w{1,40}=|\\n").split(value[0], maxsplit=1)[0]
+    bare = compiled(r"</|[&;,]\w{1,40}=|\\n").split(value[0], maxsplit=1)[0]
     return start, start + len(bare if bare.endswith(MARK) else bare.rstrip(".,;:)]}\\"))
 
 
 def _is_secret(name: re.Match[str], value: str, *, quoted: bool) -> bool:
-    if _is_placeholder(value) or _compiled(_HARMLESS).fullmatch(value):
+    if _is_placeholder(value) or compiled(_HARMLESS).fullmatch(value):
         return False
     text, joint, is_password = name.string, name["joint"], bool(name["password"])
     is_variable = joint == "=" and name[0].isupper()  # Such as DB_PASSWORD=..., never code.
     is_code_span = text[name.end()] == "`"
     is_prose = "=" not in joint and (is_code_span or not quoted)
-    if is_prose and "-" in value and _compiled(_DESCRIPTION).fullmatch(value):
+    if is_prose and "-" in value and compiled(_DESCRIPTION).fullmatch(value):
         return False
     if name["suffix"] or name["hump"]:
         return _is_qualified_secret(name, value, is_literal=quoted or is_variable)
-    if not quoted and not is_variable and _compiled(_CODE).fullmatch(value):
+    if not quoted and not is_variable and compiled(_CODE).fullmatch(value):
         return is_password and joint == "=" and _is_passphrase(value, text, name.end())
     generated = _looks_generated(value, shortest=6 if is_password or is_variable else 12)
     if joint == " ":
-        is_option = _compiled(r"--[\w-]*$").search(text[max(name.start() - 30, 0) : name.start()])
+        is_option = compiled(r"--[\w-]*$").search(text[max(name.start() - 30, 0) : name.start()])
         return generated and is_option is not None
     if joint == ">":
         return text.startswith("</", name.end() + len(value)) and (is_password or generated)
     if joint.startswith(" is") or (":" in joint and is_code_span):  # Prose.
         return generated
     if name[0].startswith("KEY"):  # Most such keys are not secret: SORT_KEY, CACHE_KEY.
-        return generated and len(value) >= 20 and not _compiled("[0-9a-f]{40,64}").fullmatch(value)
+        return generated and len(value) >= 20 and not compiled("[0-9a-f]{40,64}").fullmatch(value)
     if quoted or is_variable:
         return is_password or generated or (len(value) >= 8 and " " not in value)
     if not is_password or any(word in value.lower() for word in ("pass", "pwd")):
@@ -300,14 +298,14 @@ def _is_secret(name: re.Match[str], value: str, *, quoted: bool) -> bool:
 
 def _is_qualified_secret(name: re.Match[str], value: str, *, is_literal: bool) -> bool:
     """For names such as `API_KEY_2` and `dbPass`. Many like them hold none: the value must tell."""
-    qualifiers = _compiled(r"[A-Z]?[a-z0-9]+|[A-Z0-9]+").findall(name["suffix"] or "")
-    if name["joint"] in (" ", ">") or any(map(_compiled(_ABOUT_A_SECRET).fullmatch, qualifiers)):
+    qualifiers = compiled(r"[A-Z]?[a-z0-9]+|[A-Z0-9]+").findall(name["suffix"] or "")
+    if name["joint"] in (" ", ">") or any(map(compiled(_ABOUT_A_SECRET).fullmatch, qualifiers)):
         return False
-    if not any(map(str.isalpha, value)) or (not is_literal and _compiled(_CODE).fullmatch(value)):
+    if not any(map(str.isalpha, value)) or (not is_literal and compiled(_CODE).fullmatch(value)):
         return False
     if name["password"] and name["joint"] == "=" and name[0].isupper():
-        return len(value) >= 6 and _compiled(_SETTING).fullmatch(value) is None
-    if _compiled(_JOINED_WORDS).fullmatch(value):
+        return len(value) >= 6 and compiled(_SETTING).fullmatch(value) is None
+    if compiled(_JOINED_WORDS).fullmatch(value):
         return False
     shortest = 20 if name[0].startswith("KEY") else 6 if name["password"] else 12
     return _looks_generated(value, shortest=shortest)
@@ -316,7 +314,7 @@ def _is_qualified_secret(name: re.Match[str], value: str, *, is_literal: bool) -
 def _is_passphrase(value: str, text: str, start: int) -> bool:
     """Words joined as in a name, yet neither a call's argument nor named for a password."""
     is_argument = text.startswith((",", ")"), start + len(value))
-    return not (is_argument or _compiled(r"(?i)[(\[<]|pass|pwd|secret|^self\.").search(value))
+    return not (is_argument or compiled(r"(?i)[(\[<]|pass|pwd|secret|^self\.").search(value))
 
 
 def _looks_generated(value: str, *, shortest: int) -> bool:
@@ -324,8 +322,8 @@ def _looks_generated(value: str, *, shortest: int) -> bool:
         return False
     if len(value) >= _LONGER_THAN_WORDS and value.isalpha() and value.isascii() and value.islower():
         return True
-    humps = len(_compiled("[a-z][A-Z]").findall(value))
-    return bool(_compiled(r"[\d!@#$%^&*+]").search(value)) or humps > len(value) / 5
+    humps = len(compiled("[a-z][A-Z]").findall(value))
+    return bool(compiled(r"[\d!@#$%^&*+]").search(value)) or humps > len(value) / 5
 
 
 def redacted_lines(text: str) -> list[str]:
@@ -343,5 +341,5 @@ def redacted_lines(text: str) -> list[str]:
 def _is_private_block(text: str, start: int, end: int) -> bool:
     """Whether private text has its lines to itself."""
     before = text[max(start - _JUDGED_BY, 0) : start].rstrip(" \t")
-    ends_a_line = _compiled(r"[ \t]*+(?:[\r\n]|\Z)").match(text, end)
+    ends_a_line = compiled(r"[ \t]*+(?:[\r\n]|\Z)").match(text, end)
     return text[start] == "<" and before[-1:] in "\r\n" and ends_a_line is not None

@@ -5,6 +5,7 @@ import re
 from collections.abc import Sequence
 from contextlib import suppress
 from datetime import UTC, datetime
+from functools import cache
 from typing import NamedTuple
 
 from aimem.store.base.errors import InvalidInput, byte_size
@@ -41,6 +42,9 @@ _PART = r"(\d{1,12}(?:\.\d{1,6})?)\s*([smhdw])\s*"
 _NUMBER = r"\s*+(?!20\d{6}\s*$)\d+(\.\d+)?\s*"  # 20310309 is a date.
 _LONGEST = 1000 * YEAR
 _LAST_INSTANT = 100_000_000_000  # The year 5138: a larger number is in milliseconds.
+
+# For patterns that are too slow to compile at import, and too hot for `re`'s own cache.
+compiled = cache(re.compile)
 
 
 def printable(text: str) -> str:

@@ -196,8 +196,8 @@ class Scope:
         return self.find_all([id])[0]
 
     def find_all(self, ids: Iterable[str]) -> list[Memory]:
-        """The memories in the order named, each once."""
-        names = [_spelled_out(id) for id in ids]
+        """The memories in the order named, each once. A lone id counts as a list of one."""
+        names = [_spelled_out(id) for id in ([ids] if isinstance(ids, str) else ids)]
         exact = {memory.id: memory for memory in self.memories_with("id", names)}
         found = [exact.get(name) or self._by_prefix(name) for name in names]
         return list({memory.id: memory for memory in found}.values())

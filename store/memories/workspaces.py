@@ -85,8 +85,6 @@ def register_checkout(db: Database, directory: Path, patience: float | None = No
 def _register(
     db: Database, root: Path, repository: Repository | None, lineage: Lineage, signature: str
 ) -> None:
-    from aimem.store.db import tables
-
     known = db.rows(CHECKOUT, (storable(root),))
     if known and _is_same_repository(repository, lineage, Lineage(None, *known[0][2:4])):
         workspace = known[0][4]
@@ -145,8 +143,6 @@ def _name(root: Path, repository: Repository | None) -> str:
 
 
 def create_workspace(db: Database, name: str) -> str:
-    from aimem.store.db import tables
-
     id = f"ws_{random_token()}"
     db.run(tables.Workspace.insert(id=id, name=name))
     return id

@@ -1,10 +1,9 @@
 """Splits memories into words and tags, and keeps the index in step with the `memory` table."""
 
-import re
 import unicodedata
 from collections import Counter
 from collections.abc import Collection, Iterable, Iterator, Mapping
-from functools import cache, lru_cache
+from functools import lru_cache
 from itertools import chain, compress, starmap
 from operator import attrgetter, eq
 from typing import Literal, NamedTuple
@@ -13,7 +12,7 @@ import Stemmer
 
 from aimem.store.base.errors import StoreBusy
 from aimem.store.base.model import Memory
-from aimem.store.base.text import count_memories
+from aimem.store.base.text import compiled, count_memories
 from aimem.store.db import queries
 from aimem.store.db.connection import Database
 from aimem.store.db.queries import ROW_BITS
@@ -49,7 +48,6 @@ _ANY_WORD = rf"{_LANGUAGE}|[\w{_MARKS}\u0e31-\u0e4e\u102b-\u103e\u17b4-\u17d3]+(
 _HUMP = r"(?<=[a-z0-9])(?=[A-Z])|(?<=[A-Z])(?=[A-Z](?!s\b)[a-z])"  # aB and ABc, but not URLs.
 _MOST_DIGIT_PARTS = 3  # `argon2id` has parts; a hash has none.
 _LONGEST = 100
-_compiled = cache(re.compile)  # On first use: the large alphabets take milliseconds.
 
 
 class Word(NamedTuple):
@@ -63,7 +61,7 @@ class Word(NamedTuple):
 
 def spellings(text: str) -> list[str]:
     """The words as they stand in the text."""
-    return _compiled(_ASCII_WORD if text.isascii() else _ANY_WORD).findall(text)
+    return compiled(_ASCII_WORD if text.isascii() else _ANY_WORD).findall(text)
 
 
 def words(text: str) -> list[Word]:
@@ -76,12 +74,12 @@ def stems(text: str) -> list[str]:
 
 def with_names_apart(text: str) -> str:
     """The text with identifiers as separate words: `hashPassword` becomes `hash Password`."""
-    return " ".join(_compiled(f"{_HUMP}|[`_]").sub(" ", text).split())
+    return " ".join(compiled(f"{_HUMP}|[`_]").sub(" ", text).split())
 
 
 def is_unspaced(part: str) -> bool:
     """Whether it is in a script that puts no spaces between words, and so is indexed in pairs."""
-    return not part.isascii() and _compiled(_UNSPACED_RUN).match(part) is not None
+    return not part.isascii() and compiled(_UNSPACED_RUN).match(part) is not None
 
 
 @lru_cache(maxsize=1 << 16)
@@ -100,17 +98,17 @@ def analyse(spelling: str) -> Word:
 
 def _identifier_parts(spelling: str) -> list[str]:
     if not spelling[1:].islower():
-        spelling = _compiled(_HUMP).sub("_", spelling)
+        spelling = compiled(_HUMP).sub("_", spelling)
     parts: list[str] = []
     for part in spelling.casefold().replace("-", " ").replace("_", " ").split():
-        pieces = [part] if part.isalpha() else _compiled(r"\d+|\D+").findall(part)
+        pieces = [part] if part.isalpha() else compiled(r"\d+|\D+").findall(part)
         parts += pieces if len(pieces) <= _MOST_DIGIT_PARTS else [part]
     return [part[:_LONGEST] for part in parts]
 
 
 def _foreign_parts(spelling: str) -> tuple[list[str], str | None]:
-    bare = _compiled(_OPTIONAL_MARKS).sub("", unicodedata.normalize("NFKD", spelling))
-    runs = _compiled(_UNSPACED_RUN).split(unicodedata.normalize("NFC", bare))
+    bare = compiled(_OPTIONAL_MARKS).sub("", unicodedata.normalize("NFKD", spelling))
+    runs = compiled(_UNSPACED_RUN).split(unicodedata.normalize("NFC", bare))
     parts: list[str] = []
     for position, run in enumerate(runs):
         if position % 2:
@@ -149,7 +147,7 @@ def tags_of(memory: Memory) -> set[Tag]:
     prose = f"{memory.text} {memory.rationale or ''}"
     mentioned = [Tag("file", path_key(path)) for path in _paths(prose)]
     if "`" in prose:
-        names = _compiled(_NAME).findall(prose)
+        names = compiled(_NAME).findall(prose)
         mentioned += [Tag("name", name) for name in names if not _is_path(name)]
     tags = {Tag("topic", topic_key(topic)) for topic in memory.topics}
     tags.update(mentioned[:_MOST_TAGS])
@@ -167,14 +165,14 @@ def _paths(text: str) -> list[str]:
     if "/" not in text and "." not in text:
         return []
     likely = " ".join([word for word in text.split() if "/" in word or "." in word])
-    return list(filter(_is_path, _compiled(_PATH_CHARACTERS).findall(likely)))
+    return list(filter(_is_path, compiled(_PATH_CHARACTERS).findall(likely)))
 
 
 def _is_path(word: str) -> bool:
     if ("/" not in word and "." not in word) or "://" in word or len(word) > _LONGEST_PATH:
         return False
     path = word.partition(":")[0].rstrip(".")
-    return "/" in path or _compiled(_EXTENSION).fullmatch(path) is not None
+    return "/" in path or compiled(_EXTENSION).fullmatch(path) is not None
 
 
 # A memory as the index holds it.

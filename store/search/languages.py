@@ -6,7 +6,6 @@ letters and its own endings. A wrong guess loses nothing: these stems are indexe
 ones, and a query is stemmed in every language.
 """
 
-import re
 import unicodedata
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
@@ -15,6 +14,8 @@ from itertools import chain
 from typing import NamedTuple
 
 import Stemmer
+
+from aimem.store.base.text import compiled
 
 STEM_MARK = "#"  # Before and after the language's code, in `#de#datei`. No word begins with it.
 STOP_WORDS = frozenset(
@@ -98,7 +99,6 @@ _CODE = r"```[\s\S]*?(?:```|\Z)|`[^`\n]*+`"
 _PUNCTUATION = str.maketrans(dict.fromkeys("'’,;:!?¿¡()\"«»„“”*", " "))
 # Python's \w leaves out combining marks, which are the vowels of many scripts.
 _LETTERS = r"(?:[^\W\d_]|[\u0300-\u036f\u0591-\u05c7\u064b-\u065f\u0900-\u0963\u0b82-\u0bd7])++"
-_compiled = cache(re.compile)
 
 
 class Language(NamedTuple):
@@ -121,7 +121,7 @@ def languages() -> list[Language]:
 
 def native_stems(text: str) -> list[str]:
     """The marked stems of the words that are not English, in order. Code has none."""
-    prose = _compiled(_CODE).sub(" ", text) if "`" in text else text
+    prose = compiled(_CODE).sub(" ", text) if "`" in text else text
     votes = _votes(prose[:_SAMPLE])
     latin = _likeliest("LATIN", votes)
     if not latin and prose.isascii():
@@ -138,7 +138,7 @@ def native_stems(text: str) -> list[str]:
 def plain_words(text: str) -> list[str]:
     """The words that a stemmer could take: in lower case, and with their accents."""
     lowered = unicodedata.normalize("NFKC", text).replace("İ", "i").lower()
-    return [w for w in _compiled(_LETTERS).findall(lowered) if _SHORTEST <= len(w) <= _LONGEST]
+    return [w for w in compiled(_LETTERS).findall(lowered) if _SHORTEST <= len(w) <= _LONGEST]
 
 
 @lru_cache(maxsize=1 << 12)
@@ -215,5 +215,5 @@ def _stemmer(name: str) -> Stemmer.Stemmer:
 def _stem(name: str, code: str, word: str) -> str:
     """Accents go only afterwards, as a stemmer's endings have them."""
     found = _stemmer(name).stemWord(word) or word
-    bare = _compiled("[\u0300-\u036f]").sub("", unicodedata.normalize("NFD", found))
+    bare = compiled("[\u0300-\u036f]").sub("", unicodedata.normalize("NFD", found))
     return f"{STEM_MARK}{code}{STEM_MARK}{bare}"

@@ -388,7 +388,7 @@ class Sources(Part):
 
     def plan_removal(self, ids: Iterable[str], *, reason: str | None = None) -> Plan:
         """Plan to expire memories and take their lines out of their files."""
-        return plan_removal(self._writer, [ids] if isinstance(ids, str) else ids, reason)
+        return plan_removal(self._writer, ids, reason)
 
     def with_twins(self, plan: Plan) -> Plan:
         """The plan, with the same change in each of its `twins`."""

@@ -54,7 +54,7 @@ class Moves(Part):
         """
         writer = self._writer
         writer.require_user(WRITING)
-        memories = self._verifier.checked(writer.find_all([ids] if isinstance(ids, str) else ids))
+        memories = self._verifier.checked(writer.find_all(ids))
         to = os.fspath(to)
         if heading is None and (mark := _HEADING_MARK.search(to)):
             to, heading = to[: mark.start(1)], to[mark.end() :]
