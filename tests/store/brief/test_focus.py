@@ -129,7 +129,7 @@ def test_an_unchanged_branch_needs_no_subprocess_and_no_second_comparison(repo, 
     first = store.briefs.compose(agent="codex").text
     assert "foreign key" in first and "In conflict" in first
     monkeypatch.setattr(subprocess, "Popen", None)
-    monkeypatch.setattr("aimem.store.upkeep.compare.find_conflicts", None)
+    monkeypatch.setattr("aimem.store.upkeep.conflicts.find_conflicts", None)
     monkeypatch.setattr("aimem.store.sources.mirror.path_matcher", None)
     assert store.briefs.compose(agent="codex").text == first
 
