@@ -69,6 +69,14 @@ def git_bytes(
     return output
 
 
+def git_entries(
+    directory: Path, verb: str, *args: str, errors: str = "replace", timeout: float | None = None
+) -> list[str]:
+    """What a command lists with `-z`. `errors` says what becomes of a name that is not UTF-8."""
+    listing = git_bytes(directory, verb, "-z", *args, timeout=timeout)
+    return listing.decode(errors=errors).split("\0")[:-1]
+
+
 def ask_git(directory: Path, *args: str) -> str | None:
     """git's answer, or None where it has none."""
     try:
@@ -188,9 +196,8 @@ class Checkout(NamedTuple):
             and "local" not in Path(path).name.lower().split(".")[1:-1]
         }
         if shared and self.repository:
-            known = ("ls-files", "-z", "--cached", "--others", "--exclude-standard")
-            listing = git_bytes(self.root, *known).decode(errors="backslashreplace")
-            shared &= set(listing.split("\0"))
+            known = ("ls-files", "--cached", "--others", "--exclude-standard")
+            shared &= set(git_entries(self.root, *known, errors="backslashreplace"))
         return set(paths) - shared
 
     def would_commit(self, path: Path) -> bool:

@@ -152,18 +152,6 @@ def _marked(text: str, spans: Sequence[Span]) -> str:
 
 def _private_spans(text: str) -> list[Span]:
     """The outermost pairs of tags. A tag that is never closed hides all that follows it."""
-    spans, unclosed = _private_tags(text)
-    if unclosed is None:
-        return spans
-    return [*(span for span in spans if span[0] < unclosed), (unclosed, len(text))]
-
-
-def unclosed_private(text: str) -> int | None:
-    """Where a `<private>` tag opens that nothing closes."""
-    return _private_tags(text)[1]
-
-
-def _private_tags(text: str) -> tuple[list[Span], int | None]:
     spans: list[Span] = []
     opened: list[int] = []
     for tag in compiled(_PRIVATE_TAG).finditer(text) if "<" in text else ():
@@ -178,7 +166,10 @@ def _private_tags(text: str) -> tuple[list[Span], int | None]:
             spans.append((start, tag.end()))
     # `Key<Private>` is a type.
     is_type = compiled(r"(?<=\w)<Private>").match
-    return spans, next((start for start in opened if not is_type(text, start)), None)
+    unclosed = next((start for start in opened if not is_type(text, start)), None)
+    if unclosed is None:
+        return spans
+    return [*(span for span in spans if span[0] < unclosed), (unclosed, len(text))]
 
 
 def secret_spans(text: str) -> list[Span]:

@@ -12,7 +12,7 @@ from functools import cached_property, lru_cache
 from typing import NamedTuple
 
 from aimem.store.base.files import stamp
-from aimem.store.base.git import GitError, Repository, git_bytes
+from aimem.store.base.git import GitError, Repository, git_entries
 from aimem.store.base.model import Memory
 from aimem.store.db import queries
 from aimem.store.db.connection import Cache
@@ -69,8 +69,7 @@ def ask_changed(repository: Repository, deadline: float | None = None) -> list[s
 def _listed(repository: Repository, deadline: float | None, verb: str, *args: str) -> list[str]:
     # Half of what is left, as the checks matter more than the ranking.
     timeout = None if deadline is None else max(deadline - time.monotonic(), 0) / 2
-    answer = git_bytes(repository.root, verb, "-z", *args, timeout=timeout)
-    return answer.decode(errors="replace").split("\0")[:-1]
+    return git_entries(repository.root, verb, *args, timeout=timeout)
 
 
 def _to_watch(repository: Repository, changed: list[str], deadline: float | None) -> list[str]:

@@ -22,7 +22,7 @@ from aimem.store.agents.conversation import (
 from aimem.store.agents.transcripts import Transcript
 from aimem.store.agents.vendor import SessionEvent, within
 from aimem.store.base.errors import KB
-from aimem.store.base.git import GitError, Repository, ask_git, git_bytes
+from aimem.store.base.git import GitError, Repository, ask_git, git_entries
 from aimem.store.base.model import Memory
 from aimem.store.base.redaction import redact
 from aimem.store.base.settings import Home
@@ -410,18 +410,14 @@ def _commits(repository: Repository, since: int) -> list[Line]:
 
 def _uncommitted(repository: Repository) -> dict[str, str]:
     """Each such file, with the lines added and removed."""
-
-    def listed(*args: str) -> list[str]:
-        return git_bytes(repository.root, *args).decode(errors="replace").split("\0")[:-1]
-
     counts = {}
     # Not `git diff`, which may rewrite the index.
-    options = ("-z", "--numstat", "--no-renames", "--ignore-submodules", "HEAD", "--")
-    for entry in listed("diff-index", *options) if repository.head() else ():
+    options = ("--numstat", "--no-renames", "--ignore-submodules", "HEAD", "--")
+    for entry in git_entries(repository.root, "diff-index", *options) if repository.head() else ():
         added, removed, name = entry.split("\t", 2)
         state = "uncommitted" if os.path.lexists(repository.root / name) else "deleted"
         counts[name] = f"{state}, " + ("binary" if added == "-" else f"+{added} -{removed}")
-    new = listed("ls-files", "-z", "--others", "--exclude-standard")
+    new = git_entries(repository.root, "ls-files", "--others", "--exclude-standard")
     return counts | dict.fromkeys(new, "new")
 
 

@@ -4,8 +4,6 @@ from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, NamedTuple
 
-from peewee import fn
-
 from aimem.store.base.model import GLOBAL, USER, Link, Memory, derived_id, text_key
 from aimem.store.base.settings import Settings
 from aimem.store.base.text import DAY, HOUR, WEEK, one_line
@@ -102,7 +100,9 @@ def _spent(scope: Scope, horizon: int) -> list[tuple[str, str]]:
 
 
 def _finish_sweep(scope: Scope, horizon: int) -> None:
-    from aimem.store.db.tables import Batch, Checkout, Dismissal, Sweep  # Once in two days.
+    from peewee import fn  # Once in two days, and hooks cannot wait for it.
+
+    from aimem.store.db.tables import Batch, Checkout, Dismissal, Sweep
 
     # These two learn of an undo from the batch's row, which may be about to go.
     undone = Batch.select(Batch.id).where(Batch.undone)
@@ -117,11 +117,7 @@ def _finish_sweep(scope: Scope, horizon: int) -> None:
 
 def live_tasks(scope: Scope) -> list[str]:
     """The tasks with ephemera that neither sleep nor have been put away."""
-    rows = scope.db.rows(
-        queries.LIVE_TASKS,
-        (scope.workspace,),
-    )
-    return [task for (task,) in rows]
+    return scope.db.column(queries.LIVE_TASKS, (scope.workspace,))
 
 
 def hibernations(writer: Writer) -> list[Change]:
@@ -243,9 +239,8 @@ def _closing(
             return []
     elif load_chains(scope.db, scope.workspace, [id]):
         return []  # It was purged.
-    fields = _summary(scope, settings, f"A session of {last.created_by}.", told) | {
-        "state": "active"
-    }
+    fields = _summary(scope, settings, f"A session of {last.created_by}.", told)
+    fields["state"] = "active"
     # Dated as the session's last act, so that summarising does not pass for work on its task.
     stamp = {"session": session, "updated_at": last.updated_at}
     return [Change(scope.workspace, id, "summarise", fields, stamp)]

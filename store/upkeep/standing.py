@@ -101,10 +101,7 @@ def forget_usage(scope: Scope, cache: Cache, ids: Iterable[str]) -> None:
 
 def last_active(scope: Scope, task: str) -> int:
     """When anybody last wrote to the task, started it or came back to it."""
-    latest: int = scope.db.value(
-        queries.TASK_LAST_ACTIVE,
-        (scope.workspace, task),
-    )
+    latest: int = scope.db.value(queries.TASK_LAST_ACTIVE, (scope.workspace, task))
     return latest
 
 
