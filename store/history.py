@@ -336,7 +336,7 @@ def _version(id: str, steps: Sequence[Step], event_prefix: str) -> Fields:
 
 
 def describe_change(change: FieldChange) -> str:
-    """Such as "state: active → expired". Text is better shown by `word_diff`."""
+    """Such as "state: active → expired". Text is better shown by `diff_words`."""
     field, before, after = change
     if field in _SWITCHES:
         return _SWITCHES[field][not after]

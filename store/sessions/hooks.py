@@ -200,15 +200,12 @@ class Sessions(Part):
 
     def _untold_lessons(self) -> list[Memory]:
         """Those on the session's open failures. Not every agent takes text after a command."""
-        from aimem.store.upkeep.standing import awaiting_success, lessons_by_signature
+        from aimem.store.upkeep.standing import awaiting_success, lessons_on
 
-        own = [
-            e
-            for e in awaiting_success(self._writer, self._writer.settings)
-            if e.session and e.session == self._writer.actor.session
-        ]
-        lessons = lessons_by_signature(self._writer, {str(e.details.get("signature")) for e in own})
-        return [m for m in lessons if m.state == "active" and m.id not in self._seen_ids()]
+        writer = self._writer
+        failures = awaiting_success(writer, writer.settings)
+        own = [f for f in failures if f.session and f.session == writer.actor.session]
+        return [m for m in lessons_on(writer, own) if m.id not in self._seen_ids()]
 
     def _lesson(self, failure: SessionEvent) -> str:
         from aimem.store.upkeep.failures import lesson_for
@@ -243,10 +240,8 @@ class Sessions(Part):
 
     def _reset_seen(self, memories: Sequence[Memory]) -> None:
         """The session has only these now. Sessions long gone are forgotten on the way."""
-        entries = self._cache.get_many(_SPACE)
-        if old := [
-            key for key, entry in entries.items() if entry["time"] < self._writer.now() - WEEK
-        ]:
+        entries, horizon = self._cache.get_many(_SPACE), self._writer.now() - WEEK
+        if old := [key for key, entry in entries.items() if entry["time"] < horizon]:
             self._cache.drop(_SPACE, old)
         self._put_seen([memory.id for memory in memories])
 

@@ -1,4 +1,4 @@
-"""What hooks set aside, if the user lets them: events for the store, and what sessions are owed.
+"""What hooks set aside, if the user lets them: events for the store, and pending briefs.
 
 None of it needs a database, so it works when none opens.
 """

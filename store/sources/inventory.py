@@ -113,8 +113,8 @@ def source_files(scope: Scope, mirror: Mirror) -> list[SourceFile]:
         spans[path].append((span[0], span[1]))
     files = []
     for name, file in scan.files.items():
-        places = {agent: seen[name] for agent, seen in readings.items() if name in seen}
-        files.append(_described(file, spans[name], places, problems.pop(name, [])))
+        notes = {agent: seen[name] for agent, seen in readings.items() if name in seen}
+        files.append(_described(file, spans[name], notes, problems.pop(name, [])))
     files += [SourceFile(path, problems=tuple(listed)) for path, listed in problems.items()]
     return sorted(
         files,
@@ -132,11 +132,11 @@ def _flaws(scope: Scope) -> Iterator[Problem]:
 def _mistakes(root: str, readings: Readings) -> Iterator[Problem]:
     """What keeps a file from loading against its writer's wish, at the line to mend."""
     agents: dict[tuple[str, int, str, str], list[str]] = defaultdict(list)
-    for agent, places in readings.items():
-        for name, place in places.items():
-            if place.when == "never" and place.mistake:
-                path, line = place.mistake
-                agents[source_name(os.path.realpath(path), root), line, name, place.why].append(
+    for agent, notes in readings.items():
+        for name, note in notes.items():
+            if note.when == "never" and note.mistake:
+                path, line = note.mistake
+                agents[source_name(os.path.realpath(path), root), line, name, note.why].append(
                     agent
                 )
     for (path, line, name, why), some in agents.items():
@@ -147,14 +147,14 @@ def _mistakes(root: str, readings: Readings) -> Iterator[Problem]:
 def _described(
     file: File,
     spans: Sequence[tuple[int, int]],
-    places: Mapping[str, NoteFile],
+    notes: Mapping[str, NoteFile],
     problems: list[Problem],
 ) -> SourceFile:
     tokens, costs = count_tokens(file.text), []
-    for agent, place in places.items():
-        if place.when != "start":
+    for agent, note in notes.items():
+        if note.when != "start":
             continue
-        head, tail = file.cut(place)
+        head, tail = file.cut(note)
         if head == WHOLE:
             costs.append(Load(agent, tokens))
             continue
@@ -163,12 +163,12 @@ def _described(
         costs.append(
             Load(agent, count_tokens("".join(lines[:head] + lines[tail - 1 :])), head + 1, lost)
         )
-        if not place.is_quiet:
+        if not note.is_quiet:
             part = "From here on it is" if tail == WHOLE else f"From here to line {tail - 1} it is"
             cause = f"{part} past {agent}'s limit, and is not loaded. Shorten the file."
             problems.append(Problem(file.name, head + 1, cause))
     problems.sort(key=lambda problem: problem.line or 0)
-    own = file.place
+    own = file.note
     return SourceFile(
         *(
             file.name,
@@ -183,9 +183,9 @@ def _described(
         personal=own.personal or file.name.endswith(".local.md"),
         readings=tuple(
             Reading(agent, p.when, p.why, p.when == "never" and not (p.mistake or p.is_quiet))
-            for agent, p in places.items()
+            for agent, p in notes.items()
         ),
-        importers=tuple(agent for agent, p in places.items() if p.hops and p.when == "start"),
+        importers=tuple(agent for agent, p in notes.items() if p.hops and p.when == "start"),
     )
 
 

@@ -52,7 +52,7 @@ _ATTEMPTS = 3
 _NONE: dict[str, Any] = {}
 
 
-class Tree(NamedTuple):
+class NoteFolders(NamedTuple):
     """Which folders of the checkout hold notes."""
 
     stamps: Stamps
@@ -65,7 +65,7 @@ class Tree(NamedTuple):
 class Watch(NamedTuple):
     """One look at a checkout's sources. It is kept in the cache, and so holds no note's text."""
 
-    tree: Tree
+    tree: NoteFolders
     stamps: Stamps
     agent_folders: dict[str, list[str]]
     digests: dict[str, str]  # By path, as the store's own record must have them too.
@@ -85,10 +85,12 @@ class Watch(NamedTuple):
     @classmethod
     def from_json(cls, stored: list[Any]) -> Watch:
         (tree_stamps, *tree), stamps, *rest = stored
-        return cls(Tree(Stamps.from_json(tree_stamps), *tree), Stamps.from_json(stamps), *rest)
+        return cls(
+            NoteFolders(Stamps.from_json(tree_stamps), *tree), Stamps.from_json(stamps), *rest
+        )
 
 
-def survey(checkout: Checkout, before: Tree) -> Tree:
+def _find_folders(checkout: Checkout, before: NoteFolders) -> NoteFolders:
     """Looks at the topmost folders, and at the whole tree only when there is reason to."""
     root, stamps, names = str(checkout.root), Stamps(), [*_NAMES, *before.other_names]
     clues = _walk(root, names, _WATCHED, stamps)
@@ -100,7 +102,7 @@ def survey(checkout: Checkout, before: Tree) -> Tree:
         return before._replace(stamps=stamps)
     paths = _ask_git(checkout, names) if checkout.repository else None
     folders = _folders_of(_walk(root, names, _WALKED, Stamps()) if paths is None else paths)
-    return Tree(stamps, folders, clues, time.time(), before.other_names)
+    return NoteFolders(stamps, folders, clues, time.time(), before.other_names)
 
 
 def _walk(root: str, names: Sequence[str], limit: int, stamps: Stamps) -> list[str]:
@@ -196,14 +198,14 @@ class Mirror:
         with self._lock:
             return self._mirror(self._tree(thorough=True))
 
-    def _tree(self, *, thorough: bool) -> Tree:
+    def _tree(self, *, thorough: bool) -> NoteFolders:
         tree = self.watch.tree
         if tree.stamps.hold() and not thorough:
             return tree
 
-        return survey(self._scope.checkout, tree._replace(listed_at=0) if thorough else tree)
+        return _find_folders(self._scope.checkout, tree._replace(listed_at=0) if thorough else tree)
 
-    def _mirror(self, tree: Tree) -> Scan:
+    def _mirror(self, tree: NoteFolders) -> Scan:
         from aimem.store.sources.scan import scan_sources
 
         checkout, folders = self._scope.checkout, self.watch.agent_folders
@@ -212,13 +214,15 @@ class Mirror:
         for _ in range(_ATTEMPTS):
             scan = scan_sources(checkout, tree.folders, visited, folders)
             if scan.other_names != list(tree.other_names):
-                tree = survey(checkout, tree._replace(listed_at=0, other_names=scan.other_names))
+                tree = _find_folders(
+                    checkout, tree._replace(listed_at=0, other_names=scan.other_names)
+                )
                 scan = scan_sources(checkout, tree.folders, visited, folders)
             digests = {path: file.digest for path, file in scan.files.items()}
-            grave = [str(problem) for problem in scan.problems if problem.line is None]
+            warnings = [str(problem) for problem in scan.problems if problem.line is None]
             loads, tails = scan.loads()
             watch = Watch(
-                *(tree, scan.stamps, folders, digests, loads, grave),
+                *(tree, scan.stamps, folders, digests, loads, warnings),
                 *(tails, scan.scopes, scan.rules(), scan.on_touch(), visited, loading_switches()),
             )
             if digests == self._scope.mirrored_digests() or self._store(scan):
@@ -257,7 +261,7 @@ class Mirror:
     @cached_property
     def watch(self) -> Watch:
         stored = self._cache.get(_SPACE, self._key)
-        nothing = Watch(Tree(Stamps(), [], [], 0), Stamps(), {}, {}, {})
+        nothing = Watch(NoteFolders(Stamps(), [], [], 0), Stamps(), {}, {}, {})
         watch = Watch.from_json(stored) if stored else nothing
         folders = _agent_folders(watch.agent_folders)
         is_known = folders == watch.agent_folders and self.start in watch.loads

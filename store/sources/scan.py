@@ -46,29 +46,29 @@ def find_imports(text: str) -> list[Import]:
 
 class File(NamedTuple):
     name: str  # As a memory's source gives it.
-    place: NoteFile  # With the real path, past any link.
+    note: NoteFile  # With the real path, past any link.
     workspace: str
     text: str
     import_lines: frozenset[int] = frozenset()  # They hold nothing but an import that was followed.
 
     @property
     def digest(self) -> str:
-        place = self.place
-        manner = (READER, self.workspace, place.form, place.author, place.read_only, place.role)
+        note = self.note
+        manner = (READER, self.workspace, note.form, note.author, note.read_only, note.role)
         content = f"{manner}{sorted(self.import_lines)}{self.text}"
         return hashlib.sha256(content.encode(errors="replace")).hexdigest()[:32]
 
-    def cut(self, place: NoteFile) -> tuple[int, int]:
+    def cut(self, note: NoteFile) -> tuple[int, int]:
         """The last line of its head that an agent loads, and the first of its tail."""
-        size = byte_size(self.text) if place.max_bytes is not None else 0
-        if place.max_lines is None and size <= (place.max_bytes or 0):
+        size = byte_size(self.text) if note.max_bytes is not None else 0
+        if note.max_lines is None and size <= (note.max_bytes or 0):
             return WHOLE, WHOLE
         head, tail, read = WHOLE, WHOLE, 0
         for count, line in enumerate(split_lines(self.text.rstrip(), keep_ends=True)):
-            if place.tail_bytes and size - read <= place.tail_bytes:
+            if note.tail_bytes and size - read <= note.tail_bytes:
                 tail = min(tail, count + 1)
             read += byte_size(line)
-            if count == place.max_lines or (place.max_bytes is not None and read > place.max_bytes):
+            if count == note.max_lines or (note.max_bytes is not None and read > note.max_bytes):
                 head = min(head, count)
         return head, tail
 
@@ -89,10 +89,10 @@ class Scan(NamedTuple):
         heads: dict[str, dict[str, dict[str, int]]] = {start: {} for start in self.readings}
         tails: dict[str, dict[str, int]] = {}
         for start, readings in self.readings.items():
-            for agent, places in readings.items():
-                for name, place in places.items():
-                    if place.when == "start":
-                        head, tail = self.files[name].cut(place)
+            for agent, notes in readings.items():
+                for name, note in notes.items():
+                    if note.when == "start":
+                        head, tail = self.files[name].cut(note)
                         heads[start].setdefault(agent, {})[name] = head
                         if head < tail < WHOLE:
                             tails.setdefault(agent, {})[name] = tail
@@ -101,18 +101,18 @@ class Scan(NamedTuple):
     def on_touch(self) -> dict[str, list[str]]:
         """For each agent, the files that it loads by itself when it touches one in their scope."""
         return {
-            agent: sorted(n for n, p in places.items() if p.when != "never" and self.scopes.get(n))
-            for agent, places in self.seen_from("").items()
+            agent: sorted(n for n, p in notes.items() if p.when != "never" and self.scopes.get(n))
+            for agent, notes in self.seen_from("").items()
         }
 
     def rules(self) -> dict[str, list[str]]:
         """For each of the checkout's rules that has globs: their folder, and then the globs."""
         return {
-            name: [place.globs_from, *place.globs]
+            name: [note.globs_from, *note.globs]
             for readings in (*self.readings.values(), *self.procedures.values())
-            for places in readings.values()
-            for name, place in places.items()
-            if place.globs and place.when == "demand" and not place.personal
+            for notes in readings.values()
+            for name, note in notes.items()
+            if note.globs and note.when == "demand" and not note.personal
         }
 
     def seen_from(self, start: str) -> Readings:
@@ -123,25 +123,25 @@ class Scan(NamedTuple):
         }
         for folder, readings in self.readings.items():
             is_below = folder.startswith(f"{start}/") or not start
-            for agent, places in readings.items():
-                for name in places.keys() - seen[agent].keys():
-                    place = places[name]
+            for agent, notes in readings.items():
+                for name in notes.keys() - seen[agent].keys():
+                    note = notes[name]
                     if is_below and agent in DESCENDING:
-                        place = place.later(f"It is loaded with a file in {folder}/.")
-                    elif place.when != "never":
-                        place = place.never(_only_from(folder))
-                    mistake = place.mistake if is_below else None
-                    seen[agent][name] = place._replace(mistake=mistake, is_quiet=True)
+                        note = note.later(f"It is loaded with a file in {folder}/.")
+                    elif note.when != "never":
+                        note = note.never(_only_from(folder))
+                    mistake = note.mistake if is_below else None
+                    seen[agent][name] = note._replace(mistake=mistake, is_quiet=True)
         return seen
 
     def _procedures_of(self, agent: str, start: str) -> dict[str, NoteFile]:
         found: dict[str, NoteFile] = {}
         for folder, readings in self.procedures.items():
-            for name, place in readings.get(agent, {}).items():
+            for name, note in readings.get(agent, {}).items():
                 if folder is None or is_offered(agent, folder, start):
-                    found[name] = place
+                    found[name] = note
                 else:
-                    found.setdefault(name, place.never(_only_from(folder))._replace(is_quiet=True))
+                    found.setdefault(name, note.never(_only_from(folder))._replace(is_quiet=True))
         return found
 
 
@@ -174,8 +174,8 @@ def scan_sources(
     procedures: dict[str | None, Readings] = {folder: {} for folder in (*sorted(known), None)}
     for folder, found in procedures.items():
         top = None if folder is None else os.path.normpath(os.path.join(disk.root, folder))
-        for agent, place in find_procedures(disk, top):
-            found.setdefault(agent, {}).update(gatherer.gather([place], folder or ""))
+        for agent, note in find_procedures(disk, top):
+            found.setdefault(agent, {}).update(gatherer.gather([note], folder or ""))
     gatherer.is_closed = True
     readings |= {start: search(start) for start in visited if start not in known}
     scopes = {name: list(scope) for name, scope in gatherer.scopes.items() if scope is not None}
@@ -196,41 +196,41 @@ class _Gatherer:
         self._found_from: dict[str, str] = {}
         self._targets = cache(self._find_targets)
 
-    def gather(self, places: Iterable[NoteFile], start: str) -> dict[str, NoteFile]:
-        """Take in the places and their imports, and give the best that is said of each file."""
+    def gather(self, notes: Iterable[NoteFile], start: str) -> dict[str, NoteFile]:
+        """Take in the files and their imports, and give the best that is said of each file."""
         best: dict[str, NoteFile] = {}
-        waiting = list(places)
-        for place in waiting:  # It grows as imports are found.
-            if (key := (place.path, place.personal)) not in self._admitted:
-                self._admitted[key] = self._admit(place)
+        waiting = list(notes)
+        for note in waiting:  # It grows as imports are found.
+            if (key := (note.path, note.personal)) not in self._admitted:
+                self._admitted[key] = self._admit(note)
             if (name := self._admitted[key]) is None:
                 continue
-            self._widen_scope(name, place, start)
-            if name not in best or _RANK(place.when) < _RANK(best[name].when):
-                best[name] = place
-                waiting += self._imports(name, place)
+            self._widen_scope(name, note, start)
+            if name not in best or _RANK(note.when) < _RANK(best[name].when):
+                best[name] = note
+                waiting += self._imports(name, note)
         return best
 
-    def _widen_scope(self, name: str, place: NoteFile, start: str) -> None:
+    def _widen_scope(self, name: str, note: NoteFile, start: str) -> None:
         """A file is about the outermost folder from which it is found, or what its globs match."""
         is_outermost = self._found_from.setdefault(name, start) == start
-        if place.role != "notes" or not is_outermost or self.is_closed:
+        if note.role != "notes" or not is_outermost or self.is_closed:
             return
-        patterns = (f"{start}/**",) if place.scope is None and start else place.scope
+        patterns = (f"{start}/**",) if note.scope is None and start else note.scope
         known = self.scopes.get(name, {})
         self.scopes[name] = (
             None if known is None or patterns is None else known | dict.fromkeys(patterns)
         )
 
-    def _admit(self, place: NoteFile) -> str | None:
+    def _admit(self, note: NoteFile) -> str | None:
         disk = self._disk
-        disk.stamps.note(place.path)
-        real = disk.real(place.path)
+        disk.stamps.note(note.path)
+        real = disk.real(note.path)
         if self.is_closed:
             return self._names.get(_identity(real))
-        line = None if place.role == "notes" else 1  # Only a lost file of notes is worth a warning.
-        if not place.personal and not _is_in_working_tree(real, disk.root):
-            disk.report(place.path, line, LEADS_OUTSIDE)
+        line = None if note.role == "notes" else 1  # Only a lost file of notes is worth a warning.
+        if not note.personal and not _is_in_working_tree(real, disk.root):
+            disk.report(note.path, line, LEADS_OUTSIDE)
             return None
         if (identity := _identity(real)) in self._names:
             return self._names[identity]
@@ -238,35 +238,35 @@ class _Gatherer:
             return None
         decoded = disk.read(real)
         if not isinstance(decoded, Decoded):
-            disk.report(place.path, line, str(decoded))
+            disk.report(note.path, line, str(decoded))
             return None
         is_read = is_prose(real) and not _stands_for_a_link(real, decoded.text)
-        form = place.form if is_read or place.form == "toml" else "unread"
+        form = note.form if is_read or note.form == "toml" else "unread"
         name = self._names[identity] = disk.name(real)
-        workspace = GLOBAL if place.is_global else disk.checkout.workspace.id
-        self.files[name] = File(name, place._replace(path=real, form=form), workspace, decoded.text)
+        workspace = GLOBAL if note.is_global else disk.checkout.workspace.id
+        self.files[name] = File(name, note._replace(path=real, form=form), workspace, decoded.text)
         return name
 
-    def _imports(self, name: str, place: NoteFile) -> Iterator[NoteFile]:
+    def _imports(self, name: str, note: NoteFile) -> Iterator[NoteFile]:
         """One that the agent will not follow is mirrored too, so that the brief can serve it."""
-        is_followed = place.hops or (place.follow and place.when != "never")
-        if not is_followed or self.files[name].place.form == "unread":
+        is_followed = note.hops or (note.follow and note.when != "never")
+        if not is_followed or self.files[name].note.form == "unread":
             return
-        whole = place._replace(form="markdown", globs=(), max_lines=None, max_bytes=None)
-        for written, path, fault in self._targets(name, place.personal):
-            line = (self.files[name].place.path, written.line)
-            found = whole._replace(path=path, hops=max(place.hops - 1, 0), mistake=None)
-            if place.when != "never":
+        whole = note._replace(form="markdown", globs=(), max_lines=None, max_bytes=None)
+        for written, path, fault in self._targets(name, note.personal):
+            line = (self.files[name].note.path, written.line)
+            found = whole._replace(path=path, hops=max(note.hops - 1, 0), mistake=None)
+            if note.when != "never":
                 found = found._replace(mistake=line)
-            if fault or not place.hops:
+            if fault or not note.hops:
                 found = found.never(fault or "It lies too many imports deep.", found.mistake)
-            yield place.follow(written, found) if place.follow and found.when != "never" else found
+            yield note.follow(written, found) if note.follow and found.when != "never" else found
 
     def _find_targets(self, name: str, is_personal: bool) -> list[tuple[Import, str, str]]:
         """Each import of a file that is there, with its path and a fault that stops all agents."""
         disk, file = self._disk, self.files[name]
         # Cursor resolves an import from the root, and the others from the importing file.
-        bases = [os.path.dirname(file.place.path), *[disk.root] * name.endswith(".mdc")]
+        bases = [os.path.dirname(file.note.path), *[disk.root] * name.endswith(".mdc")]
         imports, targets = find_imports(file.text), []
         lines = split_lines(file.text) if imports else []
         for written in imports:
@@ -288,10 +288,10 @@ class _Gatherer:
             elif fault:
                 cause = f"Only @{written.target} is read as an import, as that ends at a space."
                 if "/" in target and target.count(" ") == 1:
-                    disk.report(file.place.path, written.line, cause)
+                    disk.report(file.note.path, written.line, cause)
             elif target.lower().endswith(PROSE):
                 cause = "There is no such file." if allowed else LEADS_OUTSIDE
-                disk.report(file.place.path, written.line, f"@{target}: {cause}")
+                disk.report(file.note.path, written.line, f"@{target}: {cause}")
         alone = {written.line for written, _, fault in targets if written.alone or fault}
         self.files[name] = file._replace(import_lines=file.import_lines | alone)
         return targets

@@ -204,8 +204,8 @@ class Update:
                 checkout=self._number,
                 path=file.name,
                 digest=file.digest,
-                form=file.place.form,
-                read_only=file.place.read_only,
+                form=file.note.form,
+                read_only=file.note.read_only,
                 flaws=encode(reading.flaws),
             )
         )
@@ -229,11 +229,11 @@ class Update:
 
     def _read(self, file: File) -> _Reading:
         try:
-            document = read(file.text, file.place.form, self._scan.root)
+            document = read(file.text, file.note.form, self._scan.root)
         except InvalidInput as error:
             return _Reading(file, [], [Flaw(1, f"It is not mirrored. {error}")], [], False)
         said = (s for s in document.statements if not file.import_lines.issuperset(s.own_lines))
-        entries, flaws = entries_of(said, file.place.role)
+        entries, flaws = entries_of(said, file.note.role)
         entries = [entry for entry in entries if not self._was_purged(entry.said.text)]
         placed = []
         for entry in entries:
@@ -402,13 +402,13 @@ class Update:
     def _new_rows(self) -> Iterator[_Row]:
         times = {(row.id, row.known.said.text): row.time for row in self._old}
         for name, (file, entries, *_) in self._readings.items():
-            modified = modified_at(file.place.path, self._scope.now())
+            modified = modified_at(file.note.path, self._scope.now())
             for n, (statement, fields) in enumerate(entries):
                 id = self._namings[name].ids[n]
                 yield _Row(
                     *(file.workspace, id, self._number, name),
                     *(statement.line, statement.end_line, encode(fields)),
-                    *(file.place.author, times.get((id, fields["text"]), modified)),
+                    *(file.note.author, times.get((id, fields["text"]), modified)),
                 )
 
 

@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
 from aimem.store.base.errors import KB, InvalidInput
-from aimem.store.base.model import Actor, Link, Memory
+from aimem.store.base.model import Link, Memory
 from aimem.store.base.redaction import redact, redacted_excerpt
 from aimem.store.base.text import head_and_tail, one_line, plural
 from aimem.store.db import queries
@@ -37,38 +37,38 @@ _OUTPUT_KEPT = 4 * KB
 _COMMAND_KEPT = 1 * KB
 
 
-# What a session did after each open failure. Kept in the cache: losing it loses only a hint.
+# A trail is what a session did after each open failure. It is only a hint, so it is cached.
 
 
 def _space(scope: Scope) -> str:
     return f"trail:{scope.workspace}"
 
 
-def _key(actor: Actor) -> str:
-    return actor.session or actor.name
+def _key(writer: Writer) -> str:
+    return writer.actor.session or writer.actor.name
 
 
-def _steps(scope: Scope, cache: Cache, actor: Actor) -> dict[str, list[str]]:
-    return cache.get(_space(scope), _key(actor)) or {}
+def _steps(writer: Writer, cache: Cache) -> dict[str, list[str]]:
+    return cache.get(_space(writer), _key(writer)) or {}
 
 
 def _extend_trail(
-    scope: Scope, cache: Cache, actor: Actor, waiting: Sequence[Memory], steps: Sequence[str]
+    writer: Writer, cache: Cache, waiting: Sequence[Memory], steps: Sequence[str]
 ) -> None:
-    before = _steps(scope, cache, actor)
+    before = _steps(writer, cache)
     after = {
         failure.id: list(dict.fromkeys([*before.get(failure.id, ()), *steps]))[-_STEPS_KEPT:]
         for failure in waiting
     }
     if after != before:
-        cache.put(_space(scope), _key(actor), after)
+        cache.put(_space(writer), _key(writer), after)
 
 
 def _fixes_on_trail(
-    scope: Scope, cache: Cache, actor: Actor, fixed: Sequence[Memory], success: str
+    writer: Writer, cache: Cache, fixed: Sequence[Memory], success: str
 ) -> dict[str, str]:
     """For each failure, oldest first, what was done between it and the success; may be empty."""
-    steps, found = _steps(scope, cache, actor), {}
+    steps, found = _steps(writer, cache), {}
     for failure, following in zip(fixed, [*fixed[1:], None], strict=True):
         done = steps.get(failure.id, [])
         if following:  # What came after the next failure belongs to that one.
@@ -211,11 +211,7 @@ def lesson_for(
     scope: Scope, command: str, output: str, exit_code: int | None = None
 ) -> Memory | None:
     """What is already known of this failure. Writes nothing."""
-    command, output = (
-        redacted_excerpt(command, _COMMAND_KEPT),
-        redacted_excerpt(output, _OUTPUT_READ),
-    )
-    signature = find_cause(command, output, exit_code).signature
+    signature = (_failure(command, output, exit_code).details or {})["signature"]
     return known_lesson(scope, signature) if signature else None
 
 
@@ -253,10 +249,8 @@ def add_failure(
 
 
 def _failure(command: str, output: str, exit_code: int | None, **marks: bool) -> Draft:
-    command, output = (
-        redacted_excerpt(command, _COMMAND_KEPT),
-        redacted_excerpt(output, _OUTPUT_READ),
-    )
+    command = redacted_excerpt(command, _COMMAND_KEPT)
+    output = redacted_excerpt(output, _OUTPUT_READ)
     cause = find_cause(command, output, exit_code)
     details = {
         "command": command,
@@ -295,29 +289,19 @@ def record_success(writer: Writer, cache: Cache, command: str) -> None:
     if not waiting:
         return
     command = redacted_excerpt(command, _COMMAND_KEPT)
-    fixed = [e for e in waiting if redoes(command, str(e.details.get("command")))]
+    fixed = [f for f in waiting if redoes(command, str(f.details.get("command")))]
     if fixed:
         _close(writer, cache, fixed, command)
     if not only_looks(command):
-        _extend_trail(
-            writer,
-            cache,
-            writer.actor,
-            [e for e in waiting if e not in fixed],
-            [f"`{one_line(command, 80)}`"],
-        )
+        still_open = [failure for failure in waiting if failure not in fixed]
+        _extend_trail(writer, cache, still_open, [f"`{one_line(command, 80)}`"])
 
 
 def note_edits(writer: Writer, cache: Cache, files: Sequence[str]) -> None:
     """Note edits, by paths relative to the checkout, as steps that may be fixing a failure."""
     if waiting := _waiting_here(writer):
-        _extend_trail(
-            writer,
-            cache,
-            writer.actor,
-            waiting,
-            [f"editing {one_line(redact(file), 80)}" for file in files],
-        )
+        steps = [f"editing {one_line(redact(file), 80)}" for file in files]
+        _extend_trail(writer, cache, waiting, steps)
 
 
 def _waiting_here(writer: Writer) -> list[Memory]:
@@ -328,11 +312,11 @@ def _waiting_here(writer: Writer) -> list[Memory]:
     if not waiting or writer.writes_are_held():
         return []
     task, session = writer.current_task(), writer.actor.session
-    return [e for e in waiting if e.task == task or (session and e.session == session)]
+    return [f for f in waiting if f.task == task or (session and f.session == session)]
 
 
 def _close(writer: Writer, cache: Cache, fixed: list[Memory], command: str) -> None:
-    fixes = _fixes_on_trail(writer, cache, writer.actor, fixed, command)
+    fixes = _fixes_on_trail(writer, cache, fixed, command)
     with writer.batch("success", "upkeep") as batch:
         changes = []
         for failure in writer.memories_with("id", fixes):  # As they stand, now under the lock.

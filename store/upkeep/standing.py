@@ -14,7 +14,7 @@ from aimem.store.db.queries import COLUMNS, IS_ACTIVE
 from aimem.store.db.scope import Scope, to_memory
 
 FADED = 0.1  # A lesson weaker than this expires.
-_P0_WITHOUT_FIX = 0.5  # A lesson that knows no way out is worth less, and fades sooner.
+_START_WITHOUT_FIX = 0.5  # A lesson that knows no way out is worth less, and fades sooner.
 _LEAST_IF_WRITTEN = 0.5  # Age lowers the rank of what somebody wrote, but only so far.
 _PRECISION = HOUR  # So that serving the same brief again writes nothing.
 _NEVER = 2**40
@@ -22,7 +22,7 @@ _KEY_LENGTH = 8
 
 
 def renewed_at(memory: Memory) -> int:
-    """t0. A recurrence rewords a lesson, so it counts as an update."""
+    """When its ageing starts. A recurrence rewords a lesson, so it counts as an update."""
     return max(memory.updated_at, memory.confirmed_at or 0)
 
 
@@ -45,7 +45,7 @@ def strength(memory: Memory, now: int, settings: Settings) -> float:
     if not is_derived(memory):
         return _LEAST_IF_WRITTEN + (1 - _LEAST_IF_WRITTEN) * left
     lacks_fix = memory.kind == "lesson" and not memory.details.get("fix")
-    return left * (_P0_WITHOUT_FIX if lacks_fix else 1.0)
+    return left * (_START_WITHOUT_FIX if lacks_fix else 1.0)
 
 
 # What the prune queue and the brief both ask of a pair of memories.
@@ -209,10 +209,13 @@ def awaiting_success(scope: Scope, settings: Settings) -> list[Memory]:
 def open_lessons(scope: Scope, settings: Settings) -> list[Memory]:
     """The lessons whose failure has just happened again and is not yet fixed, for a handoff."""
     task = scope.current_task()
-    learned = [
-        e for e in awaiting_success(scope, settings) if e.details.get("learned") and e.task == task
-    ]
-    lessons = lessons_by_signature(scope, {str(e.details.get("signature")) for e in learned})
+    failures = awaiting_success(scope, settings)
+    return lessons_on(scope, [f for f in failures if f.details.get("learned") and f.task == task])
+
+
+def lessons_on(scope: Scope, failures: Iterable[Memory]) -> list[Memory]:
+    """The active lessons on the causes of these failures."""
+    lessons = lessons_by_signature(scope, {str(f.details.get("signature")) for f in failures})
     return [lesson for lesson in lessons if lesson.state == "active"]
 
 
