@@ -248,12 +248,10 @@ class Call:
 
     def print_table(self, headings: Sequence[str], rows: Sequence[Sequence[str]]) -> None:
         """A table on a terminal or in Markdown, and tab-separated lines in a pipe."""
-
         print_table(headings, rows, self.args.format)
 
     def show_diff(self, diff: str) -> None:
         """Show what is about to change. JSON results keep stdout to themselves."""
-
         print_diff(diff, sys.stderr if self.args.format in ("json", "sarif") else sys.stdout)
 
     def with_twins(self, plan: Plan) -> Plan:

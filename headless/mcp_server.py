@@ -211,13 +211,12 @@ class Service:
         return _NAMELESS
 
 
-# Keeps a client's `server/discover` from settling the protocol's revision. The SDK holds a
-# connection to the revision of its first request. A client that tires of waiting for that answer,
-# as on a slow start, falls back to `initialize`, and would be refused for good.
-
-
 async def converse(server: Server[Any], reading: AsyncIterable[Incoming], writing: Any) -> None:
-    """Run the server on these streams, but each probe on a connection of its own."""
+    """Run the server on these streams, but each `server/discover` on a connection of its own.
+
+    The SDK holds a connection to the protocol revision of its first request. A client that tires
+    of waiting for that answer falls back to `initialize`, and would be refused for good.
+    """
     relay, relayed = anyio.create_memory_object_stream[Incoming](math.inf)
     async with anyio.create_task_group() as tasks, relay:
         tasks.start_soon(server.run, relayed, writing, server.create_initialization_options())

@@ -133,9 +133,6 @@ class Usage:
                 store.sessions.mark_seen(list(memories.values()))
 
 
-# The tools. Every session of an agent pays for these words, so they are few.
-
-
 class Caller(NamedTuple):
     store: Store  # Acting as the agent, in its session.
     usage: Usage

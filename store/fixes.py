@@ -29,6 +29,7 @@ from aimem.store.verify.verdicts import Verifier, is_rule
 _BEFORE, _AFTER = 2, 8
 _DIFF_LINES = 24
 _WIDEST = 400
+Rewrite = tuple[Claim, str]  # A claim, and its new wording.
 
 
 class Evidence(NamedTuple):
@@ -95,9 +96,6 @@ def _shown(lines: list[str]) -> str:
     return redact("\n".join(line[:_WIDEST] for line in lines))
 
 
-# Plans fixes. Only what is certain is rewritten: a traced move or rename, a version, a value.
-
-
 class Unfixed(NamedTuple):
     memory: Memory
     finding: Finding
@@ -123,9 +121,6 @@ class FixPlan(NamedTuple):
         return self._replace(diff=diff, ids=tuple(m.id for m in steps.memories), steps=steps)
 
 
-Rewrite = tuple[Claim, str]
-
-
 def plan_fix(
     writer: Writer,
     verifier: Verifier,
@@ -134,8 +129,9 @@ def plan_fix(
     in_rules: bool = False,
     takes_wording: bool = False,
 ) -> FixPlan:
-    """The memories must have been checked just now.
+    """Plan to rewrite what is certain: a traced move or rename, a version, a value.
 
+    The memories must have been checked just now.
     `in_rules` changes a rule's value too, and `takes_wording` writes what an audit proposed.
     """
     reading, unfixed = Reading(writer.root), []

@@ -202,9 +202,6 @@ def diff_words(before: str, after: str) -> list[tuple[Literal["same", "removed",
     return [piece for piece in pieces if piece[1]]
 
 
-# The inverse of some events. Undo and rollback differ only in which events they choose.
-
-
 class Clash(NamedTuple):
     """Fields that are left as they are, because somebody has changed them since."""
 
@@ -223,6 +220,7 @@ class Inverse(NamedTuple):
 
 
 def invert(db: Database, actor: Actor, events: Sequence[Event], op: str) -> Inverse:
+    """What takes these events back. Undo and rollback differ only in which they choose."""
     chosen = {event.id for event in events}
     inverse = Inverse([], [], {})
     for workspace, id, chain in chains_of(db, events):

@@ -132,7 +132,6 @@ class Store:
 
     def require_user(self, action: str) -> None:
         """Refuse an agent now, rather than after a preview of what it may not do."""
-
         self._writer(self._core).require_user(action)
 
     def now(self) -> int:

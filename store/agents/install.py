@@ -319,10 +319,9 @@ def _save_receipts(home: Home, receipts: Receipts) -> None:
     replace_file(home.wiring, json.dumps(receipts, indent=2, default=str).encode())
 
 
-# Whether each agent is wired up as `aimem install` would wire it now. Needs no database.
-
-
 class WiringReport(NamedTuple):
+    """Whether an agent is wired up as `aimem install` would wire it now."""
+
     agent: str
     state: Literal["absent", "not wired", "wired", "broken"]
     problems: tuple[str, ...] = ()

@@ -194,10 +194,9 @@ def within(root: Path, event: SessionEvent) -> SessionEvent:
     return event._replace(files=tuple(found))
 
 
-# What went wrong in hooks. They may not fail aloud, so `aimem doctor` reads this.
-
-
 class HookError(NamedTuple):
+    """What went wrong in a hook. It may not fail aloud, so `aimem doctor` reads this."""
+
     time: int
     agent: str
     event: str
@@ -422,10 +421,9 @@ def is_our_handler(handler: Any) -> bool:
     return is_our_tool or is_our_command(fields["command"].text or fields["bash"].text)
 
 
-# What we need to know of an agent. Each has a module that fills this in.
-
-
 class Vendor(NamedTuple):
+    """What we need to know of an agent. Each has a module that fills this in."""
+
     name: str
     title: str
     program: str

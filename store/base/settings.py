@@ -114,9 +114,6 @@ class Home(NamedTuple):
         return self.config / "themes"
 
 
-# The settings file, read once into a typed value. Everything works without one.
-
-
 class Settings(NamedTuple):
     """Durations are in seconds here, and written as `2h` or `7d` in the file."""
 

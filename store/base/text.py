@@ -16,6 +16,7 @@ _CONTROLS = (
 )
 _ESCAPE_SEQUENCE = r"\x1b(?:\[[0-?]*[ -/]*[@-~]|\][^\x07\x1b]*(?:\x07|\x1b\\)|[ -/]*[0-~])"
 _CUT = "\n[…]\n"
+# The lines that enclose a brief. Mirroring and import skip whatever lies between them.
 BRIEF_BEGIN = "<!-- aimem:begin -->"
 BRIEF_END = "<!-- aimem:end -->"
 _BOMS = (
@@ -77,9 +78,6 @@ def plural(count: int, noun: str, nouns: str | None = None) -> str:
 
 def count_memories(count: int) -> str:
     return plural(count, "memory", "memories")
-
-
-# The lines that enclose a brief. Mirroring and import skip whatever lies between them.
 
 
 def without_briefs(text: str) -> str:

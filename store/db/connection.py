@@ -358,13 +358,12 @@ class Database:
         self._connections, self._copied_at = in_memory, copied_at
 
 
-# A second, disposable file for what can be worked out again: verdicts and usage counts. Nothing
-# here makes a caller fail or wait: what cannot be read is absent, and what cannot be written is
-# dropped.
-
-
 class Cache:
-    """JSON values by key, in named spaces."""
+    """A disposable file for what can be worked out again: JSON values by key, in named spaces.
+
+    It never makes a caller fail or wait. What cannot be read is absent, and what cannot be written
+    is dropped.
+    """
 
     def __init__(self, path: Path) -> None:
         self._db = Database(path, wait=_WAIT, pragmas=_PRAGMAS)

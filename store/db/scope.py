@@ -174,10 +174,7 @@ class Scope:
 
     def current_task(self) -> str | None:
         """The task started in this checkout, else its branch unless that is the default one."""
-        started: str | None = self.db.value(
-            queries.STARTED_TASK,
-            (self.checkout.number,),
-        )
+        started: str | None = self.db.value(queries.STARTED_TASK, (self.checkout.number,))
         repository = self.checkout.repository
         if started or not repository:
             return started

@@ -225,9 +225,6 @@ class FileChange(Table):
     patch = TextField(null=True)  # JSON. Null once reverted or purged.
 
 
-# What upkeep and the prune queue remember on this device. None of it holds a memory's text.
-
-
 class Resumption(Table):
     """When a task was last started or woken, which counts as work on it."""
 

@@ -345,10 +345,9 @@ def _read_ai_memory(page: MarkdownFile) -> Iterator[Record]:
     )
 
 
-# The first format to recognise a file reads it.
-
-
 class Format(NamedTuple, Generic[Content]):
+    """The first format to recognise a file reads it."""
+
     name: str
     recognises: Callable[[Content], bool]
     read: Callable[[Content], Iterable[Record]]
@@ -366,9 +365,6 @@ PAGE_FORMATS: tuple[Format[MarkdownFile], ...] = (
     Format("ai-memory", _is_ai_memory, _read_ai_memory),
     Format("Markdown", lambda page: True, _read_markdown),
 )
-
-
-# From paths to records. A format is told by its content, never by the file's name.
 
 
 class Parsed(NamedTuple):

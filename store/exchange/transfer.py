@@ -174,10 +174,9 @@ def _without_repeats(wanted: Sequence[Incoming]) -> list[Incoming]:
     return list(first.values())
 
 
-# Turns matched records into changes. All that can be refused is, before anything is written.
-
-
 class Plan(NamedTuple):
+    """Matched records as changes. Every refusal comes before anything is written."""
+
     additions: list[Change]
     updates: list[Change]
 

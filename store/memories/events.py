@@ -104,9 +104,6 @@ def load_chains(db: Database, workspace: str, subjects: Iterable[str]) -> dict[s
     return chains
 
 
-# What one memory's events add up to. The answer depends on the set of events, not their order.
-
-
 class MirroredText(NamedTuple):
     """What a source file says of a mirrored memory. Events are laid over it."""
 
@@ -132,7 +129,7 @@ class Step(NamedTuple):
 
 
 class Chain:
-    """A memory's events in the order in which they take effect."""
+    """A memory's events in the order in which they take effect, whatever order they came in."""
 
     def __init__(self, events: Sequence[Event]) -> None:
         self.all_steps = _in_order([Step(event, event.content()) for event in events])

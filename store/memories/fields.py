@@ -1,4 +1,7 @@
-"""The fields that an event can set, and the one gate that every value passes on its way in."""
+"""The fields that an event can set, and the one gate that every value passes on its way in.
+
+Fingerprints of purged text are kept here too, so that nothing brings it back.
+"""
 
 import hashlib
 import re
@@ -31,6 +34,7 @@ _NUMBER: _Type = "a whole number", lambda value: value is None or type(value) is
 _COUNT: _Type = "a count", lambda value: type(value) is int and 0 <= value < 2**31
 _TEXTS: _Type = "a list of texts", lambda v: type(v) is list and all(type(i) is str for i in v)
 
+# The types of the details that our code reads. An import or another device may say anything.
 _TYPES: dict[str, _Type] = {
     **dict.fromkeys(("command", "cause", "signature", "fix"), _TEXT),  # Failures and lessons.
     **dict.fromkeys(("goal", "latest", "last", "wording"), _TEXT),  # Goals and summaries.
@@ -52,9 +56,10 @@ MOST_ITEMS = 1000
 _LARGEST_NUMBER = 2**63
 # No agent can ask for these, and the user would not be shown them when asked to approve.
 _NEVER_PENDING = ("pending", "retracted", "kind")
+_SHORT = 40
+_redact_label = lru_cache(maxsize=1 << 14)(redact)  # Names, topics and keys recur.
 
-
-# The types of the details that our code reads. An import or another device may say anything.
+T = TypeVar("T")
 
 
 def check_details(details: Mapping[str, Any]) -> None:
@@ -62,12 +67,6 @@ def check_details(details: Mapping[str, Any]) -> None:
     for name in details:
         if name in _TYPES and not _TYPES[name][1](details[name]):
             raise InvalidInput(f'The detail "{name}" must be {_TYPES[name][0]}.')
-
-
-_SHORT = 40
-_redact_label = lru_cache(maxsize=1 << 14)(redact)  # Names, topics and keys recur.
-
-T = TypeVar("T")
 
 
 class Cleaned(dict[str, Any]):

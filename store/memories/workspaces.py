@@ -148,9 +148,6 @@ def create_workspace(db: Database, name: str) -> str:
     return id
 
 
-# Where an open store stands. Other processes can change that for as long as it stays open.
-
-
 def merge_workspaces(db: Database, source: str, target: str) -> None:
     """Make everything of one workspace the other's. The caller holds the write lock."""
     event, statement = tables.Event, tables.Statement

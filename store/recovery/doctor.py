@@ -70,9 +70,6 @@ class DoctorTarget(NamedTuple):
         return Writer(Scope(db, checkout, self.clock), Actor(DOCTOR), settings)
 
 
-# What the doctor looks at. None of it changes a memory.
-
-
 class Diagnosis(NamedTuple):
     check: str
     status: Literal["ok", "warning", "broken"]
@@ -336,7 +333,6 @@ class Doctor:
 
     def repair(self) -> list[str]:
         """Rebuild the projections, or salvage a damaged store. Says what was done and lost."""
-
         home = self._patient.home
         if not home.data.exists():
             return []

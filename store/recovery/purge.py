@@ -227,9 +227,8 @@ class Purger:
             self._writer.db.run(tables.Branch.update(files="{}"))
         self._cache.erase()
         try:
-            self._writer.db.run(
-                "VACUUM"
-            )  # SQLite zeroes deleted rows, but not the old places of moved ones.
+            # SQLite zeroes deleted rows, but not the old places of moved ones.
+            self._writer.db.run("VACUUM")
         except StoreError as error:
             raise StoreError(
                 f"The purge is done, but traces may remain until `aimem doctor --repair`. {error}"

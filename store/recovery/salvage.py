@@ -42,13 +42,12 @@ _LASTING = (
 _INDEXED_EVENTS = "SELECT id, subject FROM event INDEXED BY event_workspace_subject_id"
 
 
-# Reads rows straight from the pages of a file that SQLite itself refuses. SQLite reaches a row
-# through the header, the schema and each level of a tree, and gives up at the first that is
-# damaged. A page of rows can be read on its own: https://sqlite.org/fileformat.html
-
-
 def rows_in_pages(file: bytes) -> Iterator[tuple[int, list[Any]]]:
-    """The row id and values of each legible row, of whatever table."""
+    """The row id and values of each legible row, of whatever table, in a file that SQLite refuses.
+
+    SQLite reaches a row through the header, the schema and each level of a tree, and gives up at
+    the first that is damaged. A page of rows can be read alone: https://sqlite.org/fileformat.html
+    """
     size = _page_size(file)
     for start in range(size, len(file), size):  # The first page holds only the schema.
         page = file[start : start + size]

@@ -219,7 +219,6 @@ def _reason(tag: Tag, other: Memory) -> str:
     return f"shares the topic {name}" if tag.kind == "topic" else f"shares {name}"
 
 
-# Long lists of memories, a page at a time, with their counts and neighbours.
 Sort = Literal["relevance", "newest", "oldest", "source", "status"]
 SORTS: tuple[Sort, ...] = get_args(Sort)
 _ORDERS: dict[Sort, str] = {

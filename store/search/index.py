@@ -314,10 +314,7 @@ def _add(db: Database, memories: Mapping[int, Memory]) -> None:
         return
     wordings = list(map(words_of, memories.values()))
     entries = dict(zip(memories, starmap(entry_of, wordings), strict=True))
-    db.run_many(
-        queries.INSERT_ENTRY,
-        [(number, *entry) for number, entry in entries.items()],
-    )
+    db.run_many(queries.INSERT_ENTRY, [(number, *entry) for number, entry in entries.items()])
     db.run_many(
         queries.INSERT_TAG,
         [(*tag, number) for number, memory in memories.items() for tag in tags_of(memory)],
@@ -390,10 +387,7 @@ def _list_words(db: Database, wordings: Collection[Wording]) -> None:
 def _drop_unused_words(db: Database, removed: Collection[Entry]) -> None:
     stems = {held for entry in removed for held in f"{entry.text} {entry.extra}".split()}
     if stems:
-        db.run_many(
-            queries.DROP_UNUSED_WORD,
-            [(held, f'"{held}"') for held in stems],
-        )
+        db.run_many(queries.DROP_UNUSED_WORD, [(held, f'"{held}"') for held in stems])
 
 
 def _all_memories(db: Database) -> Iterator[dict[int, Memory]]:

@@ -10,20 +10,15 @@ from typing import Any
 
 from aimem.store.agents.vendor import SessionEvent, log_error
 from aimem.store.base.errors import KB, StoreBusy, StoreError, byte_size
-from aimem.store.base.model import Actor, Kind, Memory
+from aimem.store.base.model import Kind, Memory
 from aimem.store.base.settings import Home
 from aimem.store.base.text import plural
 from aimem.store.db import queries
 from aimem.store.db.connection import Cache, Database
-from aimem.store.db.scope import Scope
 from aimem.store.memories.curate import Draft, creation
 from aimem.store.memories.fields import differences
 from aimem.store.memories.writer import Change, Writer
-from aimem.store.sessions.queue import (
-    CaptureSwitch,
-    queued_events,
-    read_queued,
-)
+from aimem.store.sessions.queue import CaptureSwitch, queued_events, read_queued
 
 _LONGEST_CHAIN = 20  # Then a new memory takes over, and upkeep deletes the old with its history.
 _FILES_KEPT = 200
@@ -34,7 +29,7 @@ _LATER_PROMPTS_SIZE = 32 * KB
 
 def record_goal(writer: Writer, prompt: str) -> None:
     """The first prompt is the goal. The later ones are kept beside it, as far as they fit."""
-    goal = _current(writer, writer.actor, "goal")
+    goal = _current(writer, "goal")
     if goal is None:
         _keep(writer, "goal", None, prompt, {})
     elif prompt != goal.text:
@@ -50,15 +45,13 @@ def later_prompts(goal: Memory) -> list[str]:
 
 
 def record_message(writer: Writer, message: str) -> None:
-    if _current(
-        writer, writer.actor, "edits"
-    ):  # The turn's commands may have changed the diff too.
+    if _current(writer, "edits"):  # The turn's commands may have changed the diff too.
         record_edits(writer, ())
-    _keep(writer, "message", _current(writer, writer.actor, "message"), message, {})
+    _keep(writer, "message", _current(writer, "message"), message, {})
 
 
 def record_edits(writer: Writer, edited: Sequence[str]) -> None:
-    known = _current(writer, writer.actor, "edits")
+    known = _current(writer, "edits")
     files = list(dict.fromkeys([*(known.details.get("files", ()) if known else ()), *edited]))
     files = files[-_FILES_KEPT:]
     unnamed = len(files) - _FILES_NAMED
@@ -69,11 +62,11 @@ def record_edits(writer: Writer, edited: Sequence[str]) -> None:
     _keep(writer, "edits", known, text, details)
 
 
-def _current(scope: Scope, actor: Actor, kind: Kind) -> Memory | None:
+def _current(writer: Writer, kind: Kind) -> Memory | None:
     """This session's capture in this task, unless the user has made it their own."""
-    found = scope.memories(
+    found = writer.memories(
         queries.SESSION_CAPTURE,
-        (kind, actor.session, actor.name, scope.current_task(), scope.now()),
+        (kind, writer.actor.session, writer.actor.name, writer.current_task(), writer.now()),
         "ORDER BY m.number DESC LIMIT 1",
     )
     return found[0] if found else None

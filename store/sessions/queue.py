@@ -15,13 +15,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from aimem.store.agents.conversation import is_instruction, is_notice, typed
-from aimem.store.agents.vendor import (
-    OPENINGS,
-    EventKind,
-    SessionEvent,
-    log_error,
-    within,
-)
+from aimem.store.agents.vendor import OPENINGS, EventKind, SessionEvent, log_error, within
 from aimem.store.base.errors import KB
 from aimem.store.base.git import Repository
 from aimem.store.base.model import Actor
@@ -97,12 +91,11 @@ def _clone(root: Path) -> str:
     return str(repository.common_dir if repository else root)
 
 
-# Events on their way into the store, a small file each. Writing one takes no lock and no flush to
-# disk, so an agent need not wait for a commit, and yet neither a killed server nor a locked store
-# loses anything.
-
-
 def enqueue(home: Home, root: Path, actor: Actor, event: SessionEvent) -> None:
+    """Write the event to a small file of its own, with no lock and no flush to disk.
+
+    So an agent need not wait for a commit, yet a killed server or a locked store loses nothing.
+    """
     kept = None if event.kind == "touch" else _worth_keeping(root, event)
     if kept is None:
         return
@@ -199,9 +192,6 @@ def _pending_path(home: Home, actor: Actor, ending: str = "owed") -> Path:
     return home.captures / f"{zlib.crc32(ascii(tuple(actor)).encode()):08x}.{ending}"
 
 
-# A session that has started, and takes a handoff if it ever gets a prompt.
-
-
 def _note(home: Home, actor: Actor, ending: str, text: str = "") -> None:
     if actor.session:
         with suppress(OSError):
@@ -210,6 +200,7 @@ def _note(home: Home, actor: Actor, ending: str, text: str = "") -> None:
 
 
 def note_unprompted(home: Home, actor: Actor, shown: str) -> None:
+    """The session has started, and takes a handoff if it ever gets a prompt."""
     _note(home, actor, "new", shown)
 
 
@@ -233,9 +224,6 @@ def clear_unprompted(home: Home, actor: Actor) -> bool:
         _pending_path(home, actor, "new").unlink()
         unattended.unlink()
     return is_attended
-
-
-# The first thing done with a hook's events. It needs no database, so it works when none opens.
 
 
 def receive(

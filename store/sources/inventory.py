@@ -136,9 +136,8 @@ def _mistakes(root: str, readings: Readings) -> Iterator[Problem]:
         for name, note in notes.items():
             if note.when == "never" and note.mistake:
                 path, line = note.mistake
-                agents[source_name(os.path.realpath(path), root), line, name, note.why].append(
-                    agent
-                )
+                path = source_name(os.path.realpath(path), root)
+                agents[path, line, name, note.why].append(agent)
     for (path, line, name, why), some in agents.items():
         what = "It" if name == path else name
         yield Problem(path, line, f"{what} is not loaded by {', '.join(some)}. {why}")
@@ -170,15 +169,13 @@ def _described(
     problems.sort(key=lambda problem: problem.line or 0)
     own = file.note
     return SourceFile(
-        *(
-            file.name,
-            len(spans),
-            tokens,
-            own.is_global,
-            own.read_only,
-            tuple(costs),
-            tuple(problems),
-        ),
+        file.name,
+        statements=len(spans),
+        tokens=tokens,
+        is_global=own.is_global,
+        read_only=own.read_only,
+        loads=tuple(costs),
+        problems=tuple(problems),
         role=own.role,
         personal=own.personal or file.name.endswith(".local.md"),
         readings=tuple(

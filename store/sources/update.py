@@ -179,10 +179,7 @@ class Update:
             return False
         old, new = set(self._old), set(self._new)
         removed, added = old - new, [row for row in self._new if row not in old]
-        db.run_many(
-            queries.DELETE_STATEMENT,
-            [row[:3] for row in removed],
-        )
+        db.run_many(queries.DELETE_STATEMENT, [row[:3] for row in removed])
         db.insert_many("INSERT OR REPLACE INTO statement", _Row._fields, added)
         file = tables.SourceFile
         for path in self._lost:

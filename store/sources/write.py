@@ -221,14 +221,13 @@ class Patch(NamedTuple):
         return cls(path, Version(*before), Version(*after), tuple(splices), shared, way_back)
 
 
-# Changes files inside a transaction, so that they change if and only if it commits. An intent goes
-# to the data folder before any file is touched, and the transaction records the intent's name in
-# the journal. Whoever next holds the write lock and finds an intent that the journal does not know
-# takes its changes back.
-
-
 def write_files(scope: Scope, home: Home, patches: Sequence[Patch]) -> str:
-    """Apply the patches, and give the name that the caller's transaction must record."""
+    """Apply the patches, and give the name that the caller's transaction must record.
+
+    The files change if and only if it commits. An intent goes to the data folder before any is
+    touched. Whoever next holds the write lock and finds an intent whose name the journal does not
+    have takes its changes back.
+    """
     _take_back_abandoned(scope, home)
     name = f"{time.time_ns():020}-{random_token()}"
     intent = home.unfinished_writes / name

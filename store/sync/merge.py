@@ -1,4 +1,7 @@
-"""Adds what arrived to the store, as far as it is trusted, and settles the conflicts left."""
+"""Adds what arrived to the store, as far as it is trusted, and settles the conflicts left.
+
+A merge is a union of events, so order and repetition do no harm.
+"""
 
 from __future__ import annotations
 
@@ -26,9 +29,6 @@ from aimem.store.sync.snapshots import Inbox, stripped
 from aimem.store.verify.verdicts import Verifier
 
 _CHUNK = 500  # Memories in one transaction, so that other writers get their turn.
-
-
-# Adds what arrived to the store. It is a union of events, so order and repetition do no harm.
 
 
 class _Stored(NamedTuple):

@@ -1,4 +1,7 @@
-"""Reads the remote's snapshots of one project, and prepares this device's own."""
+"""Reads the remote's snapshots of one project, and prepares this device's own.
+
+Reading takes nothing on trust, and writes nothing to the store.
+"""
 
 from __future__ import annotations
 
@@ -46,9 +49,6 @@ def save_bookmarks(db: Database, workspace: str, url: str, marks: Mapping[str, B
     for name, mark in marks.items():
         row = mark._asdict() | {"files": json.dumps(mark.files)}
         db.run(tables.Branch.replace(workspace=workspace, url=url, name=name, **row))
-
-
-# Reads the remote's branches for one project. Nothing here believes them, or writes the store.
 
 
 @dataclass

@@ -39,10 +39,7 @@ def handed_over(scope: Scope) -> set[str]:
 
 def evictions(scope: Scope, settings: Settings) -> list[Change]:
     """Expire what is over the bounds: captures before notes, the user's last, oldest first."""
-    rows = scope.db.rows(
-        queries.EPHEMERA_SIZES,
-        (scope.workspace, scope.now(), USER),
-    )
+    rows = scope.db.rows(queries.EPHEMERA_SIZES, (scope.workspace, scope.now(), USER))
     total = 0
     for count, (_, size) in enumerate(rows):
         total += size

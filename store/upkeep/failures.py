@@ -179,10 +179,7 @@ def _wording(details: Mapping[str, Any]) -> str:
 
 def unlearned_signatures(scope: Scope) -> list[str]:
     """The causes that have failures which no lesson has counted, and may have something to add."""
-    rows = scope.db.rows(
-        queries.CAUSES,
-        (scope.workspace,),
-    )
+    rows = scope.db.rows(queries.CAUSES, (scope.workspace,))
     return [signature for signature, count, all_learned in rows if count > 1 and not all_learned]
 
 

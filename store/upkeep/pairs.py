@@ -19,13 +19,7 @@ from aimem.store.documents.statements import Document, Label
 from aimem.store.documents.tidy import BULLET
 from aimem.store.sources.identity import context_reverses
 from aimem.store.sources.mirror import Mirror, read_document
-from aimem.store.upkeep.compare import (
-    Gist,
-    covers,
-    read_gist,
-    say_the_same,
-    similar_pairs,
-)
+from aimem.store.upkeep.compare import Gist, covers, read_gist, say_the_same, similar_pairs
 from aimem.store.upkeep.conflicts import find_conflicts
 from aimem.store.upkeep.standing import apply_together, folder_of, proposal_key, renewed_at
 

@@ -35,11 +35,7 @@ from aimem.store.memories.writer import PINNED, Change, Part, Writer
 from aimem.store.sources.mirror import Mirror
 from aimem.store.upkeep.failures import Failure, add_failure
 from aimem.store.upkeep.pairs import KINDS, Lines, Proposal, pairs, propose
-from aimem.store.upkeep.standing import (
-    dismissed_keys,
-    last_served,
-    renewed_at,
-)
+from aimem.store.upkeep.standing import dismissed_keys, last_served, renewed_at
 from aimem.store.upkeep.tasks import Report, run_upkeep
 from aimem.store.verify.verdicts import Verifier
 
@@ -85,9 +81,6 @@ def _why_stale(memory: Memory) -> str:
     fixable = all(finding.replacement for finding in findings)
     advice = " `aimem verify --fix` can correct it instead." if fixable else ""
     return f"{'; '.join(map(describe_finding, findings))}.{advice}"
-
-
-# The user's answers to the prune queue. Each call is one batch, and so one undo.
 
 
 def keeping(scope: Scope, proposal: Proposal, id: str) -> Proposal:

@@ -40,15 +40,12 @@ from aimem.store.upkeep.standing import awaiting_success
 from aimem.store.verify.verdicts import Verifier
 
 _EVICTED_AT_ONCE = 500
-TaskState = Literal["active", "compacted", "hibernated", "done"]
-
 _UPKEEP_SLICE = 0.2
-
-
-# Settles what two devices' upkeep did to one memory. No person need be asked about that.
+TaskState = Literal["active", "compacted", "hibernated", "done"]
 
 
 def settlements(scope: Scope) -> list[Change]:
+    """Settle what two devices' upkeep did to one memory. No person need be asked about that."""
     conflicted = scope.memories(queries.UNPINNED_CONFLICTS)
     return [change for memory in conflicted for change in _settlement(scope.db, memory)]
 
@@ -75,9 +72,6 @@ def _worth(step: Step) -> tuple[Any, ...]:
     )
 
 
-# Automatic upkeep, in slices. Each step is whole in itself, and finds its own work again.
-
-
 class Report(NamedTuple):
     """What one run did, in memories."""
 
@@ -95,8 +89,8 @@ class Report(NamedTuple):
 def run_upkeep(writer: Writer, cache: Cache, deadline: float | None = None) -> Report:
     """Work until done. Past a `time.monotonic()` deadline, each job left gets one step only.
 
-    So no job starves, however short the slices. Where the store cannot be written, as in an
-    agent's sandbox, it does nothing.
+    So no job starves, however short the slices: each step is whole, and finds its own work again.
+    Where the store cannot be written, as in an agent's sandbox, it does nothing.
     """
     if writer.db.is_copy or not writer.db.is_writable():
         return Report(finished=False)
@@ -139,9 +133,8 @@ def _long_jobs(writer: Writer, cache: Cache) -> dict[str, Iterator[int]]:
     """Each does a step when it is asked for its next count."""
 
     def evict() -> int:
-        return _apply(writer, lambda _: evictions(writer, writer.settings)[-_EVICTED_AT_ONCE:])[
-            "evict"
-        ]
+        done = _apply(writer, lambda _: evictions(writer, writer.settings)[-_EVICTED_AT_ONCE:])
+        return done["evict"]
 
     return {
         "evicted": iter(evict, 0),
@@ -158,9 +151,6 @@ def _apply(writer: Writer, plan: Callable[[Writer], list[Change]]) -> Counter[st
         changes = plan(writer)  # Again: somebody may have pinned one meanwhile.
         batch.record(changes)
     return Counter(change.op for change in changes)
-
-
-# Starting, finishing and listing tasks. A task's state is read from its memories.
 
 
 class Task(NamedTuple):
@@ -210,9 +200,7 @@ class Tasks(Part):
         text = clean_text(outcome) if outcome and outcome.strip() else None
         if task is not None:
             self._require_unfinished(task, has_news=text is not None)
-        elif (
-            self._writer.actor.is_user or not text
-        ):  # An agent's session is its task, if it has no other.
+        elif self._writer.actor.is_user or not text:  # An agent with no task has its session.
             raise Refused("No task is under way. Start one with `aimem task start NAME`.")
         finished = self._finish(task, text)
         run_upkeep(self._writer, self._cache, time.monotonic() + _UPKEEP_SLICE)
@@ -273,6 +261,7 @@ def _started(scope: Scope) -> set[str]:
 def _task(
     name: str, memories: Sequence[Memory], resumed_at: int, current: bool, started: bool
 ) -> Task:
+    """A task's state is read from its memories."""
     ephemera = [m for m in memories if m.tier == "ephemera" and not m.pinned]
     outcome = next((m for m in reversed(memories) if m.kind == "outcome"), None)
     # What an agent says on its way out, after finishing, does not reopen the task.
