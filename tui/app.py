@@ -140,7 +140,7 @@ def check_keymap(keymap: Mapping[str, str], path: Path) -> None:
     for id, keys in keymap.items():
         if id not in ids:
             close = get_close_matches(id, ids, n=1)
-            advice = f"Did you mean {close[0]}?" if close else "docs/app.md lists them."
+            advice = f"Did you mean {close[0]}?" if close else "docs/reference/app.md lists them."
             raise InvalidInput(f"{path}: keys: {id} is not an action. {advice}")
         for key in _split(keys):
             if not _is_key(key):

@@ -54,7 +54,7 @@ def _require_complete(found):
 
 
 def write(release):
-    manual = (DOCS / "app.md").read_text(encoding="utf-8")
+    manual = (DOCS / "reference" / "app.md").read_text(encoding="utf-8")
     ids = dict.fromkeys(re.findall(r"`([a-z]+\.[a-z_]+)` \|$", manual, re.MULTILINE))
     found = {section: survey() for section, survey in SURVEYS.items()}
     found["keys"] = commands.actions(ids)

@@ -54,7 +54,7 @@ def test_a_bad_keymap_names_its_file_and_entry(configured, keymap, complaint):
 
 def test_our_own_keys_never_clash_and_are_all_documented():
     check_keymap({}, Path("settings.toml"))
-    manual = (Path(__file__).parents[2] / "docs" / "app.md").read_text(encoding="utf-8")
+    manual = (Path(__file__).parents[2] / "docs/reference/app.md").read_text(encoding="utf-8")
     ids = {binding.id for group in key_groups().values() for binding in group}
     assert set(re.findall(r"`([a-z]+\.[a-z_]+)` \|$", manual, re.MULTILINE)) == ids
 
