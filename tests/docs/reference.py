@@ -49,7 +49,7 @@ terminal, it shows what it would do and changes nothing, unless given `--yes`.
 
 PYTHON = """\
 What is listed here, with the values that it returns, is public and keeps working in later releases.
-Every other module and member is private. [Storage](architecture/storage.md#json) describes the JSON.
+Every other module and member is private. The [JSON](reference/store.md#json) is promised too.
 
 ```python
 from aimem.store import Store
