@@ -234,7 +234,27 @@ def heir_of(
             if is_alike and shared >= _FEWEST_SHARED:
                 likely.add(new.name)
     heirs = certain or likely
+    if len(likely) == 1 and not certain:
+        heirs = _holders_of_the_rest(did, min(likely), known, change.after, new_path) or likely
     return (min(heirs), bool(certain)) if len(heirs) == 1 else None
+
+
+def _holders_of_the_rest(
+    did: list[str], helper: str, known: set[str], tree: Tree, path: str
+) -> set[str]:
+    """Where a function's opening became a helper: the new ones that call it, and do the rest."""
+    bodies = {
+        new.name: _text_of(new, tree, path)[1:]
+        for new in tree.facts(path).definitions
+        if new.kind == "function" and new.name not in known
+    }
+    rest = set(filter(_is_telling, did[1:])).difference(bodies.pop(helper))
+    call = re.compile(rf"\b{re.escape(helper.rpartition('.')[2])}\b")
+    return {
+        name
+        for name, body in bodies.items()
+        if any(map(call.search, body)) and 2 * len(rest.intersection(body)) > len(rest)
+    }
 
 
 def _text_of(definition: Definition, tree: Tree, path: str) -> list[str]:
@@ -256,4 +276,8 @@ def _statements(lines: list[str]) -> set[str]:
     if lines and lines[0].endswith("("):
         start = next((n for n, line in enumerate(lines) if line.startswith(")")), 0)
     body = lines[start + 1 : start + _BODY_LINES]
-    return {line for line in body if len(re.findall(r"\w+", line)) > 1}
+    return set(filter(_is_telling, body))
+
+
+def _is_telling(line: str) -> bool:
+    return len(re.findall(r"\w+", line)) > 1

@@ -15,6 +15,7 @@ from aimem.store.verify.cache import digest
 from aimem.store.verify.claims import Line, Mention, follows_for_example, is_example
 from aimem.store.verify.commits import Past
 from aimem.store.verify.moves import PathOutcome
+from aimem.store.verify.names import parts_of
 from aimem.store.verify.resolver import Claim, RepoState, Resolution, Resolver, when
 from aimem.store.verify.trees import Tree, is_inside, is_ours, is_product, is_sample
 
@@ -37,6 +38,7 @@ _MOST_NAMESAKES = 6
 _WORDS = "words"  # The form of "client/server" in a sentence, which counts only as it stands.
 _CHOICE = re.compile(r"\{([^{},]*+,[^{}]*+)\}")
 _MOST_CHOICES = 100
+_MOST_WORDS = 60  # Beside a span, in which a function's name is sought.
 _FIXED_PART = re.compile(r"(?:[^*{/]++/)*+")
 _LINKS = {
     "inline": re.compile(r"\]\(<?(?:mdc:)?+([^\s()<>#?:]{1,300}+)(?!:)"),
@@ -447,13 +449,27 @@ def nearest_lines(tree: Tree, path: str, seen: Resolution) -> tuple[int, int]:
     return first, min(max(last, first), len(marks))
 
 
+def _meant_instead(words: list[str], tree: Tree, path: str, first: int, last: int) -> str:
+    """A function of the file that the words name, if those lines have nothing to do with them."""
+    code = " ".join(tree.text(path).split("\n")[first - 1 : last])
+    said = {part for part in parts_of(" ".join(words)) if len(part) > 2}
+    if not said or not said.isdisjoint(parts_of(code)):
+        return ""
+    named = [each for each in tree.facts(path).definitions if each.name in words]
+    if any(each.line <= last and first <= each.end_line for each in named):
+        return ""
+    return next((each.name for each in named if each.kind == "function"), "")
+
+
 class Spans(Resolver):
     kind = "span"
 
     def claims(self, line: Line) -> Iterator[Claim]:
         for mention in line.marked if line.mode == "prose" else ():
             if (found := SPAN.fullmatch(mention.text)) and "." in found[1]:
-                yield self._claim(line, mention.start, mention.end, bases=line.bases)
+                beside = f"{line.text[: mention.start]} {line.text[mention.end :]}"
+                words = " ".join(re.findall(r"\w+", beside)[:_MOST_WORDS])
+                yield self._claim(line, mention.start, mention.end, bases=line.bases, role=words)
 
     def locate(self, claim: Claim, tree: Tree) -> Resolution | None:
         found = SPAN.fullmatch(claim.subject)
@@ -465,7 +481,8 @@ class Spans(Resolver):
         if not 0 < first <= last <= min(len(marks), first + LONGEST_SPAN):
             return None
         span = " ".join(marks[first - 1 : last])
-        return Resolution(file.path, line=first, value=span, form=claim.form, loose=True)
+        seen = Resolution(file.path, line=first, value=span, form=claim.form, loose=True)
+        return seen._replace(owner=_meant_instead(claim.role.split(), tree, file.path, first, last))
 
     def judge(self, subject: str, seen: Resolution, repo: RepoState) -> Finding:
         path, outcome = seen.path, None
@@ -488,6 +505,11 @@ class Spans(Resolver):
             return self._holds(subject, path, start)
         if start != seen.line and seen.form != "exact" and _is_ambiguous(repo, path, seen):
             evidence = "the lines have shifted, and others look the same"
+            return Finding(self.kind, subject, "changed", evidence=evidence, path=path)
+        if start != seen.line and seen.owner:  # To follow the lines would keep a wrong number.
+            evidence = f"the lines have shifted, and were never in `{seen.owner}`"
+            lines = [d.line for d in repo.now.facts(path).definitions if d.name == seen.owner]
+            evidence += f", which is at line {lines[0]}" if len(lines) == 1 else ""
             return Finding(self.kind, subject, "changed", evidence=evidence, path=path)
         now = _respell(subject, path if outcome else None, start - seen.line)
         if outcome:

@@ -296,6 +296,35 @@ def test_a_span_is_not_followed_to_lines_that_merely_look_alike(drift):
     assert (finding.status, finding.replacement) == ("changed", None)
 
 
+WATCHING = "def snapshot():\n    lock_files()\n\n\ndef monitor():\n    tick()\n"
+
+
+@pytest.mark.parametrize(
+    ("note", "status", "fix"),
+    [
+        ("Check the monitor loop (`db.py:2`)", "changed", None),
+        ("Check the monitor loop (`db.py:6`)", "moved", "db.py:7"),
+        ("Files are locked against the monitor at `db.py:2`", "moved", "db.py:3"),
+        ("Mind `db.py:2`", "moved", "db.py:3"),
+    ],
+)
+def test_a_span_that_missed_the_function_it_names_is_not_followed(drift, note, status, fix):
+    (finding,) = drift(note, {"db.py": WATCHING}, {"db.py": "import os\n" + WATCHING})
+    assert (finding.status, finding.replacement) == (status, fix)
+    assert fix or "never in `monitor`, which is at line 6" in finding.evidence
+
+
+def test_a_function_whose_opening_became_a_helper_is_followed_to_the_caller(drift):
+    opening = "    steps = load(spec)\n    check(steps)\n    sort(steps)\n"
+    rest = "    start(steps)\n    wait(steps)\n"
+    opening += "".join(f"    note(steps, {n})\n" for n in range(5))
+    before = f"def run_with_filter(spec):\n{opening}{rest}"
+    after = f"def prepare(spec, strict):\n{opening}    return steps\n\n\n"
+    after += f"def run_hooks(spec):\n    steps = prepare(spec, True)\n{rest}"
+    (finding,) = drift("Call `run_with_filter`", {"a.py": before}, {"a.py": after})
+    assert (finding.now, finding.replacement) == ("run_hooks", None)
+
+
 STALE = "- All of our password hashing is in `src/auth.py`\n"
 
 
