@@ -134,7 +134,8 @@ def hook(call: Call) -> None:
     worker = threading.Thread(target=run.work, daemon=True)
     worker.start()
     worker.join(_GIVE_UP)
-    if worker.is_alive() and not run.has_brief:
+    run.is_abandoned = worker.is_alive()
+    if run.is_abandoned and not run.has_brief:
         run.report(AimemError(f"Gave up after {_GIVE_UP} s, while {run.stage}."))
     if run.reply:
         print(run.reply)
@@ -148,12 +149,14 @@ class _HookRun:
         self.stage = "waiting for standard input to end"
         self.reply = ""
         self.has_brief = False
+        self.is_abandoned = False
 
     def work(self) -> None:
         try:
             self._handle()
         except Exception as error:
-            self.report(error)
+            if not self.is_abandoned:  # Or it comes of the process's exit, and tells nothing.
+                self.report(error)
 
     def report(self, error: Exception) -> None:
         logged = log_error(Home.find(self._args.home), self._args.vendor, self._event_name, error)

@@ -111,6 +111,7 @@ def test_a_start_that_runs_out_of_time_gives_the_brief_unchecked(hook, store, mo
     def slow_refresh(_):
         stuck.set()
         released.wait()
+        raise RuntimeError("As a thread pool does once the process is leaving")
 
     stuck, join = threading.Event(), threading.Thread.join
     monkeypatch.setattr(mirror.Mirror, "refresh", slow_refresh)
