@@ -180,6 +180,14 @@ class Store:
             others=[other.verifier for other in here.others()] if everywhere else None,
         )
 
+    def rivals(self, memories: Sequence[Memory]) -> dict[str, list[Memory]]:
+        """By id, the memories that contradict each of these, by the prune queue's rules."""
+        from aimem.store.brief.cautions import find_rivals
+
+        core = self._checkout.current()
+        here = OpenCheckout(core.scope, core.verifier, core.mirror, core.cache)
+        return find_rivals(here, memories, None)
+
     def add(
         self,
         text: str,

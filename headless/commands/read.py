@@ -5,6 +5,7 @@ import sys
 from aimem.headless.call import Call, argument, command, count, note, note_problems, say, say_json
 from aimem.store.base.model import USER
 from aimem.store.base.settings import Home
+from aimem.store.base.text import one_line
 
 _PLACES = ("data", "store", "backups", "settings", "themes")
 
@@ -90,6 +91,14 @@ def query(call: Call) -> None:
     )
     note_problems(call.store.warnings())
     call.print_memories(found, everywhere=args.everywhere)
+    rivals = {} if call.wants_json else call.store.rivals(found)
+    note_problems(
+        [
+            f"{memory.id} is in conflict with {rival.id}: “{one_line(rival.text, 100)}”."
+            for memory in found
+            for rival in rivals.get(memory.id, ())
+        ]
+    )
     if not found and not call.wants_json:
         note("Nothing matched." + ("" if args.all else " --all adds stale and inactive memories."))
 

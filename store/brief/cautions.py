@@ -7,12 +7,13 @@ from collections.abc import Iterable, Sequence
 from itertools import combinations
 from typing import Any, NamedTuple
 
-from aimem.store.base.model import Memory
+from aimem.store.base.model import GLOBAL, Memory
 from aimem.store.base.text import spoken_form
 from aimem.store.brief.page import findings, inline
 from aimem.store.db import queries
+from aimem.store.db.queries import ROW_BITS
 from aimem.store.db.scope import Scope
-from aimem.store.search.index import stems
+from aimem.store.search.index import LARGEST_SIZE, SIZE_BITS, stem, stems
 from aimem.store.search.languages import STOP_WORDS
 from aimem.store.sources.checkouts import OpenCheckout
 from aimem.store.upkeep.standing import apply_together, dismissed_keys, proposal_key
@@ -26,6 +27,11 @@ _RIVAL_WIDTH = 100
 _MOST_SCREENED = 30
 _MOST_DIFFERING = 5  # Words, of those that open two rivals.
 _MOST_KEPT = 200
+_MOST_LOOKED_UP = 60  # Notes whose rivals are sought in the index: about what a brief holds.
+_MOST_ALIKE = 8  # Possible rivals that are read for each.
+_MOST_OMITTED = 2  # Words of a value, as in "Apache Kafka".
+_AT_AN_END = 3  # Words. A longer rule's rival shares those at its start, or those at its end.
+_CHOOSING = (stem("prefer"), stem("use"))  # Both count as the first, which is no stop word.
 _OPENING_READ = 200
 _CLAUSE_END = r"[.,;] | because | since "
 
@@ -88,13 +94,26 @@ def conflicts(
     *,
     reader: str | None = None,
 ) -> dict[str, str]:
-    """By id, the lines that say what a memory conflicts with, by the prune queue's rules.
+    """By id, the lines that say what a memory conflicts with."""
+    found = find_rivals(checkout, memories, deadline, reader=reader)
+    return {id: "".join(map(_warning, others[:_RIVALS_NAMED])) for id, others in found.items()}
 
-    The memories are compared with each other. What is found is kept, so that it marks either of
-    the two wherever it is served later. `reader` names a brief, whose comparison is not repeated.
+
+def find_rivals(
+    checkout: OpenCheckout,
+    memories: Iterable[Memory],
+    deadline: float | None,
+    *,
+    reader: str | None = None,
+) -> dict[str, list[Memory]]:
+    """By id, what a memory conflicts with, by the prune queue's rules.
+
+    The memories are compared with each other, and the first of them with those in the store that
+    are worded alike. What is found is kept. `reader` names a brief, which is compared only once.
     """
     scope = checkout.scope
-    notes = {m.id: m for m in memories if m.kind == "note" and _is_in_force(m)}
+    here = (scope.workspace, GLOBAL)
+    notes = {m.id: m for m in memories if _is_a_rule(m) and m.workspace in here}
     if not notes:
         return {}
     pairs = _clashing(checkout, list(notes.values()), reader)
@@ -112,10 +131,11 @@ def conflicts(
             is_open = proposal_key("conflict", one, other) not in dismissed
             if is_open and wording in (0, _wording([one, other])):
                 rivals[first][second], rivals[second][first] = other, one
-    return {
-        id: "".join(map(_warning, list(others.values())[:_RIVALS_NAMED]))
-        for id, others in rivals.items()
-    }
+    return {id: list(others.values()) for id, others in rivals.items() if id in notes}
+
+
+def _is_a_rule(memory: Memory) -> bool:
+    return memory.kind == "note" and _is_in_force(memory)
 
 
 def _is_in_force(memory: Memory) -> bool:
@@ -133,8 +153,12 @@ def _clashing(checkout: OpenCheckout, notes: list[Memory], reader: str | None) -
     key = str(checkout.scope.checkout.number)
     known = checkout.cache.get(_SPACE, key) or {"compared": {}, "pairs": []}
     state = _wording(notes)
-    if known["compared"].get(reader) == state or not _may_clash(notes):
+    if known["compared"].get(reader) == state:
         return list(known["pairs"])
+    alike = _worded_alike(checkout.scope, notes)
+    if not (alike or _may_clash(notes)):
+        return list(known["pairs"])
+    notes = [*notes, *alike]
     from aimem.store.upkeep.compare import read_gist, similar_pairs  # Slow to load.
     from aimem.store.upkeep.conflicts import find_conflicts
 
@@ -161,13 +185,68 @@ def _may_clash(notes: Sequence[Memory]) -> bool:
     """Spares most searches the comparison: rivals open with much the same words."""
     if len(notes) > _MOST_SCREENED:
         return True
-    openings = [(note, _opening(note.words)) for note in notes]
+    openings = [(note, _telling(_opening(note.words))) for note in notes]
     return any(
-        (len(a ^ b) <= max(len(a & b), _MOST_DIFFERING) if a & b else len(a) == len(b) == 1)
-        and apply_together(one, other)
+        _open_alike(a, b) and apply_together(one, other)
         for (one, a), (other, b) in combinations(openings, 2)
     )
 
 
-def _opening(text: str) -> set[str]:
-    return set(stems(re.split(_CLAUSE_END, text[:_OPENING_READ], maxsplit=1)[0])) - STOP_WORDS
+def _open_alike(one: Iterable[str], other: Iterable[str]) -> bool:
+    a, b = set(one).difference(_CHOOSING), set(other).difference(_CHOOSING)
+    return len(a ^ b) <= max(len(a & b), _MOST_DIFFERING) if a & b else len(a) == len(b) == 1
+
+
+def _opening(text: str) -> list[str]:
+    """The stems of its first clause."""
+    return stems(re.split(_CLAUSE_END, text[:_OPENING_READ], maxsplit=1)[0])
+
+
+def _telling(words: Iterable[str]) -> list[str]:
+    plain = (_CHOOSING[0] if word in _CHOOSING else word for word in words)
+    return list(dict.fromkeys(word for word in plain if word not in STOP_WORDS))
+
+
+def _worded_alike(scope: Scope, notes: Sequence[Memory]) -> list[Memory]:
+    """Other notes that may be rivals of these. A search for "NATS" does not bring up "Redis"."""
+    ids, shift = {note.id for note in notes}, ROW_BITS + SIZE_BITS
+    seekers: dict[str, list[Memory]] = defaultdict(list)  # By id: whose rival it may be.
+    for note in notes[:_MOST_LOOKED_UP]:
+        clause = _opening(note.words)
+        opening = _telling(clause)
+        block = 0 if note.is_global else scope.checkout.workspace.number
+        span = (block << shift, (block + 1) << shift)
+        shared: dict[str, int] = {}
+        for expression in _expressions([word for word in opening if not word.isdigit()]):
+            params = (expression, *span, LARGEST_SIZE, len(clause), SIZE_BITS)
+            for id, text in scope.db.rows(queries.WORDED_ALIKE, params):
+                start = text.split()[: len(clause) + _MOST_DIFFERING]
+                theirs = _telling(start)[: len(opening) + _MOST_OMITTED]
+                if id not in ids and _open_alike(opening, theirs):
+                    shared[id] = len(set(opening).intersection(theirs))
+        for id in sorted(shared, key=lambda id: -shared[id])[:_MOST_ALIKE]:
+            seekers[id].append(note)
+    return [
+        other
+        for other in filter(_is_a_rule, scope.memories_with("id", seekers))
+        if any(apply_together(note, other) for note in seekers[other.id])
+    ]
+
+
+def _expressions(words: Sequence[str]) -> list[str]:
+    """Searches of the index for the words less any value among them, the closest first."""
+    if len(words) >= 2 * _AT_AN_END + 1:
+        searches = [[words[:_AT_AN_END], words[-_AT_AN_END:]]]
+    else:
+        searches = [
+            [[*words[:n], *words[n + omitted :]] or words for n in range(len(words) - omitted + 1)]
+            for omitted in range(1, min(_MOST_OMITTED, max(len(words) - 1, 1), len(words)) + 1)
+        ]
+    if len(words) > 2 + _MOST_OMITTED and _CHOOSING[0] in words[:2]:  # Against "Never use npm".
+        searches.append([words[words.index(_CHOOSING[0]) :][:2]])
+
+    def term(word: str) -> str:
+        spellings = _CHOOSING if word in _CHOOSING else (word,)
+        return "(" + " OR ".join(f'"{each}"' for each in spellings) + ")"
+
+    return [" OR ".join(" AND ".join(map(term, part)) for part in each) for each in searches]

@@ -83,7 +83,11 @@ def plain_entry(text: str, width: int, *, quoted: bool) -> str:
 
 
 def findings(memory: Memory) -> list[str]:
-    problems = memory.check.problems
+    # A link's words often spell its target: "[DOC.md](./DOC.md)" is one thing to put right.
+    distinct = {
+        (f.status, f.subject.removeprefix("./"), f.evidence): f for f in memory.check.problems
+    }
+    problems = list(distinct.values())
     worded = [inline(describe_finding(f), _FINDING_WIDTH) for f in problems[:_MOST_FINDINGS]]
     if len(problems) > _MOST_FINDINGS:
         worded.append(f"{len(problems) - _MOST_FINDINGS} more: `aimem show {memory.id}`")

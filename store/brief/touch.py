@@ -2,7 +2,6 @@
 
 import json
 import os
-import posixpath
 import re
 from collections.abc import Container, Sequence
 from contextlib import suppress
@@ -191,5 +190,5 @@ class FileNotes:
         if each := self._named.get(memory.id):
             return f"It names {each.subject}{'' if each.folder else ', or something in it'}."
         if memory.source:
-            return f"Its file is about {posixpath.dirname(self._paths[0]) or 'these files'}."
+            return f"Its file applies to {' or '.join(self._paths[:_FILES_NAMED])}."
         return "It supersedes a line that you load."

@@ -67,6 +67,14 @@ POSTINGS = (
     "SELECT json_group_array(rowid) FROM search_text "
     "WHERE search_text MATCH ? AND rowid >= ? AND rowid < ?"
 )
+# Of the latest matches, those nearest to a size. The last three: its mask, the size and its bits.
+WORDED_ALIKE = (
+    "SELECT m.id, e.text FROM (SELECT posting FROM (SELECT rowid AS posting FROM search_text "
+    "WHERE search_text MATCH ?1 AND rowid >= ?2 AND rowid < ?3 ORDER BY rowid DESC LIMIT 300) "
+    "ORDER BY abs((posting & ?4) - ?5) LIMIT 16) "
+    "CROSS JOIN search_entry AS e ON e.number = posting >> ?6 "
+    "CROSS JOIN memory AS m ON m.number = e.number"
+)
 INDEX_TOTALS = "SELECT workspace, entries, size FROM search_total"
 PINNED_NUMBERS = "SELECT number FROM memory WHERE pinned"
 NUMBERS_BY_TASK = (

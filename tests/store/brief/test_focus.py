@@ -159,6 +159,46 @@ def test_a_search_marks_what_the_prune_queue_finds(store, pair):
     assert store.briefs.compose("topic:setup").text.count("In conflict") == 2
 
 
+@pytest.mark.parametrize(
+    "pair",
+    [
+        (REDIS, NATS),
+        (REDIS, "The queue is Apache Kafka"),
+        ("Prefer pnpm", "We use npm"),
+        ("Staging listens on port 8443", "The staging port is 9000"),
+        ("Never use npm", "Use npm for installing the web packages"),
+        ("Indent with tabs, because screen readers cope better with them", "Indent with spaces"),
+        tuple(f"The nightly billing export job times out after {n} minutes" for n in (10, 45)),
+    ],
+)
+@pytest.mark.parametrize("order", [1, -1])
+def test_a_note_that_is_served_alone_is_marked_with_a_rival_that_it_never_met(store, pair, order):
+    served, rival = pair[::order]
+    other = store.add(rival)
+    for n in range(20):
+        store.add(f"Drain the queue of worker {n} before you use the staging port to indent a job")
+    store.add(served, topics=["alone"])
+    assert [p.kind for p in store.upkeep.proposals()].count("conflict") == 1
+    brief = store.briefs.compose("topic:alone")
+    assert texts(brief) == [served] and f"In conflict with {other.id}" in brief.text
+
+
+def test_a_rival_in_another_workspace_or_a_subfolder_is_none(repo, store, tmp_path):
+    repo.commit({"api/AGENTS.md": f"- {REDIS}\n"})
+    with Store.open(Repo.create(tmp_path / "other").root) as other:
+        other.add("The queue is Kafka")
+    store.add(NATS)
+    assert "In conflict" not in store.briefs.compose("nats").text
+    assert store.rivals(store.search("queue", everywhere=True)) == {}
+
+
+def test_the_query_command_warns_of_a_conflict_beside_its_results(store, aimem):
+    redis, nats = store.add(REDIS), store.add(NATS)
+    done = aimem("query", "nats")
+    assert f"{nats.id} is in conflict with {redis.id}: “{REDIS}”" in done.err
+    assert REDIS not in done.out
+
+
 @pytest.mark.parametrize("settle", ["expire", "reword", "dismiss"])
 def test_a_conflict_that_is_settled_is_no_longer_marked(store, settle):
     store.add(REDIS)
@@ -181,6 +221,12 @@ def test_a_conflict_with_a_loaded_line_or_by_a_link_is_marked(repo, store):
     text = store.briefs.compose(agent="claude").text
     assert f"(CLAUDE.md:1): “{REDIS}”" in text
     assert f"In conflict with {one.id}" in store.briefs.compose("weekends").text
+
+
+def test_a_link_that_spells_its_target_is_corrected_once(repo, store):
+    repo.commit({"CLAUDE.md": "- Read [DOC.md](./DOC.md)\n", "DOC.md": "The manual\n"})
+    repo.commit({"DOC.md": None})
+    assert store.briefs.compose(agent="claude").text.count("is gone") == 1
 
 
 def test_explaining_adds_a_reason_to_each_line_and_changes_nothing_else(repo, store, aimem):

@@ -85,6 +85,12 @@ def test_a_folders_file_goes_to_an_agent_that_will_not_load_it(repo, touch):
     assert touch("src/shop/CLAUDE.md", agent="codex", session="s2") == ""
 
 
+def test_a_rule_is_explained_by_the_file_that_it_matches(repo, store, touch):
+    repo.commit({".cursor/rules/py.mdc": "---\nglobs: *.py\n---\n- Annotate everything\n"})
+    text = store.briefs.compose(path="src/shop/tax.py", explain=True).text
+    assert "everything\n  # Its file applies to src/shop/tax.py." in text
+
+
 def test_a_file_that_comes_with_the_touch_is_corrected(repo, touch):
     repo.commit(
         {"src/shop/CLAUDE.md": "- Never use floats\n- See `docs/vat.md`\n"} | {"docs/vat.md": "VAT"}
@@ -118,6 +124,12 @@ def test_notes_on_a_file_that_contradict_are_marked(store, touch):
     for queue in ("Redis", "NATS"):
         store.add(f"The queue is {queue}", anchors=["src/shop/cart.py"])
     assert touch("src/shop/cart.py").count("In conflict") == 2
+
+
+def test_a_note_on_a_file_is_marked_with_a_rival_that_names_no_file(repo, store, touch):
+    repo.commit({"CLAUDE.md": "- The queue is Redis\n"})
+    store.add("The queue is NATS", anchors=["src/shop/cart.py"])
+    assert "(CLAUDE.md:1): “The queue is Redis”" in touch("src/shop/cart.py")
 
 
 @pytest.mark.skipif(not hasattr(os, "mkfifo"), reason="needs named pipes")
