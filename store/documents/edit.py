@@ -14,7 +14,14 @@ from aimem.store.base.model import text_key
 from aimem.store.base.redaction import redact
 from aimem.store.documents import wording
 from aimem.store.documents.parse import IGNORE, Page, Section, introduces
-from aimem.store.documents.statements import SEPARATOR, Document, Statement, read, topic_of
+from aimem.store.documents.statements import (
+    SEPARATOR,
+    Document,
+    Statement,
+    is_bare_lead_in,
+    read,
+    topic_of,
+)
 from aimem.store.documents.wording import Edit
 
 # What stands in a gap, from the least that may keep its two sides apart to the most.
@@ -87,6 +94,7 @@ class Editor:
         if self.document.form == "decision-record":
             raise NeedsEditor(f"{self._name} is a decision record. Change its status in an editor.")
         places = {self._place_of(statement) for statement in statements}
+        places |= _emptied_lead_ins(self.document.statements, places)
         removed = [self.document.statements[n] for n in sorted(places)]
         kept = [s for n, s in enumerate(self.document.statements) if n not in places]
         for statement in removed:
@@ -351,6 +359,17 @@ def _says(parts: Sequence[Statement], text: str, was: Statement, is_own: bool) -
 def _only_layout_differs(old: str, said: Sequence[str]) -> bool:
     """An edit that could not be placed leaves the words as they were."""
     return text_key(old) == text_key(" ".join(said))
+
+
+def _emptied_lead_ins(statements: Sequence[Statement], gone: set[int]) -> set[int]:
+    """The places of statements that only introduce others, all of which go."""
+    emptied, needed, used = set[int](), set[int](), set[int]()
+    for n, each in reversed(list(enumerate(statements))):
+        is_unneeded = each.own_lines.start in used and each.own_lines.start not in needed
+        if is_unneeded and is_bare_lead_in(each.words):
+            emptied.add(n)
+        (used if n in gone or n in emptied else needed).update(x.line for x in each.labels)
+    return emptied
 
 
 def _gaps(

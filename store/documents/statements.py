@@ -153,6 +153,10 @@ def topic_of(heading: str) -> str:
     return " ".join(words.split())[:_LONGEST_TOPIC].rstrip(": ")
 
 
+def is_bare_lead_in(words: str) -> bool:
+    return introduces(words) and not _SENTENCE_END.search(words)
+
+
 def _is_settled(statement: Statement, page: Page) -> bool:
     spans = [statement.own_lines, *(range(each.line, each.line + 1) for each in statement.labels)]
     return not any(map(page.in_conflict, spans))

@@ -57,6 +57,16 @@ def _introduced(rng):
     return rng.choice(LEAD_INS) + rng.choice(["\n", "\n\n"]) + rng.choice(_INTRODUCED)(rng)
 
 
+def _out_of_line(rng):
+    """Lead-ins whose items do not simply follow them."""
+    shapes = [
+        f"1. Never:\n- {_rule(rng, '  ')}\n2. Ship it",
+        f"## Bans\n\nNever do these:\n\n### Git\n\n{_list(rng)}",
+        f"<h2>Never</h2>\n\n{_list(rng)}",
+    ]
+    return rng.choice(shapes)
+
+
 def _heading(rng):
     return f"{'#' * rng.randint(2, 4)} {rng.choice(HEADINGS)}"
 
@@ -74,4 +84,12 @@ def _aside(rng):
 
 
 _INTRODUCED = [_list, _list, _table, _fence]
-_BLOCKS = [*[_list, _introduced, _heading, _rule] * 3, _table, _fence, _quote, _tagged, _aside]
+_BLOCKS = [
+    _out_of_line,
+    *[_list, _introduced, _heading, _rule] * 3,
+    _table,
+    _fence,
+    _quote,
+    _tagged,
+    _aside,
+]

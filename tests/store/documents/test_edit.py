@@ -30,6 +30,9 @@ def the(editor, words):
         ("One.\n\n<bad>\n- gone\n</bad>\n\nTwo.\n", "One.\n\nTwo.\n"),
         ("## A\na b\n\n---\n\n## B\ngone\n\n---\n\n## C\nc\n", "## A\na b\n\n---\n\n## C\nc\n"),
         ("<!-- aimem: ignore -->\nIt is gone.\n\nSee `a.py`.\n", "See `a.py`.\n"),
+        ("1. Never:\n- gone\n2. Ship it\n", "2. Ship it\n"),
+        ("1. Never:\n- gone\n- a b\n", "1. Never:\n- a b\n"),
+        ("## A\n\n- a b\n\n## B\n\nNever:\n\n### C\n\n- gone\n", "## A\n\n- a b\n"),
         ("It is gone. Never do any of these:\n- a b\n", "Never do any of these:\n- a b\n"),
         ("One.\r\n\r\nIt is gone.\r\n\r\nTwo.", "One.\r\n\r\nTwo."),
         (
@@ -82,6 +85,13 @@ def test_a_rewording_that_would_change_another_statement_is_refused(text, new):
     with pytest.raises(NeedsEditor, match="CLAUDE.md:1"):
         editor.reword(the(editor, "old"), new)
     assert editor.text == text
+
+
+@pytest.mark.parametrize("words", ["gone", "rm"])
+def test_a_removal_that_would_regroup_a_list_around_its_fence_is_refused(words):
+    editor = editor_of("Never:\n\n- gone\n\n```\nrm\n```\n\n- a b\n")
+    with pytest.raises(Refused, match="would change the statements around it"):
+        editor.remove([the(editor, words)])
 
 
 def test_a_correction_may_reach_a_lead_in_but_not_break_a_page():
@@ -155,5 +165,8 @@ def test_steps_add_up_and_spare_every_other_statement(seed):
             untouched.insert(0, statement)
     assert edited(text, editor.edits) == editor.text
     for statement in untouched:
-        now = editor.now(statement)
-        assert (now.text, now.context) == (statement.text, statement.context)
+        if now := editor.now(statement):
+            assert (now.text, now.context) == (statement.text, statement.context)
+        else:  # A lead-in, which went with all that it introduced.
+            led = [s for s in editor.original.statements if statement.words in s.context]
+            assert any(editor.now(each) is None for each in led)

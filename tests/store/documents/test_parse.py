@@ -82,7 +82,7 @@ def test_the_blocks_tile_the_file_and_every_word_is_in_a_statement(seed):
         if line.kind not in ("comment", "fence", "tag"):
             below = [s for s in statements if s.end_line >= line.number]
             said = " ".join(word for s in below for word in (s.text, *s.context))
-            words = re.findall(r"[^\W\d]+", line.text.replace("CLAUDE.md", ""))
+            words = re.findall(r"[^\W\d]+", re.sub(r"CLAUDE\.md|</?h2>", "", line.text))
             assert [word for word in words if word not in said] == []
 
 

@@ -26,6 +26,12 @@ def reworded(memory):
     return f"{lead}{memory.words[:start]}zebra{memory.words[end:]}"
 
 
+def emptied_lead_ins(memory, before, after):
+    """A lead-in may be a statement too. It goes with the last statement that it introduces."""
+    lead_ins = tuple(label for label in memory.context if label.rstrip("*_").endswith(":"))
+    return {id for id in before.keys() - after.keys() if before[id][1].endswith(lead_ins)}
+
+
 def try_every_edit(store, path):
     """Gives how many were made, and how many were refused for each cause."""
     store.revision()
@@ -43,7 +49,8 @@ def try_every_edit(store, path):
             sources.apply(plan)
             after, place = meanings(store), f"{memory.source} {plan.label}"
             own = after.pop(id, None)
-            assert after == {k: v for k, v in before.items() if k != id}, place
+            emptied = set() if text else emptied_lead_ins(memory, before, after)
+            assert after == {k: v for k, v in before.items() if k not in {id, *emptied}}, place
             if text:
                 assert own[2] == memory.context and "zebra" in own[1], place
             else:
