@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterator
-from functools import cached_property
+from functools import cached_property, lru_cache
 from typing import Literal, NamedTuple
 
 from aimem.store.documents import parse
@@ -39,12 +39,18 @@ _ABSENT_BEFORE = re.compile(
     r"|(?:^|[,(] ?)(?:not|no) \W{0,3}$"
     r"|(?<!is )(?<!are )(?<!be )\bused to (?:be|live|sit|use|have|call|run)\b"
     r"|\b(?:originally|historically|in the past|once (?:had|used|was|lived))\b"
-    r"|\b(?:was|were) (?:called|named|known as|in) \W{0,3}$"
+    r"|\b(?:(?:was|were) (?:called|named|known as|in)|lived (?:in|at|under)) \W{0,3}$"
     # It is allowed for that it may not be there.
     r"|\b(?:(?:look|check|search|scan) for|check (?:if|whether)) (?:`[^`]*+`,? (?:or |and )?)*+`?$"
     r"|\bif (?:present|available|it exists)\W{1,4}$|^\W*+fallback\W{1,5}$",
     re.I,
 )
+# "We used X" may tell of what is still in use, but not if the sentence says when that ended.
+_PAST_TENSE = re.compile(
+    r"(?i)\b(?:(?:we|it|they) (?:used|had|ran|relied on)|(?:was|were) \w++ (?:by|in|with|on))"
+    r" \W{0,3}$"
+)
+_ENDED = re.compile(r"(?i)[^.;,]{0,60}\b(?:until|before (?:the|we|v?\d)|at first|back then)")
 # A plan to do away with it is not made false by being carried out.
 _PLANNED = re.compile(
     r"(?i)(?:^|: |\b(?:will|should|then|to) )\W{0,6}(?:delete|remove|rename|move) \W{0,3}$"
@@ -62,6 +68,15 @@ _ABSENT_AFTER = re.compile(
 _FORBIDDEN = re.compile(
     rf"(?i){_NEGATION}\W{{0,3}} "
     r"(?:(?:us(?:e|ing)|call(?:ing)?|import) (?:\w++ ){0,2})?[`*]{0,3}$"
+)
+# "Do not keep copies (e.g. X)". After a comma or a "without", the example may be of the right way.
+_FORBIDS_A_KIND = re.compile(
+    r"(?i)\b(?:do not|don['’]t|never|avoid) (?!forget|skip|omit|remove|delete|edit|modify|change)"
+    r"\w++(?:(?!\b(?:use|instead|without|but|unless|except|outside|before|in|from)\b)[^.,;:—])*+$"
+)
+_IN_ANY_PROJECT = re.compile(
+    r"(?i)\b(?:(?:an?|any|every) (?:\w++ )?(?:project|repo|repository)|projects|repositories) "
+    r"(?:with|containing|that (?:has|have|contains?)) an? `([\w.-]++)`"
 )
 _HISTORY = re.compile(
     r"(?i)\W*+(?:change ?log|recent (?:changes|updates)|(?:version|release) history|removed)\W*+"
@@ -155,7 +170,10 @@ def is_said_absent(before: str, after: str) -> bool:
     """Whether the words around a thing say that it is, or should be, no more."""
     clause = _CLAUSE_END.split(before)[-1].replace("*", "")
     is_planned = _PLANNED.search(clause) and not _QUALIFIES.match(after)
-    return bool(is_planned or _ABSENT_BEFORE.search(clause) or _ABSENT_AFTER.match(after))
+    is_over = _PAST_TENSE.search(clause) and _ENDED.match(after)
+    return bool(
+        is_planned or is_over or _ABSENT_BEFORE.search(clause) or _ABSENT_AFTER.match(after)
+    )
 
 
 def is_negated(text: str, start: int) -> bool:
@@ -166,7 +184,15 @@ def is_negated(text: str, start: int) -> bool:
 
 def is_forbidden(before: str) -> bool:
     """As in "do not use X", which is best obeyed by doing away with X."""
-    return bool(_FORBIDDEN.search(before[-50:]))
+    cue = _EXAMPLES.search(before)
+    is_its_example = cue and _FORBIDS_A_KIND.search(before[: cue.start()].rstrip(" ,("))
+    return bool(is_its_example or _FORBIDDEN.search(before[-50:]))
+
+
+@lru_cache(maxsize=4)
+def generic_files(first: Line) -> frozenset[str]:
+    """Those that a document speaks of as any project's, as in "a project with a `tox.ini`"."""
+    return frozenset(name for line in first.page for name in _IN_ANY_PROJECT.findall(line.text))
 
 
 def is_example(lead: str, text: str, start: int) -> bool:

@@ -21,6 +21,8 @@ _CERTAIN = 70
 _PREAMBLE = re.compile(r"(?m)^(?:import|from|package|use|using|require|#include) .*")
 _BODY_LINES = 9
 _FEWEST_SHARED = 2
+# Endings that keep a file from being read as what it was.
+_SHELVED = (".txt", ".bak", ".old", ".orig", ".disabled", ".example", ".sample")
 _SOURCE_FOLDERS = ("src", "lib")
 
 
@@ -63,7 +65,7 @@ def follow_path(history: History, now: Tree, path: str, since: str) -> PathOutco
             step = _folder_step(path, changes)
         else:
             step = _file_step(path, changes, broke) or _earlier_copy(path, broke, then)
-        if step is None:
+        if step is None or _is_shelved(path, step.path):
             return PathOutcome(broke=broke, last=path)
         # A folder that was poured into another does not go by that one's name.
         certain &= step.certain and not (kind == "tree" and broke.before.kind_of(step.path))
@@ -73,6 +75,12 @@ def follow_path(history: History, now: Tree, path: str, since: str) -> PathOutco
             break
         path, since, kind = step.path, broke.commit, broke.after.kind_of(step.path)
     return first or PathOutcome()
+
+
+def _is_shelved(old: str, new: str) -> bool:
+    """As `app.json` is by becoming `attic/app.json.txt`, and `LICENSE` is not by gaining one."""
+    stem, ending = posixpath.splitext(_name(new))
+    return ending in _SHELVED and stem == _name(old) and "." in stem
 
 
 def _is_a(kind: str | None, path: str, tree: Tree) -> bool:

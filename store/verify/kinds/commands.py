@@ -103,6 +103,8 @@ _TOOL_CALLS = {
     "vagrant": "vagrant (?:up|ssh)",
 }
 _TOOL_CALL = re.compile("|".join(rf"({call})(?![\w:-])" for call in _TOOL_CALLS.values()))
+_NAMES_A_PACKAGE = re.compile(r"\S++ (?:install|i|add|require)(?: -\S++)*+ [@\w<]")
+_PLUGIN = re.compile(r"(?i)\b(?:plugins?|marketplace)\b")
 _WELL_KNOWN = {*_CALLS, *_TOOL_CALLS, "git", "gh", "cd", "npx", "gradlew", "poe", "rails"}
 # A package manager works without its lock file, until another has taken its place.
 _RIVALS = {
@@ -239,7 +241,7 @@ class Tasks(Resolver):
         commit = change.commit if change else None
         if change and (heir := self._heir(subject, seen, change, now)):
             return heir._replace(commit=commit)
-        if change and _may_be_provided(seen, change):
+        if change and (_may_be_provided(seen, change) or _went_to_a_plugin(seen, change, repo)):
             evidence = f"left {seen.path} {change.when}, but a plugin or an include may provide it"
             return Finding(self.kind, subject, "unchecked", evidence=evidence, path=seen.path)
         which = f"`{name}` was " if _is_one_of_several(subject) else ""
@@ -346,6 +348,19 @@ def _may_be_provided(seen: Resolution, change: BreakingChange) -> bool:
     return seen.form not in before.open and not added
 
 
+def _went_to_a_plugin(seen: Resolution, change: BreakingChange, repo: RepoState) -> bool:
+    """An agent's plugins lie outside the repository, so only its settings or the commit tell."""
+    if seen.form != "agent":
+        return False
+    settings = (tree.text(".claude/settings.json") for tree in (change.before, change.after))
+    before, after = (set(re.findall(r'"([\w.-]++@[\w.-]++)":\s*+true', text)) for text in settings)
+    if after - before or not (change.commit and repo.history):
+        return bool(after - before)
+    message = repo.history.git.run("rev-list", "-1", "--format=%B", change.commit) or ""
+    name = re.compile(rf"(?<![\w-]){re.escape(seen.name)}(?![\w-])")
+    return bool(_PLUGIN.search(message) and name.search(message))
+
+
 def _tasks_files(tree: Tree, runner: str) -> Iterator[str]:
     return (path for paths in tree.derive(_tasks, runner).values() for path in paths)
 
@@ -389,10 +404,17 @@ class Tools(Resolver):
             is_global = re.search(r" (?:-g|--global)\b", line.text[start:end])
             if found and found.lastindex and not is_global and not is_negated(line.text, start):
                 tool = list(_TOOL_CALLS)[found.lastindex - 1]
-                yield self._claim(line, *found.span(), form="tool", name=tool)
+                claim = self._claim(line, *found.span(), form="tool", name=tool)
+                if _NAMES_A_PACKAGE.match(line.text, start, end):
+                    claim = claim._replace(role="adds", bases=working_folders(line, start))
+                yield claim
 
     def locate(self, claim: Claim, tree: Tree) -> Resolution | None:
-        paths = tree.derive(_project_files).get(claim.name)
+        paths = tree.derive(_project_files).get(claim.name, [])
+        if claim.role:  # It works in any folder, so it says nothing of a project somewhere else.
+            places = [f"/{posixpath.normpath(place)}/" for place in (claim.folder, *claim.bases)]
+            homes = {path: posixpath.join("/", posixpath.dirname(path), "") for path in paths}
+            paths = [p for p in paths if any(place.startswith(homes[p]) for place in places)]
         return Resolution(paths[0], claim.name, form="tool") if paths else None
 
     def is_worth_tracing(self, claim: Claim, now: Tree, past: Past) -> bool:

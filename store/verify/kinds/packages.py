@@ -11,7 +11,7 @@ from aimem.store.verify.ecosystems import Requirement, Unreadable
 from aimem.store.verify.facts import without_comments
 from aimem.store.verify.manifests import Manifest, names_images, plain, spellings
 from aimem.store.verify.resolver import Claim, RepoState, Resolution, Resolver, when
-from aimem.store.verify.trees import Tree, is_sample, is_searched, is_test
+from aimem.store.verify.trees import Tree, is_product, is_sample, is_searched, is_test
 
 Declared = tuple[str, Requirement]
 
@@ -43,6 +43,10 @@ _RUNS_TOOLS = re.compile(
     r"(?i)(?:^|/)(?:makefile|justfile|dockerfile|brewfile|taskfile|\.pre-commit-config|tox\.ini"
     r"|noxfile|\.github/(?:workflows|actions)/)|\.(?:nix|sh|mk|gradle|kts)$"
 )
+# A server outlives its client library for as long as one of these runs it.
+_DEPLOYS = re.compile(
+    r"(?i)(?:^|/)(?:deploy\w*+|k8s|kubernetes|helm|charts?|manifests|infra\w*+)/.*\.ya?ml$|\.tf$"
+)
 _ONLY_VERSIONS = ("floor", "image", "ci")
 _IMPORT = r"""(?m)(?:^\s*+(?:import |from |use |using |require ["'])|(?:\bfrom |require\()["'])"""
 
@@ -60,6 +64,8 @@ _HISTORY_BEFORE = re.compile(
 _HISTORY_AFTER = re.compile(
     r"[`*]{0,2} (?:introduced|added|removed|dropped|deprecated|changed|broke)"
 )
+# "Prefer iOS 17+ APIs" says what to reach for, and not what is supported.
+_PREFERRED = re.compile(r"(?i)\b(?:prefer|favou?r|consider)(?: [a-z]++){0,3} \W{0,3}$")
 # What CI or a container happens to run says least about what the project needs.
 _INCIDENTAL = ("image", "ci")
 _PRECEDENCE = {"floor": 0, "image": 2, "ci": 3}
@@ -170,6 +176,8 @@ class Dependencies(Resolver):
             # `rubocop-shopify` brings RuboCop along.
             is_kin = other == name or other.startswith(f"{name}-") or other.endswith(f"-{name}")
             is_kin |= seen.form == "server" and name.replace("-", "") in other.replace("-", "")
+            # And `github.com/nats/jwt` is by the makers of NATS.
+            is_kin |= not other.startswith("@") and other.split("/")[1:-1][:1] == [name]
             for path, requirement in declared if is_kin else ():
                 if _is_a(seen.form, requirement):
                     return path, requirement.line
@@ -183,6 +191,7 @@ class Dependencies(Resolver):
         imported = re.compile(rf"""{_IMPORT}{re.escape(_module(seen.name))}[ .:;/'"\n]""")
         holders = now.holders(self.words(seen.name)[0])
         searches = [(path, word) for path in now.derive(_tool_files)]
+        searches += [(path, word) for path in holders if _DEPLOYS.search(path) and is_product(path)]
         searches += [(path, imported) for path in holders if not is_sample(path)]
         for path, pattern in searches:
             is_there = pattern.search(text := now.text(path))
@@ -259,10 +268,12 @@ class Versions(Resolver):
 
     def claims(self, line: Line) -> Iterator[Claim]:
         for found in _STATED.finditer(line.text) if line.mode != "code" else ():
-            before = line.text[max(found.start() - 20, 0) : found.start()]
+            before = line.text[max(found.start() - 50, 0) : found.start()]
             if _HISTORY_BEFORE.search(before) or _HISTORY_AFTER.match(line.text, found.end()):
                 continue
             is_floor = found["more"] is not None or (found["sign"] or "").startswith((">", "≥"))
+            if is_floor and _PREFERRED.search(before):
+                continue
             yield self._claim(
                 line,
                 *found.span("number"),
@@ -315,6 +326,9 @@ class Versions(Resolver):
             return any(_agrees(requirement, stated) for requirement in found)
 
         change = repo.breaking_change(seen, held)
+        # That an older version is let in does not show that what the line says holds of it.
+        is_lowered = seen.form and _numbers(version) < _numbers(stated)
+        is_certain = not is_lowered and all(other == version for *_, other in versions)
         return Finding(
             self.kind,
             subject,
@@ -324,5 +338,5 @@ class Versions(Resolver):
             commit=change.commit if change else None,
             path=path,
             path_line=requirement.line or None,
-            replacement=version if all(other == version for *_, other in versions) else None,
+            replacement=version if is_certain else None,
         )

@@ -12,8 +12,9 @@ from urllib.parse import quote, unquote
 from aimem.store.base.model import Finding
 from aimem.store.documents.parse import BRANCHES
 from aimem.store.verify.cache import digest
-from aimem.store.verify.claims import Line, Mention, follows_for_example, is_example
+from aimem.store.verify.claims import Line, Mention, follows_for_example, generic_files, is_example
 from aimem.store.verify.commits import Past
+from aimem.store.verify.manifests import is_manifest
 from aimem.store.verify.moves import PathOutcome
 from aimem.store.verify.names import parts_of
 from aimem.store.verify.resolver import Claim, RepoState, Resolution, Resolver, when
@@ -36,6 +37,8 @@ _MODULES = (*_IMPLIED, ".rs", ".ex")
 _SKILL_PARTS = ("scripts/", "references/", "assets/")  # In a skill, they mean those of any skill.
 _MOST_NAMESAKES = 6
 _WORDS = "words"  # The form of "client/server" in a sentence, which counts only as it stands.
+_PROJECT = "project"  # A folder with a manifest, called by its name alone, wherever that lies.
+_COMMAND = re.compile(r"\s*+(?:[$>] )?(?:[a-z./]|--?\w|[A-Z_]++=)")
 _CHOICE = re.compile(r"\{([^{},]*+,[^{}]*+)\}")
 _MOST_CHOICES = 100
 _MOST_WORDS = 60  # Beside a span, in which a function's name is sought.
@@ -112,6 +115,8 @@ def _modules(name: str, tree: Tree) -> list[str]:
 
 def respell(written: str, seen: Resolution, new: str, repo: RepoState) -> str | None:
     """The new path, written as the old one was. None if it is the context that needs changing."""
+    if seen.kind == _PROJECT:
+        return posixpath.basename(new)
     if seen.form == "short":
         return posixpath.splitext(posixpath.basename(new))[0]
     if seen.form == "module":
@@ -157,14 +162,15 @@ class Paths(Resolver):
             # What follows a path, such as `:Symbol` or `::test_name`, is another resolver's.
             written = mention.text.partition(":")[0].partition("#")[0].removesuffix("/...")
             mention = Mention(written, *mention[1:])
-            if form := self._form(line, mention):
+            if (form := self._form(line, mention)) and written not in generic_files(line.page[0]):
                 bases = working_folders(line, mention.start)
                 before = line.text[max(mention.start - 80, 0) : mention.start]
                 # Any project may have a `scripts/`, and whoever adds to it makes it anew.
                 is_made = re.fullmatch(r"[\w.-]+/", written) and _PUT_THERE.search(before)
                 is_needed = not (is_made or is_example(line.lead, line.text, mention.start))
                 span = (mention.start, mention.end)
-                yield self._claim(line, *span, form=form, is_needed=is_needed, bases=bases)
+                claim = self._claim(line, *span, form=form, is_needed=is_needed, bases=bases)
+                yield claim._replace(role=_PROJECT) if _is_a_bare_name(line, mention) else claim
 
     def locate(self, claim: Claim, tree: Tree) -> Resolution | None:
         return self._find(claim, tree) or _find_import(claim, tree)
@@ -176,6 +182,8 @@ class Paths(Resolver):
         seen = find_path(claim.subject, claim, tree)
         if seen and claim.form == "drawn":
             return seen._replace(form=seen.form or "drawn")
+        if seen and claim.role == _PROJECT and _is_a_project(seen.path, tree):
+            return seen._replace(kind=_PROJECT)
         if not seen and claim.form == "module":
             stem = claim.subject.replace(".", "/")
             found = tree.ending_in(f"{stem}.py") + tree.ending_in(f"{stem}/__init__.py")
@@ -210,7 +218,7 @@ class Paths(Resolver):
                 return self._holds(subject, path)
         outcomes = [repo.outcome(seen, path) for path in paths[: 1 + len(seen.value.split())]]
         tail = "/" + subject.removeprefix("./").strip("/")
-        for outcome in outcomes if seen.form == "tail" else ():
+        for outcome in outcomes if seen.form == "tail" or seen.kind == _PROJECT else ():
             if outcome.now and f"/{outcome.now}".endswith(tail):  # This still names it.
                 return self.judge(subject, Resolution(outcome.now), repo)
         outcome = next((outcome for outcome in outcomes if outcome.now), outcomes[0])
@@ -278,6 +286,20 @@ class Paths(Resolver):
             return "short"
         is_name = mention.alone and (text.isupper() or "-" in text)
         return "exact" if is_name or before.endswith("cd ") else None
+
+
+def _is_a_bare_name(line: Line, mention: Mention) -> bool:
+    """Unlike a path, or a command's argument, which must be right from where it is run."""
+    if "/" in mention.text or "\\" in mention.text or line.text.endswith("cd ", 0, mention.start):
+        return False
+    if line.mode == "prose":
+        return mention.alone or not mention.quoted
+    return mention.start > line.comment_start or not _COMMAND.match(line.text)
+
+
+def _is_a_project(folder: str, tree: Tree) -> bool:
+    files = tree.under(folder) if folder in tree.folders else ()
+    return any(posixpath.dirname(path) == folder and is_manifest(path) for path in files)
 
 
 def _proof(path: str, repo: RepoState) -> str | None:

@@ -19,7 +19,7 @@ from aimem.store.verify.commits import Past
 from aimem.store.verify.facts import literal
 from aimem.store.verify.kinds.paths import find_path
 from aimem.store.verify.kinds.values import SMALL_NUMBERS
-from aimem.store.verify.names import definitions, places_in, squeezed, words_in
+from aimem.store.verify.names import Place, definitions, places_in, squeezed, words_in
 from aimem.store.verify.resolver import Claim, RepoState, Resolution, Resolver, when
 from aimem.store.verify.trees import Tree, extension, is_ours, is_product, is_test
 
@@ -50,6 +50,9 @@ _COUNT = re.compile(
     r" (?P<words>(?:[a-z-]{2,20}+ )?[a-z]{3,20}s)\b"
 )
 _ENTRIES = re.compile(r"(?:file|folder|director|package|module|crate|workspace|app|service)\w*")
+# What stands around an enum's member after `case`, or on a line with others.
+_BEFORE_A_MEMBER = re.compile(r"(?:.*\benum\b[^{]*+\{)?\s*+(?:case )?(?:\w++, ?)*+")
+_AFTER_A_MEMBER = re.compile(r"\s*+(?:[,;(=}]|//|$)")
 _FEWEST_ITEMS = 3
 _MOST_ITEMS = 80
 _MOST_PARSED = 2
@@ -191,6 +194,13 @@ def _likely_folders(tree: Tree, items: tuple[str, ...]) -> list[str]:
     return sorted(folders)[:_MOST_FOLDERS]
 
 
+def _may_be_a_member(place: Place) -> bool:
+    is_listed = _AFTER_A_MEMBER.match(place.after) and _BEFORE_A_MEMBER.fullmatch(place.before)
+    # Bare lower-case names in a row are more often arguments.
+    is_variant = is_listed and (place.name[0].isupper() or re.search("case |enum ", place.before))
+    return place.is_defining or place.is_quoted or bool(is_variant)
+
+
 def _likely_files(tree: Tree, items: tuple[str, ...]) -> list[str]:
     """Those in which most of the items are defined, or are strings."""
     names = [item.strip("-/@:\"'()") for item in items]
@@ -199,7 +209,7 @@ def _likely_files(tree: Tree, items: tuple[str, ...]) -> list[str]:
     for path, count in islice((e for e in holding.most_common() if is_product(e[0])), 12):
         if 3 * count >= 2 * len(names):
             found = (places_in(tree, path, name) for name in names)
-            scores[path] = sum(any(p.is_defining or p.is_quoted for p in each) for each in found)
+            scores[path] = sum(any(map(_may_be_a_member, each)) for each in found)
     likely = [path for path, score in scores.items() if 3 * score >= 2 * len(names)]
     return sorted(likely, key=lambda p: (-scores[p], len(tree.text(p))))[:_MOST_PARSED]
 
@@ -412,6 +422,10 @@ def _compared(tree: Tree, seen: Resolution) -> tuple[str, str] | None:
         return "", ""
     if not seen.owner and not any("." in item for item in items):
         gained = [name.partition(".")[0] for name in gained]
+    # As the others are written: `@shop/ui` after `@shop/api` and `@shop/web`.
+    if len(scopes := {item.rstrip("/").rpartition("/")[0] for item in items}) == 1:
+        scope, slash = scopes.pop(), "/" * all(item.endswith("/") for item in items)
+        gained = [name if "/" in name else posixpath.join(scope, name) + slash for name in gained]
     told = [
         f"{verb} {_worded(names)}" for verb, names in (("gained", gained), ("lost", lost)) if names
     ]

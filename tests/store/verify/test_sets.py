@@ -105,3 +105,20 @@ def test_a_word_that_survives_only_in_talk_about_the_code_is_gone(drift, left):
 )
 def test_a_word_that_moved_or_is_not_said_to_be_in_use_is_no_alarm(drift, notes, change):
     assert drift(notes, {"steps.py": USES}, change) == []
+
+
+@pytest.mark.parametrize(
+    ("path", "code", "more"),
+    [
+        ("a.swift", "enum Kind {\n  case Card\n  case Cash\n  case Gift@\n}\n", "\n  case Bank"),
+        ("a.swift", "enum Kind {\n  case Card, Cash, Gift@\n}\n", ", Bank"),
+        ("a.php", "<?php\nenum Kind {\n case Card;\n case Cash;\n case Gift;@\n}", " case Bank;"),
+        ("a.java", "enum Kind {\n  Card, Cash, Gift@\n}\n", ", Bank"),
+        ("a.cs", "enum Kind { Card, Cash, Gift@ }\n", ", Bank"),
+    ],
+)
+def test_an_enum_is_found_however_its_members_are_laid_out(drift, path, code, more):
+    case = str.lower if path.endswith(".swift") else str
+    before, after = ({path: case(code.replace("@", added))} for added in ("", more))
+    (finding,) = drift(case("Payments are `Card`, `Cash` or `Gift`"), before, after)
+    assert finding.now == case("Card, Cash, Gift, Bank")
