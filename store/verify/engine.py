@@ -27,7 +27,7 @@ from aimem.store.verify.discovery import (
 )
 from aimem.store.verify.ecosystems import Unreadable
 from aimem.store.verify.kinds import RESOLVERS
-from aimem.store.verify.kinds.paths import LONGEST_SPAN, SPAN, nearest_lines
+from aimem.store.verify.kinds.spans import LONGEST_SPAN, SPAN, nearest_lines
 from aimem.store.verify.kinds.values import plain_value
 from aimem.store.verify.resolver import Claim, NeverHere, RepoState, Resolution, fingerprint, when
 from aimem.store.verify.shared import NAME, Shared, read_shared

@@ -2,9 +2,10 @@
 
 from aimem.store.verify.kinds.commands import Commands
 from aimem.store.verify.kinds.packages import Dependencies, Versions
-from aimem.store.verify.kinds.paths import Globs, Links, Paths, Spans
+from aimem.store.verify.kinds.paths import Globs, Links, Paths
 from aimem.store.verify.kinds.programs import Flags
 from aimem.store.verify.kinds.sets import Lists
+from aimem.store.verify.kinds.spans import Spans
 from aimem.store.verify.kinds.symbols import SymbolFiles, Symbols
 from aimem.store.verify.kinds.values import Signatures, Values
 from aimem.store.verify.kinds.words import Words
