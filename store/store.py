@@ -8,7 +8,7 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Self, TypeVar
 
-from aimem.store.base.errors import InvalidInput
+from aimem.store.base.errors import check_limit
 from aimem.store.base.files import resolve_directory
 from aimem.store.base.git import Checkout
 from aimem.store.base.model import Actor, Memory, parse_relation, parse_tier
@@ -165,8 +165,7 @@ class Store:
 
         `everywhere` searches every workspace, each checked against a checkout of its own.
         """
-        if limit < 0:
-            raise InvalidInput(f"{limit} is not a limit. Give a count, or 0 for no limit.")
+        check_limit(limit)
         core = self._fresh()
         here = OpenCheckout(core.scope, core.verifier, core.mirror, core.cache)
         return core.search.find(

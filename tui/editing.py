@@ -109,14 +109,11 @@ async def _save(app: BaseApp, memory: Memory, fields: "Fields") -> Memory | None
     except ChangedMeanwhile as meanwhile:
         if not meanwhile.fields:  # It has gone. The form stays open, with all that was typed.
             raise
-        if not meanwhile.fields:  # It has gone. The form stays open, with what was typed.
-            raise
         now = await app.call(app.store.get, memory.id)
         drawing = partial(_draw_meanwhile, memory, now, changes)
-        question = partial(Confirm, "This changed while you were editing", drawing, "save yours")
-        if {"text", "context", "state", *changes} & set(meanwhile.fields) and not await app.ask(
-            question()
-        ):
+        clashes = {"text", "context", "state", *changes} & set(meanwhile.fields)
+        title = "This changed while you were editing"
+        if clashes and not await app.ask(Confirm(title, drawing, "save yours")):
             return None
         return await _save_changes(app, now, changes)
 

@@ -12,7 +12,7 @@ from os import PathLike
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from aimem.store.audit.task import VERDICTS, Answer, Route, task_text
-from aimem.store.base.errors import AimemError, InvalidInput, count_tokens
+from aimem.store.base.errors import AimemError, InvalidInput, check_limit, count_tokens
 from aimem.store.base.model import AUDIT, Doubt, Hunk, Memory, Progress
 from aimem.store.base.text import plural
 from aimem.store.memories.batch import Batch
@@ -73,8 +73,7 @@ class Audit(Part):
         changes since the merge base with that ref count. `unsure` keeps what a reader could not
         judge.
         """
-        if limit < 0:
-            raise InvalidInput(f"{limit} is not a limit. Give a count, or 0 for no limit.")
+        check_limit(limit)
         self._verifier.require_git()
         shared, base = read_shared(self._writer.root), None
         if since is not None:

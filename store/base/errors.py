@@ -93,6 +93,12 @@ RECORD_LIMIT = Count("An import", 500_000, "records")
 BRACKET_LIMIT = Count("A JSON file", 5_000_000, "opening brackets")
 
 
+def check_limit(limit: int | None) -> None:
+    """Refuse a number of results that is negative."""
+    if limit is not None and limit < 0:
+        raise InvalidInput(f"{limit} is not a limit. Give a count, or 0 for no limit.")
+
+
 def byte_size(text: str) -> int:
     return len(text.encode("utf-8", "surrogatepass"))
 

@@ -12,6 +12,7 @@ from aimem.store.base.errors import LINE_LIMIT, SOURCE_LIMIT, InvalidInput, Refu
 from aimem.store.base.text import Decoded, count_line_ends, decode
 
 DRAFTS = ".aimem-*.tmp"  # What a process that was killed here leaves behind.
+SHARED_MODE = 0o666  # For a new file that others are to read. The umask still applies.
 # Windows cannot replace a file that is open, as it briefly is to a virus scanner or a reader.
 _PAUSES = (0.01, 0.05, 0.2, 0.5) if os.name == "nt" else ()
 Stamp = tuple[int, ...]

@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from aimem.store.base.errors import InvalidInput
+from aimem.store.base.errors import InvalidInput, check_limit
 from aimem.store.base.files import is_within, source_name
 from aimem.store.base.model import BRIEF_TITLE, Memory, Tier, parse_tier
 from aimem.store.base.settings import Settings
@@ -156,7 +156,7 @@ class Composer:
         root, scope = str(parent.scope.root), parent.scope
         paths = self._checkout.mirror.loaded_lines(self._agent or "")
         names = [source_name(path, root) for path in paths if is_within(path, root)]
-        loaded = [memory for name in names for memory in parent.mirror.statements_of(name)]
+        loaded = [memory for name in names for memory in parent.scope.statements_of(name)]
         return self._select(parent, loaded, scope.db.column(queries.GLOBAL_IDS))
 
 
@@ -205,8 +205,7 @@ class Briefs:
 
         `explain` says why each line is there, and only looks: it takes no handoff.
         """
-        if limit is not None and limit < 0:
-            raise InvalidInput(f"{limit} is not a limit. Give a count, or 0 for no limit.")
+        check_limit(limit)
         budget = self._writer.settings.budget if budget is None else budget
         only, record_use = parse_tier(tier) if tier else None, record_use and not explain
         reader, target = agent_of(agent or self._writer.actor.name), path and self._inside(path)

@@ -79,7 +79,7 @@ class Selection:
         self._focus = Focus(checkout, deadline)
         self._its_own = set() if lent_under else self._loaded_on_touch(agent)
         near = [name for name in self._near_files if name in self._its_own]
-        loaded = [*loaded, *(m for name in near for m in checkout.mirror.statements_of(name))]
+        loaded = [*loaded, *(m for name in near for m in checkout.scope.statements_of(name))]
         self._standing, self._outdated = sort_out(scope, loaded)
         known = [*page.memories, *self._standing]
         skip = {*skip, *(memory.id for memory in known)}

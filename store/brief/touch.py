@@ -102,7 +102,7 @@ class FileNotes:
         heading = f"## Notes on {', '.join(names)}{' and others' * (len(names) < len(self._paths))}"
         page = BriefText(budget, "", [CORRECTED, heading], limit)
         stated = {
-            name: [m for m in checkout.mirror.statements_of(name) if m.id not in told]
+            name: [m for m in checkout.scope.statements_of(name) if m.id not in told]
             for name in self._new_files
         }
         named = [each.memory for each in self._named.values()]

@@ -172,6 +172,10 @@ class Scope:
         select = self._select.replace("m.workspace IN", "+m.workspace IN")
         return self._read(self.db.rows_in(f"{select} AND m.{column} IN (*)", (), values))
 
+    def statements_of(self, path: str) -> list[Memory]:
+        """All that a source file holds, in any state, in its order."""
+        return self.memories(queries.STATEMENTS_OF, (path,), "ORDER BY m.source_line")
+
     def current_task(self) -> str | None:
         """The task started in this checkout, else its branch unless that is the default one."""
         started: str | None = self.db.value(queries.STARTED_TASK, (self.checkout.number,))

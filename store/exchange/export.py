@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from aimem.store.base.errors import IMPORT_LIMIT, InvalidInput, Refused
-from aimem.store.base.files import read_source, replace_file
+from aimem.store.base.files import SHARED_MODE, read_source, replace_file
 from aimem.store.base.model import RAW_CAPTURES, TITLED, Memory, memory_json, text_key
 from aimem.store.base.redaction import without_private
 from aimem.store.base.text import decode, iso, split_lines
@@ -22,7 +22,6 @@ from aimem.store.memories.events import Chain, load_chains
 _ALWAYS = ("context_id", "tier", "state", "pinned", "topics", "rationale")
 _WHEN_SET = ("task", "expires_at", "links", "created_by", "created_at", "updated_by", "timestamp")
 _TIMES = ("expires_at", "created_at", "timestamp", "confirmed_at")
-_SHARED_MODE = 0o666  # Before the umask: these files are for others to read.
 _ONLY_IN_EXPORTS = {"context_id", "anchors", "version"}
 
 
@@ -77,7 +76,7 @@ def write_folder(scope: Scope, memories: Sequence[Memory], folder: Path) -> Expo
     for path in changed:
         if path.is_symlink():  # Somebody's commit could aim it at any of the user's files.
             path.unlink()
-        replace_file(path, pages[path], new_mode=_SHARED_MODE)
+        replace_file(path, pages[path], new_mode=SHARED_MODE)
     # A file of an id that this store never had is a teammate's, and stays.
     left_over = {path.stem for path in folder.glob("*.md") if path not in pages}
     withdrawn = left_over & private

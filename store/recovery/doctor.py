@@ -24,12 +24,11 @@ from aimem.store.base.text import count_memories, iso, one_line, plural, short_s
 from aimem.store.db import tables
 from aimem.store.db.connection import Cache, Database
 from aimem.store.db.schema import FORMAT, format_of, open_database
-from aimem.store.db.scope import Scope, known_checkout, meta
+from aimem.store.db.scope import Scope, meta
 from aimem.store.db.tables import m
 from aimem.store.memories.events import chain_of
 from aimem.store.memories.fields import clean_fields, differences
 from aimem.store.memories.projection import outdated_ids, rebuild, stored_rows
-from aimem.store.memories.workspaces import register_checkout
 from aimem.store.memories.writer import Change, Writer
 from aimem.store.recovery.backups import (
     automatic_backups,
@@ -40,6 +39,7 @@ from aimem.store.recovery.backups import (
 )
 from aimem.store.recovery.salvage import DamagedStore, Salvaged, salvage
 from aimem.store.search import index
+from aimem.store.sources.checkouts import find_checkout
 from aimem.store.sources.inventory import source_files
 from aimem.store.sources.mirror import Mirror
 
@@ -66,7 +66,7 @@ class DoctorTarget(NamedTuple):
             settings = load_settings(self.home.settings)
         except InvalidInput:  # That has a check of its own, and must not hide the others.
             settings = Settings()
-        checkout = known_checkout(db, self.directory) or register_checkout(db, self.directory)
+        checkout = find_checkout(db, self.directory)
         return Writer(Scope(db, checkout, self.clock), Actor(DOCTOR), settings)
 
 

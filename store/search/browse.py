@@ -40,7 +40,6 @@ _WAITING = (
     "WHERE conflicted"
 )
 _MOST_TOPICS = 20
-_IN_FILE = "m.source_path IS NOT NULL AND m.source_path = ?"
 _MAIN_FILES = ("AGENTS.md", "CLAUDE.md", "GEMINI.md", "copilot-instructions.md")
 
 
@@ -271,8 +270,7 @@ class Browser:
 
     def statements(self, path: str) -> list[Memory]:
         """All that a source file holds, in any state, in its order."""
-        found = self._scope.memories(_IN_FILE, (path,), "ORDER BY m.source_line")
-        return as_last_checked(self._verifier, found)
+        return as_last_checked(self._verifier, self._scope.statements_of(path))
 
     def main_file(self) -> str | None:
         """The repository's main instruction file: the longest of those nearest its root."""

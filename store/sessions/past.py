@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from aimem.store.agents.conversation import Turn
-from aimem.store.base.errors import MB, InvalidInput
+from aimem.store.base.errors import MB, InvalidInput, check_limit
 from aimem.store.base.model import RAW_CAPTURES, Memory, Progress, parse_choice
 from aimem.store.base.settings import Home, is_capture_off
 from aimem.store.base.text import iso
@@ -43,8 +43,7 @@ class Past(Part):
         progress: Progress | None = None,
     ) -> list[Session]:
         """The agents' sessions in this workspace, newest or best first. A `limit` of 0 is none."""
-        if limit < 0:
-            raise InvalidInput(f"{limit} is not a limit. Give a count, or 0 for no limit.")
+        check_limit(limit)
         asked, archive = parse(query, self._writer.clock()), Archive(self._writer, self._home)
         if not (archive.is_open or (everywhere and not is_capture_off())):
             return []

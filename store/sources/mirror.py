@@ -302,12 +302,9 @@ class Mirror:
         return [
             memory
             for path in self.loaded_lines(agent)
-            for memory in self.statements_of(path)
+            for memory in self._scope.statements_of(path)
             if memory.source and self.loads(agent, memory.source)
         ]
-
-    def statements_of(self, name: str) -> list[Memory]:
-        return self._scope.memories(queries.STATEMENTS_OF, (name,), "ORDER BY m.source_line")
 
 
 def _short(agent: str) -> str:

@@ -16,7 +16,6 @@ from aimem.store.sources.identity import context_reverses
 from aimem.store.sources.inventory import SourceFile, source_files
 from aimem.store.sources.mirror import Mirror, read_document
 from aimem.store.sources.plans import FileEdit, Plan, combine, planned
-from aimem.store.sources.update import memories_in
 from aimem.store.sources.write import WRITING
 from aimem.store.verify.verdicts import Verifier
 
@@ -142,7 +141,7 @@ class Moves(Part):
 
     def _loaded(self, last_lines: Iterable[tuple[str, int]]) -> Iterator[Memory]:
         for path, last in last_lines:
-            memories = memories_in(self._writer, path)
+            memories = self._writer.statements_of(path)
             yield from (m for m in memories if m.source and m.source.end_line <= last)
 
     def _destination(self, to: str, files: dict[str, SourceFile]) -> SourceFile:
@@ -163,7 +162,7 @@ class Moves(Part):
     ) -> None:
         if not memories:
             raise InvalidInput("Name a memory to move.")
-        there = {text_key(memory.text): memory for memory in memories_in(self._writer, path)}
+        there = {text_key(memory.text): memory for memory in self._writer.statements_of(path)}
         for memory in memories:
             if memory.conflicted or memory.pending or memory.state == "held":
                 raise Refused(f"{memory.id} waits in the review. Settle it before you move it.")

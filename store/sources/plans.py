@@ -24,7 +24,7 @@ from aimem.store.memories.fields import clean_text
 from aimem.store.memories.writer import Change, Writer
 from aimem.store.sources.identity import exact_keys
 from aimem.store.sources.mirror import Mirror, form_of, read_document
-from aimem.store.sources.update import entries_of, memories_in, register_statement
+from aimem.store.sources.update import entries_of, register_statement
 from aimem.store.sources.write import WRITING, Patch, WayBack, change_files
 from aimem.store.verify.verdicts import Verifier
 
@@ -109,7 +109,7 @@ class FileEdit:
         name = self.name.lstrip("/")
         before, after = self._document.page.shown, editor.document.page.shown
         diff = diff_of(before, after, f"a/{name}", f"b/{name}")
-        mirrored = memories_in(self._scope, self.name)
+        mirrored = self._scope.statements_of(self.name)
         workspace = mirrored[0].workspace if mirrored else self._scope.workspace
         keys = dict(self._keys(mirrored))
         return FilePlan(self.name, diff, patch, [*self._changed], keys, workspace, (*self._steps,))

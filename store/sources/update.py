@@ -15,7 +15,7 @@ from aimem.store.base.model import GLOBAL, TITLED, USER, Memory, Source, derived
 from aimem.store.db import queries, tables
 from aimem.store.db.connection import Database
 from aimem.store.db.scope import Scope, encode
-from aimem.store.db.tables import Wording, m
+from aimem.store.db.tables import Wording
 from aimem.store.documents.front_matter import Flaw
 from aimem.store.documents.statements import Document, Statement, read
 from aimem.store.memories.events import Chain, MirroredText, fold, load_chains
@@ -60,7 +60,7 @@ def read_file(scope: Scope, directory: Path, path: str | os.PathLike[str]) -> li
     """
     real = os.path.realpath(directory / Path(path).expanduser())
     name = source_name(real, str(scope.root))
-    if mirrored := memories_in(scope, name):
+    if mirrored := scope.statements_of(name):
         return mirrored
     if os.path.isfile(real) and not (is_prose(real) or is_prose(os.fspath(path))):
         raise InvalidInput(f"{path} is not prose. Name a Markdown or text file that describes it.")
@@ -77,10 +77,6 @@ def read_file(scope: Scope, directory: Path, path: str | os.PathLike[str]) -> li
         said = MirroredText(scope.checkout.number, source, fields, USER, time)
         memories.append(fold(id, scope.workspace, (), said))
     return [memory for memory in memories if memory]
-
-
-def memories_in(scope: Scope, path: str) -> list[Memory]:
-    return scope.read(tables.visible(scope).where(m.source_path == path).order_by(m.source_line))
 
 
 def modified_at(path: str, now: int) -> int:

@@ -18,7 +18,14 @@ from zlib import crc32
 from peewee import fn
 
 from aimem.store.base.errors import InvalidInput, Refused, StoreError
-from aimem.store.base.files import DRAFTS, read_source, replace_file, source_name, stamp
+from aimem.store.base.files import (
+    DRAFTS,
+    SHARED_MODE,
+    read_source,
+    replace_file,
+    source_name,
+    stamp,
+)
 from aimem.store.base.model import random_token, text_key
 from aimem.store.base.settings import Home
 from aimem.store.base.text import Decoded, decode
@@ -35,7 +42,6 @@ from aimem.store.memories.writer import Writer
 from aimem.store.sources.identity import context_reverses
 
 WRITING = "write to a source file"
-_SHARED_MODE = 0o666  # Before the umask.
 _MARK = 8  # Hexadecimal digits.
 _BLANK = "0" * _MARK
 
@@ -297,7 +303,7 @@ def _apply(scope: Scope, patch: Patch) -> None:
             else:
                 path.parent.mkdir(parents=True, exist_ok=True)
                 new = patch.applied_to(content or b"")
-                replace_file(path, new, new_mode=_SHARED_MODE, if_stamp=seen)
+                replace_file(path, new, new_mode=SHARED_MODE, if_stamp=seen)
     except InvalidInput as error:
         raise Refused(f"{name} was not changed. {error}") from error
     except OSError as error:
