@@ -243,9 +243,9 @@ def doctor(call: Call) -> int:
     """
     from aimem.store.recovery.doctor import Doctor
 
-    physician = Doctor(call.args.directory, home=call.args.home)
-    repairs = physician.repair() if call.args.repair else []
-    found = physician.examine()
+    part = Doctor(call.args.directory, home=call.args.home)
+    repairs = part.repair() if call.args.repair else []
+    found = part.examine()
     healthy = all(diagnosis.status != "broken" for diagnosis in found)
     if call.wants_json:
         say_json({"ok": healthy, "repairs": repairs, "checks": [d._asdict() for d in found]})

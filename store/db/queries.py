@@ -240,7 +240,7 @@ IN_TASKS = f"m.task IS NOT NULL AND ({IS_ACTIVE} OR m.state = 'hibernated')"
 UNPINNED_CONFLICTS = "m.conflicted AND NOT m.pinned"
 
 # Writing events and their rows, as an import, a mirror or a sync does by the thousand.
-ENLIST_BATCH = (
+INSERT_BATCH = (
     "INSERT INTO batch (id, workspace, author, time, label, beyond_events) "
     "VALUES (?, ?, ?, ?, ?, ?) "
     "ON CONFLICT (id) DO UPDATE SET beyond_events = beyond_events OR ?6"

@@ -20,7 +20,10 @@ from aimem.store.memories.events import Chain, load_chains
 
 # Always written, so that a reader sees what can be edited.
 _ALWAYS = ("context_id", "tier", "state", "pinned", "topics", "rationale")
-_WHEN_SET = ("task", "expires_at", "links", "created_by", "created_at", "updated_by", "timestamp")
+_WHEN_SET = (
+    *("task", "expires_at", "links", "created_by", "created_at", "updated_by", "timestamp"),
+    *("context", "confirmed_at", "details", "anchors", "version"),
+)
 _TIMES = ("expires_at", "created_at", "timestamp", "confirmed_at")
 _ONLY_IN_EXPORTS = {"context_id", "anchors", "version"}
 
@@ -147,15 +150,9 @@ def _is_our_page(path: Path) -> bool:
 def _page(memory: Memory) -> str:
     form = _without_private(export_json(memory))
     front = {name: form[name] for name in _ALWAYS}
-    extras = (
-        "context",
-        "confirmed_at",
-        "details",
-        "anchors",
-        "version",
-        *["kind"] * (memory.kind != "note"),
-    )
-    front |= {name: form[name] for name in (*_WHEN_SET, *extras) if form[name]}
+    front |= {name: form[name] for name in _WHEN_SET if form[name]}
+    if memory.kind != "note":
+        front["kind"] = memory.kind
     front |= {name: iso(front[name]) for name in _TIMES if name in front}
     if memory.source:
         # Not its line, which every edit above it would change.

@@ -44,7 +44,7 @@ class Batch:
         if not (by_workspace := _by_workspace(changes)):
             return
         with self.writer.db.writing():
-            self._enlist(beyond_events=False)
+            self._insert(beyond_events=False)
             for workspace, listed in by_workspace.items():
                 events, chains = self._extend(workspace, listed)
                 insert_events(self.writer.db, events)
@@ -59,24 +59,15 @@ class Batch:
             memories += (m for (_, at), m in rows.items() if at in (0, self.writer.checkout.number))
         return tuple(memories)
 
-    def enlist(self) -> None:
+    def make_undoable(self) -> None:
         """Put the batch where undo finds it, for a change that is not an event."""
-        self._enlist(beyond_events=True)
+        self._insert(beyond_events=True)
 
-    def _enlist(self, *, beyond_events: bool) -> None:
+    def _insert(self, *, beyond_events: bool) -> None:
         writer = self.writer
         if self._purpose in _UNDOABLE:
-            writer.db.run(
-                queries.ENLIST_BATCH,
-                (
-                    self.id,
-                    writer.workspace,
-                    self._actor.name,
-                    writer.now(),
-                    self.label,
-                    beyond_events,
-                ),
-            )
+            row = (self.id, writer.workspace, self._actor.name, writer.now(), self.label)
+            writer.db.run(queries.INSERT_BATCH, (*row, beyond_events))
 
     def _extend(
         self, workspace: str, changes: list[Change]

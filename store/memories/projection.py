@@ -26,11 +26,8 @@ def load_statements(
     db: Database, workspace: str, ids: Collection[str]
 ) -> dict[str, list[MirroredText]]:
     statements: dict[str, list[MirroredText]] = defaultdict(list)
-    for id, checkout, path, line, end_line, fields, author, time in db.rows_in(
-        queries.STATEMENTS,
-        (workspace,),
-        ids,
-    ):
+    rows = db.rows_in(queries.STATEMENTS, (workspace,), ids)
+    for id, checkout, path, line, end_line, fields, author, time in rows:
         source = Source(path, line, end_line)
         statements[id].append(MirroredText(checkout, source, json.loads(fields), author, time))
     return statements

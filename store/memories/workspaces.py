@@ -89,7 +89,7 @@ def _register(
     if known and _is_same_repository(repository, lineage, Lineage(None, *known[0][2:4])):
         workspace = known[0][4]
         if known[0][2] is None and not _has_events(db, workspace):
-            # First seen before it was cloned or pulled into: it can join its kin at no loss.
+            # First seen before its first commit, and empty: it can join its clones' workspace.
             workspace = _related_workspace(db, root, lineage) or workspace
     else:
         workspace = _related_workspace(db, root, lineage) or create_workspace(
@@ -263,31 +263,27 @@ class Workspaces(Part):
     def split(self, ids: Sequence[str] = ()) -> None:
         """Give this clone a workspace of its own, taking the named memories along."""
         self._to_write()
-        db, checkout = self._writer.db, tables.Checkout
-        self._writer.require_user("split a workspace")
+        writer, db, checkout = self._writer, self._writer.db, tables.Checkout
+        writer.require_user("split a workspace")
         with db.writing():
-            taken = [m.id for m in self._writer.find_all(ids) if not (m.source or m.is_global)]
+            taken = [m.id for m in writer.find_all(ids) if not (m.source or m.is_global)]
             clone = db.value(
-                checkout.select(checkout.common_dir).filter(number=self._writer.checkout.number)
+                checkout.select(checkout.common_dir).filter(number=writer.checkout.number)
             )
             members = db.rows(
                 checkout.select(checkout.number, checkout.common_dir).filter(
-                    workspace=self._writer.workspace
+                    workspace=writer.workspace
                 )
             )
             leaving = [
-                n
-                for n, of in members
-                if n == self._writer.checkout.number or (clone and of == clone)
+                n for n, of in members if n == writer.checkout.number or (clone and of == clone)
             ]
             if len(leaving) == len(members):
                 raise Refused("No other clone shares this workspace, so there is nothing to split.")
-            new = create_workspace(db, storable(self._writer.root.name))
-            stated = self._writer.read(
-                tables.visible(self._writer).where(m.source_path.is_null(False))
-            )
+            new = create_workspace(db, storable(writer.root.name))
+            stated = writer.read(tables.visible(writer).where(m.source_path.is_null(False)))
             mirrored = [memory.id for memory in stated if not memory.is_global]
-            copy_memories(db, mirrored, self._writer.workspace, new)  # Their pins and history.
-            move_memories(db, taken, self._writer.workspace, new)
+            copy_memories(db, mirrored, writer.workspace, new)  # Their pins and history.
+            move_memories(db, taken, writer.workspace, new)
             for number in leaving:
                 renumber_checkout(db, number, new)

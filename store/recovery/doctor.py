@@ -138,12 +138,12 @@ def _check_projections(db: Database) -> str:
 def _check_index(db: Database) -> str:
     index.follow_stemmer(db)
     # The check takes many reads, and a write between two of them looks like a fault.
-    if problems := index.problems(db) and _problems_while_still(db):
+    if problems := index.problems(db) and _problems_in_one_read(db):
         raise _Fault(" ".join(problems))
     return "It matches the memories."
 
 
-def _problems_while_still(db: Database) -> list[str]:
+def _problems_in_one_read(db: Database) -> list[str]:
     with db.reading():
         return index.problems(db)
 
@@ -322,20 +322,20 @@ class Doctor:
         home: str | os.PathLike[str] | None = None,
         clock: Callable[[], float] = time.time,
     ) -> None:
-        self._patient = DoctorTarget(Home.find(home), resolve_directory(directory), clock)
+        self._target = DoctorTarget(Home.find(home), resolve_directory(directory), clock)
 
     def examine(self) -> list[Diagnosis]:
         """Check the database, chains, projections, index, sources, backups and agents' wiring."""
-        found = check_store(self._patient)
-        if self._patient.home.store.exists() and all(d.status == "ok" for d in found):
-            found += check_sources(self._patient)
-        return [*found, *check_surroundings(self._patient)]
+        found = check_store(self._target)
+        if self._target.home.store.exists() and all(d.status == "ok" for d in found):
+            found += check_sources(self._target)
+        return [*found, *check_surroundings(self._target)]
 
     def repair(self) -> list[str]:
         """Rebuild the projections, or salvage a damaged store. Says what was done and lost."""
-        home = self._patient.home
+        home = self._target.home
         if not home.data.exists():
             return []
-        done = repair(self._patient)
+        done = repair(self._target)
         clear_errors(home)
         return done

@@ -277,11 +277,8 @@ class Purger:
             if memory.source:
                 yield f"{memory.source} keeps the text, as does its git history. Edit it yourself."
         for memory in mentions[:_MENTIONS_NAMED]:
-            elsewhere = (
-                ""
-                if memory.workspace in (self._writer.workspace, GLOBAL)
-                else ", in another workspace,"
-            )
+            is_here = memory.workspace in (self._writer.workspace, GLOBAL)
+            elsewhere = "" if is_here else ", in another workspace,"
             yield f"{memory.id}{elsewhere} also holds the text, and stays unless you purge it too."
         if more := len(mentions[_MENTIONS_NAMED:]):
             verb = "does" if more == 1 else "do"

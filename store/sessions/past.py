@@ -63,7 +63,6 @@ class Past(Part):
         archive = Archive(self._writer, self._home)
         if not everywhere:
             archive.require_open()
-
         path = self._home.session_index
         transcript = use_index(path, archive, everywhere, lambda index: index.transcript(id))
         talk = transcript.read()

@@ -202,7 +202,6 @@ class Mirror:
         tree = self.watch.tree
         if tree.stamps.hold() and not thorough:
             return tree
-
         return _find_folders(self._scope.checkout, tree._replace(listed_at=0) if thorough else tree)
 
     def _mirror(self, tree: NoteFolders) -> Scan:

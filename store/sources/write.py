@@ -339,7 +339,7 @@ def change_files(
 ) -> None:
     """Apply each patch, made for those memories, in a batch whose transaction is open."""
     batch.writer.require_user(WRITING)
-    batch.enlist()
+    batch.make_undoable()
     write = write_files(scope, home, [patch for patch, _ in patches])
     for patch, ids in patches:
         row = {"memories": json.dumps(ids), "patch": patch.to_json()}
@@ -352,7 +352,7 @@ class Reversion:
     def __init__(self, writer: Writer, batch_id: str) -> None:
         self._writer = writer
         self._patches: dict[int, Patch] = {}
-        self._loosened: list[tuple[str, list[str]]] = []
+        self._inexact: list[tuple[str, list[str]]] = []  # Files edited since, with their ids.
         self.paths: list[str] = []
         self.purged: list[str] = []  # A sentence for each change that can never be taken back.
         self.stuck: list[str] = []  # One for each file that has changed too much, with its text.
@@ -370,7 +370,7 @@ class Reversion:
             if patch := self._fitted(made):
                 self._patches[seq] = patch
                 self.paths.append(name)
-                self._loosened += [(name, json.loads(ids))] * (patch.after != made.before)
+                self._inexact += [(name, json.loads(ids))] * (patch.after != made.before)
             else:
                 self.stuck.append(_what_stood(name, made))
 
@@ -382,7 +382,7 @@ class Reversion:
         write = write_files(self._writer, home, list(self._patches.values()))
         undone = FileChange.seq.in_(list(self._patches))
         db.run(FileChange.update(write=write, patch=None).where(undone))
-        for path, ids in self._loosened:  # Their headings may have been renamed meanwhile.
+        for path, ids in self._inexact:  # Their headings may have been renamed meanwhile.
             placed = Wording.key.contains("@") & (Wording.path == path)
             db.run(Wording.delete().where(Wording.id.in_(ids), placed))
 

@@ -73,7 +73,7 @@ def choose_address(
         raise InvalidInput(
             "This workspace has no remote yet. Name one, as in `aimem sync ssh://host/~/memory.git`."
         )
-    if with_global is None:  # Leave to send them to one remote is not leave for the next.
+    if with_global is None:  # Sending them to one remote is no consent for the next.
         with_global = last == (url, True)
     chosen = Address(url, with_global)
     if chosen != last:
@@ -141,11 +141,8 @@ class _Round:
         tips = remote.branches()
         in_use = {named[2] for name in tips if (named := re.fullmatch(wire.BRANCH, name))}
         self._me = this_device(self._writer, self._home, in_use)
-        scopes = (
-            [self._writer.workspace, GLOBAL]
-            if self._address.with_global
-            else [self._writer.workspace]
-        )
+        ours = self._writer.workspace
+        scopes = [ours, GLOBAL] if self._address.with_global else [ours]
         inboxes = [Inbox(self._writer, remote, workspace, self._me) for workspace in scopes]
         tips |= self._receive(inboxes, tips)
         published = self._send(inboxes, tips)

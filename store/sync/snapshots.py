@@ -246,7 +246,7 @@ class Outgoing(NamedTuple):
 def prepare(db: Database, inbox: Inbox, me: Signer) -> Outgoing:
     """The snapshot as it will stand once the inbox is merged, which is only after it is sent."""
     project = inbox.project
-    events = _travelling(_own_events(db, inbox, me))
+    events = _sendable(_own_events(db, inbox, me))
     by_file = defaultdict(list)
     for event in sorted(events, key=lambda event: (event.time, event.id)):
         by_file[wire.file_of(event)].append(event)
@@ -279,7 +279,7 @@ def stripped(event: Event) -> Event:
     return event if event.op == PURGE else event._replace(salt=None, payload=None)
 
 
-def _travelling(events: Sequence[Event]) -> list[Event]:
+def _sendable(events: Sequence[Event]) -> list[Event]:
     """All but the chains of raw captures, and of statements in files outside the workspace."""
     staying = {event.subject for event in events if _is_local(event)}
     return [event for event in events if event.subject not in staying]

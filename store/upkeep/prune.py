@@ -282,7 +282,7 @@ class Upkeep(Part):
         self._writer.require_user("dismiss a proposal for good")
         if proposals:
             with self._writer.batch("keep") as batch:
-                batch.enlist()
+                batch.make_undoable()
                 row = {"workspace": self._writer.workspace, "batch": batch.id}
                 for proposal in proposals:
                     self._writer.db.run(tables.Dismissal.replace(key=proposal.key, **row))
