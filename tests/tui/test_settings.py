@@ -7,7 +7,8 @@ from pathlib import Path
 import pytest
 
 from aimem.store import InvalidInput, Store
-from aimem.tui.app import BUILT_IN, AimemApp, check_keymap, key_groups, load_theme
+from aimem.tui.app import AimemApp, check_keymap, key_groups
+from aimem.tui.theming import BUILT_IN, load_theme
 from tests.tui.driver import opened
 
 
