@@ -121,7 +121,8 @@ class MeaningEngine:
         try:
             from aimem.store.search.semantic import REPOSITORY, Model, VectorIndex
         except ImportError:
-            self.reason = f'{_BY_WORDS}: for meaning, run pip install "aimem-tui[semantic]".'
+            advice = 'run pipx install --force ".[semantic]" in a clone of aimem-tui'
+            self.reason = f"{_BY_WORDS}: for meaning, {advice}."
             return
         try:
             self._index = VectorIndex(self._scope, Model())

@@ -66,7 +66,7 @@ async def test_search_by_meaning_without_its_extra_says_so_and_goes_by_words(
     monkeypatch.setitem(sys.modules, "aimem.store.search.semantic", None)
     with configured("semantic = true") as store:
         async with opened(store, "staging") as user:
-            assert "aimem-tui[semantic]" in user.status
+            assert ".[semantic]" in user.status
             assert user.listed == [notes[0].text]
 
 

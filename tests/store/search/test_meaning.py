@@ -115,7 +115,7 @@ def test_a_missing_extra_gives_one_line_and_lexical_results(aimem, monkeypatch):
     aimem("add", NOTES[0])
     result = aimem("query", "--semantic", "passwords")
     assert result.code == 0 and NOTES[0] in result.out
-    assert result.err.count("\n") == 1 and 'pip install "aimem-tui[semantic]"' in result.err
+    assert result.err.count("\n") == 1 and 'install --force ".[semantic]"' in result.err
 
 
 @pytest.mark.parametrize("offline", ["1", "0"], ids=["told to stay offline", "hub out of reach"])
