@@ -15,7 +15,9 @@ CI_FORMATS = ("github", "sarif")
 _SCHEMA = (
     "https://docs.oasis-open.org/sarif/sarif/v2.1.0/errata01/os/schemas/sarif-schema-2.1.0.json"
 )
-_CONFIRM = "If the statement is still right, run `aimem confirm ID --write`."
+_CONFIRM = "If the statement is still right, run `aimem confirm FILE:LINE --write`."
+# In a SARIF message, square brackets make a link, and braces a placeholder.
+_SARIF_ESCAPES = str.maketrans({"[": r"\[", "]": r"\]", "{": "{{", "}": "}}"})
 # For each status, and for a doubt: its level, what it means and what to do.
 _RULES = {
     "gone": ("error", "What a statement names is gone", f"Reword or remove it. {_CONFIRM}"),
@@ -119,8 +121,7 @@ def _result(alert: Alert, counts: Counter[str]) -> dict[str, Any]:
     return {
         "ruleId": alert.rule,
         "level": _RULES[alert.rule][0],
-        # In SARIF, square brackets make a link.
-        "message": {"text": alert.message.replace("[", r"\[").replace("]", r"\]")},
+        "message": {"text": alert.message.translate(_SARIF_ESCAPES)},
         "locations": [{"physicalLocation": location}],
         "partialFingerprints": {"primaryLocationLineHash": f"{fingerprint}:{counts[fingerprint]}"},
         "properties": {"context_id": memory.id},

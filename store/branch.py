@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -109,26 +109,30 @@ def made_stale(verifier: Verifier, branch: Branch, flagged: Sequence[Memory]) ->
         return left
 
 
-def plan_sharing(writer: Writer, verifier: Verifier, ids: Iterable[str]) -> Plan:
-    """Confirm memories here, and record their findings as confirmed in `.aimem.toml`."""
+def plan_sharing(
+    writer: Writer, verifier: Verifier, statements: Sequence[Memory], triggers: Sequence[Memory]
+) -> Plan:
+    """Record their findings as confirmed in `.aimem.toml`, and confirm here those that are stored.
+
+    `triggers` are rules' globs and hooks' scripts, which come checked.
+    """
     writer.require_user(WRITING)
-    verifier.require_git()
     read_shared(writer.root)
-    memories = writer.find_all(ids)
-    for memory in memories:
+    for memory in (*statements, *triggers):
         if not (memory.source and is_inside(memory.source.path)):
             raise Refused(
                 f"{memory.id} stands in no file of this repository, so nobody else has it. "
                 "Confirm it without --write."
             )
     # As a clone sees them, which has none of this store's confirmations.
-    bare = verifier.checked([replace(memory, anchors=None) for memory in memories], fresh=True)
+    bare = verifier.checked([replace(memory, anchors=None) for memory in statements], fresh=True)
     new = {
         Confirmation.of(memory, finding)
-        for memory in bare
+        for memory in (*bare, *triggers)
         for finding in memory.check.findings
         if finding.status not in ("ok", "unchecked")
     }
+    memories = writer.memories_with("id", [memory.id for memory in statements])
     changes = [
         change
         for memory in memories

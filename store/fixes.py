@@ -189,7 +189,7 @@ def _why_not(finding: Finding, keeps_values: bool) -> str | None:
     if finding.status == "gone":
         return "Nothing took its place. Edit the statement, or remove it."
     if finding.kind == AUDIT:
-        return "A reader doubts it. Edit the statement, or confirm it."
+        return "A reader doubts it. Edit the statement, remove it or confirm it."
     if finding.status == "changed":
         return "Read the change, then confirm the statement or edit it."
     if finding.status == "elsewhere":

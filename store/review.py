@@ -3,11 +3,14 @@
 from __future__ import annotations
 
 import json
-from collections.abc import Iterable, Iterator, Sequence
+import os
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from functools import cache
+from itertools import chain
 from os import PathLike
 from typing import TYPE_CHECKING, NamedTuple, TypeVar
 
+from aimem.store.base.errors import InvalidInput
 from aimem.store.base.git import Checkout
 from aimem.store.base.model import Finding, Memory, Progress
 from aimem.store.db import queries
@@ -129,7 +132,10 @@ class Review(Part):
             if any(finding.status != "ok" for finding in memory.check.findings)
         ]
         flagged += [
-            m for m in self._dead_triggers(files) if m.source and not shared.leaves_out(m.source[0])
+            m
+            for m in self._dead_triggers(files)
+            if m.source and not shared.leaves_out(m.source.path)
+            if not all(shared.confirms(m, finding) for finding in m.check.findings)
         ]
         earlier = sum(memory.check.stale for memory in flagged)
         if branch:
@@ -138,10 +144,18 @@ class Review(Part):
         return Report(tuple(flagged), count, _caveat(self._writer.checkout), earlier)
 
     def plan_sharing(self, ids: Iterable[str]) -> Plan:
-        """Plan to confirm these for everyone, in `.aimem.toml`. `store.sources.apply` does it."""
+        """Plan to confirm these for everyone, in `.aimem.toml`. `store.sources.apply` does it.
+
+        Each is an id, or a place such as `CLAUDE.md:12`, which need be in no store.
+        """
         from aimem.store.branch import plan_sharing
 
-        return plan_sharing(self._writer, self._verifier, ids)
+        self._verifier.require_git()
+        dead = {memory.id: memory for memory in self._dead_triggers(())}
+        names = [ids] if isinstance(ids, str) else ids
+        named = {m.id: m for name in names for m in self._named(name, dead)}
+        triggers = [named.pop(id) for id in dead if id in named]
+        return plan_sharing(self._writer, self._verifier, list(named.values()), triggers)
 
     def check_all(self, progress: Progress | None = None) -> None:
         """Bring every verdict up to date. Raising from `progress` stops it, and loses no work."""
@@ -196,6 +210,23 @@ class Review(Part):
 
         self._to_write()
         return apply(self._writer, self._verifier, self._mirror, plan)
+
+    def _named(self, name: str, dead: Mapping[str, Memory]) -> list[Memory]:
+        file, _, line = name.rpartition(":")
+        if not (file and line.isdecimal() and len(line) < 10):
+            return [dead.get(name) or self._writer.find(name)]
+        # From the root, as `verify` prints it, unless it names a file from here.
+        path = self._mirror.directory / file
+        path = path if os.path.exists(path) else self._writer.root / file
+        _, slices = to_check(self._writer, self._mirror, [path], Shared())
+        found = [
+            m
+            for m in chain(*slices, self._dead_triggers([path]))
+            if m.source and m.source.line <= int(line) <= m.source.end_line
+        ]
+        if not found:
+            raise InvalidInput(f"No statement stands at {name}. `aimem verify` gives the places.")
+        return found
 
     def _dead_triggers(self, files: Sequence[str | PathLike[str]]) -> list[Memory]:
         from aimem.store.sources.triggers import check_triggers

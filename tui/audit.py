@@ -31,6 +31,7 @@ from aimem.tui.review import ask_to_write
 from aimem.tui.widgets import ListScreen, Pane, user_action
 
 _EMPTY = "Nothing to audit. A statement comes here when code that shares its words has changed."
+_ONLY_SKIPPED = "That was the last. What you skipped comes back when you open the audit again."
 _LINES_AROUND = 4
 _WRITE = key("audit.write", "W", "write", "write staged", "See the staged edits, and write them")
 
@@ -169,7 +170,8 @@ class AuditScreen(ListScreen[Memory, Memory]):
 
     def _show(self, queue: Sequence[Memory]) -> None:
         left = [m for m in queue if m.id not in self._skipped and m.id not in self.app.staged]
-        self.rows.show(left, self.rows.cursor, prose(self._empty))
+        empty = _ONLY_SKIPPED if self._skipped else self._empty
+        self.rows.show(left, self.rows.cursor, prose(empty))
         figures = [muted(plural(len({memory.id for memory in left}), "statement"))]
         figures += [muted(f"{len(self._skipped):,} skipped")] * bool(self._skipped)
         self.title_bar.show(line("Audit", "bold"), figures)

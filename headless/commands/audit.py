@@ -148,5 +148,5 @@ def _report(call: Call, answered: Answered) -> int:
 def _outcome(memory: Memory) -> str:
     if memory.pending:
         return f"Held until the user runs `aimem approve {memory.id}`."
-    problems = "; ".join(map(describe_finding, memory.check.problems))
+    problems = "; ".join(dict.fromkeys(map(describe_finding, memory.check.problems)))
     return problems or (describe_trust(memory.check) if memory.check.read_by else "")

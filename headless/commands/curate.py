@@ -194,7 +194,8 @@ def unpin(call: Call) -> None:
 def confirm(call: Call) -> None:
     """Vouch that memories are still true.
 
-    That re-anchors them, and silences their findings until the disk changes again.
+    That re-anchors them, and silences their findings until the disk changes again. With --write,
+    a place that verify prints, such as CLAUDE.md:12, will do for an id.
     """
     if call.args.write:
         _write(call, call.store.review.plan_sharing(call.args.ids))

@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterable, Sequence
 from functools import cache
 from typing import Any, NamedTuple
 
-from aimem.store.audit.task import VERDICTS, Answer
+from aimem.store.audit.task import VERDICTS, Answer, is_shown_whole
 from aimem.store.base.errors import AimemError, InvalidInput, UnknownMemory
 from aimem.store.base.files import is_within, source_name
 from aimem.store.base.model import AUDIT, Memory, parse_choice, text_key
@@ -143,7 +143,8 @@ def _with_proof(answer: Answer, memory: Memory, root: str, now: WorkTree) -> Ans
         raise InvalidInput(f"{path} does not hold the quote. Copy it from the file as it is now.")
     if quoted_line(now, path, quote := redact(answer.quote)) is None:
         raise InvalidInput("The quote holds part of a secret. Quote another line.")
-    is_new = text_key(answer.text) != text_key(memory.text)
+    # A reader that saw only the ends of a statement would write its middle away.
+    is_new = text_key(answer.text) != text_key(memory.text) and is_shown_whole(memory)
     return answer._replace(path=path, quote=quote, text=answer.text if is_new else "")
 
 

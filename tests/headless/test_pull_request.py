@@ -123,6 +123,31 @@ def test_a_shared_confirmation_needs_no_store_and_lapses_with_its_finding(aimem,
     assert list(stale(aimem)) == ["src/auth.py"]
 
 
+def test_whatever_verify_reports_can_be_confirmed_by_its_place_or_id(aimem, repo):
+    hook = '{"hooks": {"Stop": [{"hooks": [{"type": "command", "command": "bin/stop.sh"}]}]}}'
+    rule = '---\npaths: ["bin/*.sh"]\n---\n- Be tidy.\n'
+    repo.commit({".claude/settings.json": hook, ".claude/rules/sh.md": rule, "bin/stop.sh": ":\n"})
+    repo.commit({"docs/notes.md": "See `src/auth.py`.\n"})
+    repo.commit({"bin/stop.sh": None, "src/auth.py": None})
+    ids = {m["text"]: m["context_id"] for m in aimem("verify", "--format", "json").json()}
+    assert stale(aimem, "docs/notes.md") and "bin/*.sh" in stale(aimem)
+
+    places = ["CLAUDE.md:2", ".claude/rules/sh.md:2", "docs/notes.md:1", ids["bin/stop.sh"]]
+    assert aimem("-C", repo.root / "src", "confirm", *places, "--write", "--yes").code == 0
+
+    assert list(stale(aimem)) == ["src/old.py"] and not stale(aimem, "docs/notes.md")
+    aimem("undo")
+    assert len(stale(aimem)) == 4
+    assert "No statement stands at" in aimem("confirm", "CLAUDE.md:9", "--write").err
+
+
+def test_a_sarif_message_makes_no_link_or_placeholder(aimem, repo):
+    repo.commit({"CLAUDE.md": "- Uploads are retried {0} [times](1).\n", "a.py": "upload(retry)\n"})
+    repo.commit({"a.py": "pass\n"})
+    [result] = aimem("audit", "--format", "sarif").json()["runs"][0]["results"]
+    assert r"{{0}} \[times\](1)" in result["message"]["text"]
+
+
 def test_writing_asks_keeps_what_the_team_wrote_and_is_undone(aimem, repo):
     written = '# Ours.\r\nexclude = ["docs"]  # Old.\r\n'
     repo.commit({".aimem.toml": written})

@@ -31,7 +31,7 @@ async def test_one_key_each_holds_skips_and_removes_and_undo_brings_it_back(repo
         assert repo.read("CLAUDE.md") == NOTES
         await user.press("y")
         assert RETRIED not in repo.read("CLAUDE.md")
-        assert "Nothing to audit" in user.screen and "1 skipped" in user.screen
+        assert "That was the last" in user.screen and "1 skipped" in user.screen
 
 
 async def test_an_edit_reaches_the_file_and_leaves_the_queue(repo, store):

@@ -62,6 +62,14 @@ def test_false_waits_in_review_and_only_the_user_applies_its_wording(repo, store
     assert not store.review.verify().memories
 
 
+def test_a_wording_for_a_statement_that_was_shown_cut_is_not_kept(repo, store, id):
+    long = store.add(f"{RETRIED} {'Mind the middle. ' * 600}")
+
+    [memory] = store.audit.answer([answer(long.id)]).kept
+
+    assert memory.check.status == "changed" and not store.review.plan_fix([long.id]).ids
+
+
 def test_confirming_dismisses_a_false(store, id):
     store.audit.answer([answer(id)])
     store.confirm(id)

@@ -63,7 +63,7 @@ def test_a_word_that_the_code_has_lost_outranks_one_that_was_edited(repo, store)
 def test_a_changed_body_counts_though_it_shares_no_word_and_a_comment_does_not(repo, store):
     body = "def dispatch(job):\n" + "    step()\n" * 50 + "    {}\n"
     repo.commit({"CLAUDE.md": "- `dispatch()` never waits.\n", "a.py": body.format("go(1)")})
-    repo.commit({"a.py": body.format("# Quickly.\n    go(1)")})
+    repo.commit({"a.py": body.format("# Quickly.\n    go(1)  # At once.")})
     assert doubted(store) == []
 
     repo.commit({"a.py": body.format("sleep(9)")})
@@ -169,6 +169,19 @@ def test_the_task_fences_what_others_wrote_and_holds_no_secret(repo, store):
     for unsafe in (SECRET, "MIIEow", "\x1b", "UPLOAD_RETRIES"):
         assert unsafe not in task
     assert SECRET not in repr(queue)
+    kept = [path.read_bytes() for path in store.home.cache.parent.glob("*.db*")]
+    assert kept and not any(SECRET[4:14].lower().encode() in each.lower() for each in kept)
+
+
+def test_the_task_says_once_what_verify_already_reports(repo, store):
+    notes = "```sh\nshop sync  # pulls upstream\npython bin/old.py\npython bin/old.py -v\n```\n"
+    repo.commit({"CLAUDE.md": notes, "a.py": "pull_upstream()\n", "bin/old.py": "x = 1\n"})
+    repo.commit({"a.py": "merge()\n", "bin/old.py": None})
+
+    task = store.audit.task(store.audit.queue())
+
+    assert "Already reported:\n```text\n`bin/old.py` is gone" in task
+    assert task.count("is gone") == 1
 
 
 @pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16"])
