@@ -20,7 +20,7 @@ from aimem.store.brief.handoff import (
     put_handoff,
     stands_for,
 )
-from aimem.store.brief.page import Brief, BriefText, inline, matches_page
+from aimem.store.brief.page import HINT, Brief, BriefText, inline, matches_page
 from aimem.store.brief.selection import (
     FAILED,
     INDEX,
@@ -47,6 +47,7 @@ if TYPE_CHECKING:  # Only a query pays for loading the search.
 _HANDOFF = 0.75
 _PARENT = 0.3
 _MATCHES = 10
+_PARENT_HINT = "`recall` or `aimem query --everywhere` finds them"
 
 
 def session_brief(
@@ -134,7 +135,10 @@ class Composer:
         if lent:
             lent.fill()
         left_out += own.left_out + (lent.left_out if lent else 0)
-        brief = page.finish(left_out, "Nothing more is remembered here.", explain=explain)
+        hint = _PARENT_HINT if lent and lent.left_out else HINT
+        brief = page.finish(
+            left_out, "Nothing more is remembered here.", explain=explain, hint=hint
+        )
         if record_use:
             record_served(scope, cache, [memory.id for memory in brief.memories])
             for selection in filter(None, [own, lent]):

@@ -39,7 +39,7 @@ _TITLE_NEEDS = 600  # Bytes of budget, below which a title is not worth its room
 _IDS_NAMED = 8
 
 _NO_CONTEXT = "Under no heading:"
-_HINT = "`recall` or `aimem query` finds them"
+HINT = "`recall` or `aimem query` finds them"
 _IN_HANDOFF = "It is part of the handoff."
 
 
@@ -238,7 +238,7 @@ class BriefText:
         self.withheld.append(memory.id)
 
     def finish(
-        self, left_out: int, when_empty: str = "", *, explain: bool = False, hint: str = _HINT
+        self, left_out: int, when_empty: str = "", *, explain: bool = False, hint: str = HINT
     ) -> Brief:
         """Explanations come on top of the budget, so that they change nothing else."""
         laid_out = [Entry(line, None, "", "", "") for line in self._head]

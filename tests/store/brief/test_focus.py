@@ -278,6 +278,12 @@ def test_a_session_in_a_submodule_is_told_of_the_parents_memories(repo, store, s
         assert "`src/tax.py`\n  From shop," in inner.briefs.compose("tax").text
 
 
+def test_a_submodules_brief_names_a_command_that_finds_the_rest(repo, submodule, aimem):
+    repo.commit({"web/AGENTS.md": "- No default exports\n"})
+    assert "`aimem query --everywhere` finds them" in aimem.print("-C", submodule)
+    assert "No default exports" in aimem("query", "--everywhere", "exports", "-C", submodule).out
+
+
 def test_a_parent_that_was_never_opened_is_read_and_a_mere_neighbour_is_not(repo, submodule):
     with Store.open(submodule) as inner:
         assert texts(inner.briefs.compose()) == ["Sign your commits"]
