@@ -184,6 +184,7 @@ def is_negated(text: str, start: int) -> bool:
 
 def is_forbidden(before: str) -> bool:
     """As in "do not use X", which is best obeyed by doing away with X."""
+    before = re.sub(r"\s++", " ", before)  # The line may continue an indented bullet.
     cue = _EXAMPLES.search(before)
     is_its_example = cue and _FORBIDS_A_KIND.search(before[: cue.start()].rstrip(" ,("))
     return bool(is_its_example or _FORBIDDEN.search(before[-50:]))

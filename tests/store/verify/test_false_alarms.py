@@ -135,7 +135,7 @@ def test_a_slash_command_may_have_gone_to_a_plugin(repo, drift, message, setting
 @pytest.mark.parametrize(
     ("notes", "status"),
     [
-        ("**Don't keep a second count** (e.g.\n`total_cache`) on the cart", "unchecked"),
+        ("- **Don't keep a second count** (e.g.\n  `total_cache`) on the cart", "unchecked"),
         ("Never use globals such as `total_cache`", "unchecked"),
         ("Never sum by hand; use a helper (e.g. `total_cache`)", "gone"),
         ("Never add up without a helper (e.g. `total_cache`)", "gone"),
