@@ -29,6 +29,7 @@ if TYPE_CHECKING:
 T = TypeVar("T")
 
 _SLICE = 1000
+_SLICE_UNWATCHED = 5000  # Each slice reads the past anew.
 _FIRST_SLICE_WATCHED = 50  # Each slice searches the code anew, but someone is waiting for verdicts.
 
 
@@ -57,7 +58,7 @@ def _sliced(items: list[T], size: int = _SLICE) -> Iterator[list[T]]:
     start = 0
     while start < len(items):
         yield items[start : start + size]
-        start, size = start + size, min(2 * size, _SLICE)
+        start, size = start + size, max(size, min(2 * size, _SLICE))
 
 
 def _loaded(scope: Scope, ids: list[str], size: int = _SLICE) -> Iterator[list[Memory]]:
@@ -79,11 +80,11 @@ def to_check(
         files = [f for f in files if not is_settings_file(scope.root, (here / f).resolve())]
         found = (memory for file in files for memory in read_file(scope, here, file))
         by_id = {m.id: m for m in found if m.source and not shared.leaves_out(m.source.path)}
-        return len(by_id), _sliced(list(by_id.values()))
+        return len(by_id), _sliced(list(by_id.values()), _SLICE_UNWATCHED)
     left_out = json.dumps(list(filter(shared.leaves_out, scope.mirrored_digests())))
     is_in = "coalesce(m.source_path, '') NOT IN (SELECT value FROM json_each(?))"
     ids = _ids(scope, f"{IS_ACTIVE} AND {is_in}", scope.now(), left_out)
-    return len(ids), _loaded(scope, ids)
+    return len(ids), _loaded(scope, ids, _SLICE_UNWATCHED)
 
 
 def _caveat(checkout: Checkout) -> str | None:

@@ -275,6 +275,8 @@ def _parser() -> MarkdownIt:
 
 
 def _parse(lines: list[str], numbers: list[int]) -> list[Node]:
+    if len(lines) == 1 and lines[0][:1].isalpha():  # Most notes. It can only be a paragraph.
+        return [Node("paragraph", numbers[0], numbers[0], content=lines[0].strip())]
     tokens = _Tokens()
     _parser().block.parse("\n".join(lines) + "\n", _parser(), {}, tokens)  # No inline markup.
     top: list[Node] = []

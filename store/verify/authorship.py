@@ -7,6 +7,8 @@ from codecs import BOM_UTF8
 from collections.abc import Callable, Collection
 from contextlib import suppress
 from functools import lru_cache
+from itertools import compress, repeat
+from operator import contains
 from typing import NamedTuple
 
 from aimem.store.base.errors import InvalidInput
@@ -21,19 +23,21 @@ _COMMITS_FOR_EACH = 400
 _MOST_DONORS = 200
 _HEADER = re.compile(r"([0-9a-f]{40,64}) \d+ (\d+) (\d+)")
 _NEIGHBOURS = 3
+_VERSIONS_KEPT = 1000
 
 
 def words_of(text: str) -> list[str]:
     return _WORD.findall(text.casefold())
 
 
-@lru_cache(maxsize=2**14)  # Most lines stand in many revisions.
+@lru_cache(maxsize=2**15)  # Most lines stand in many revisions.
 def _line_wording(line: bytes) -> str:
     return "".join(f"{word} " for word in words_of(line.decode(errors="replace")))
 
 
-def _prose_of(line: bytes) -> set[str]:
-    return set(words_of(_NAMED.sub(" ", line.decode(errors="replace"))))
+@lru_cache(maxsize=2**12)
+def _prose_of(line: bytes) -> frozenset[str]:
+    return frozenset(words_of(_NAMED.sub(" ", line.decode(errors="replace"))))
 
 
 class Revisions:
@@ -43,6 +47,8 @@ class Revisions:
         self._by_blob: dict[tuple[str, str], Revision] = {}  # The oldest, by path and blob id.
         self._walked: set[tuple[str, str]] = set()
         self._wording: dict[str, str] = {}
+        self._lines = lru_cache(_VERSIONS_KEPT)(self._read)
+        self._shared: dict[bytes, bytes] = {}  # Each line once, however many versions have it.
         self._dropped: dict[tuple[str, str], dict[bytes, Revision]] = {}
         # Looking for a file that was never committed would take the whole of history.
         listing = history.git.run("ls-tree", "-z", "--name-only", history.head, "--", *paths)
@@ -63,10 +69,11 @@ class Revisions:
             self._wording[blob] = " " + "".join(map(_line_wording, self._lines(blob)))
         return any(map(self._wording[blob].__contains__, phrases))
 
-    def has_line(self, words: str, rest: set[str], blob: str) -> bool:
+    def has_line(self, words: str, rest: frozenset[str], blob: str) -> bool:
         """Whether those words stand in a line that says much the same, whatever else it names."""
         lines = self._lines(blob) if self.says([words], blob) else ()
-        theirs = (_prose_of(each) for each in lines if words in f" {_line_wording(each)}")
+        holding = compress(lines, map(contains, map(_line_wording, lines), repeat(words[1:])))
+        theirs = (_prose_of(each) for each in holding if words in f" {_line_wording(each)}")
         return any(2 * len(rest & other) >= max(len(rest), len(other)) for other in theirs)
 
     def origin(self, revision: Revision, line: bytes) -> Revision:
@@ -100,15 +107,16 @@ class Revisions:
             }
         return self._dropped[key].get(line)
 
-    def _lines(self, blob: str) -> list[bytes]:
-        """Without their indentation, which a move may change."""
+    def _read(self, blob: str) -> list[bytes]:
+        """Its lines without their indentation, which a move may change."""
         content = (self._history.git.blob(blob) if blob else None) or b""
         try:
             content.decode()
         except UnicodeError:
             with suppress(InvalidInput):
                 content = decode(content).text.encode()
-        return list(map(bytes.strip, content.removeprefix(BOM_UTF8).splitlines()))
+        lines = list(map(bytes.strip, content.removeprefix(BOM_UTF8).splitlines()))
+        return list(map(self._shared.setdefault, lines, lines))
 
     def _walk(self, paths: Collection[str], start: str) -> None:
         """Back to where the last of them was created."""

@@ -168,7 +168,7 @@ class BlobIndex:
         if facts := self._facts.get(key):
             return facts
         if (stored := self._cache.get(self._space, path)) and stored[0] == key:
-            facts = Facts.from_json(stored[1])
+            facts = Facts.from_json(stored[1], path, content)
         else:
             facts = read_facts(path, content)
             if is_kept and content and not _holds_a_secret(facts):
@@ -193,8 +193,8 @@ def _keep(kept: dict[str, T], key: str, value: T) -> T:
 
 def _holds_a_secret(facts: Facts) -> bool:
     """The cache must not become a second place from which it can leak."""
-    words = (word for table in (facts.strings, facts.comments) for word in table)
-    tokens = [word for word in words if len(word) >= _SHORTEST_SECRET and not word.isalpha()]
+    texts = {text for d in facts.definitions for text in (d.name, d.parent, d.signature, *d.items)}
+    tokens = [text for text in texts if len(text) >= _SHORTEST_SECRET and not text.isalpha()]
     values = [f"{each.name} = {each.value}" for each in facts.definitions if each.value]
     text = "\n".join(tokens + values)
     return redact(text) != text

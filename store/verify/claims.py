@@ -28,8 +28,15 @@ _CLAUSE_END = re.compile(
 )
 _NEGATION = r"(?:\b(?:not|never|no|avoid|without)|n['’]t)\b"
 _NEGATED = re.compile(_NEGATION, re.I)
+
+
+def _cues(pattern: str, flags: int) -> re.Pattern[str]:
+    """None starts inside a word, but for "n't". Not to try them there is several times quicker."""
+    return re.compile(rf"(?:(?<!\w)|(?=[n,(])(?!n\w))(?:{pattern})", flags)
+
+
 # "Never run `tools/wipe`" names a real file; "do not recreate `legacy.py`" does not.
-_ABSENT_BEFORE = re.compile(
+_ABSENT_BEFORE = _cues(
     _NEGATION + r" (?:\w+ )?(?:re-?)?(?:create|introduce|add|restore|bring back|longer)\b"
     r"(?!.*\b(?:to|in|into|under|inside|from)\b)"
     r"|\b(?:removed|deleted|dropped|retired|formerly|previously|replace[sd]|renamed"

@@ -9,12 +9,14 @@ from itertools import groupby, pairwise
 from operator import itemgetter
 from typing import Any, NamedTuple, TypeVar
 
+from aimem.store.base.errors import MB
 from aimem.store.verify.blobs import BlobIndex, Git
 from aimem.store.verify.manifests import Manifest
 from aimem.store.verify.names import Place, places
 from aimem.store.verify.trees import (
     CommitTree,
     Deriving,
+    File,
     Tree,
     WorkTree,
     is_legible,
@@ -30,6 +32,7 @@ _TREES_KEPT = 8
 _VERSIONS_READ = 30
 _BRANCHES_TRIED = 5
 _COMMITS_READ = 20_000
+_TEXT_KEPT = 48 * MB
 
 
 class BreakingChange(NamedTuple):
@@ -200,7 +203,8 @@ class Past(Deriving):
         for step in history.revisions(f"{older} {newer}" for newer, older in pairwise(chain)):
             self._steps[step.commit].append(step)
         self._open: _Bygone | None = None
-        self._parsed: dict[tuple[str, bytes], Manifest] = {}
+        self._versions: dict[tuple[str, str], File] = {}
+        self._room = _TEXT_KEPT
 
     def has_come_or_gone(self, name: str) -> bool:
         """Whether a file so called, or one in a folder so called, was added or removed since."""
@@ -216,12 +220,22 @@ class Past(Deriving):
 
     def manifests(self, name: str) -> Iterator[Manifest]:
         """The earlier versions that may have declared the name in a way that none does now."""
+        return (self.derive(Past._parse, *version) for version in self._lost_with(name))
+
+    def from_manifests(self, name: str, make: Callable[[Manifest], T]) -> Iterator[T]:
+        """What `make` makes of each of those, which is worked out once for all names."""
+        return (self.derive(Past._made, make, *version) for version in self._lost_with(name))
+
+    def _made(self, make: Callable[[Manifest], T], path: str, content: bytes) -> T:
+        return make(self.derive(Past._parse, path, content))
+
+    def _parse(self, path: str, content: bytes) -> Manifest:
+        return self._history.index.manifest(path, content)
+
+    def _lost_with(self, name: str) -> list[tuple[str, bytes]]:
         found, words = self._lost_from_manifests, _words_and_numbers(name)
         rarest = min((found.get(word, {}) for word in words if word in found), key=len, default={})
-        for path, content in (*found.get("", ()), *rarest):
-            if (path, content) not in self._parsed:
-                self._parsed[path, content] = self._history.index.manifest(path, content)
-            yield self._parsed[path, content]
+        return [*found.get("", ()), *rarest]
 
     @cached_property
     def _lost_from_manifests(self) -> dict[str, dict[tuple[str, bytes], None]]:
@@ -256,9 +270,27 @@ class Past(Deriving):
                 break
         return files
 
-    def holders(self, word: str) -> set[str]:
+    def blobs(self, commit: str) -> dict[str, str]:
+        """The ids of the files that one of the commits has otherwise than the head; "" if not."""
+        blobs: dict[str, str] = {}
+        for reached, changed in self._changed.items():
+            blobs |= changed
+            if reached == commit:
+                break
+        return blobs
+
+    def version(self, path: str, blob: str, tree: Tree) -> File:
+        """Most files are the same in most of the commits, and are read and searched but once."""
+        if (path, blob) not in self._versions:
+            self._versions[path, blob] = file = File(path, tree.content(path))
+            self._room -= len(file.text)
+            while self._room < 0:
+                self._room += len(self._versions.pop(next(iter(self._versions))).text)
+        return self._versions[path, blob]
+
+    def holders(self, word: str) -> list[str]:
         """Each line that a file ever had is either still in it, or lost."""
-        return {*self.now.holders(word), *self.lost.holders(word)}
+        return nearest_first({*self.now.holders(word), *self.lost.holders(word)})
 
     @cached_property
     def lost(self) -> Tree:
@@ -281,6 +313,10 @@ class Past(Deriving):
             commit: [step.path for step in steps if not (step.blob and step.earlier)]
             for commit, steps in self._steps.items()
         }
+
+    @cached_property
+    def _changed(self) -> dict[str, dict[str, str]]:
+        return {commit: {s.path: s.blob for s in steps} for commit, steps in self._steps.items()}
 
     @cached_property
     def _names(self) -> set[str]:
@@ -332,14 +368,23 @@ class _Bygone(Tree):
         return self._past.files(self.commit)
 
     def content(self, path: str) -> bytes | None:
-        return self._stored.content(path)
+        # By its id, git need not walk the commit's folders.
+        blob = self._blobs.get(path)
+        return self._stored.content(path) if not blob else self._stored.by_id(blob)
+
+    @cached_property
+    def _blobs(self) -> dict[str, str]:
+        return self._past.blobs(self.commit)
+
+    def _open(self, path: str) -> File:
+        return self._past.version(path, self._blobs.get(path, "head"), self)
 
     def manifest(self, path: str) -> Manifest:
         is_there = path in self.files and not self._past.has_changed(path)
         return self._past.now.manifest(path) if is_there else super().manifest(path)
 
     def holders(self, word: str) -> list[str]:
-        return nearest_first(self.files & self._past.holders(word))
+        return list(filter(self.files.__contains__, self._past.derive(Past.holders, word)))
 
 
 class _Excerpts(Tree):

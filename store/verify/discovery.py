@@ -294,10 +294,10 @@ class Discovery:
         ties = {m.id: self._ties(m, claims.get(m.id, ())) for m in memories}
         expect(self._reader, [tie for listed in ties.values() for tie in listed])
         new = {
-            (memory.id, tie.claim.key): (memory, tie.claim)
+            (memory.id, key): (memory, tie.claim)
             for memory in memories
             for tie in reversed(ties[memory.id])
-            if not tie.seen and tie.claim.key not in self._seen[memory.id]
+            if not tie.seen and (key := tie.claim.key) not in self._seen[memory.id]
         }
         if not new:
             return ties
@@ -314,6 +314,8 @@ class Discovery:
             return recorded
         vouched = {identity(tie.claim, tie.seen): tie.seen for tie in recorded if not tie.given}
         seen = self._seen[memory.id]
+        if not (vouched or any(seen.values())):  # As with most imported notes.
+            return [*recorded, *(Tie(claim, None) for claim in claims)]
         inferred = [Tie(r, vouched.get(identity(r)) or seen.get(r.key)) for r in claims]
         return [tie for tie in recorded if tie.given] + inferred
 

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator
+from itertools import filterfalse
 
 from aimem.store.verify.syntax import ARGUMENT, Source, Span
 
@@ -33,6 +34,8 @@ _ENV_PREFIX = re.compile(
 _ENV_BUILT = re.compile(
     r"""["'`](?P<name>[A-Z][A-Z\d_]*+)(?<=_)(?:[$#]?\{|%s|\\\(|["'] ?(?:\+|\.\.?|<>) )"""
 )
+_WHOLE = re.compile(r"""\w++|["']\w++["']""")
+_OPENS = re.compile(r"""(?:f?["'`][$#]?\{)?(\w++)""")  # The variable that a name starts with.
 _PIECE = re.compile(
     r"""[$#]?\{(\w++)\}|(?<![\w"'`])f?["'`]|["'`]|\s*+(?:\+|\.\.?|<>)\s*+|(\w++)|(.)"""
 )
@@ -43,6 +46,25 @@ def find_environment(source: Source) -> Iterator[Span]:
     if source.language == "shell" or not source.is_program:
         yield from _expansions(source)
         yield from _exports(source)
+
+
+def may_build_names(text: str) -> bool:
+    """A quick no for a file that has no `env_prefix`, with no parse."""
+    hinted = _hinted(text)
+    if hinted and (_ENV_BUILT.search(text) or any(_ENV_PREFIX.match(text, at) for at in hinted)):
+        return True
+    arguments = {found["name"].strip() for at in hinted if (found := _ENV_CALL.match(text, at))}
+    for argument in filterfalse(_WHOLE.fullmatch, arguments):
+        variable = _OPENS.match(argument)
+        is_constant = variable and re.search(rf"""{variable[1]}\b[^\n(]*?\s*["']\w+["']""", text)
+        if is_constant or re.fullmatch(_UPPER, _spelled(argument, {})[0]):
+            return True
+    return False
+
+
+def _hinted(text: str) -> list[int]:
+    """To try the patterns only where they can start is many times quicker than to search."""
+    return [hint.start() for hint in re.finditer(b"env", text.encode("ascii", "replace").lower())]
 
 
 def _expansions(source: Source) -> Iterator[Span]:
@@ -75,10 +97,7 @@ def _reads(source: Source) -> Iterator[Span]:
         value = default.span(1) if default and kind == "env" else (0, 0)
         return Span(kind, *found.span(), name, found.span(), value=value)
 
-    # To try the patterns only where they can start is many times quicker than to search.
-    lowered = live.encode("ascii", "replace").lower()
-    hinted = [hint.start() for hint in re.finditer(b"env", lowered)]
-    if not hinted:
+    if not (hinted := _hinted(live)):
         return
 
     def matches(pattern: re.Pattern[str]) -> Iterator[re.Match[str]]:

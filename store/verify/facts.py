@@ -8,7 +8,9 @@ from __future__ import annotations
 import re
 from bisect import bisect_left
 from collections import Counter
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import suppress
+from functools import cache, cached_property, partial
 from hashlib import blake2s
 from itertools import chain
 from typing import Any, NamedTuple
@@ -80,15 +82,33 @@ class Definition(NamedTuple):
         return f"{self.parent}.{self.name}" if self.parent else self.name
 
 
-class Facts(NamedTuple):
-    """Each table of words gives the line on which a word first stands in that role."""
+class Words(Mapping[str, int]):
+    """The line on which each word first stands in one role. Few callers ask, so it is read late."""
 
+    def __init__(self, read: Callable[[], Source], role: str) -> None:
+        self._read, self._role = read, role
+
+    def __getitem__(self, word: str) -> int:
+        return self._lines[word]
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._lines)
+
+    def __len__(self) -> int:
+        return len(self._lines)
+
+    @cached_property
+    def _lines(self) -> dict[str, int]:
+        return _words(self._read(), self._role)
+
+
+class Facts(NamedTuple):
     language: str
     complete: bool  # If not, the want of a definition proves nothing.
     definitions: tuple[Definition, ...]
-    code: dict[str, int]
-    strings: dict[str, int]
-    comments: dict[str, int]
+    code: Mapping[str, int]
+    strings: Mapping[str, int]
+    comments: Mapping[str, int]
 
     def named(self, name: str, *kinds: str) -> list[Definition]:
         """The name may be qualified in any language's way: `Client.send`, `Client::send`."""
@@ -126,13 +146,15 @@ class Facts(NamedTuple):
         return None
 
     def as_json(self) -> list[Any]:
-        return list(self)
+        """Without the words, which are most of it and are seldom wanted."""
+        return [self.language, self.complete, self.definitions]
 
     @classmethod
-    def from_json(cls, stored: list[Any]) -> Facts:
-        language, complete, rows, *words = stored
+    def from_json(cls, stored: list[Any], path: str, content: bytes) -> Facts:
+        language, complete, rows = stored[:3]
         definitions = tuple(Definition._make((*row[:-1], tuple(row[-1]))) for row in rows)
-        return cls(language, complete, definitions, *words)
+        reread = cache(lambda: _source_or_text(path, text_of(content) or ""))
+        return cls(language, complete, definitions, *_tables(reread))
 
     def _spells(self, squeezed: str) -> bool:
         """`DB_HOST` may be `dbHost`, `db-host`, "db.host", or `host` in the table `db`."""
@@ -154,8 +176,20 @@ def read_facts(path: str, content: bytes) -> Facts:
     with suppress(TimeoutError):
         source = read_source(path, text, deadline)
         definitions = _definitions(source, deadline)
-        return Facts(source.language, source.is_complete, definitions, *_words(source))
-    return Facts(language, False, (), *_words(unparsed(language, text)))
+        stretched = partial(Source, language, text, source.stretches)  # The rest is let go.
+        return Facts(source.language, source.is_complete, definitions, *_tables(stretched))
+    return Facts(language, False, (), *_tables(partial(unparsed, language, text)))
+
+
+def _tables(read: Callable[[], Source]) -> list[Words]:
+    return [Words(read, role) for role in ("code", "string", "comment")]
+
+
+def _source_or_text(path: str, text: str) -> Source:
+    try:
+        return read_source(path, text)
+    except TimeoutError:
+        return unparsed(language_of(path), text)
 
 
 def text_of(content: bytes) -> str | None:
@@ -167,7 +201,7 @@ def text_of(content: bytes) -> str | None:
     if "\ufffd" in text:
         with suppress(InvalidInput):  # Comments in an unknown code page leave the code as it is.
             text = decode(content).text
-    return text.replace("\r\n", "\n").replace("\r", "\n")
+    return text.replace("\r\n", "\n").replace("\r", "\n") if "\r" in text else text
 
 
 def read_source(path: str, text: str, deadline: Deadline | None = None) -> Source:
@@ -182,10 +216,7 @@ def read_source(path: str, text: str, deadline: Deadline | None = None) -> Sourc
 
 def without_comments(path: str, text: str) -> str:
     """With blanks in their place. A text that is too costly to take apart is left as it is."""
-    try:
-        return read_source(path, text).live
-    except TimeoutError:
-        return text
+    return _source_or_text(path, text).live
 
 
 def literal(value: str) -> str | None:
@@ -204,20 +235,17 @@ def body_hash(text: str) -> str:
     return blake2s(kept, digest_size=6).hexdigest()
 
 
-def _words(source: Source) -> list[dict[str, int]]:
-    tables = []
-    for wanted in ("code", "string", "comment"):
-        text = " ".join(
-            source.text[start:end] if role == wanted else "\n" * source.text.count("\n", start, end)
-            for start, end, role in source.stretches
-        )
-        lines = (_ESCAPE.sub(" ", text) if wanted == "string" else text).split("\n")
-        numbered = zip(range(len(lines), 0, -1), map(_WORD.findall, reversed(lines)), strict=True)
-        words = {word: line for line, found in numbered for word in found}
-        for whole, line in [pair for pair in words.items() if "-" in pair[0]]:
-            words |= {part: min(line, words.get(part, line)) for part in whole.split("-")}
-        tables.append({word: line for word, line in words.items() if len(word) <= _LONGEST_VALUE})
-    return tables
+def _words(source: Source, wanted: str) -> dict[str, int]:
+    text = " ".join(
+        source.text[start:end] if role == wanted else "\n" * source.text.count("\n", start, end)
+        for start, end, role in source.stretches
+    )
+    lines = (_ESCAPE.sub(" ", text) if wanted == "string" else text).split("\n")
+    numbered = zip(range(len(lines), 0, -1), map(_WORD.findall, reversed(lines)), strict=True)
+    words = {word: line for line, found in numbered for word in found}
+    for whole, line in [pair for pair in words.items() if "-" in pair[0]]:
+        words |= {part: min(line, words.get(part, line)) for part in whole.split("-")}
+    return {word: line for word, line in words.items() if len(word) <= _LONGEST_VALUE}
 
 
 def _definitions(source: Source, deadline: Deadline) -> tuple[Definition, ...]:

@@ -438,7 +438,6 @@ def plain(name: str) -> str:
     return _SYNONYMS.get(name, name)
 
 
-@lru_cache(maxsize=2**12)  # Each version of a manifest names much the same.
 def spellings(name: str) -> frozenset[str]:
     """What people call it: `@biomejs/biome` is Biome, and `next` is Next.js."""
     scope, _, last = re.sub(r"[/.]v\d+$", "", name).rpartition("/")

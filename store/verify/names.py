@@ -6,11 +6,12 @@ name is there. Only a file's facts show that it is not.
 
 import re
 from collections.abc import Callable, Iterable, Iterator
+from functools import lru_cache
 from itertools import islice
 from typing import NamedTuple
 
 from aimem.store.verify.facts import Definition
-from aimem.store.verify.trees import Tree, is_settings, is_test
+from aimem.store.verify.trees import File, Tree, is_settings, is_test
 
 _REACH = 200  # Characters read on each side of a name.
 _MOST_IN_A_FILE = 300
@@ -41,6 +42,7 @@ _BLOCKS = (
 )
 _OPENS_A_BODY = re.compile(r"\)[^()]{0,80}\{\s*$")
 _GIVEN = re.compile(r"""["']?\]?\s*+(?:=(?![=>~])|=>|:=|\?=|<-|\??:(?!:))""")
+_NAMED_BY_A_STRING = re.compile(r"""\\?["']\]?\??\s*+[:=(]""")
 _READS_ENVIRONMENT = re.compile(r"(?i)env|\$\{?$")
 # How likely a line is to define a name.
 _KEY, _MEMBER, _HEADING, _DECLARATION = 1, 2, 3, 4
@@ -98,20 +100,42 @@ class Place(NamedTuple):
     @property
     def promise(self) -> int:
         """0 if its line cannot define the name, and otherwise the more the likelier."""
-        before, after = self.before, self.after
-        if _KEYWORD.search(before[-60:]):
-            return 0 if self.is_comment or _IMPORT.match(before) else _DECLARATION
-        if self.is_comment or _IMPORT.match(before):
-            return 0
-        if self.name.isupper() and _READS_ENVIRONMENT.search(before[-40:]):
-            return _HEADING
-        is_given = _GIVEN.match(after)
-        if _USE.search(before) and not _OWNER.fullmatch(before):
-            return _KEY if is_given and (is_settings(self.path) or before[-1] != ".") else 0
-        if after.startswith(("(", "<")):
-            is_call = before.isspace() and after.rstrip().endswith((")", ");", "),"))
-            return _HEADING if not is_call else _KEY if self.path.endswith((".go", ".rs")) else 0
-        return _HEADING if is_given and not before else _MEMBER if is_given else _KEY
+        return _promise(self.path, self.name, self.before, self.after)
+
+    @property
+    def is_text(self) -> bool:
+        """Whether it is plainly in a comment or a string, and not the name of anything there."""
+        if self.is_comment:
+            return self.before.lstrip().startswith("//")
+        is_named = self.is_declaration or _NAMED_BY_A_STRING.match(self.after)
+        return not is_named and (self.is_quoted or self.before.count('"') % 2 == 1)
+
+    def may_be_given(self, tree: Tree, value: str) -> bool:
+        """Whether it could be set to the value, which is in lower case and has no underscore."""
+        if self.is_text and not self.name.isupper():
+            return False
+        end = self.offset + len(self.name)
+        is_finished = self.after.rstrip().endswith((";", "{")) and not self.is_text
+        following = self.after if is_finished else tree.text(self.path)[end : end + 2 * _REACH]
+        following = following.replace("_", "").lower()
+        return value in following or value in following.replace(",", "")
+
+
+@lru_cache(maxsize=2**15)  # A line stands in many versions of its file.
+def _promise(path: str, name: str, before: str, after: str) -> int:
+    if _COMMENT.match(before) or _IMPORT.match(before):
+        return 0
+    if before[-1:] not in '("' and _KEYWORD.search(before[-60:]):
+        return _DECLARATION
+    if name.isupper() and _READS_ENVIRONMENT.search(before[-40:]):
+        return _HEADING
+    is_given = _GIVEN.match(after)
+    if _USE.search(before) and not _OWNER.fullmatch(before):
+        return _KEY if is_given and (is_settings(path) or before[-1] != ".") else 0
+    if after.startswith(("(", "<")):
+        is_call = before.isspace() and after.rstrip().endswith((")", ");", "),"))
+        return _HEADING if not is_call else _KEY if path.endswith((".go", ".rs")) else 0
+    return _HEADING if is_given and not before else _MEMBER if is_given else _KEY
 
 
 def parts_of(name: str) -> list[str]:
@@ -128,22 +152,32 @@ def words_in(name: str) -> list[str]:
     return re.findall(r"\w+", name) or [name]
 
 
-def places_in(tree: Tree, path: str, name: str) -> Iterator[Place]:
-    text = tree.text(path)
+def places_in(tree: Tree, path: str, name: str) -> list[Place]:
+    return tree.file(path).derive(_places, name)
+
+
+def _places(file: File, name: str) -> list[Place]:
+    path, text = file.path, file.text
     joiners = "_-" if "-" in name else "_"
-    start, count = text.find(name), 0
-    while start >= 0 and count < _MOST_IN_A_FILE:
+    found: list[Place] = []
+    start = text.find(name)
+    while start >= 0 and len(found) < _MOST_IN_A_FILE:
         end = start + len(name)
         left, right = text[start - 1 : start] or " ", text[end : end + 1] or " "
         if not (left.isalnum() or left == "_" or right.isalnum() or right in joiners):
             before = text[max(start - _REACH, 0) : start].rpartition("\n")[2]
-            yield Place(path, name, start, before, text[end : end + _REACH].partition("\n")[0])
-            count += 1
+            after = text[end : end + _REACH].partition("\n")[0]
+            found.append(Place(path, name, start, before, after))
         start = text.find(name, end)
+    return found
 
 
 def files_with(tree: Tree, name: str, is_read: Callable[[str], bool] = bool) -> list[str]:
     """A file that is named after it comes first, and tests come last."""
+    return list(islice(filter(is_read, tree.derive(_holders, name)), _MOST_FILES))
+
+
+def _holders(tree: Tree, name: str) -> list[str]:
     stem = name.replace("_", "").lower()
     first, *others = map(tree.holders, words_in(name))
     holders = filter(set(first).intersection(*others).__contains__, first)
@@ -151,7 +185,7 @@ def files_with(tree: Tree, name: str, is_read: Callable[[str], bool] = bool) -> 
     def order(path: str) -> tuple[bool, bool]:
         return is_test(path), stem not in path.replace("_", "").lower()
 
-    return sorted(filter(is_read, holders), key=order)[:_MOST_FILES]
+    return sorted(holders, key=order)
 
 
 def places(tree: Tree, name: str, is_read: Callable[[str], bool] = bool) -> Iterator[Place]:

@@ -9,6 +9,7 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from functools import cache, cached_property
 from importlib import import_module
+from itertools import accumulate
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from aimem.store.verify.languages import Language
@@ -23,7 +24,9 @@ ARGUMENT = r"""(?:"(?:[^"\\\n]|\\.)*+"|'[^'\n]*+'|\([^()]*+\)|\[[^\[\]]*+\]|[^,(
 _DEEPEST_NODE = 400
 _LONGEST_LEXED = 200_000
 _LONGEST_NAME = 200
+_BLANKS = b" " * 10 + b"\n" + b" " * 245  # A table that leaves only the line ends.
 _ROLES = ("comment", "string", "code")
+_ALL_BUT_BRACKETS = bytes(set(range(256)).difference(b"()[]{}"))
 _MARKS = (*_ROLES, "closure", "list", "switch", "arm", "block", "decorated")
 _KINDS = frozenset(
     {"function", "type", "enum", "variant", "module", "package", "extension"}
@@ -158,15 +161,12 @@ class Source:
 
     @cached_property
     def _line_starts(self) -> list[int]:
-        return [0, *(end.end() for end in re.finditer("\n", self.text))]
+        return [0, *accumulate(len(line) + 1 for line in self.text.split("\n")[:-1])]
 
     def _blanked(self, *roles: str) -> str:
-        return "".join(
-            "\n".join(" " * len(line) for line in self.text[start:end].split("\n"))
-            if role in roles
-            else self.text[start:end]
-            for start, end, role in self.stretches
-        )
+        text = self.text
+        blanks = text.encode("ascii", "replace").translate(_BLANKS).decode()
+        return "".join([(blanks if role in roles else text)[a:b] for a, b, role in self.stretches])
 
 
 def _joined(*names: str) -> str:
@@ -241,8 +241,8 @@ def parse(language: Language, text: str, deadline: Deadline) -> Source:
 
 def _is_too_deep(source: Source) -> bool:
     depth = 0
-    for bracket in re.findall(r"[(\[{)\]}]", source.bare):
-        depth = depth + 1 if bracket in "([{" else max(depth - 1, 0)
+    for bracket in source.bare.encode(errors="replace").translate(None, _ALL_BUT_BRACKETS):
+        depth = depth + 1 if bracket in b"([{" else depth and depth - 1
         if depth > _DEEPEST_NODE // 5:  # A pair of brackets takes a few levels of the tree.
             return True
     return False
@@ -298,6 +298,8 @@ def _head_end(node: Node, value: Node | None) -> int:
 
 def _split(name: str, kind: str, node_type: str) -> tuple[str, str]:
     """What a name is qualified by, and the name itself. No name for what is computed."""
+    if name.isidentifier():
+        return "", name
     if node_type == "dotted_key":
         parts = [part.strip("\"'") for part in re.findall(r"""(?:"[^"]*"|'[^']*'|[\w-]+)""", name)]
     elif kind == "key" or name[:1] in "\"'" or node_type == "keyword":
@@ -355,11 +357,11 @@ def _placed_kind(span: Span, is_local: bool, within: str, source: Source) -> str
         return "local" if is_local else "function"
     if span.kind not in ("binding", "enumerated", "field"):
         return span.kind
-    before = source.bare[max(span.name_at[0] - 60, 0) : span.name_at[0]].rpartition("\n")[2]
-    if _IMPORTED.match(source.text, *span.value):
+    if (is_local and source.language != "shell") or _IMPORTED.match(source.text, *span.value):
         return "local"
+    before = source.bare[max(span.name_at[0] - 60, 0) : span.name_at[0]].rpartition("\n")[2]
     if is_local:
-        is_global = source.language == "shell" and not re.search(r"\b(?:local|declare) ", before)
+        is_global = not re.search(r"\b(?:local|declare) ", before)
         return "constant" if is_global and span.name.isupper() else "local"
     if span.kind == "field" or within in ("type", "enum", "extension"):
         is_fixed = span.name.isupper() or re.search(r"\bconst |\bstatic (?:final|let|read)", before)

@@ -128,13 +128,22 @@ class Deriving:
         return derived
 
 
+class File(Deriving):
+    """One version of a file. Trees that have the same share it, and what is derived from it."""
+
+    def __init__(self, path: str, content: bytes | None) -> None:
+        super().__init__()
+        self.path = path
+        self.text = text_of(content or b"") or ""  # Empty if it is absent, binary or huge.
+
+
 class Tree(Deriving, ABC):
     is_current = False  # Whether its facts will be asked for again by the next process.
 
     def __init__(self, git: Git, index: BlobIndex) -> None:
         super().__init__()
         self._git, self._index = git, index
-        self._texts: dict[str, str] = {}
+        self._opened: dict[str, File] = {}
         self._holders: dict[bytes, list[str]] = {}
         self._kept: dict[str, bytes] = {}
         self._facts: dict[str, Facts] = {}
@@ -180,11 +189,17 @@ class Tree(Deriving, ABC):
         prefix = f"{folder}/" if folder else ""
         return [path for path in self.files if path.startswith(prefix)]
 
+    def file(self, path: str) -> File:
+        if (file := self._opened.get(path)) is None:
+            file = self._opened[path] = self._open(path)
+        return file
+
+    def _open(self, path: str) -> File:
+        return File(path, self.content(path))
+
     def text(self, path: str) -> str:
         """Empty for a file that is absent, binary or huge."""
-        if (text := self._texts.get(path)) is None:
-            text = self._texts[path] = text_of(self.content(path) or b"") or ""
-        return text
+        return self.file(path).text
 
     def facts(self, path: str) -> Facts:
         """What the file defines. This parses it, unless the same bytes were parsed before."""
@@ -261,7 +276,10 @@ class CommitTree(Tree):
         return super().kind_of(path) if not kind and path in self.text(".gitmodules") else kind
 
     def content(self, path: str) -> bytes | None:
-        content = self._git.blob(f"{self.commit}:{path}") if is_inside(path) else None
+        return self.by_id(f"{self.commit}:{path}") if is_inside(path) else None
+
+    def by_id(self, id: str) -> bytes | None:
+        content = self._git.blob(id)
         return content if content is None or len(content) <= LARGEST else b""
 
 

@@ -3,6 +3,7 @@
 import posixpath
 import re
 from collections.abc import Iterator
+from functools import lru_cache
 
 from aimem.store.base.model import Finding
 from aimem.store.verify.claims import Line, Mention, is_negated
@@ -80,11 +81,14 @@ def manifest_of(tree: Tree, path: str) -> Manifest:
 
 
 def _names(requirement: Requirement) -> frozenset[str]:
-    if requirement.role == "server":  # It goes by what it serves: `sentry-mcp` is "the Sentry MCP".
-        parts = requirement.name.lower().split("-")
-        return spellings(requirement.name).union(parts) - {"mcp", "server"}
-    is_exact = requirement.role in ("action", "runner")
-    return frozenset([plain(requirement.name)]) if is_exact else spellings(requirement.name)
+    return _names_of(requirement.name, requirement.role)
+
+
+@lru_cache(maxsize=2**12)  # Each version of a manifest names much the same.
+def _names_of(name: str, role: str) -> frozenset[str]:
+    if role == "server":  # It goes by what it serves: `sentry-mcp` is "the Sentry MCP".
+        return spellings(name).union(name.lower().split("-")) - {"mcp", "server"}
+    return frozenset([plain(name)]) if role in ("action", "runner") else spellings(name)
 
 
 def declarations(tree: Tree) -> dict[str, list[Declared]]:
@@ -107,9 +111,17 @@ def _declared_in(tree: Tree, path: str, name: str) -> list[Requirement]:
     return [each for each in manifest_of(tree, path).requirements if name in _names(each)]
 
 
+def _by_name(manifest: Manifest) -> dict[str, list[Requirement]]:
+    named: dict[str, list[Requirement]] = {}
+    for requirement in manifest.requirements:
+        for name in _names(requirement):
+            named.setdefault(name, []).append(requirement)
+    return named
+
+
 def _formerly(past: Past, name: str, spelled: str) -> list[Requirement]:
     """Its requirements in those earlier manifests that have lost a line with those words."""
-    return [r for each in past.manifests(spelled) for r in each.requirements if name in _names(r)]
+    return [r for each in past.from_manifests(spelled, _by_name) for r in each.get(name, ())]
 
 
 def _is_a(form: str, requirement: Requirement) -> bool:
@@ -207,16 +219,16 @@ class Dependencies(Resolver):
             return None
         if after.lstrip("`*").startswith(" MCP"):
             return "server"
-        if text.lower() in ENGLISH or _LIKENED.search(before):
+        if text.lower() in ENGLISH:
             return None
         is_program = line.mode == "shell" and before.strip() in ("", "$")
         is_program |= before.endswith(("npx ", "exec ", "uv run ", "poetry run ", "`"))
         is_odd = not text.isalpha() or not (text.islower() or text.istitle())
         is_proper = text.istitle() and _MID_SENTENCE.search(before) and not _OBJECT.match(after)
-        is_cued = _CUE_BEFORE.search(before) or _CUE_AFTER.match(after)
-        if not (is_program or is_odd or is_proper or is_cued) or is_negated(
-            line.text, mention.start
-        ):
+        is_named = is_program or is_odd or is_proper
+        if not (is_named or _CUE_AFTER.match(after) or _CUE_BEFORE.search(before)):
+            return None
+        if _LIKENED.search(before) or is_negated(line.text, mention.start):
             return None
         return "runner" if _MACHINE.fullmatch(text) else "package"
 

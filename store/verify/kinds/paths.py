@@ -26,6 +26,7 @@ _OUTPUT = re.compile(r"(?:>|\s-o|\s--out(?:put)?|\b(?:mkdir(?: -p)?|touch|rm(?: 
 _PUT_THERE = re.compile(r"(?i)\b(?:add|create|put|save|write) [\w ]{0,40}\b(?:in|under|to) `?$")
 _FOLDER_CUE = re.compile(r"` (?:folder|directory|dir)\b")
 _MODULE_CUE = re.compile(r"` (?:module|package|crate)\b")
+_LEADS = ("/", "cd ")  # Only after one of these is a plain word a path.
 _CD = re.compile(r"\bcd +([\w./-]+)")
 _IMPORTED = re.compile(r"""\b(?:from |import[ (]|require[ (]|mock\()["']$""")
 # Those that an import leaves out.
@@ -153,6 +154,10 @@ class Paths(Resolver):
 
     def claims(self, line: Line) -> Iterator[Claim]:
         for mention in line.mentions:
+            is_word = mention.text.isalpha() and not (mention.quoted or line.mode == "tree")
+            is_cued = mention.text.endswith("file") or line.raw.endswith(_LEADS, 0, mention.start)
+            if is_word and not is_cued:
+                continue
             # What follows a path, such as `:Symbol` or `::test_name`, is another resolver's.
             written = mention.text.partition(":")[0].partition("#")[0].removesuffix("/...")
             mention = Mention(written, *mention[1:])

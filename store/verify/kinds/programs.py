@@ -11,10 +11,10 @@ from aimem.store.verify.ecosystems import Program
 from aimem.store.verify.facts import Definition
 from aimem.store.verify.kinds.packages import ENGLISH, declarations, manifest_of, own_packages
 from aimem.store.verify.languages import language_of
-from aimem.store.verify.manifests import implied_by, plain
+from aimem.store.verify.manifests import Manifest, implied_by, plain
 from aimem.store.verify.names import parts_of
 from aimem.store.verify.resolver import Claim, RepoState, Resolution, Resolver, when
-from aimem.store.verify.trees import Tree, is_ours, is_sample, is_test, nearest_first
+from aimem.store.verify.trees import File, Tree, is_ours, is_sample, is_test, nearest_first
 from aimem.store.verify.usage import tests_for, uses_a_parser
 
 _MOST_FILES = 200
@@ -95,10 +95,17 @@ def _programs_of(tree: Tree, path: str) -> list[Program]:
 
 
 def _was_built(past: Past, name: str) -> bool:
-    manifests = [*map(implied_by, (p for p in past.paths if name in p)), *past.manifests(name)]
-    programs = {program.name for manifest in manifests for program in manifest.programs}
-    packages = {package for manifest in manifests for package in manifest.packages}
-    return name in programs | packages | {package.rpartition("/")[2] for package in packages}
+    declared = past.from_manifests(name, _built_by)
+    return name in past.derive(_once_implied) or any(name in names for names in declared)
+
+
+def _once_implied(past: Past) -> set[str]:
+    return {name for path in past.paths for name in _built_by(implied_by(path))}
+
+
+def _built_by(manifest: Manifest) -> set[str]:
+    short = (package.rpartition("/")[2] for package in manifest.packages)
+    return {*(program.name for program in manifest.programs), *manifest.packages, *short}
 
 
 class Programs(Resolver):
@@ -205,12 +212,16 @@ def _spellings(name: str) -> list[str]:
     return list(dict.fromkeys([*forms, camel[:1].upper() + camel[1:]]))
 
 
-def _uses_a_parser(tree: Tree, path: str) -> bool:
-    return uses_a_parser(language_of(path), tree.text(path))
+def has_a_parser(file: File) -> bool:
+    return uses_a_parser(language_of(file.path), file.text)
+
+
+def _tests_for(file: File, name: str) -> bool:
+    return tests_for(file.text, name)
 
 
 def _may_define(tree: Tree, path: str, name: str) -> bool:
-    return tree.derive(_uses_a_parser, path) or tests_for(tree.text(path), name)
+    return tree.file(path).derive(has_a_parser) or tree.file(path).derive(_tests_for, name)
 
 
 def _commands_in(tree: Tree, path: str, name: str) -> list[Definition]:

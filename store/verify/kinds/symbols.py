@@ -8,6 +8,7 @@ from aimem.store.base.model import Finding
 from aimem.store.verify.cache import digest
 from aimem.store.verify.claims import Line, Mention
 from aimem.store.verify.commits import BreakingChange, Past
+from aimem.store.verify.environment import may_build_names
 from aimem.store.verify.facts import VERSION, Definition
 from aimem.store.verify.kinds.paths import find_path, lost
 from aimem.store.verify.moves import heir_of
@@ -26,7 +27,7 @@ from aimem.store.verify.names import (
     words_in,
 )
 from aimem.store.verify.resolver import Claim, RepoState, Resolution, Resolver, when
-from aimem.store.verify.trees import Tree, is_product, is_sample, is_settings, is_test
+from aimem.store.verify.trees import File, Tree, is_product, is_sample, is_settings, is_test
 
 _HOMED_NAME = r"(?P<name>[A-Za-z_]\w{2,99}+)"
 _PATH = r"(?P<path>(?:[\w.-]{1,80}+/){0,12}+[\w-]{1,80}+(?:\.[a-z]{1,8}+){1,2}+)"
@@ -100,6 +101,7 @@ class SymbolFiles(Resolver):
     """The file that a symbol is said to be in, as in "`hash_password` in `src/auth.py`"."""
 
     kind = "home"
+    searches_code = True
 
     def claims(self, line: Line) -> Iterator[Claim]:
         for pattern in _HOUSED if line.mode == "prose" and "." in line.text else ():
@@ -218,6 +220,9 @@ def _definition(tree: Tree, name: str, form: str, owner: str) -> Resolution | No
             return None  # It is some library's.
     best, best_rank = None, 0
     for path in likely_files(tree, name, is_read, keys=form == _QUOTED):
+        needs_a_declaration = is_test(path) or not (form == _QUOTED or _VARIABLE.fullmatch(name))
+        if needs_a_declaration and all(place.is_text for place in places_in(tree, path, name)):
+            continue
         for each in defined_in(tree, path, name):
             if (rank := _rank(tree, path, each, form)) > best_rank:
                 best, best_rank = _resolution(path, name, each), rank
@@ -247,11 +252,15 @@ def _prefixing(tree: Tree, prefix: str) -> list[str]:
     return list(dict.fromkeys(paths))[:_MOST_PREFIX_FILES]
 
 
+def _may_build_names(file: File) -> bool:
+    return may_build_names(file.text)
+
+
 def _built(tree: Tree, name: str) -> Resolution | None:
     """A variable whose name the code builds, as `APP_` and `pool_size` give APP_POOL_SIZE."""
     for path in (p for prefix in _prefixes(name) for p in tree.derive(_prefixing, prefix)):
-        facts = tree.facts(path)
-        if not any(each.kind == "env_prefix" for each in facts.definitions):
+        facts = tree.facts(path) if tree.file(path).derive(_may_build_names) else None
+        if not (facts and any(each.kind == "env_prefix" for each in facts.definitions)):
             continue
         others = (p for end in _suffixes(name) for p in likely_files(tree, end, is_product))
         for other in (path, *others):
@@ -297,7 +306,7 @@ def _is_in_wide_use(tree: Tree, name: str) -> bool:
 
 def _was_undefined(past: Past, name: str) -> bool:
     """Whether a line that may have defined it has gone, or it now lies inside a comment."""
-    if any(place.promise for place in past.lost_lines(name)):
+    if any(p.promise and not (p.is_text and is_test(p.path)) for p in past.lost_lines(name)):
         return True
     if any(any(past.lost_lines(end)) for end in _suffixes(name)):
         return any(past.now.derive(_prefixing, prefix) for prefix in _prefixes(name))

@@ -11,6 +11,7 @@ from aimem.store.base.redaction import redact
 from aimem.store.verify.claims import Line
 from aimem.store.verify.commits import Past
 from aimem.store.verify.facts import Definition, literal
+from aimem.store.verify.kinds.programs import has_a_parser
 from aimem.store.verify.names import (
     Place,
     defined_in,
@@ -127,7 +128,8 @@ def _setting(path: str, definition: Definition) -> Setting | None:
 def _in_file(tree: Tree, path: str, name: str, function: str = "") -> list[Setting]:
     """What gives that name a value or, given a function, which default its parameter has."""
     if name.startswith("--"):
-        found = tree.facts(path).named(name, "flag")
+        has_defaults = tree.file(path).derive(has_a_parser)
+        found = tree.facts(path).named(name, "flag") if has_defaults else []
     else:
         found = defined_in(tree, path, name)
     found = [each for each in found if not function or _function_of(each) == function]
@@ -171,9 +173,27 @@ def _setters(tree: Tree, name: str) -> list[tuple[str, str]]:
     return [(path, after.replace("_", "").lower()) for path, after in found]
 
 
+def _lost_settings(past: Past, name: str) -> set[str]:
+    """What followed the name in the lost lines that may have given it a value."""
+    lost = past.lost_lines(name)
+    kept = (p for p in lost if p.promise or p.is_quoted or p.before.endswith("--"))
+    return {place.after.replace("_", "").lower() for place in kept}
+
+
 def _settings(tree: Tree, name: str, stated: str) -> list[Setting]:
     paths = _files_setting(tree, name, _as_searched(stated), needs_it=True)
     return [setting for path in paths for setting in _in_file(tree, path, name)]
+
+
+def _is_set_to(tree: Tree, name: str, stated: str) -> bool:
+    """Whether any of its `_settings` agrees. Only the files in which one could are parsed."""
+    value = _as_searched(stated)
+    return any(
+        setting.is_value(stated)
+        for path in _files_setting(tree, name, value, needs_it=True)
+        if name[0] == "-" or any(p.may_be_given(tree, value) for p in places_in(tree, path, name))
+        for setting in _in_file(tree, path, name)
+    )
 
 
 def _defaults(tree: Tree, function: str, stated: str) -> Iterator[Setting]:
@@ -292,6 +312,10 @@ class Values(Resolver):
     def locate(self, claim: Claim, tree: Tree) -> Resolution | None:
         """`owner` is the function whose parameter it is, where the claim names only that."""
         stated, function = claim.role, ""
+        if claim.form != _UNNAMED and not _is_set_to(tree, claim.name, stated):
+            defaults = _defaults(tree, claim.name, stated) if claim.form == _NEAR else ()
+            if not any(each.is_value(stated) for each in defaults):
+                return None
         if claim.form == _UNNAMED:
             names = sorted(name for name in _constant_names(claim.name) if tree.holders(name))
             found = [s for name in names[:_MOST_PARSED] for s in _settings(tree, name, stated)]
@@ -321,7 +345,7 @@ class Values(Resolver):
         names = _constant_names(claim.name) if claim.form == _UNNAMED else [claim.name.lstrip("-")]
         said = _as_searched(claim.said)
         for name in filter(past.lost.holders, names) if claim.form == _UNNAMED else names:
-            if any(said in p.after.replace("_", "").lower() for p in past.lost_lines(name)):
+            if any(said in after for after in past.derive(_lost_settings, name)):
                 return True
         if claim.form != _NEAR:
             return False

@@ -9,7 +9,7 @@ from aimem.store.base.model import Finding
 from aimem.store.verify.claims import Line, Mention, is_negated
 from aimem.store.verify.commits import Past
 from aimem.store.verify.resolver import Claim, RepoState, Resolution, Resolver, when
-from aimem.store.verify.trees import Tree, is_product, is_settings
+from aimem.store.verify.trees import File, Tree, is_product, is_settings
 
 _PROPER = re.compile(r"[A-Z][a-z]{3,20}|[A-Z][a-z]{0,10}+[A-Z\d][A-Za-z\d]{2,12}")
 _MID_SENTENCE = re.compile(r"(?:\b[a-z]++,?|[a-z]\S*+ [+&]) [*(]{0,2}$")
@@ -29,8 +29,15 @@ def _is_code(path: str) -> bool:
 
 def _uses_in(tree: Tree, path: str, word: str) -> int:
     """On how many lines it stands, be it as part of a name, outside plain comments."""
-    lines = (line for line in tree.text(path).lower().split("\n") if word.lower() in line)
-    return sum(not _COMMENT_LINE.match(line) for line in lines)
+    return tree.file(path).derive(_lines_with, word.lower())
+
+
+def _lines_with(file: File, word: str) -> int:
+    text, count, end = file.text.lower() + "\n", 0, 0
+    while (start := text.find(word, end)) >= 0:
+        end = text.index("\n", start) + 1
+        count += not _COMMENT_LINE.match(text, text.rfind("\n", 0, start) + 1, start + len(word))
+    return count
 
 
 def _uses(tree: Tree, word: str) -> tuple[int, str]:

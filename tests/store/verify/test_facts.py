@@ -148,7 +148,8 @@ def test_definitions_and_words(path):
     assert ["spoken" in words for words in tables] == [False, True, False]
     assert ["remark" in words for words in tables] == [False, False, True]
     assert "remark" not in without_comments(path, text)
-    assert Facts.from_json(json.loads(json.dumps(found.as_json()))) == found
+    stored = json.loads(json.dumps(found.as_json()))
+    assert Facts.from_json(stored, path, text.encode()) == found
 
 
 @pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16", "cp1252"])
