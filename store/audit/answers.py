@@ -12,7 +12,7 @@ from aimem.store.base.errors import AimemError, InvalidInput, UnknownMemory
 from aimem.store.base.files import is_within, source_name
 from aimem.store.base.model import AUDIT, Memory, parse_choice, text_key
 from aimem.store.base.redaction import MARK, redact
-from aimem.store.base.text import one_line
+from aimem.store.base.text import one_line, printable, without_colours
 from aimem.store.memories.curate import find_as_seen
 from aimem.store.memories.fields import clean_text
 from aimem.store.memories.writer import Change, Writer
@@ -103,7 +103,9 @@ def _read(given: Any) -> Answer:
             raise InvalidInput(f"It has no {name}.")
     answer = Answer(*((value or "").strip() for value in values.values()))
     verdict = parse_choice(answer.verdict, VERDICTS, "verdict")
-    text = clean_text(answer.text) if answer.text and verdict == "false" else ""
+    # The user approves a wording by its diff, so it may hold nothing that a diff would hide.
+    text = printable(without_colours(answer.text)) if verdict == "false" else ""
+    text = clean_text(text) if text.strip() else ""
     why = one_line(redact(answer.why[: 8 * _LONGEST_WHY]), _LONGEST_WHY)
     return answer._replace(verdict=verdict, text=text, why=why)
 

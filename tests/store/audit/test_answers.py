@@ -70,6 +70,12 @@ def test_a_wording_for_a_statement_that_was_shown_cut_is_not_kept(repo, store, i
     assert memory.check.status == "changed" and not store.review.plan_fix([long.id]).ids
 
 
+def test_a_wording_brings_no_terminal_codes_into_the_file(repo, store, id):
+    store.audit.answer([answer(id, text=f"\x1b[32m{REWORDED}\x1b[0m")])
+    store.review.apply(store.review.plan_fix([id]))
+    assert repo.read("CLAUDE.md") == NOTES.replace(RETRIED, REWORDED)
+
+
 def test_confirming_dismisses_a_false(store, id):
     store.audit.answer([answer(id)])
     store.confirm(id)
