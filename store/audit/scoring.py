@@ -9,7 +9,7 @@ from __future__ import annotations
 
 import math
 from collections import Counter, defaultdict
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from functools import cache, lru_cache
 from heapq import nlargest
 from itertools import chain, islice, pairwise
@@ -47,46 +47,71 @@ class Scored(NamedTuple):
     weights: Weights
 
 
+class _Uses(NamedTuple):
+    """The hunks that have a term, of those that count since the same commits."""
+
+    bases: int
+    hunks: list[Hunk]
+    gone: int  # How many hunks of code take it away,
+    added: int  # and how many bring it.
+
+
+def _uses_in(hunks: Iterable[Hunk], bases: int) -> Iterator[tuple[str, _Uses]]:
+    listed: dict[str, list[Hunk]] = defaultdict(list)
+    gone: Counter[str] = Counter()
+    added: Counter[str] = Counter()
+    for hunk in hunks:
+        for term in (*hunk.gone, *hunk.edited, *hunk.added, *hunk.around):
+            listed[term].append(hunk)
+        if _standing(hunk.file.path) != _PROSE:
+            gone.update(hunk.gone)
+            added.update(hunk.added)
+    for term, found in listed.items():
+        yield term, _Uses(bases, found, gone.get(term, 0), added.get(term, 0))
+
+
 class Scorer:
     def __init__(self, changes: Changes, vocabulary: Vocabulary) -> None:
         self._changes = changes
-        # Most hunks count since the same commits as many others, so they are kept by those.
-        self._hunks: dict[int, dict[str, list[Hunk]]] = defaultdict(lambda: defaultdict(list))
-        self._gone: dict[int, Counter[str]] = defaultdict(Counter)
-        self._added: dict[int, Counter[str]] = defaultdict(Counter)
+        # Most hunks count since the same commits as many others, so a term's are kept by those.
+        alike: dict[int, list[Hunk]] = defaultdict(list)
         for hunk in changes.hunks:
-            listed = self._hunks[hunk.bases]
-            for term in (*hunk.gone, *hunk.edited, *hunk.added, *hunk.around):
-                listed[term].append(hunk)
-            if _standing(hunk.file.path) != _PROSE:
-                self._gone[hunk.bases].update(hunk.gone)
-                self._added[hunk.bases].update(hunk.added)
+            alike[hunk.bases].append(hunk)
+        self._uses: dict[str, list[_Uses]] = defaultdict(list)
+        for bases, hunks in alike.items():
+            for term, uses in _uses_in(hunks, bases):
+                self._uses[term].append(uses)
         self._messages: dict[str, list[tuple[int, Terms]]] = defaultdict(list)
         for commit in changes.commits:
             for term in (terms := vocabulary.terms(commit.subject.encode(errors="replace"))):
                 self._messages[term].append((commit.bases, terms))
-        self._having = cache(lambda base: [bases for bases in self._hunks if bases >> base & 1])
         self._since = cache(self._hunks_since)
+        self._count = cache(lambda term, base: sum(map(len, self._since(term, base))))
         self._loss = cache(self._loss_since)
 
     def score(self, part: Part, base: int, bodies: Collection[Hunk]) -> Scored | None:
         """None if nothing relevant has changed. `bodies` are the hunks in code that it names."""
         weights = self._weights(part, base)
         own, terms = frozenset(part.terms), frozenset(weights)
-        gone = {
-            term: weight + (term in own) * _LOST * self._loss(term, base) ** 2 * (0.5 + weight) / 2
+        gone = weights | {
+            term: _exact(weight + _LOST * self._loss(term, base) ** 2 * (0.5 + weight) / 2)
             for term, weight in weights.items()
+            if term in own
         }
         whole = weigh(own & terms, weights)
         weight_of, if_gone = weights.__getitem__, gone.__getitem__
 
         def roughly(hunk: Hunk) -> float:
-            return (
-                sum(map(if_gone, hunk.gone & terms))
-                + _EDITED * sum(map(weight_of, hunk.edited & terms))
-                + _ADDED * sum(map(weight_of, hunk.added & terms))
-                + _NEAR * sum(map(weight_of, hunk.near & terms))
-            )
+            total = 0.0  # This runs millions of times, and most of these sets are empty.
+            if shared := hunk.gone & terms:
+                total = sum(map(if_gone, shared))
+            if shared := hunk.edited & terms:
+                total += _EDITED * sum(map(weight_of, shared))
+            if shared := hunk.added & terms:
+                total += _ADDED * sum(map(weight_of, shared))
+            if shared := hunk.near & terms:
+                total += _NEAR * sum(map(weight_of, shared))
+            return total
 
         def is_relevant(hunk: Hunk) -> bool:
             changed = own & (hunk.gone | hunk.edited | hunk.added)
@@ -120,31 +145,29 @@ class Scorer:
         files = changes.files + _FEW_FILES
         for term in (*part.topic, *part.terms):
             holders = changes.holders[term] + changes.losers(term, base)
-            if holders or self._since(term, base):
+            if holders or self._count(term, base):
                 rarity = max(1 - math.log(holders + 1) / math.log(files + 1), 0)
                 role = (_NAME if part.terms[term] else 1) if term in part.terms else _TOPIC
-                weights[term] = rarity * role
+                weights[term] = _exact(rarity * role)
         return weights
 
     def _candidates(self, terms: Terms, base: int) -> dict[Hunk, None]:
         """Those that have its rarest terms. Any that scores well has one of them."""
         found: dict[Hunk, None] = {}
-        for count, term in sorted((sum(map(len, self._since(t, base))), t) for t in terms):
+        for count, term in sorted((self._count(term, base), term) for term in terms):
             if found and len(found) + count > _MOST_TRIED:
                 break
             found |= dict.fromkeys(islice(chain(*self._since(term, base)), _MOST_TRIED))
         return found
 
     def _hunks_since(self, term: str, base: int) -> list[list[Hunk]]:
-        return [self._hunks[b][term] for b in self._having(base) if term in self._hunks[b]]
+        return [uses.hunks for uses in self._uses.get(term, ()) if uses.bases >> base & 1]
 
     def _loss_since(self, term: str, base: int) -> float:
         """How much of the code's use of a term has gone, from 0 to 1."""
         lost, left = self._changes.losers(term, base), self._changes.code_holders[term]
-        gone, added = (
-            sum([counts[bases].get(term, 0) for bases in self._having(base)])
-            for counts in (self._gone, self._added)
-        )
+        since = [uses for uses in self._uses.get(term, ()) if uses.bases >> base & 1]
+        gone, added = sum(uses.gone for uses in since), sum(uses.added for uses in since)
         return max(lost and lost / (lost + left), (gone - added) / (gone + added + left + 3))
 
     def _message(self, terms: Terms, base: int, weights: Weights) -> float:
@@ -152,6 +175,11 @@ class Scorer:
         said = (found for term in rarest for found in self._messages.get(term, ()))
         shared = {subject & terms for bases, subject in said if bases >> base & 1}
         return max((weigh(each, weights) for each in shared if len(each) > 1), default=0)
+
+
+def _exact(weight: float) -> float:
+    """Rounded so that a sum is the same in any order, as that of a set differs from run to run."""
+    return round(weight * 2**32) / 2**32
 
 
 def weigh(terms: Iterable[str], weights: Weights) -> float:
