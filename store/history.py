@@ -102,7 +102,7 @@ class Entry(NamedTuple):
     changes: tuple[FieldChange, ...]
 
 
-class Selection(NamedTuple):
+class EventFilter(NamedTuple):
     """Which events: all of this workspace's and the global ones, unless narrowed."""
 
     memory: str | None = None
@@ -139,7 +139,7 @@ def chains_of(db: Database, events: Iterable[Event]) -> Iterator[tuple[str, str,
             yield workspace, id, Chain(chain)
 
 
-def entries(scope: Scope, selection: Selection, limit: int) -> list[Entry]:
+def entries(scope: Scope, selection: EventFilter, limit: int) -> list[Entry]:
     events = selection.events(scope, limit)
     subjects = {event.subject for event in events}
     mirrored = {m.id: m.text for m in scope.memories_with("id", subjects) if m.source}
@@ -379,7 +379,7 @@ class History(Part):
     ) -> list[Entry]:
         """The events of one memory, or of the workspace, newest first. A `limit` of 0 is none."""
         memory = find_recorded(self._writer, id).id if id else None
-        selection = Selection(memory, by, session, self._instant(since), self._instant(until))
+        selection = EventFilter(memory, by, session, self._instant(since), self._instant(until))
         return entries(self._writer, selection, limit)
 
     def _instant(self, time: Time | None) -> int | None:
@@ -467,7 +467,7 @@ class History(Part):
         return self._verifier.checked([reverted])[0]
 
     def _inverse_of(self, since: Time, by: str | None, session: str | None) -> Inverse:
-        selection = Selection(None, by, session, self._instant(since))
+        selection = EventFilter(None, by, session, self._instant(since))
         events = [
             e
             for e in selection.events(self._writer)

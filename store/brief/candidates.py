@@ -86,16 +86,12 @@ class Candidates:
 
     def statements(self, files: Sequence[str]) -> dict[str, list[Memory]]:
         """The facts that the files state, by file. Where they are too many, those at each top."""
+        if not files:
+            return {}
         found: dict[str, list[Memory]] = {name: [] for name in files}
         condition = f"{_STATED} AND m.source_path IN {_LISTED}"
-        size = self.size * _STATEMENTS_READ
-        for _, memory in (
-            self._rows(
-                "memory_mirrored", condition, [json.dumps(files)], "ORDER BY m.source_line", size
-            )
-            if files
-            else ()
-        ):
+        order, size = "ORDER BY m.source_line", self.size * _STATEMENTS_READ
+        for _, memory in self._rows("memory_mirrored", condition, [json.dumps(files)], order, size):
             found[memory.source.path if memory.source else ""].append(memory)
         return found
 
@@ -121,10 +117,7 @@ class Candidates:
     def row_span(self) -> range:
         """The row numbers that this workspace has used."""
         first = self._scope.checkout.workspace.number << ROW_BITS
-        last = self._scope.db.value(
-            queries.LAST_NUMBER,
-            (first, first + (1 << ROW_BITS)),
-        )
+        last = self._scope.db.value(queries.LAST_NUMBER, (first, first + (1 << ROW_BITS)))
         return range(first, (last or first) + 1)
 
     def count(self) -> int:

@@ -25,7 +25,7 @@ from aimem.store.db import queries
 from aimem.store.db.connection import Cache
 from aimem.store.db.scope import Scope
 from aimem.store.memories.writer import Change, Writer
-from aimem.store.upkeep.standing import lessons_by_signature, open_failures
+from aimem.store.upkeep.standing import lessons_on, open_failures
 from aimem.store.verify.verdicts import Verifier, is_withheld
 
 GOAL = "Goal"
@@ -57,11 +57,6 @@ _SOME_LEFT_OUT = "- The {:,} before these did not fit."
 _SPACE = "handoffs"  # In the cache, who took each handoff by reading, which writes no event.
 _BRIEFED = "briefed"
 _SESSIONS_REMEMBERED = 100
-
-
-# A handoff, and how it is kept in a memory of that kind. A line that comes from a memory is kept as
-# that memory's id alone. So it is verified again when it is delivered, and purging the memory
-# leaves no copy behind.
 
 
 class Line(NamedTuple):
@@ -121,6 +116,11 @@ class Sent(NamedTuple):
 
 
 def to_details(handoff: Handoff, task: str | None) -> dict[str, Any]:
+    """A line that comes from a memory is kept as its id alone.
+
+    So it is verified again when it is delivered, and purging the memory leaves no copy behind.
+    """
+
     def kept(line: Line) -> dict[str, Any]:
         if line.memory:
             return {"id": line.memory.id}
@@ -185,8 +185,7 @@ def _standing_for(scope: Scope, memory: Memory) -> Memory | None:
     if memory.state in ("active", "hibernated"):
         return memory
     if memory.kind == "failure" and memory.details.get("open") and memory.details.get("learned"):
-        lessons = lessons_by_signature(scope, [str(memory.details.get("signature"))])
-        return next((lesson for lesson in lessons if lesson.state == "active"), None)
+        return next(iter(lessons_on(scope, [memory])), None)
     return scope.successor_of(memory)
 
 
@@ -305,9 +304,7 @@ class Delivery:
                 from aimem.store.memories.batch import Batch  # Few reads take a handoff.
 
                 batch = Batch(self._writer, "deliver", "capture")
-                with self._writer.db.writing(
-                    derived=True
-                ):  # Which waits only briefly, as a hook must.
+                with self._writer.db.writing(derived=True):  # A hook can wait only briefly.
                     if memory := self._waiting_for(agent):
                         details = {**memory.details, "taken_by": session}
                         batch.record([Change.to(memory, "deliver", {"details": details})])

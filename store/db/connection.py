@@ -45,14 +45,6 @@ STORE_PRAGMAS = {
     "cache_size": f"-{_READING_CACHE_KB}",
 }
 
-_WAIT = 0.05
-_PRAGMAS = {"synchronous": "OFF", "secure_delete": "ON"}
-_CREATE = (
-    "CREATE TABLE IF NOT EXISTS entry "
-    "(space TEXT NOT NULL, key TEXT NOT NULL, value TEXT NOT NULL, PRIMARY KEY (space, key))"
-)
-_SELECT = "SELECT key, value FROM entry WHERE space = ?"
-
 
 def sqlite_code(error: BaseException) -> int:
     """The primary result code of an error. One that the driver made up itself has 0."""
@@ -104,7 +96,7 @@ def store_error(error: Exception, path: Path) -> StoreError:
             return damaged_error(path, error)
 
 
-def _spelled(query: peewee.Node) -> tuple[str, Sequence[Any]]:
+def _to_sql(query: peewee.Node) -> tuple[str, Sequence[Any]]:
     sql, params = _dialect().get_sql_context().sql(query).query()
     return sql, params
 
@@ -224,7 +216,7 @@ class Database:
         return [row[0] for row in self.rows(query, params)]
 
     def count(self, query: peewee.Select) -> int:
-        sql, params = _spelled(query)
+        sql, params = _to_sql(query)
         return int(self.value(f"SELECT count(*) FROM ({sql})", params))
 
     def exists(self, query: peewee.Select) -> bool:
@@ -311,7 +303,7 @@ class Database:
             self.connection.execute(f"PRAGMA busy_timeout = {int(self._wait * 1000)}")
 
     def _execute(self, query: Query, params: Sequence[Any]) -> sqlite3.Cursor:
-        sql, params = (query, params) if isinstance(query, str) else _spelled(query)
+        sql, params = (query, params) if isinstance(query, str) else _to_sql(query)
         return self.connection.execute(sql, params)
 
     def is_writable(self) -> bool:
@@ -358,6 +350,15 @@ class Database:
         self._connections, self._copied_at = in_memory, copied_at
 
 
+_CACHE_WAIT = 0.05
+_CACHE_PRAGMAS = {"synchronous": "OFF", "secure_delete": "ON"}
+_CREATE = (
+    "CREATE TABLE IF NOT EXISTS entry "
+    "(space TEXT NOT NULL, key TEXT NOT NULL, value TEXT NOT NULL, PRIMARY KEY (space, key))"
+)
+_SELECT = "SELECT key, value FROM entry WHERE space = ?"
+
+
 class Cache:
     """A disposable file for what can be worked out again: JSON values by key, in named spaces.
 
@@ -366,7 +367,7 @@ class Cache:
     """
 
     def __init__(self, path: Path) -> None:
-        self._db = Database(path, wait=_WAIT, pragmas=_PRAGMAS)
+        self._db = Database(path, wait=_CACHE_WAIT, pragmas=_CACHE_PRAGMAS)
 
     def close(self) -> None:
         self._db.close()
@@ -412,7 +413,7 @@ class Cache:
 
     def erase(self) -> None:
         """Overwrite everything. Unlike the rest, this waits for its turn and fails aloud."""
-        patient = Database(self._db.path, pragmas=_PRAGMAS)
+        patient = Database(self._db.path, pragmas=_CACHE_PRAGMAS)
         try:
             if patient.path.exists():
                 with patient.writing():
@@ -437,4 +438,4 @@ class Cache:
     def _discard(self) -> None:
         self._db.close()
         self._db.path.unlink(missing_ok=True)
-        self._db = Database(self._db.path, wait=_WAIT, pragmas=_PRAGMAS)
+        self._db = Database(self._db.path, wait=_CACHE_WAIT, pragmas=_CACHE_PRAGMAS)

@@ -31,7 +31,6 @@ STATE = f"(CASE WHEN m.state = 'active' AND {_LAPSED} THEN 'expired' ELSE m.stat
 # Ephemera that upkeep may change. A mirrored statement is its file's, whatever its tier.
 LOOSE_EPHEMERA = "m.tier = 'ephemera' AND NOT m.pinned AND m.source_path IS NULL"
 OLDEST_FIRST = "ORDER BY m.updated_at, m.number"
-UNFINISHED = "(finished_by IS NULL OR (SELECT undone FROM batch WHERE id = finished_by))"
 HELD = "m.state != 'active' AND m.state = 'held'"
 # Statements that were mirrored together keep the order of their file.
 NEWEST = "m.updated_at DESC, m.source_path, m.source_line, m.number DESC"
@@ -50,7 +49,9 @@ CHECKOUT = (
     "SELECT c.number, c.signature, c.root_commit, c.origin, w.id, w.name, w.number "
     "FROM checkout AS c JOIN workspace AS w ON w.id = c.workspace WHERE c.root = ?"
 )
+ALL_CHECKOUTS = "SELECT root, common_dir, workspace FROM checkout"
 OTHER_CHECKOUTS = "SELECT workspace, root FROM checkout WHERE workspace != ? ORDER BY number"
+UNFINISHED = "(finished_by IS NULL OR (SELECT undone FROM batch WHERE id = finished_by))"
 STARTED_TASK = f"SELECT task FROM checkout WHERE number = ? AND {UNFINISHED}"
 LINKING = "m.links IS NOT NULL AND instr(m.links, ?)"
 CONTRADICTING = "m.links IS NOT NULL AND instr(m.links, '\"contradicts\"')"
@@ -120,6 +121,7 @@ VECTORS = "SELECT id, number, passages FROM search_vector WHERE id IN (*)"
 
 # The app's lists.
 IN_ORDER = "FROM json_each(?) AS wanted CROSS JOIN memory AS m ON m.number = wanted.value"
+STATEMENTS_BY_FILE = "SELECT path, count(*) FROM statement WHERE checkout = ? GROUP BY path"
 NUMBERS_OF_ID = "SELECT number FROM memory WHERE id = ?"
 SHARING_A_TAG = (
     "SELECT m.number FROM search_tag AS t CROSS JOIN memory AS m USING (number) "
@@ -251,8 +253,6 @@ NTH_RECENT_BATCH = (
 )
 EVENTS_OF = "SELECT {columns} FROM event WHERE workspace = ? AND subject IN (*)"
 INSERT_FINGERPRINT = "INSERT OR IGNORE INTO fingerprint VALUES (?)"
-STATEMENTS_BY_FILE = "SELECT path, count(*) FROM statement WHERE checkout = ? GROUP BY path"
-ALL_CHECKOUTS = "SELECT root, common_dir, workspace FROM checkout"
 FINGERPRINTS = "SELECT digest FROM fingerprint"
 STATEMENTS = (
     "SELECT id, checkout, path, line, end_line, fields, author, time FROM statement "

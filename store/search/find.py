@@ -20,8 +20,8 @@ from aimem.store.search.languages import STOP_WORDS
 from aimem.store.search.query import (
     Condition,
     Filter,
+    MatchingRows,
     Query,
-    Selection,
     all_of,
     conditions_of,
     negation,
@@ -146,7 +146,7 @@ class Search:
         self._directory = directory
         self._latest: dict[tuple[int, int | None], Corpus] = {}
         # The latest few, so that a keystroke need only read the index.
-        self.selection = lru_cache(maxsize=3)(partial(Selection, scope.db))
+        self.selection = lru_cache(maxsize=3)(partial(MatchingRows, scope.db))
         self.meaning = MeaningEngine(scope, self._corpus)
 
     def ranking(

@@ -23,17 +23,16 @@ from aimem.store.search.languages import STEM_MARK, STOP_WORDS, native_stems
 # The number rises with each change to what `languages` finds.
 STEMMER = f"porter {Stemmer.version()}, languages 1"
 _PORTER = Stemmer.Stemmer("porter", 0)
-_LONGEST_WORD = 64
+_LONGEST_STEMMED = 64
 
 
 @lru_cache(maxsize=1 << 16)
 def stem(word: str) -> str:
     """What `cache`, `caches` and `caching` have in common. The word is in lower case."""
-    is_english = 2 < len(word) <= _LONGEST_WORD and word.isascii() and word.isalpha()
+    is_english = 2 < len(word) <= _LONGEST_STEMMED and word.isascii() and word.isalpha()
     return str(_PORTER.stemWord(word)) if is_english else word
 
 
-# Splits text into words, the same way for the index and for a query.
 # Python's \w leaves out combining marks, which are the vowels of many scripts.
 _MARKS = "\u0300-\u036f\u0591-\u05bd\u064b-\u065f\u0900-\u0963\u0971-\u0dff\u3099\u309a"
 _OPTIONAL_MARKS = "[\u0300-\u036f\u0591-\u05bd\u064b-\u065f]"  # Accents, and vowel points.
@@ -60,7 +59,7 @@ class Word(NamedTuple):
 
 
 def spellings(text: str) -> list[str]:
-    """The words as they stand in the text."""
+    """The words as they stand in the text, split the same way for the index and for a query."""
     return compiled(_ASCII_WORD if text.isascii() else _ANY_WORD).findall(text)
 
 
@@ -234,7 +233,6 @@ def entry_of(in_text: list[str], beside: list[str], native: list[str]) -> Entry:
     )
 
 
-# Keeps the search index in step with the `memory` table.
 _BY_NUMBER = ("search_entry", "search_tag", "search_vector")
 _WORD_LENGTHS = range(3, 33)  # What is worth completing and correcting.
 _CHUNK = 2000

@@ -211,7 +211,7 @@ def _moved_to(scope: Scope, verifier: Verifier, path: str) -> list[str]:
     ]
 
 
-class Selection:
+class MatchingRows:
     """The rows that meet a condition, at one revision."""
 
     def __init__(self, db: Database, _revision: int, where: Condition) -> None:
