@@ -29,6 +29,7 @@ _COMMIT = re.compile(r"[0-9a-f]{7,64}")
 _SEVERAL_CLAIMS = re.compile(r"\n|[.!?][*`)]* +[A-Z`*]|^.{200}")
 _SHELLS = ("", "sh", "bash", "zsh", "shell", "console")
 _PROPOSED = "An agent proposed this wording. Read it before you take it."
+_SHARED = "Other lines stand under the words that name it. Change those in your editor."
 _WAITING = "Waiting for your approval"
 _CONFLICTS = "Changed on two devices"
 _ELSEWHERE = "True on another branch"
@@ -124,15 +125,20 @@ class Origins(Part):
         fix = plan_fix(writer, self._verifier, [memory], takes_wording=not gone)
         if gone and (plan := self._without_lines(memory, [f.line for f in gone], fix.steps)):
             return plan
-        if fix.ids:
+        if not gone and fix.ids:  # Or the line would be fixed, and still be stale.
             return fix.steps._replace(warnings=(_PROPOSED,) if fix.rewords else ())
         if not gone:
             if (forced := plan_fix(writer, self._verifier, [memory], in_rules=True)).ids:
                 return forced.steps._replace(warnings=(fix.unfixed[0].reason,))
             reasons = (f"`{each.finding.subject}`: {each.reason}" for each in fix.unfixed)
             raise Refused(next(reasons, "Nothing is wrong with it."))
+        plan = plan_removal(writer, [memory.id])
+        if memory.source and all(finding.line for finding in gone):
+            shown, rows = self.page(memory.source.path).shown, plan.diff.split("\n")
+            if not any(f"-{shown[f.line - 1]}" in rows for f in gone if f.line):
+                raise Refused(f"`{gone[0].subject}`: {_SHARED}")
         warnings = _caution(memory.words, memory.check.findings)
-        return plan_removal(writer, [memory.id])._replace(memories=(memory,), warnings=warnings)
+        return plan._replace(memories=(memory,), warnings=warnings)
 
     def _without_lines(self, memory: Memory, lines: Sequence[int | None], fix: Plan) -> Plan | None:
         """One dead command leaves its block, and the rest of the block stays."""

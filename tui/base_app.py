@@ -127,6 +127,9 @@ class StatusChanged(Message, bubble=False):
     content: Content
 
 
+Moment = tuple[int, int]  # The store's revision, and how often the code was seen to change.
+
+
 class StagedEdit(NamedTuple):
     """An edit that waits to be written with others. It is planned anew, as files change."""
 
@@ -134,6 +137,9 @@ class StagedEdit(NamedTuple):
     verb: str
     plan: "Callable[[], Plan]"
     taken: bool = True
+    latest: "tuple[Moment, Plan] | None" = (
+        None  # Its last plan, which holds until anything changes.
+    )
 
 
 class AwaitedScreen(Screen[T]):
@@ -159,6 +165,7 @@ class BaseApp(App[None]):
         self.activities = Activities()
         self.staged: dict[str, StagedEdit] = {}  # By the id of its memory.
         self.stagings: list[list[str]] = []  # Since the last change. Undo takes these back first.
+        self.disk_changes = 0
         self.failure: Exception | None = None  # What ended the app, if anything did.
         self.opened_stores = ExitStack()  # Closed last of all, as a thread may still be using one.
 
@@ -215,6 +222,9 @@ class BaseApp(App[None]):
                 activity.done, activity.total = done, total
 
             return await asyncio.to_thread(function, report)
+
+    async def moment(self) -> Moment:
+        return await self.call(self.store.revision), self.disk_changes
 
     async def verify_all(self) -> None:
         """Bring the verdicts up to date. The app's other reads only repeat the last ones."""

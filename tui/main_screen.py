@@ -195,7 +195,10 @@ def _for_memory(memory: Memory) -> list[Binding]:
         return [relabelled(keys.FIX, "reword"), keys.CONFIRM, keys.OPEN_EVIDENCE, keys.EDIT]
     match memory.check.status:
         case "moved":
-            return [keys.FIX, keys.CONFIRM, keys.EDIT, keys.EXPIRE]
+            if any(finding.replacement for finding in memory.check.findings):
+                return [keys.FIX, keys.CONFIRM, keys.EDIT, keys.EXPIRE]
+            opening = [keys.OPEN_SOURCE] if memory.source else []
+            return [keys.CONFIRM, keys.EDIT, *opening, keys.EXPIRE]
         case "gone":
             return [keys.EXPIRE, *([keys.REMOVE] if memory.source else []), keys.EDIT, keys.CONFIRM]
         case "changed" | "elsewhere":
@@ -244,6 +247,7 @@ class Watcher:
                 self._trouble = str(error)
                 raise
             return
+        self._app.disk_changes += disk_changed
         changed = revision != self._revision or disk_changed
         if changed:
             self._checker.request()

@@ -2,7 +2,6 @@
 
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from contextlib import suppress
 from functools import partial
 from os.path import commonprefix
 from typing import NamedTuple
@@ -16,8 +15,8 @@ from aimem.store.base.model import Progress
 from aimem.store.base.text import plural
 from aimem.store.sources.plans import Plan
 from aimem.tui import drawing, keys
-from aimem.tui.actions import confirm_memories, named, rechecked, report
-from aimem.tui.base_app import BaseApp, StagedEdit
+from aimem.tui.actions import confirm_memories, named, report
+from aimem.tui.base_app import BaseApp, Moment, StagedEdit
 from aimem.tui.browser import Browser
 from aimem.tui.dialogs import Confirm, drawing_of_diff
 from aimem.tui.drawing import MUTED, Block, hanging, line, lines, muted, plain, prose
@@ -29,7 +28,10 @@ TOGGLE = key("staged.toggle", "space", "toggle_edit", "leave", "Take this edit, 
 TAKE_ALL = key("staged.take_all", "asterisk", "take_all", "take all", "Take all, or none")
 REWORD = key("staged.reword", "e", "reword", "reword", "Give it your own wording instead")
 CONFIRM = key("staged.confirm", "c", "confirm", "still true", "Confirm it as still true instead")
+UNFOLD = key("staged.unfold", "Z", "unfold", "whole", "Show long removals whole, or fold them")
 _WORDS_AROUND = 8
+_LONG = 10  # Lines of a removal, past which it is folded.
+_OPENING = 3  # Lines that a folded one starts with.
 _DONE = {
     "fix": "fixed",
     "remove": "removed",
@@ -45,9 +47,10 @@ async def resolve(browser: Browser) -> None:
     ids = [id for id in await _group(browser) if id not in app.staged]
     if not ids:
         raise Refused(f"These are staged already. {app.offer(keys.WRITE).plain} shows them.")
-    edits, reasons = await app.call_with_progress("Planning", partial(_remedies, store, ids))
+    planning = partial(_remedies, store, ids, await app.moment())
+    edits, reasons = await app.call_with_progress("Planning", planning)
     if not edits:
-        offers = [keys.EDIT, keys.CONFIRM, keys.CONFIRM_GROUP, keys.EXPIRE]
+        offers = [keys.EDIT, keys.OPEN_SOURCE, keys.CONFIRM, keys.CONFIRM_GROUP, keys.EXPIRE]
         return app.say(reasons[0], "error", offers)
     app.staged |= {edit.memory.id: edit for edit in edits}
     app.stagings.append([edit.memory.id for edit in edits])
@@ -111,7 +114,7 @@ def _flagged(store: Store, ids: Sequence[str]) -> list[str]:
 
 
 def _remedies(
-    store: Store, ids: Sequence[str], progress: Progress
+    store: Store, ids: Sequence[str], moment: Moment, progress: Progress
 ) -> tuple[list[StagedEdit], list[str]]:
     """The edits, and for each memory that has none, the reason."""
     edits, reasons = [], []
@@ -124,8 +127,8 @@ def _remedies(
             reasons.append(str(refusal))
         else:
             verb = "remove" if plan.label == "expire" else plan.label
-            replan = partial(_remedy, store, id)
-            edits.append(StagedEdit(plan.memories[0], verb, replan, taken=not plan.warnings))
+            replan, taken = partial(_remedy, store, id), not plan.warnings
+            edits.append(StagedEdit(plan.memories[0], verb, replan, taken, (moment, plan)))
     return edits, reasons
 
 
@@ -139,9 +142,10 @@ class Hunk(NamedTuple):
     trouble: str = ""  # Why it can no longer be planned.
 
 
-def _planned(edit: StagedEdit) -> Hunk:
+def _planned(edit: StagedEdit, moment: Moment) -> Hunk:
     try:
-        return Hunk(edit, edit.plan())
+        plan = edit.latest[1] if edit.latest and edit.latest[0] == moment else edit.plan()
+        return Hunk(edit._replace(latest=(moment, plan)), plan)
     except AimemError as error:
         return Hunk(edit._replace(taken=False), None, str(error))
 
@@ -151,12 +155,13 @@ class StagedScreen(FullScreen[str]):
 
     HEADING = "Staged edits"
     AUTO_FOCUS = "#rows"
-    BINDINGS = [WRITE, TOGGLE, TAKE_ALL, REWORD, CONFIRM, BACK]
+    BINDINGS = [WRITE, TOGGLE, TAKE_ALL, REWORD, CONFIRM, UNFOLD, BACK]
 
     def __init__(self) -> None:
         super().__init__()
         self._hunks: list[Hunk] = []
-        self._revision = -1  # The store's, when they were planned.
+        self._folds = True
+        self._moment: Moment | None = None  # When they were planned.
         self.rows: Rows[Hunk] = Rows(lambda *_: Content(), id="rows", classes="pane")
 
     def compose_body(self) -> ComposeResult:
@@ -164,17 +169,30 @@ class StagedScreen(FullScreen[str]):
 
     def on_mount(self) -> None:
         self.rows.border_title = "Nothing is written yet"
+        self.title_bar.show(line("Staged edits", "bold"))
         self.app.staged = dict(sorted(self.app.staged.items(), key=lambda each: _order(each[1])))
         self.app.perform(self._plan)
 
     def offered_keys(self) -> list[Binding]:
+        if self.app.staged and not self._hunks:  # Still planning.
+            return [BACK]
         hunk, taken = self.rows.current, len(self._taken())
         labels = {
             WRITE: f"write {taken:,}" if taken else "discard all",
             TOGGLE: "leave" if hunk and hunk.edit.taken else "take",
             TAKE_ALL: "take all" if taken < len(self._hunks) else "leave all",
+            UNFOLD: "whole" if self._folds else "fold",
         }
         return [relabelled(b, labels[b]) if b in labels else b for b in super().offered_keys()]
+
+    def applies(self, binding: Binding) -> bool:
+        if binding == UNFOLD:
+            return any(_is_long(_changes_of(hunk)) for hunk in self._hunks)
+        return super().applies(binding)
+
+    def action_unfold(self) -> None:
+        self._folds = not self._folds
+        self._show()
 
     def on_rows_moved(self) -> None:
         self.refresh_bindings()
@@ -225,7 +243,7 @@ class StagedScreen(FullScreen[str]):
                 self.close()
             return
         seen = [hunk.plan and _diff_of(hunk.plan) for hunk in self._taken()]
-        if await self.app.call(self.store.revision) != self._revision:
+        if await self.app.moment() != self._moment:
             await self._plan()
         taken, store = self._taken(), self.store
         plans = [hunk.plan for hunk in taken if hunk.plan]
@@ -238,9 +256,7 @@ class StagedScreen(FullScreen[str]):
                 Confirm("Together, they change a little more", drawn, "write")
             ):
                 return
-        written = await self.app.call(lambda: store.sources.apply(plan))
-        with suppress(AimemError):  # Those that were removed have no verdict.
-            await rechecked(self.app, [memory for memory in written if memory.state == "active"])
+        await self.app.call(lambda: store.sources.apply(plan))  # The watcher verifies them again.
         self.app.staged.clear()
         counts = Counter(_DONE[hunk.edit.verb] for hunk in taken)
         counts["left"] = len(self._hunks) - len(taken)
@@ -257,12 +273,12 @@ class StagedScreen(FullScreen[str]):
 
     async def _plan(self) -> None:
         edits = list(self.app.staged.values())
-        self._revision = await self.app.call(self.store.revision)
+        self._moment = moment = await self.app.moment()
 
         def plan_each(progress: Progress) -> Iterator[Hunk]:
             for done, edit in enumerate(edits):
                 progress(done, len(edits))
-                yield _planned(edit)
+                yield _planned(edit, moment)
 
         self._hunks = await self.app.call_with_progress("Planning", lambda p: list(plan_each(p)))
         self._show()
@@ -271,7 +287,8 @@ class StagedScreen(FullScreen[str]):
         hunks, taken = tuple(self._hunks), self._taken()
         self.app.staged = {hunk.edit.memory.id: hunk.edit for hunk in hunks}
         empty = prose("No edit is staged.")
-        self.rows.show(hunks, self.rows.cursor, empty, partial(_blocks, hunks), in_place=True)
+        blocks = partial(_blocks, hunks, self._folds)
+        self.rows.show(hunks, self.rows.cursor, empty, blocks, in_place=True)
         files = {path for hunk in taken if hunk.plan for path in hunk.plan.paths}
         figures = [
             plain(f"{len(taken):,} of {plural(len(hunks), 'edit')} taken", "bold $success"),
@@ -316,26 +333,45 @@ def _changed_lines(plans: Sequence[Plan]) -> set[str]:
     return {row for row in rows if row[:1] in ("+", "-") and row[1:].strip()}
 
 
-def _blocks(hunks: Sequence[Hunk], width: int) -> Iterator[Block]:
-    for item, (edit, plan, trouble) in enumerate(hunks):
+def _blocks(hunks: Sequence[Hunk], folds: bool, width: int) -> Iterator[Block]:
+    for item, hunk in enumerate(hunks):
+        edit, plan, trouble = hunk
         box = plain("[x] ", "bold $success") if edit.taken else muted("[ ] ")
         title = line(f"{edit.verb.title()} {_place(edit.memory)}", "bold")
-        reasons = [drawing.finding_row(f, width - 4) for f in edit.memory.check.problems[:3]]
+        problems = {(f.status, f.subject): f for f in edit.memory.check.problems}.values()
+        reasons = [drawing.finding_row(f, width - 4) for f in list(problems)[:3]]
         warnings = [prose(text, "$warning") for text in (plan.warnings if plan else [trouble])]
-        diff = _changes_only(_diff_of(plan), keep_names=len(plan.files) > 1) if plan else ""
+        dead = [found.subject for found in problems if found.status == "gone"]
+        changes = _changes_of(hunk)
+        shown = _telling(changes, dead) if folds and _is_long(changes) else changes
         rows = [
             row if edit.taken else row.without_spans.stylize(MUTED)
-            for row in drawing.diff_rows(diff, width - 4)
+            for row in drawing.diff_rows("\n".join(shown), width - 4)
         ]
-        dead = [found.subject for found in edit.memory.check.problems if found.status == "gone"]
+        if folded := len(changes) - len(shown):
+            rows.append(plain(f"… and removes {plural(folded, 'more line')}", "$warning"))
         rows = [drawing.with_matches(row, dead) for row in rows]
         body = hanging(Content("    "), lines([*reasons, *warnings, *rows]), width)
         yield Block.of(lines([box + title, body]), item)
         yield Block.of(Content())
 
 
-def _changes_only(diff: str, *, keep_names: bool) -> str:
+def _is_long(changes: Sequence[str]) -> bool:
+    """Only a removal is folded: what will be written is always shown."""
+    return len(changes) > _LONG and all(row.startswith("-") for row in changes)
+
+
+def _telling(changes: Sequence[str], dead: Sequence[str]) -> list[str]:
+    """Its opening, and the lines that name what is gone."""
+    naming = [row for row in changes[_OPENING:] if any(name in row for name in dead)]
+    return [*changes[:_OPENING], *naming[:_OPENING]]
+
+
+def _changes_of(hunk: Hunk) -> list[str]:
     """Many edits fit on a screen without the lines, and the distant words, around them."""
+    if not hunk.plan:
+        return []
+    diff, keep_names = _diff_of(hunk.plan), len(hunk.plan.files) > 1
     rows = [row for row in diff.split("\n") if row[:1] in ("+", "-") and row[1:].strip()]
     rows = rows if keep_names or not diff.startswith("--- ") else rows[2:]
     if [row[0] for row in rows] == ["-", "+"]:
@@ -345,4 +381,4 @@ def _changes_only(diff: str, *, keep_names: bool) -> str:
         before, after = ["…"] * bool(start), ["…"] * bool(end)
         cut = (before + words[start : len(words) - end] + after for words in (old, new))
         rows = [sign + " ".join(words) for sign, words in zip("-+", cut, strict=True)]
-    return "\n".join(rows)
+    return rows

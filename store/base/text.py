@@ -223,14 +223,19 @@ def diff_of(
     """
     from difflib import unified_diff
 
-    head = max(_alike(old, new) - context, 0)
+    alike = _alike(old, new)
+    head = max(alike - context, 0)
     old, new = old[head:], new[head:]
     tail = max(_alike(old[context:][::-1], new[context:][::-1]) - context, 0)
     old, new = old[: len(old) - tail], new[: len(new) - tail]
+    # The opening is marked so that it matches only itself. Otherwise the removal of a code block
+    # may be drawn from the closing lines of the block before.
+    opening = [f"\n{line}" for line in old[: alike - head]]
+    old, new = ([*opening, *lines[len(opening) :]] for lines in (old, new))
     return "".join(
         re.sub(r"(?<=[-+])\d+", lambda number: str(int(number[0]) + head), line) + "\n"
         if line.startswith("@@")
-        else line + "\n"
+        else re.sub(r"\A(.)\n", r"\1", line) + "\n"
         for line in unified_diff(old, new, old_name, new_name, n=context, lineterm="")
     )
 

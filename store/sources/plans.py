@@ -57,6 +57,7 @@ class FileEdit:
             raise Refused(f"{name}: {error}") from None
         self._editor = Editor(self._document, name)
         self._swaps: list[Swap] = []  # Many are checked in one parse.
+        self._removals: list[Statement] = []  # Likewise.
         self._steps: list[Step] = []
         self._changed: dict[str, Statement] = {}  # By id.
 
@@ -65,7 +66,7 @@ class FileEdit:
         self._steps.append(lambda edit: edit.reword(memory, text))
 
     def remove(self, memories: Sequence[Memory]) -> None:
-        self._settled().remove([self._claim(memory) for memory in memories])
+        self._removals += [self._claim(memory) for memory in memories]
         self._steps.append(lambda edit: edit.remove(memories))
 
     def drop_lines(self, memory: Memory, lines: range) -> None:
@@ -118,6 +119,9 @@ class FileEdit:
         if swaps := self._swaps:
             self._swaps = []
             self._editor.replace(swaps)
+        if removals := self._removals:
+            self._removals = []
+            self._editor.remove(removals)
         return self._editor
 
     def _claim(self, memory: Memory) -> Statement:

@@ -2,7 +2,9 @@
 
 import pytest
 
+from aimem.store.origins import Origins
 from aimem.store.review import Review
+from aimem.store.verify.resolver import RepoReader
 from tests.tui.driver import opened
 
 CLAUDE = """\
@@ -122,3 +124,65 @@ async def test_a_rules_value_is_staged_but_not_taken_unasked(repo, store):
         assert "it may be the code that is wrong" in user.screen
         await user.press("space", "y")
     assert repo.read("AGENTS.md") == "- `MAX_ROWS` must be 80.\n"
+
+
+async def test_a_line_with_a_moved_name_and_a_gone_one_is_settled_in_one_round(repo, store):
+    code = {"src/auth.py": "AUTH = 1\n", "src/keys.py": "KEYS = 2\n"}
+    kept = "- Be brief.\n"
+    repo.commit({**code, "AGENTS.md": kept + "- `src/auth.py` reads `src/keys.py`.\n"})
+    repo.git("mv", "src/auth.py", "src/login.py")
+    repo.commit({"src/keys.py": None})
+    async with opened(store) as user:
+        await user.press("R", "W")
+        assert user.row("AGENTS.md:2") == "▸[ ] Remove AGENTS.md:2"
+        await user.press("space", "y")
+        assert "Nothing to review" in user.screen
+    assert repo.read("AGENTS.md") == kept
+
+
+async def test_a_long_removal_is_folded_and_starts_at_its_own_block(repo, store):
+    def block(name):
+        steps = "".join(f"    step({n})\n" for n in range(12))
+        return f"## {name.title()}\n\n```python\nif ready:\n{steps}    {name}()\n    end()\n```\n\n"
+
+    def code(*names):
+        return {"shop.py": "".join(f"def {name}():\n    pass\n" for name in names)}
+
+    notes = block("open_till") + block("count_stock") + "## Style\n\nBe brief.\n"
+    repo.commit({**code("open_till", "count_stock"), "AGENTS.md": notes})
+    repo.commit(code("open_till"))
+    async with opened(store) as user:
+        await user.press("R", "W")
+        assert "count_stock()" in user.screen and "step(7)" not in user.screen
+        assert "… and removes 14 more lines" in user.screen
+        await user.press("Z")
+        rows = user.screen.split("\n")
+        assert "## Count_Stock" in next(row for row in rows if row.strip("│ ").startswith("-"))
+        assert "step(7)" in user.screen
+
+
+def test_a_group_is_confirmed_with_one_reading_of_the_tree(drifted, store, monkeypatch):
+    stale = [memory.id for memory in store.review.verify().stale]
+    readings, state = [], RepoReader.state
+    monkeypatch.setattr(RepoReader, "state", lambda *args: readings.append(1) or state(*args))
+
+    assert not any(memory.check.stale for memory in store.confirm(*stale))
+    assert len(stale) == 5 and len(readings) == 2  # To vouch for them, and for their verdicts.
+
+
+async def test_a_sound_bullet_is_not_removed_for_what_its_lead_in_names(repo, store):
+    notes = "Before you touch `src/keys.py`:\n\n- Tell the team.\n- Take a backup.\n"
+    repo.commit({"src/keys.py": "KEYS = 2\n", "src/app.py": "APP = 1\n", "AGENTS.md": notes})
+    repo.commit({"src/keys.py": None})
+    async with opened(store) as user:
+        await user.press("R")
+        assert "Change those in your editor" in user.status
+        assert not user.app.staged
+
+
+async def test_what_was_just_staged_is_not_planned_again_to_be_shown(drifted, store, monkeypatch):
+    async with opened(store) as user:
+        await user.press("*", "R")
+        monkeypatch.setattr(Origins, "plan_remedy", lambda *_: pytest.fail("Planned twice."))
+        await user.press("W")
+        assert "4 of 5 edits taken" in user.screen
