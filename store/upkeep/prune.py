@@ -217,9 +217,14 @@ class Upkeep(Part):
                 *pairs(memories, Lines(self._writer, self._mirror)),
             )
         }
+        # Ids and keys are random, so equal proposals go by the order of their memories.
+        order = {memory.id: n for n, memory in enumerate(memories)}
         return sorted(
             (proposal for key, proposal in found.items() if key not in dismissed),
-            key=lambda p: (KINDS.index(p.kind), not p.exact, -p.tokens, p.key),
+            key=lambda p: (
+                (KINDS.index(p.kind), not p.exact, -p.tokens),
+                [order[memory.id] for memory in p.memories],
+            ),
         )
 
     def accept(self, *proposals: Proposal, keep: str | None = None) -> list[Memory]:

@@ -129,3 +129,9 @@ def test_the_overview_counts_by_tier_check_age_and_author(store, repo, clock):
     assert (overview.by_age["day"], overview.by_age["week"]) == (1, 1)
     recent = {author: days[-3:] for author, days in overview.activity.items()}
     assert recent == {"user": (2, 0, 0), "codex": (0, 0, 1)}
+
+
+def test_equal_proposals_come_in_the_order_of_their_memories(store, clock):
+    notes = [store.add(text) for text in ("Alpha", "Gamma", "Delta", "Kappa", "Sigma", "Omega")]
+    clock.advance("120d")
+    assert [p.dropped[0].id for p in store.upkeep.proposals()] == [note.id for note in notes]
