@@ -133,12 +133,12 @@ def plan_sharing(
         if finding.status not in ("ok", "unchecked")
     }
     memories = writer.memories_with("id", [memory.id for memory in statements])
+    anchors = verifier.vouch(memories, writer.actor.name)
     changes = [
         change
         for memory in memories
-        for anchors in [verifier.vouch(memory, writer.actor.name)]
         for change in writer.permitted_change(
-            memory, "confirm", {"confirmed_at": writer.now(), "anchors": anchors}
+            memory, "confirm", {"confirmed_at": writer.now(), "anchors": anchors[memory.id]}
         )
     ]
     files = [_rewrite(writer, NAME, lambda text: with_confirmations(text, new))] if new else []

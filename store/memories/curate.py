@@ -133,10 +133,7 @@ class Curator:
 
     def confirm(self, ids: Sequence[str]) -> list[Memory]:
         """Vouch for memories as served: that re-anchors them and settles their conflicts."""
-        anchors = {
-            m.id: self._verifier.vouch(m, self._writer.actor.name)
-            for m in self._writer.find_all(ids)
-        }
+        anchors = self._verifier.vouch(self._writer.find_all(ids), self._writer.actor.name)
 
         def fields(memory: Memory) -> Fields:
             vouched = {"confirmed_at": self._writer.now(), "anchors": anchors[memory.id]}

@@ -324,24 +324,30 @@ def reword(
         return _anchors(ties)
 
 
-def vouch(verifier: Verifier, memory: Memory, reader: str) -> tuple[Anchor, ...]:
+def vouch(
+    verifier: Verifier, memories: Sequence[Memory], reader: str
+) -> dict[str, tuple[Anchor, ...]]:
+    """By id. The tree and its history are read once for them all."""
+    anchors, head = {}, verifier.checkout.head or ""
     with verifier.reader.state() as repo, Discovery(verifier, repo) as discovery:
         judging = Judging(verifier, repo)
-        old = discovery.ties([memory], fresh=True)[memory.id]
-        if not memory.source and not memory.is_global:  # Also what has come to exist since.
-            old += _located(verifier, repo, [Tie(r, None) for r in claims_in_text(memory.text)])
-        wording = text_key(memory.text) if memory.source else ""
-        head = verifier.checkout.head or ""
-        ties = []
-        for tie in old:
-            finding = judging.finding(tie)
-            is_flagged = finding and finding.status not in ("ok", "unchecked", "unfound")
-            tie = _vouched(tie, finding, judging, repo) if finding and is_flagged else tie
-            if seen := tie.seen:
-                read = judging.digest(tie)
-                seen = seen._replace(wording=wording, reader=reader, read_at=head, read=read)
-                ties.append(tie._replace(seen=seen))
-        return _anchors(ties)
+        known = discovery.ties(memories, fresh=True)
+        for memory in memories:
+            old = known[memory.id]
+            if not memory.source and not memory.is_global:  # Also what has come to exist since.
+                old += _located(verifier, repo, [Tie(r, None) for r in claims_in_text(memory.text)])
+            wording = text_key(memory.text) if memory.source else ""
+            ties = []
+            for tie in old:
+                finding = judging.finding(tie)
+                is_flagged = finding and finding.status not in ("ok", "unchecked", "unfound")
+                tie = _vouched(tie, finding, judging, repo) if finding and is_flagged else tie
+                if seen := tie.seen:
+                    read = judging.digest(tie)
+                    seen = seen._replace(wording=wording, reader=reader, read_at=head, read=read)
+                    ties.append(tie._replace(seen=seen))
+            anchors[memory.id] = _anchors(ties)
+    return anchors
 
 
 def follow_given(verifier: Verifier, anchor: Anchor, subject: str) -> Anchor:

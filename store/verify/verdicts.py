@@ -133,11 +133,11 @@ class Verifier:
 
         return reword(self, memory, text)
 
-    def vouch(self, memory: Memory, reader: str) -> tuple[Anchor, ...]:
-        """The anchors of a memory that somebody has read against the code, and confirms."""
+    def vouch(self, memories: Sequence[Memory], reader: str) -> dict[str, tuple[Anchor, ...]]:
+        """By id, the anchors of memories that somebody has read against the code, and confirms."""
         from aimem.store.verify.engine import vouch
 
-        return vouch(self, memory, reader)
+        return vouch(self, memories, reader)
 
 
 def with_checks(memories: Sequence[Memory], verdicts: dict[str, Verdict]) -> list[Memory]:
