@@ -303,7 +303,7 @@ class Discovery:
             return ties
         self._discover(list(new.values()))
         if not self._repo.refusal:
-            self._remember({memory.id: memory for memory, _ in new.values()}.values())
+            self._remember({memory.id: memory for memory, _ in new.values()}.values(), stored)
         ties = {m.id: self._ties(m, claims.get(m.id, ())) for m in memories}
         expect(self._reader, [tie for listed in ties.values() for tie in listed if tie.seen])
         return ties
@@ -352,13 +352,18 @@ class Discovery:
     def _lately(self) -> Tree:
         return self._reader.lately(self._repo.now)
 
-    def _remember(self, memories: Iterable[Memory]) -> None:
-        """A key has the file's own words, which may be a secret, so only its digest is kept."""
-        values: Mapping[str, object] = {
-            memory.id: {digest(k): s and s.as_json() for k, s in self._seen[memory.id].items()}
-            for memory in memories
-            if memory.source or any(self._seen[memory.id].values())
-        }
+    def _remember(self, memories: Iterable[Memory], stored: Mapping[str, Any]) -> None:
+        """A key has the file's own words, which may be a secret, so only its digest is kept.
+
+        What an earlier wording named is kept too: an undo may bring it back where git cannot
+        tell when it was written.
+        """
+        values: dict[str, object] = {}
+        for memory in memories:
+            if memory.source or any(self._seen[memory.id].values()):
+                now = {digest(k): s and s.as_json() for k, s in self._seen[memory.id].items()}
+                earlier = [(k, s) for k, s in stored.get(memory.id, {}).items() if s]
+                values[memory.id] = dict(earlier[-MOST_CLAIMS:]) | now
         self._verifier.cache.put_many(self._space, values)
 
 

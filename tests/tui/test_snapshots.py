@@ -52,8 +52,18 @@ async def test_each_screen_looks_as_it_did(tmp_path, snapshot, size, names):
                     await user.press("escape")
 
 
+async def test_undoing_the_whole_review_brings_every_finding_back(tmp_path):
+    """One is in an agent's own memory, where git cannot tell when a line was written."""
+    with Store.open(build_demo(tmp_path, NOW), clock=Clock(NOW)) as store:
+        async with opened(store) as user:
+            stale = user.listed
+            await user.press("*", "R", "W", "y")
+            assert not user.listed
+            await user.press("u")
+            assert user.listed == stale
+
+
 async def test_the_prune_queue_looks_as_it_did(stale_repo, store, snapshot):
-    """Not on the demo, where proposals of equal worth are ordered by their random ids."""
     store.expire(store.search("invoices", everything=True)[0].id)
     async with opened(store, size=(80, 24)) as user:
         await user.press("P")
