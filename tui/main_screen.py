@@ -344,6 +344,8 @@ def _summarise(store: Store, total: int) -> tuple[Content, list[Content]]:
     figures = [muted(count_memories(total))]
     if stale := len(store.browser.listing("is:stale")):
         figures.append(plain(f"{stale:,} stale", "bold $warning"))
+    if doubted := store.audit.waiting():
+        figures.append(plain(f"{doubted:,} to audit", "$secondary"))
     if waiting := len(store.handoffs.waiting()):
         figures.append(plain(plural(waiting, "handoff waits", "handoffs wait"), "bold $accent"))
     if not store.past.is_capturing():

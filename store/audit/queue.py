@@ -88,7 +88,16 @@ class Audit(Part):
             for row in (rows if unsure or not is_unsure else ())
         ]
         queue.sort(key=lambda memory: -memory.doubt.score if memory.doubt else 0)
+        if not files and since is None:
+            marks = {memory.id: _mark(memory) for memory in queue}
+            self._verifier.cache.put(self._verifier.verdicts.space("queue"), "latest", marks)
         return queue[: limit or None]
+
+    def waiting(self) -> int:
+        """How many statements of the latest whole queue are still open. This ranks nothing."""
+        marks = self._verifier.cache.get(self._verifier.verdicts.space("queue"), "latest") or {}
+        memories = self._writer.memories_with("id", list(marks))
+        return sum(m.state == "active" and _mark(m) == marks[m.id] for m in memories)
 
     def caveat(self) -> str | None:
         """What this part's last queue could not take into account."""
@@ -220,6 +229,11 @@ class Audit(Part):
             verifier.cache.put_many(space, new)
             known |= new
         return [(m, known[m.id][1], known[m.id][2]) for m in open_]
+
+
+def _mark(memory: Memory) -> str:
+    """Changes with an answer or a rewording, but not when the lines above it move."""
+    return digest(f"{memory.text}{memory.anchors}{memory.details}")
 
 
 def _doubt(row: Sequence[Any]) -> Doubt:

@@ -73,3 +73,12 @@ async def test_an_agents_false_waits_in_review_where_f_applies_it(repo, store, o
         assert "at length" in user.screen and repo.read("CLAUDE.md") == NOTES
         await user.press("y")
     assert repo.read("CLAUDE.md") == NOTES.replace(RETRIED, REWORDED)
+
+
+async def test_the_title_counts_what_is_left_of_the_latest_queue(store):
+    async with opened(store) as user:
+        assert "to audit" not in user.screen
+        await user.press("A", "c", "escape")
+        await user.sees("1 to audit")
+        await user.press("u")
+        await user.sees("2 to audit")
