@@ -5,9 +5,10 @@ from aimem.store.verify.kinds.packages import Dependencies, Versions
 from aimem.store.verify.kinds.paths import Globs, Links, Paths
 from aimem.store.verify.kinds.programs import Flags
 from aimem.store.verify.kinds.sets import Lists
+from aimem.store.verify.kinds.signatures import Signatures
 from aimem.store.verify.kinds.spans import Spans
 from aimem.store.verify.kinds.symbols import SymbolFiles, Symbols
-from aimem.store.verify.kinds.values import Signatures, Values
+from aimem.store.verify.kinds.values import Values
 from aimem.store.verify.kinds.words import Words
 from aimem.store.verify.resolver import Resolver
 

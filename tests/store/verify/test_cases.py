@@ -151,6 +151,17 @@ def test_the_three_degrees_of_knowing_are_kept_apart(repo, aimem, store, agent):
     assert store.get(named.id).check.read_by is None
 
 
+@pytest.mark.parametrize(
+    "code", ["KEY = '{}'", "KEYS = ['a', '{}']", "def send(key='{}'): ...", "KEYS = {{'{}': 1}}"]
+)
+def test_a_secret_in_a_parsed_file_does_not_reach_the_cache(store, drift, code):
+    token = "ghp_" + "Zq81kLmnB72x" * 3
+    files = {"up.py": f"MAX_TRIES = 3\n{code.format(token)}\n", "net.py": "MAX_WAIT = 4\nx_y = 1\n"}
+    drift("- `MAX_TRIES` is 3\n- `MAX_WAIT` is 4", files)
+    kept = b"".join(path.read_bytes() for path in store.home.cache.parent.glob("cache*"))
+    assert b"x_y" in kept and token.encode() not in kept
+
+
 def test_a_secret_in_a_checked_line_does_not_reach_the_cache(store, drift):
     token = "ghp_" + "Zq81kLmnB72x" * 3
     drift(f"- `up.py` uploads with {token}", {"up.py": UPLOAD})
