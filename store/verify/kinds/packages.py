@@ -201,7 +201,7 @@ class Dependencies(Resolver):
         word = re.compile(rf"(?<![\w]){re.escape(seen.name)}(?![\w-])")
         # The code may get it by way of another package.
         imported = re.compile(rf"""{_IMPORT}{re.escape(_module(seen.name))}[ .:;/'"\n]""")
-        holders = now.holders(self.words(seen.name)[0])
+        holders = [path for first in self.words(seen.name) for path in now.holders(first)]
         searches = [(path, word) for path in now.derive(_tool_files)]
         searches += [(path, word) for path in holders if _DEPLOYS.search(path) and is_product(path)]
         searches += [(path, imported) for path in holders if not is_sample(path)]
