@@ -5,9 +5,9 @@ import sqlite3
 from contextlib import closing
 
 import pytest
-from peewee import SqliteDatabase
 
 from aimem.store import Store
+from aimem.store.db.connection import Database
 from tests.tui.driver import opened
 
 HOSTILE = "[/] [@click=app.quit]x[/] [TODO] \x9b31m \u202eevil 日本語 🎉"
@@ -28,15 +28,15 @@ async def test_a_locked_store_keeps_the_form_until_it_can_be_saved(repo, store, 
 
 
 async def test_a_full_disk_keeps_the_form_until_there_is_room(store, notes, monkeypatch):
-    execute, room = SqliteDatabase.execute_sql, [1]
+    execute, room = Database.run_many, [1]
 
     def execute_within_room(db, *args, **options):
-        if store.home.store.name in db.database:  # Past this many pages, SQLite says "full".
-            db.connection().execute(f"PRAGMA max_page_count = {room[0]}")
+        if db.path == store.home.store:  # Past this many pages, SQLite says "full".
+            db.connection.execute(f"PRAGMA max_page_count = {room[0]}")
         return execute(db, *args, **options)
 
     async with opened(store) as user:
-        monkeypatch.setattr(SqliteDatabase, "execute_sql", execute_within_room)
+        monkeypatch.setattr(Database, "run_many", execute_within_room)
         await user.press("n")
         user.app.focused.insert("Keep me. " * 3000)
         await user.press("ctrl+s")

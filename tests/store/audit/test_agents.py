@@ -2,6 +2,7 @@
 
 import json
 import os
+import signal
 import sys
 
 import pytest
@@ -43,7 +44,10 @@ def agent(repo, tmp_path, monkeypatch):
         program.chmod(0o755)
         return lambda: [json.loads(line) for line in log.read_text().splitlines()]
 
-    return install
+    # A test run that was started in the background has inherited an ignored Ctrl+C.
+    inherited = signal.signal(signal.SIGINT, signal.default_int_handler)
+    yield install
+    signal.signal(signal.SIGINT, inherited)
 
 
 def test_it_asks_first_then_runs_in_batches_and_one_undo_takes_all_back(aimem, agent):

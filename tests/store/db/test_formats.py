@@ -40,6 +40,8 @@ def test_it_ends_with_the_schema_of_a_fresh_install(saved, tmp_path):
 def test_every_memory_is_as_it_was(saved, format):
     now = {memory["context_id"]: memory for memory in saved.exchange.export()}
     for then in json.loads((FOLDER / f"{format}.json").read_text()):
+        then["check"] |= {"read_by": None}  # Keys that format 1 did not have.
+        then["check"]["findings"] = [{"was": None} | f for f in then["check"]["findings"]]
         assert {key: now[then["context_id"]][key] for key in then} == then
     assert_sound(saved)
 

@@ -31,9 +31,11 @@ def test_each_model_has_the_columns_that_the_migrations_made(store, table):
 
 
 FIXED_SQL = {
-    name: sql for name, sql in vars(queries).items() if name.isupper() and isinstance(sql, str)
+    name: sql
+    for name, sql in vars(queries).items()
+    if name.isupper() and name[0] != "_" and isinstance(sql, str)
 }
-BLANKS = {"visible": "1", "columns": "*", "table": "memory"}
+BLANKS = {"visible": "1", "condition": "1", "columns": "*", "table": "memory"}
 # Each piece of a statement fits one of these.
 FRAMES = (
     "{}",

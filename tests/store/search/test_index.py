@@ -4,7 +4,6 @@ from aimem.store import Store
 from aimem.store.memories.projection import rebuild
 from aimem.store.search import index
 from aimem.store.search import index as words
-from aimem.store.search.index import mentioning
 
 
 @pytest.fixture
@@ -80,10 +79,8 @@ def test_scrubbing_leaves_no_trace_of_a_deleted_word_or_spelling(store, db, foun
 
 def test_memories_are_found_by_any_end_of_a_changed_files_path(store, fill):
     *named, _ = fill(["See src/auth.py", "auth.py is slow", "See lib/auth.py"])
-    numbers = mentioning(store._core.scope, ["src/auth.py"], 10)
-    assert {memory.id for memory in store._core.scope.memories_with("number", numbers)} == set(
-        named
-    )
+    recalled = store.briefs.compose(path="src/auth.py").memories
+    assert {memory.id for memory in recalled} == set(named)
 
 
 @pytest.mark.parametrize("writable", [True, False])

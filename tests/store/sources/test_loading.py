@@ -76,9 +76,13 @@ def test_a_repositorys_settings_cannot_pass_any_folder_off_as_memory(repo, user,
 
 def test_a_variable_switches_claudes_memory_off(repo, aimem, monkeypatch):
     LAYOUTS["a moved memory folder"].write(repo.root)
-    assert mark_of("~/kept/MEMORY.md") not in aimem.print("--agent", "claude")
+
+    def served():
+        return " ".join(m["text"] for m in aimem.json("--print", "--agent", "claude"))
+
+    assert mark_of("~/kept/MEMORY.md") not in served()
     monkeypatch.setenv("CLAUDE_CODE_DISABLE_AUTO_MEMORY", "1")
-    assert mark_of("~/kept/MEMORY.md") in aimem.print("--agent", "claude")
+    assert mark_of("~/kept/MEMORY.md") in served()
 
 
 def test_gemini_loads_nothing_from_a_folder_that_it_distrusts(repo, user, store):
