@@ -8,6 +8,7 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import suppress
 from functools import cached_property
+from itertools import islice, starmap
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 
@@ -82,15 +83,14 @@ def claims_in_text(text: str) -> list[Claim]:
 
 
 def claims_in(lines: Iterable[Line]) -> list[Claim]:
-    found: list[Claim] = []
+    return list(islice(filter(None, starmap(_as_meant, _as_written(lines))), MOST_CLAIMS))
+
+
+def _as_written(lines: Iterable[Line]) -> Iterator[tuple[Claim, Line]]:
     for line in lines:
         for resolver in RESOLVERS.values() if line.text and not line.ignored else ():
             for claim in resolver.claims(line):
-                if len(found) == MOST_CLAIMS:
-                    return found
-                if meant := _as_meant(claim, line):
-                    found.append(meant)
-    return found
+                yield claim, line
 
 
 def _as_meant(claim: Claim, line: Line) -> Claim | None:
@@ -113,9 +113,12 @@ def _as_meant(claim: Claim, line: Line) -> Claim | None:
 
 def locate(claim: Claim, tree: Tree, commit: str, checkout: str = "") -> Resolution | None:
     seen = RESOLVERS[claim.kind].locate(claim, tree)
-    if seen and not claim.is_needed:
-        seen = seen._replace(example=True)
+    seen = seen and _needed_as(claim, seen)
     return seen and seen._replace(said=claim.said, commit=commit, checkout=checkout)
+
+
+def _needed_as(claim: Claim, seen: Resolution) -> Resolution:
+    return seen if claim.is_needed else seen._replace(example=True)
 
 
 def with_body(claim: Claim, seen: Resolution, tree: Tree) -> Resolution:
@@ -285,10 +288,13 @@ class Discovery:
         stored = self._verifier.cache.get_many(self._space, [memory.id for memory in inferred])
         if self._tracer:
             self._tracer.expect(memory for memory in inferred if memory.id not in stored)
-        claims = {}
+        claims, unweighed = {}, {}
         for memory in inferred:
             self._reader.check_time()
-            claims[memory.id] = self._reading.claims(memory)
+            if memory.id not in stored and (written := self._written(memory)) is not None:
+                claims[memory.id], unweighed[memory.id] = [claim for claim, _ in written], written
+            else:
+                claims[memory.id] = self._reading.claims(memory)
         for id, listed in claims.items():
             self._seen[id] = _recalled(listed, stored.get(id, {}), fresh=fresh)
         ties = {m.id: self._ties(m, claims.get(m.id, ())) for m in memories}
@@ -302,11 +308,33 @@ class Discovery:
         if not new:
             return ties
         self._discover(list(new.values()))
+        for id, written in unweighed.items():
+            hints = (RESOLVERS[claim.kind].never_seen(claim, self._repo) for claim, _ in written)
+            if any(self._seen[id].values()) or any(hints):
+                claims[id] = self._weighed(id, written)
         if not self._repo.refusal:
             self._remember({memory.id: memory for memory, _ in new.values()}.values(), stored)
         ties = {m.id: self._ties(m, claims.get(m.id, ())) for m in memories}
         expect(self._reader, [tie for listed in ties.values() for tie in listed if tie.seen])
         return ties
+
+    def _written(self, memory: Memory) -> list[tuple[Claim, Line]] | None:
+        """A note's claims, however they are meant. Few resolve, so that is asked afterwards."""
+        if memory.source or memory.is_global or self._repo.refusal:
+            return None
+        written = list(islice(_as_written(self._reading.lines(memory)), MOST_CLAIMS))
+        return written if len(written) < MOST_CLAIMS else None
+
+    def _weighed(self, id: str, written: Iterable[tuple[Claim, Line]]) -> list[Claim]:
+        """Those that are meant. What was seen of the others is forgotten."""
+        found, claims = self._seen[id], []
+        self._seen[id] = {}
+        for claim, line in written:
+            if meant := _as_meant(claim, line):
+                seen = found[claim.key]
+                self._seen[id][meant.key] = seen and _needed_as(meant, seen)
+                claims.append(meant)
+        return claims
 
     def _ties(self, memory: Memory, claims: Iterable[Claim]) -> list[Tie]:
         recorded = recorded_ties(memory)

@@ -248,3 +248,18 @@ def test_blobs_that_a_partial_clone_lacks_shift_no_others(repo, tmp_path):
     contents = list(Git(clone.root).blobs([lacking, *ids]))[1:]
     assert all(content in (b"", b"%d\n" % n) for n, content in enumerate(contents))
     assert contents[-1] == b"119\n"
+
+
+def test_an_imported_note_claims_only_what_it_means(repo, aimem, tmp_path):
+    repo.commit({"src/a.py": "def old_sum():\n    pass\n", "src/b.py": "y = 2\n"})
+    texts = ["`src/b.py` has the rates", "`src/b.py` was removed", "`src/c.py` was removed"]
+    texts += ["Never call `old_sum`", "Totals come from `old_sum`"]
+    (tmp_path / "notes.jsonl").write_text("".join(json.dumps({"text": t}) + "\n" for t in texts))
+    aimem.json("import", tmp_path / "notes.jsonl", "--yes")
+    repo.write({"src/a.py": "x = 1\n", "src/b.py": None})
+    flagged = json.loads(aimem("verify", "--format", "json").out)
+    assert {note["text"]: note["check"]["status"] for note in flagged} == {
+        texts[0]: "gone",
+        texts[3]: "unchecked",
+        texts[4]: "gone",
+    }
