@@ -4,7 +4,7 @@ import re
 import zlib
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
-from itertools import combinations
+from itertools import combinations, filterfalse
 from typing import Any, NamedTuple
 
 from aimem.store.base.model import GLOBAL, Memory
@@ -32,6 +32,7 @@ _MOST_ALIKE = 8  # Possible rivals that are read for each.
 _MOST_OMITTED = 2  # Words of a value, as in "Apache Kafka".
 _AT_AN_END = 3  # Words. A longer rule's rival shares those at its start, or those at its end.
 _CHOOSING = (stem("prefer"), stem("use"))  # Both count as the first, which is no stop word.
+_CHOICES, _AS_ONE = frozenset(_CHOOSING), dict.fromkeys(_CHOOSING, _CHOOSING[0])
 _OPENING_READ = 200
 _CLAUSE_END = r"[.,;] | because | since "
 
@@ -193,8 +194,11 @@ def _may_clash(notes: Sequence[Memory]) -> bool:
 
 
 def _open_alike(one: Iterable[str], other: Iterable[str]) -> bool:
-    a, b = set(one).difference(_CHOOSING), set(other).difference(_CHOOSING)
-    return len(a ^ b) <= max(len(a & b), _MOST_DIFFERING) if a & b else len(a) == len(b) == 1
+    a, b = set(one) - _CHOICES, set(other) - _CHOICES
+    shared = len(a & b)
+    if not shared:
+        return len(a) == len(b) == 1
+    return len(a) + len(b) - 2 * shared <= max(shared, _MOST_DIFFERING)
 
 
 def _opening(text: str) -> list[str]:
@@ -202,9 +206,10 @@ def _opening(text: str) -> list[str]:
     return stems(re.split(_CLAUSE_END, text[:_OPENING_READ], maxsplit=1)[0])
 
 
-def _telling(words: Iterable[str]) -> list[str]:
-    plain = (_CHOOSING[0] if word in _CHOOSING else word for word in words)
-    return list(dict.fromkeys(word for word in plain if word not in STOP_WORDS))
+def _telling(words: Sequence[str]) -> list[str]:
+    # A search weighs about a hundred possible rivals, so no loop here is Python's.
+    plain = map(_AS_ONE.get, words, words)
+    return list(dict.fromkeys(filterfalse(STOP_WORDS.__contains__, plain)))
 
 
 def _worded_alike(scope: Scope, notes: Sequence[Memory]) -> list[Memory]:
@@ -220,9 +225,11 @@ def _worded_alike(scope: Scope, notes: Sequence[Memory]) -> list[Memory]:
         for expression in _expressions([word for word in opening if not word.isdigit()]):
             params = (expression, *span, LARGEST_SIZE, len(clause), SIZE_BITS)
             for id, text in scope.db.rows(queries.WORDED_ALIKE, params):
+                if id in ids:
+                    continue
                 start = text.split()[: len(clause) + _MOST_DIFFERING]
                 theirs = _telling(start)[: len(opening) + _MOST_OMITTED]
-                if id not in ids and _open_alike(opening, theirs):
+                if _open_alike(opening, theirs):
                     shared[id] = len(set(opening).intersection(theirs))
         for id in sorted(shared, key=lambda id: -shared[id])[:_MOST_ALIKE]:
             seekers[id].append(note)
@@ -244,9 +251,6 @@ def _expressions(words: Sequence[str]) -> list[str]:
         ]
     if len(words) > 2 + _MOST_OMITTED and _CHOOSING[0] in words[:2]:  # Against "Never use npm".
         searches.append([words[words.index(_CHOOSING[0]) :][:2]])
-
-    def term(word: str) -> str:
-        spellings = _CHOOSING if word in _CHOOSING else (word,)
-        return "(" + " OR ".join(f'"{each}"' for each in spellings) + ")"
-
-    return [" OR ".join(" AND ".join(map(term, part)) for part in each) for each in searches]
+    either = "(" + " OR ".join(f'"{word}"' for word in _CHOOSING) + ")"
+    term = {word: either if word in _CHOICES else f'"{word}"' for word in words}.__getitem__
+    return [" OR ".join([" AND ".join(map(term, part)) for part in each]) for each in searches]

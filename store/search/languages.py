@@ -148,6 +148,18 @@ def possible_stems(word: str) -> Sequence[str]:
     return [_stem(*languages()[place][:2], word) for place in places if place]
 
 
+def codes_of(stems: Iterable[str]) -> frozenset[str]:
+    """The languages that the marked ones among these stems are of."""
+    return frozenset(stem.split(STEM_MARK)[1] for stem in stems if stem.startswith(STEM_MARK))
+
+
+@lru_cache(maxsize=1 << 14)
+def stems_in(codes: frozenset[str], text: str) -> tuple[str, ...]:
+    """The marked stems of a short text's words, in just those languages."""
+    wanted = [language for language in languages() if language.code in codes]
+    return tuple(_stem(*language[:2], word) for word in plain_words(text) for language in wanted)
+
+
 def _votes(prose: str) -> Counter[int]:
     """How much speaks for each language, by its place in the table."""
     tokens = prose.lower().replace(". ", " ").rstrip(". ").translate(_PUNCTUATION).split()

@@ -12,7 +12,7 @@ from aimem.store.base.text import DAY, short_span
 from aimem.store.db import queries
 from aimem.store.db.scope import Scope
 from aimem.store.search.index import analyse, is_unspaced, spellings, stems
-from aimem.store.search.languages import STEM_MARK, plain_words, possible_stems
+from aimem.store.search.languages import STEM_MARK, codes_of, stems_in
 from aimem.store.search.query import Condition, Query
 from aimem.store.search.terms import (
     PASSAGE,
@@ -121,7 +121,7 @@ class Highlighter:
         self._exact = {stem: term for term, form in forms for stem in form.stems.split()}
         self._prefixes = {form.stems: term for term, form in forms if form.prefix}
         self._starts = tuple(self._prefixes)
-        self._is_inflected = any(stem.startswith(STEM_MARK) for stem in self._exact)
+        self._languages = codes_of(self._exact)
         # Stemming may have changed a stem's last letter, but never its first three besides.
         self._beginnings = {stem[:-1][:3] or stem for stem in self._exact}
 
@@ -157,8 +157,8 @@ class Highlighter:
         hits, exact, starts = {}, self._exact, self._starts
         for spelling in spellings(self._likely_part(text)):
             _, stems, _, whole = analyse(spelling)
-            if self._is_inflected:
-                stems += tuple(s for word in plain_words(spelling) for s in possible_stems(word))
+            if self._languages:
+                stems += stems_in(self._languages, spelling)
             for stem in (*stems, whole) if whole else stems:
                 if stem in exact:
                     term, matched = exact[stem], stem
@@ -172,7 +172,7 @@ class Highlighter:
 
     def _likely_part(self, text: str) -> str:
         """The text less most of the words that cannot match, which spares stemming them."""
-        if self._is_inflected or not text.isascii():
+        if self._languages or not text.isascii():
             return text
         bare = text.lower().replace("_", "").replace("-", "").split(" ")
         likely = {n for start in self._beginnings for n, word in enumerate(bare) if start in word}
