@@ -40,7 +40,16 @@ _WILD = set("*?{")
 _VISITS_KEPT = 12
 # Notes in these are somebody else's, or are there for a test to read.
 _FOREIGN = {
-    *("node_modules", "vendor", "third_party", "site-packages", "venv", ".venv", "__pycache__"),
+    *(
+        "node_modules",
+        "vendor",
+        "third_party",
+        "third-party",
+        "site-packages",
+        "venv",
+        ".venv",
+        "__pycache__",
+    ),
     *("fixtures", "__fixtures__", "testdata"),
 }
 _WATCHED = 24  # The topmost folders, where a new file is seen at once.

@@ -207,7 +207,12 @@ def is_example(lead: str, text: str, start: int) -> bool:
     """Whether it illustrates a pattern. "See, for example, `a.py`" needs the thing to be there."""
     before = f"{lead[-_REACH:]} {text[max(start - 2 * _REACH, 0) : start].lstrip()}"
     cue = _EXAMPLES.search(before)
-    return bool(cue and not _SENDS_THERE.search(before[: cue.start()].rpartition(". ")[2]))
+    return bool(cue and not sends_there(before[: cue.start()]))
+
+
+def sends_there(before: str) -> bool:
+    """Whether the sentence so far tells the reader to go to what comes next."""
+    return bool(_SENDS_THERE.search(before.rpartition(". ")[2]))
 
 
 def follows_for_example(text: str, start: int) -> bool:

@@ -26,7 +26,7 @@ _LARGEST_SETTINGS = MB // 8  # A larger one holds records, and not settings.
 _MOST_MANIFESTS = 600
 _PATHS_KEPT = 2**16
 NOT_OURS = frozenset(
-    {".git", ".hg", ".svn", ".venv", "venv", "node_modules", "vendor", "third_party"}
+    {".git", ".hg", ".svn", ".venv", "venv", "node_modules", "vendor", "third_party", "third-party"}
     | {"__pycache__", "site-packages", ".tox", ".cache", ".mypy_cache", ".yarn"}
 )
 # A word in one of these is talk about code, or a record of it, and proves nothing.

@@ -10,7 +10,14 @@ from urllib.parse import quote, unquote
 from aimem.store.base.model import Finding
 from aimem.store.documents.parse import BRANCHES
 from aimem.store.verify.cache import digest
-from aimem.store.verify.claims import Line, Mention, follows_for_example, generic_files, is_example
+from aimem.store.verify.claims import (
+    Line,
+    Mention,
+    follows_for_example,
+    generic_files,
+    is_example,
+    sends_there,
+)
 from aimem.store.verify.commits import Past
 from aimem.store.verify.manifests import is_manifest
 from aimem.store.verify.moves import PathOutcome
@@ -24,6 +31,8 @@ _PLACEHOLDER = re.compile(
 )
 _OUTPUT = re.compile(r"(?:>|\s-o|\s--out(?:put)?|\b(?:mkdir(?: -p)?|touch|rm(?: -\w+)?))[ =]*$")
 _PUT_THERE = re.compile(r"(?i)\b(?:add|create|put|save|write) [\w ]{0,40}\b(?:in|under|to) `?$")
+_THROWAWAY = re.compile(r"(?i)\b(?:temporary|scratch|throwaway)\b[^.;]* (?:in|under|to) `?$")
+_PRODUCT_CUE = re.compile(r"(?i) (?:cli|tool|app|library|framework|runtime)\b")  # "The Next.js app"
 _FOLDER_CUE = re.compile(r"` (?:folder|directory|dir)\b")
 _MODULE_CUE = re.compile(r"` (?:module|package|crate)\b")
 _LEADS = ("/", "cd ")  # Only after one of these is a plain word a path.
@@ -36,6 +45,7 @@ _SKILL_PARTS = ("scripts/", "references/", "assets/")  # In a skill, they mean t
 _MOST_NAMESAKES = 6
 _WORDS = "words"  # The form of "client/server" in a sentence, which counts only as it stands.
 _PROJECT = "project"  # A folder with a manifest, called by its name alone, wherever that lies.
+_BARE = "bare"  # A file that is only spoken of, by its name alone. Nobody is sent to open it.
 _COMMAND = re.compile(r"\s*+(?:[$>] )?(?:[a-z./]|--?\w|[A-Z_]++=)")
 _CHOICE = re.compile(r"\{([^{},]*+,[^{}]*+)\}")
 _MOST_CHOICES = 100
@@ -166,10 +176,13 @@ class Paths(Resolver):
                 before = line.text[max(mention.start - 80, 0) : mention.start]
                 # Any project may have a `scripts/`, and whoever adds to it makes it anew.
                 is_made = re.fullmatch(r"[\w.-]+/", written) and _PUT_THERE.search(before)
-                is_needed = not (is_made or is_example(line.lead, line.text, mention.start))
+                may_be_empty = is_made or (_THROWAWAY.search(before) and not _FILE.search(written))
+                is_needed = not (may_be_empty or is_example(line.lead, line.text, mention.start))
                 span = (mention.start, mention.end)
                 claim = self._claim(line, *span, form=form, is_needed=is_needed, bases=bases)
-                yield claim._replace(role=_PROJECT) if _is_a_bare_name(line, mention) else claim
+                if _is_a_bare_name(line, mention):
+                    claim = claim._replace(role=_PROJECT if sends_there(before) else _BARE)
+                yield claim
 
     def locate(self, claim: Claim, tree: Tree) -> Resolution | None:
         return self._find(claim, tree) or _find_import(claim, tree)
@@ -181,8 +194,10 @@ class Paths(Resolver):
         seen = find_path(claim.subject, claim, tree)
         if seen and claim.form == "drawn":
             return seen._replace(form=seen.form or "drawn")
-        if seen and claim.role == _PROJECT and _is_a_project(seen.path, tree):
+        if seen and claim.role in (_PROJECT, _BARE) and _is_a_project(seen.path, tree):
             return seen._replace(kind=_PROJECT)
+        if seen and claim.role == _BARE and seen.path in tree.files:
+            return seen._replace(kind=_BARE)
         if not seen and claim.form == "module":
             stem = claim.subject.replace(".", "/")
             found = tree.ending_in(f"{stem}.py") + tree.ending_in(f"{stem}/__init__.py")
@@ -220,6 +235,8 @@ class Paths(Resolver):
         for outcome in outcomes if seen.form == "tail" or seen.kind == _PROJECT else ():
             if outcome.now and f"/{outcome.now}".endswith(tail):  # This still names it.
                 return self.judge(subject, Resolution(outcome.now), repo)
+        if seen.kind == _BARE and (place := _went_deeper(seen.path, outcomes[0].now, repo.now)):
+            return self.judge(subject, Resolution(place), repo)
         outcome = next((outcome for outcome in outcomes if outcome.now), outcomes[0])
         if not outcome.now and seen.form != "ignored" and repo.now.ignores(seen.path):
             evidence = "git now ignores it, so it may be generated"
@@ -273,6 +290,8 @@ class Paths(Resolver):
             return "exact" if is_file or (mention.alone and text.endswith("/")) else None
         if _MODULE.fullmatch(text) and (mention.alone or before.endswith("-m ")):
             return "module"
+        if not (is_code or has_slash) and _PRODUCT_CUE.match(line.text, mention.end):
+            return None
         if is_file:
             is_sure = mention.alone and not follows_for_example(line.text, mention.start)
             return "sure" if is_sure else "tail"
@@ -294,6 +313,13 @@ def _is_a_bare_name(line: Line, mention: Mention) -> bool:
     if line.mode == "prose":
         return mention.alone or not mention.quoted
     return mention.start > line.comment_start or not _COMMAND.match(line.text)
+
+
+def _went_deeper(old: str, new: str | None, tree: Tree) -> str | None:
+    """The new path, if the name alone still leads there from where the file was."""
+    folder, name = posixpath.split(old)
+    below = [path for path in tree.ending_in(name) if path.startswith(folder and f"{folder}/")]
+    return new if below == [new] else None
 
 
 def _is_a_project(folder: str, tree: Tree) -> bool:

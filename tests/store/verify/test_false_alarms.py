@@ -168,3 +168,42 @@ def test_a_list_gains_a_member_as_its_others_are_written(drift):
 def test_what_is_said_to_have_ended_is_no_claim(drift, notes, statuses):
     found = drift(notes, {"old/dates.py": "parse()\n"}, {"old/dates.py": None})
     assert [finding.status for finding in found] == statuses
+
+
+WORKER = {"worker.py": "def work():\n    return 'all the orders of the day'\n"}
+
+
+def deeper():
+    return WORKER, {"worker.py": None} | inside("src/shop", WORKER)
+
+
+def test_a_bare_file_name_holds_when_its_file_moves_deeper(drift):
+    assert drift("Orders are handled in `worker.py`", *deeper()) == []
+
+
+def test_but_not_in_a_command(drift):
+    assert len(drift("Run `python worker.py`", *deeper())) == 1
+
+
+def test_nor_once_another_file_has_that_name(drift):
+    files, change = deeper()
+    other = {"tools/worker.py": "print('a tool')\n"}
+    assert len(drift("Orders are handled in `worker.py`", files, change | other)) == 1
+
+
+@pytest.mark.parametrize(("top", "alarms"), [("third-party", 0), ("src", 1)])
+def test_a_library_is_not_followed_through_its_licences_folder(drift, top, alarms):
+    licence = {"LICENSE": "Anyone may use this.\n"}
+    files, change = moving(licence, f"{top}/acme/old-sdk", f"{top}/shop/new-sdk")
+    assert len(drift("Port each tool away, `acme/old-sdk` first", files, change)) == alarms
+
+
+@pytest.mark.parametrize(("notes", "alarms"), [("Use the tasks.md cli", 0), ("Read tasks.md", 1)])
+def test_a_products_name_is_no_file(drift, notes, alarms):
+    assert len(drift(notes, {"tasks.md": "# Tasks\n"}, {"tasks.md": None})) == alarms
+
+
+@pytest.mark.parametrize(("kind", "status"), [("temporary", "unchecked"), ("release", "gone")])
+def test_a_folder_for_throwaway_files_may_be_empty(drift, kind, status):
+    notes, files = f"Keep all {kind} scripts in `tools/bin`", {"tools/bin/a.sh": "true\n"}
+    assert [found.status for found in drift(notes, files, dict.fromkeys(files))] == [status]
