@@ -13,15 +13,9 @@ from aimem.store.base.errors import InvalidInput, Refused
 from aimem.store.base.model import text_key
 from aimem.store.base.redaction import redact
 from aimem.store.documents import wording
+from aimem.store.documents.forms import SEPARATOR, Document, read
 from aimem.store.documents.parse import IGNORE, Page, Section, introduces
-from aimem.store.documents.statements import (
-    SEPARATOR,
-    Document,
-    Statement,
-    is_bare_lead_in,
-    read,
-    topic_of,
-)
+from aimem.store.documents.statements import Statement, is_bare_lead_in, topic_of
 from aimem.store.documents.wording import Edit
 
 # What stands in a gap, from the least that may keep its two sides apart to the most.

@@ -15,7 +15,8 @@ from urllib.parse import unquote
 from aimem.store.base.errors import IMPORT_LIMIT, MB, RECORD_LIMIT, InvalidInput
 from aimem.store.base.model import KINDS, is_id, parse_relation, text_key
 from aimem.store.base.text import decode
-from aimem.store.documents.statements import read, split
+from aimem.store.documents.forms import read
+from aimem.store.documents.statements import split
 from aimem.store.exchange.records import (
     MarkdownFile,
     Record,

@@ -18,7 +18,7 @@ from aimem.store.base.redaction import redacted_lines
 from aimem.store.base.text import decode, split_lines
 from aimem.store.db import tables
 from aimem.store.db.scope import Scope
-from aimem.store.documents.statements import Document
+from aimem.store.documents.forms import Document
 from aimem.store.memories.curate import Draft, add_to
 from aimem.store.memories.writer import Part, Writer
 from aimem.store.sources.mirror import Mirror, read_document

@@ -23,8 +23,8 @@ from aimem.store.db.scope import Scope
 from aimem.store.documents import READER
 
 if TYPE_CHECKING:
+    from aimem.store.documents.forms import Document
     from aimem.store.documents.front_matter import Form
-    from aimem.store.documents.statements import Document
     from aimem.store.sources.scan import Scan
 
 _NAMES = ("CLAUDE.md", "CLAUDE.local.md", "AGENTS.md", "AGENTS.override.md", "GEMINI.md")
@@ -342,7 +342,7 @@ def form_of(scope: Scope, name: str) -> tuple[Form, bool]:
 
 def read_document(scope: Scope, name: str) -> Document:
     """A file as it is on disk now, read as the mirror reads it."""
-    from aimem.store.documents.statements import read  # An unchanged workspace needs no parser.
+    from aimem.store.documents.forms import read  # An unchanged workspace needs no parser.
 
     try:
         text = decode(read_source(str(scope.root / name))).text

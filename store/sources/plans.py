@@ -16,8 +16,9 @@ from aimem.store.base.text import decode, diff_of
 from aimem.store.db.scope import Scope
 from aimem.store.documents.edit import Editor, Swap
 from aimem.store.documents.edit import NeedsEditor as NeedsEditor
+from aimem.store.documents.forms import Document, read
 from aimem.store.documents.parse import introduces
-from aimem.store.documents.statements import Document, Statement, read
+from aimem.store.documents.statements import Statement
 from aimem.store.memories.curate import edited_fields, expiry_fields, find_as_seen
 from aimem.store.memories.events import COPY_OF
 from aimem.store.memories.fields import clean_text

@@ -16,8 +16,9 @@ from aimem.store.db import queries, tables
 from aimem.store.db.connection import Database
 from aimem.store.db.scope import Scope, encode
 from aimem.store.db.tables import Wording
+from aimem.store.documents.forms import Document, read
 from aimem.store.documents.front_matter import Flaw
-from aimem.store.documents.statements import Document, Statement, read
+from aimem.store.documents.statements import Statement
 from aimem.store.memories.events import Chain, MirroredText, fold, load_chains
 from aimem.store.memories.fields import Fields, clean_fields, purged_test
 from aimem.store.memories.projection import project

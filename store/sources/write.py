@@ -33,9 +33,10 @@ from aimem.store.db.connection import Database
 from aimem.store.db.scope import Scope
 from aimem.store.db.tables import FileChange, Wording
 from aimem.store.documents.edit import Editor
+from aimem.store.documents.forms import Document, read
 from aimem.store.documents.front_matter import Form
 from aimem.store.documents.parse import Page
-from aimem.store.documents.statements import Document, Statement, read
+from aimem.store.documents.statements import Statement
 from aimem.store.documents.wording import Edit, edited, line_end_near
 from aimem.store.memories.batch import Batch
 from aimem.store.memories.writer import Writer

@@ -15,7 +15,8 @@ from aimem.store.base.errors import InvalidInput, Refused, count_tokens
 from aimem.store.base.model import Memory, Source, is_main_file
 from aimem.store.base.text import exact_form
 from aimem.store.db.scope import Scope
-from aimem.store.documents.statements import Document, Label
+from aimem.store.documents.forms import Document
+from aimem.store.documents.statements import Label
 from aimem.store.documents.tidy import BULLET
 from aimem.store.sources.identity import context_reverses
 from aimem.store.sources.mirror import Mirror, read_document

@@ -4,7 +4,7 @@ import pytest
 
 from aimem.store import InvalidInput, Refused
 from aimem.store.documents.edit import Editor, NeedsEditor, Swap
-from aimem.store.documents.statements import read
+from aimem.store.documents.forms import read
 from aimem.store.documents.wording import edited
 from tests.store.documents.generating import document
 

@@ -3,8 +3,8 @@ import re
 
 import pytest
 
+from aimem.store.documents.forms import read
 from aimem.store.documents.parse import Page
-from aimem.store.documents.statements import read
 from tests.store.documents.generating import document
 
 PAGE = """\

@@ -3,7 +3,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from aimem.store.base.text import BRIEF_BEGIN, BRIEF_END, split_lines
-from aimem.store.documents.statements import read as split
+from aimem.store.documents.forms import read as split
 from aimem.store.documents.tidy import _Fence
 
 CLEAN = """\
