@@ -187,7 +187,7 @@ def apply(writer: Writer, verifier: Verifier, mirror: Mirror, plan: FixPlan) -> 
 
 def _why_not(finding: Finding, keeps_values: bool) -> str | None:
     if finding.status == "gone":
-        return "Nothing took its place. Edit the statement, or remove it."
+        return "Nothing took its place. Reword the line, or take it out."
     if finding.kind == AUDIT:
         return "A reader doubts it. Edit the statement, remove it or confirm it."
     if finding.status == "changed":

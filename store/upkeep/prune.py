@@ -12,6 +12,7 @@ from peewee import SQL, fn
 from aimem.store.base.errors import InvalidInput, Refused
 from aimem.store.base.model import (
     GLOBAL,
+    STALE,
     STATES,
     STATUSES,
     TIERS,
@@ -65,10 +66,16 @@ def _singles(
             continue
         idle = now - max(renewed_at(memory), served.get(memory.id, 0))
         if memory.check.stale:
-            yield propose("stale", _why_stale(memory), memory)
+            if not _only_its_list_changed(memory):
+                yield propose("stale", _why_stale(memory), memory)
         elif idle >= settings.review_after and _is_used_only_here(memory):
             reason = f"Not served, changed or confirmed for {short_span(idle)}."
             yield propose("unused", reason, memory)
+
+
+def _only_its_list_changed(memory: Memory) -> bool:
+    """The finding may stand on an item that is true. Dropping that would make the list worse."""
+    return all(f.kind == "list" and f.now for f in memory.check.findings if f.status in STALE)
 
 
 def _is_used_only_here(memory: Memory) -> bool:
@@ -77,7 +84,7 @@ def _is_used_only_here(memory: Memory) -> bool:
 
 
 def _why_stale(memory: Memory) -> str:
-    findings = [f for f in memory.check.findings if f.status in ("moved", "gone")]
+    findings = [f for f in memory.check.findings if f.status in STALE]
     fixable = all(finding.replacement for finding in findings)
     advice = " `aimem verify --fix` can correct it instead." if fixable else ""
     return f"{'; '.join(map(describe_finding, findings))}.{advice}"

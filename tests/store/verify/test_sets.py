@@ -122,3 +122,8 @@ def test_an_enum_is_found_however_its_members_are_laid_out(drift, path, code, mo
     before, after = ({path: case(code.replace("@", added))} for added in ("", more))
     (finding,) = drift(case("Payments are `Card`, `Cash` or `Gift`"), before, after)
     assert finding.now == case("Card, Cash, Gift, Bank")
+
+
+def test_prune_offers_no_true_row_of_a_list_that_lacks_a_member(drift, store):
+    assert drift(TABLE, JOBS, states("queued", "running", "done", "lost"))
+    assert store.upkeep.proposals() == []
