@@ -34,6 +34,7 @@ def steady(screen):
     """Without what differs from run to run, or is the brief's to change."""
     screen = re.sub(r"ctx_\w+", lambda id: "ctx_".ljust(len(id[0]), "x"), screen)
     screen = re.sub(r"(?<=Event    )\w+", lambda id: "x" * len(id[0]), screen)
+    screen = re.sub(r"[━─]+(?= [\d,]+/2,000)", lambda gauge: "━" * len(gauge[0]), screen)
     screen = re.sub(r"[\d,]+/2,000", lambda used: re.sub(r"\d", "9", used[0]), screen)
     return "\n".join(row.rstrip() for row in screen.split("\n"))
 
