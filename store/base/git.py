@@ -85,6 +85,13 @@ def ask_git(directory: Path, *args: str) -> str | None:
         return None
 
 
+def blob_id(content: bytes) -> str:
+    """The id that git gives a file with these bytes."""
+    import hashlib  # It is slow to import, and most reads need none.
+
+    return hashlib.sha1(b"blob %d\0%b" % (len(content), content), usedforsecurity=False).hexdigest()
+
+
 def _read(path: Path) -> str | None:
     try:
         with open(path, "rb") as file:

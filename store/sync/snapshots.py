@@ -13,7 +13,7 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from aimem.store.base.errors import KB, InvalidInput, Limit
-from aimem.store.base.git import GitError
+from aimem.store.base.git import GitError, blob_id
 from aimem.store.base.model import GLOBAL, RAW_CAPTURES, text_key
 from aimem.store.base.text import one_line, plural
 from aimem.store.db import tables
@@ -24,7 +24,7 @@ from aimem.store.memories.projection import load_statements
 from aimem.store.sources.update import find_statement
 from aimem.store.sync import wire
 from aimem.store.sync.devices import MADE_HERE, Signer
-from aimem.store.sync.remote import Entry, Remote, blob_id
+from aimem.store.sync.remote import Entry, Remote
 from aimem.store.sync.wire import Project
 
 _LISTING = Limit("A snapshot's list of files", 64 * KB, "")

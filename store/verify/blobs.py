@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import hashlib
 import subprocess
 import sys
 import time
@@ -12,7 +11,7 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 from aimem.store.base.errors import MB
-from aimem.store.base.git import GitError, git_bytes, start_git
+from aimem.store.base.git import GitError, blob_id, git_bytes, start_git
 from aimem.store.base.redaction import redact
 from aimem.store.db.connection import Cache
 from aimem.store.verify.facts import VERSION, Facts, read_facts
@@ -131,10 +130,6 @@ class Git:
             with suppress(OSError):  # It lets git run further ahead of us.
                 fcntl.fcntl(reader.stdout, fcntl.F_SETPIPE_SZ, MB)
         return reader
-
-
-def blob_id(content: bytes) -> str:
-    return hashlib.sha1(b"blob %d\0%b" % (len(content), content), usedforsecurity=False).hexdigest()
 
 
 class BlobIndex:

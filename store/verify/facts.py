@@ -140,7 +140,7 @@ class Facts(NamedTuple):
             return whole[0]
         for prefix in self.definitions:
             if prefix.kind == "env_prefix" and name.startswith(prefix.name):
-                rest = _squeezed(name.removeprefix(prefix.name))
+                rest = squeezed(name.removeprefix(prefix.name))
                 if rest and any(facts._spells(rest) for facts in (self, *others)):
                     return prefix
         return None
@@ -156,14 +156,15 @@ class Facts(NamedTuple):
         reread = cache(lambda: _source_or_text(path, text_of(content) or ""))
         return cls(language, complete, definitions, *_tables(reread))
 
-    def _spells(self, squeezed: str) -> bool:
+    def _spells(self, letters: str) -> bool:
         """`DB_HOST` may be `dbHost`, `db-host`, "db.host", or `host` in the table `db`."""
         nested = (d.parent.rpartition(".")[2] + d.name for d in self.definitions)
         values = (d.value for d in self.definitions)
-        return squeezed in map(_squeezed, (*self.code, *self.strings, *nested, *values))
+        return letters in map(squeezed, (*self.code, *self.strings, *nested, *values))
 
 
-def _squeezed(name: str) -> str:
+def squeezed(name: str) -> str:
+    """Its letters and digits, in lower case."""
     return re.sub(r"[\W_]", "", name).lower()
 
 

@@ -143,10 +143,6 @@ def parts_of(name: str) -> list[str]:
     return [part.lower() for part in _WORD_PARTS.findall(name)]
 
 
-def squeezed(name: str) -> str:
-    return re.sub(r"[\W_]", "", name).lower()
-
-
 def words_in(name: str) -> list[str]:
     """The words by which the files that hold a name are found."""
     return re.findall(r"\w+", name) or [name]

@@ -16,10 +16,10 @@ from aimem.store.base.model import Finding, Status
 from aimem.store.base.redaction import redact
 from aimem.store.verify.claims import Line, is_negated
 from aimem.store.verify.commits import Past
-from aimem.store.verify.facts import literal
+from aimem.store.verify.facts import literal, squeezed
 from aimem.store.verify.kinds.paths import find_path
 from aimem.store.verify.kinds.values import SMALL_NUMBERS
-from aimem.store.verify.names import Place, definitions, places_in, squeezed, words_in
+from aimem.store.verify.names import Place, definitions, places_in, words_in
 from aimem.store.verify.resolver import Claim, RepoState, Resolution, Resolver, when
 from aimem.store.verify.trees import Tree, extension, is_ours, is_product, is_test
 
