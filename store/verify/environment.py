@@ -34,6 +34,7 @@ _ENV_PREFIX = re.compile(
 _ENV_BUILT = re.compile(
     r"""["'`](?P<name>[A-Z][A-Z\d_]*+)(?<=_)(?:[$#]?\{|%s|\\\(|["'] ?(?:\+|\.\.?|<>) )"""
 )
+_QUOTED = re.compile(r"""["']\w+["']""")
 _WHOLE = re.compile(r"""\w++|["']\w++["']""")
 _OPENS = re.compile(r"""(?:f?["'`][$#]?\{)?(\w++)""")  # The variable that a name starts with.
 _PIECE = re.compile(
@@ -106,10 +107,9 @@ def _reads(source: Source) -> Iterator[Span]:
     strings = (
         (s.name, live[slice(*s.value)]) for s in source.spans if s.value[1] - s.value[0] < 80
     )
-    constants = {
-        name: text[1:-1] for name, text in strings if re.fullmatch(r"""["']\w+["']""", text)
-    }
-    for found in matches(_ENV_CALL):
+    calls = list(matches(_ENV_CALL))
+    constants = {n: text[1:-1] for n, text in strings if _QUOTED.fullmatch(text)} if calls else {}
+    for found in calls:
         name, is_whole = _spelled(found["name"], constants)
         if source.is_code(found.start()) and re.fullmatch(_UPPER, name):
             yield env(name, found, "env" if is_whole else "env_prefix")

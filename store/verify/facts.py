@@ -6,7 +6,6 @@ The facts follow from `language_of(path)` and the bytes alone, so they can be ca
 from __future__ import annotations
 
 import re
-from bisect import bisect_left
 from collections import Counter
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import suppress
@@ -56,7 +55,7 @@ _TRAILING_COMMA = re.compile(rb",(?=[)\]}>]|$)")
 _END_OF_BLOCK = 0xE000  # Private characters, which no code is likely to hold.
 # A definition's span takes these in only if a comment ends it.
 _AFTER_THE_END = " \t\n" + "".join(map(chr, range(_END_OF_BLOCK, _END_OF_BLOCK + DEEPEST)))
-_KEPT_IN_STRINGS = str.maketrans(" \t\n;,'", '\1\2\3\4\5"')
+_KEPT_IN_STRINGS = tuple(zip(" \t\n;,'", '\1\2\3\4\5"', strict=True))
 
 
 class Definition(NamedTuple):
@@ -115,14 +114,13 @@ class Facts(NamedTuple):
         dotted = "." + _QUALIFIER.sub(".", name).lstrip(".")
 
         def is_meant(definition: Definition) -> bool:
-            if not name.endswith(definition.name) or (kinds and definition.kind not in kinds):
-                return False
             paths = [definition.path]
             if definition.kind == "variant" and self.language in ("go", "c", "c++"):
                 paths.append(f"{definition.parent.rpartition('.')[0]}.{definition.name}")
             return definition.name == name or any(f".{path}".endswith(dotted) for path in paths)
 
-        return list(filter(is_meant, self.definitions))
+        found = [d for d in self.definitions if d.kind in kinds] if kinds else self.definitions
+        return [each for each in found if name.endswith(each.name) and is_meant(each)]
 
     def members(self, of: Definition) -> list[str]:
         """An enum's variants, a type's members, a table's keys, a list's items or subcommands."""
@@ -251,7 +249,7 @@ def _words(source: Source, wanted: str) -> dict[str, int]:
 
 def _definitions(source: Source, deadline: Deadline) -> tuple[Definition, ...]:
     essence, live = _essence(source), source.live
-    lists = sorted(source.marks.get("list", ()))
+    lists = {start for start, _ in source.marks.get("list", ())}
     found = []
     usage: dict[tuple[str, str], Span] = {}
     for span in chain(find_usage(source, deadline), find_environment(source)):
@@ -263,13 +261,13 @@ def _definitions(source: Source, deadline: Deadline) -> tuple[Definition, ...]:
         deadline.check()
         start, end = span.value if span.kind != "function" else (0, 0)
         spelled = live[start:end].strip() if end - start <= _LONGEST_LIST else ""
-        value = " ".join(filter(None, map(str.strip, spelled.split("\n"))))
+        value = spelled
+        if "\n" in spelled:
+            value = " ".join(filter(None, map(str.strip, spelled.split("\n"))))
         if source.language in ("c", "c++"):  # A macro's value takes in the comment after it.
             value = re.sub(r"""\s//[^"]*$""", "", value).strip()
         elif source.language == "yaml" and "\n" in spelled and spelled[0] not in "[|>":
             value = ""  # Its keys and items are facts of their own.
-        first_list = bisect_left(lists, (start,))
-        is_list = first_list < len(lists) and lists[first_list][0] == start
         whole = essence[span.start : span.name_at[0]] + essence[span.name_at[1] : span.end]
         found.append(
             Definition(
@@ -281,7 +279,7 @@ def _definitions(source: Source, deadline: Deadline) -> tuple[Definition, ...]:
                 _signature(span, live) if span.kind == "function" else "",
                 body_hash(whole.rstrip(_AFTER_THE_END)),
                 value if len(value) <= _LONGEST_VALUE else "",
-                _items(spelled, is_list, source.language) if spelled else (),
+                _items(spelled, start in lists, source.language) if spelled else (),
             )
         )
     return tuple(found)
@@ -289,13 +287,10 @@ def _definitions(source: Source, deadline: Deadline) -> tuple[Definition, ...]:
 
 def _essence(source: Source) -> str:
     """The text, such that to drop its white space drops the layout and nothing else."""
-    parts = [
-        source.live[start:end].translate(_KEPT_IN_STRINGS)
-        if role == "string"
-        else source.live[start:end]
-        for start, end, role in source.stretches
-    ]
-    text = "".join(parts)
+    live = quoted = source.live
+    for layout, kept in _KEPT_IN_STRINGS:
+        quoted = quoted.replace(layout, kept)
+    text = "".join([(quoted if r == "string" else live)[a:b] for a, b, r in source.stretches])
     # Where only indentation says that a block has ended, the blank after it is made to say so.
     blocks = source.marks.get("block", ())
     ends = Counter(start + len(text[start:end].rstrip(" \t\n;")) for start, end in blocks)

@@ -10,7 +10,8 @@ from dataclasses import dataclass, field
 from functools import cache, cached_property
 from importlib import import_module
 from itertools import accumulate
-from typing import TYPE_CHECKING, Any, NamedTuple
+from operator import itemgetter
+from typing import TYPE_CHECKING, Any
 
 from aimem.store.verify.languages import Language
 
@@ -22,6 +23,7 @@ DEEPEST = 40  # Definitions within definitions.
 # A pattern for one argument of a call.
 ARGUMENT = r"""(?:"(?:[^"\\\n]|\\.)*+"|'[^'\n]*+'|\([^()]*+\)|\[[^\[\]]*+\]|[^,()\[\]{}"'\n])++"""
 _DEEPEST_NODE = 400
+_CHUNK = 8192  # Only a parser that is fed in pieces can be stopped.
 _LONGEST_LEXED = 200_000
 _LONGEST_NAME = 200
 _BLANKS = b" " * 10 + b"\n" + b" " * 245  # A table that leaves only the line ends.
@@ -32,6 +34,7 @@ _KINDS = frozenset(
     {"function", "type", "enum", "variant", "module", "package", "extension"}
     | {"binding", "enumerated", "field", "parameter", "key"}
 )
+_WIDE = re.compile(r"[^\x01-\x7f]")
 _SEPARATOR = re.compile(r"::|->|[.:\\]")
 _CLOSURE = re.compile("func|lambda|closure")
 _IMPORTED = re.compile(r"(?:require|await import)[ (\"']")
@@ -73,15 +76,10 @@ _BLOCK = re.compile(r'(?m)^(?:variable|output|module|(?:resource|data) "\w++") "
 _GIVEN = re.compile(r"(?:: ?[\w\[\]]++)? *+[:?]?=(?![=>]) *+([^;\n]++)| ([-\d\"][^)\n]*+)\)")
 
 Range = tuple[int, int]
+Stretch = tuple[int, int, str]  # Its start, its end and its role.
 
 
-class Stretch(NamedTuple):
-    start: int
-    end: int
-    role: str
-
-
-@dataclass
+@dataclass(slots=True)
 class Span:
     """A definition, by its place in the text."""
 
@@ -161,36 +159,40 @@ class Source:
 
     @cached_property
     def _line_starts(self) -> list[int]:
-        return [0, *accumulate(len(line) + 1 for line in self.text.split("\n")[:-1])]
+        return [0, *accumulate([len(line) + 1 for line in self.text.split("\n")[:-1]])]
+
+    @cached_property
+    def _blanks(self) -> str:
+        return self.text.encode("ascii", "replace").translate(_BLANKS).decode()
 
     def _blanked(self, *roles: str) -> str:
-        text = self.text
-        blanks = text.encode("ascii", "replace").translate(_BLANKS).decode()
+        text, blanks = self.text, self._blanks
         return "".join([(blanks if role in roles else text)[a:b] for a, b, role in self.stretches])
 
 
-def _joined(*names: str) -> str:
-    return ".".join(filter(None, names))
+def _joined(outer: str, inner: str) -> str:
+    return f"{outer}.{inner}" if outer and inner else outer or inner
 
 
 def _stretches(marked: Iterable[Stretch], length: int) -> list[Stretch]:
     """Cuts the text into stretches, each with the role of the innermost mark around it."""
-    cut, around, position = [], [Stretch(0, length, "code")], 0
-    ordered = sorted(marked, key=lambda mark: (mark.start, -mark.end, mark.role))
-    for mark in (*ordered, Stretch(length, length, "code")):
-        while len(around) > 1 and around[-1].end <= mark.start:
-            _, end, role = around.pop()
-            cut.append(Stretch(position, end, role))
-            position = end
-        if around[-1].role != "comment":  # A docstring is a string as well.
-            cut.append(Stretch(position, mark.start, around[-1].role))
-            position = mark.start
-            around.append(mark)
-    return [stretch for stretch in cut if stretch.start < stretch.end]
+    cut, position = [], 0
+    limit, role = length, "code"  # Of the innermost mark that is open,
+    around: list[tuple[int, str]] = []  # and of those around it.
+    outer_first = sorted([(start, -end, its_role) for start, end, its_role in marked])
+    for start, minus_end, its_role in (*outer_first, (length, -length, "code")):
+        while around and limit <= start:
+            cut.append((position, limit, role))
+            position, (limit, role) = limit, around.pop()
+        if role != "comment":  # A docstring is a string as well.
+            cut.append((position, start, role))
+            around.append((limit, role))
+            position, limit, role = start, -minus_end, its_role
+    return [stretch for stretch in cut if stretch[0] < stretch[1]]
 
 
 def unparsed(language: str, text: str) -> Source:
-    return Source(language, text, [Stretch(0, len(text), "code")])
+    return Source(language, text, [(0, len(text), "code")])
 
 
 @cache
@@ -209,10 +211,10 @@ def parse(language: Language, text: str, deadline: Deadline) -> Source:
 
     grammar, query = _grammar(language)
     # With one byte for each character, the tree's offsets are the text's.
-    data = re.sub(r"[^\x01-\x7f]", lambda c: " " if c[0].isspace() else "x", f"{text}\n").encode()
+    data = _WIDE.sub(lambda c: " " if c[0].isspace() else "x", f"{text}\n").encode()
     try:
         tree = Parser(grammar).parse(
-            lambda at, _: data[at : at + 1024], progress_callback=deadline.has_passed
+            lambda at, _: data[at : at + _CHUNK], progress_callback=deadline.has_passed
         )
     except ValueError:
         raise TimeoutError from None
@@ -223,14 +225,16 @@ def parse(language: Language, text: str, deadline: Deadline) -> Source:
 
     marks: dict[str, list[Range]] = {mark: [] for mark in _MARKS}
     found: dict[int, Span] = {}
-    for _, captures in sorted(matches, key=lambda match: match[0]):
-        for capture, (node, *_) in captures.items():
+    length = len(text)
+    for _, captures in sorted(matches, key=itemgetter(0)):
+        for capture, nodes in captures.items():
             if capture in marks:
-                marks[capture].append((node.start_byte, min(node.end_byte, len(text))))
-            elif capture in _KINDS and (span := _span(capture, node, captures, text)):
+                place = nodes[0].byte_range
+                marks[capture].append(place if place[1] <= length else (place[0], length))
+            elif capture in _KINDS and (span := _span(capture, nodes[0], captures, text)):
                 deadline.check()
                 found.setdefault(span.name_at[0], span)
-    roles = (Stretch(*place, role) for role in _ROLES for place in marks[role])
+    roles = [(start, end, role) for role in _ROLES for start, end in marks[role]]
     source = Source(language.name, text, _stretches(roles, len(text)), marks=marks)
     source.is_complete = not (tree.root_node.has_error or _is_too_deep(source))
     source.spans = _nested(list(found.values()), source)
@@ -249,7 +253,10 @@ def _is_too_deep(source: Source) -> bool:
 
 
 def _child(node: Node, *fields: str) -> Node | None:
-    return next(filter(None, map(node.child_by_field_name, fields)), None)
+    for name in fields:
+        if child := node.child_by_field_name(name):
+            return child
+    return None
 
 
 def _value(node: Node) -> Node | None:
@@ -260,20 +267,20 @@ def _value(node: Node) -> Node | None:
     return next((child for child in after if not child.is_extra), None)
 
 
-def _span(kind: str, node: Node, captures: dict[str, list[Node]], text: str) -> Span | None:
-    given = {capture: nodes[0] for capture, nodes in captures.items()}
-    name = given.get("name") or _child(node, "name", "key", "left")
+def _span(kind: str, node: Node, given: dict[str, list[Node]], text: str) -> Span | None:
+    name = given["name"][0] if "name" in given else _child(node, "name", "key", "left")
     while name and name.type.endswith("declarator"):  # As in C's `*name[3]` and `name(void)`.
         if name.type == "function_declarator" and kind in ("binding", "field"):
             kind = "prototype"
         name = _child(name, "declarator") or next(reversed(name.named_children), None)
     if not name or not 0 < name.end_byte - name.start_byte <= _LONGEST_NAME:
         return None
-    span = Span(kind, node.start_byte, min(node.end_byte, len(text)), name_at=name.byte_range)
-    span.parent, span.name = _split(text[slice(*name.byte_range)].strip(), kind, name.type)
-    if owner := given.get("owner"):
-        span.parent = re.sub(r"\[.*|\W", "", text[slice(*owner.byte_range)])
-    value = given.get("value") or (None if kind == "function" else _value(node))
+    at = name.byte_range
+    parent, own = _split(text[at[0] : at[1]].strip(), kind, name.type)
+    span = Span(kind, node.start_byte, min(node.end_byte, len(text)), own, at, parent)
+    if "owner" in given:
+        span.parent = re.sub(r"\[.*|\W", "", text[slice(*given["owner"][0].byte_range)])
+    value = given["value"][0] if "value" in given else None if kind == "function" else _value(node)
     if kind == "enumerated":
         type = _child(node, "type")
         span.type = text[slice(*type.byte_range)] if type else "" if value else "…"
@@ -285,7 +292,7 @@ def _span(kind: str, node: Node, captures: dict[str, list[Node]], text: str) -> 
     if value:
         span.value, span.end = value.byte_range, max(span.end, min(value.end_byte, len(text)))
     if kind in ("function", "prototype") or (value and _CLOSURE.search(value.type)):
-        span.head_end = given["head"].end_byte if "head" in given else _head_end(node, value)
+        span.head_end = given["head"][0].end_byte if "head" in given else _head_end(node, value)
     return span if span.name else None
 
 
@@ -320,6 +327,8 @@ def _nested(spans: list[Span], source: Source) -> list[Span]:
     anonymous = [Span("closure", *place) for place in closures]
     kept: list[Span] = []
     around: list[Span] = []
+    # Within so many of those: the ones that have a name, and whether any is a function.
+    inside: dict[int, tuple[list[Span], bool]] = {0: ([], False)}
     package = ""
     for span in sorted(spans + anonymous, key=lambda span: (span.start, -span.end)):
         while around and (around[-1].end < span.end or around[-1].start == span.start):
@@ -327,8 +336,7 @@ def _nested(spans: list[Span], source: Source) -> list[Span]:
         if len(around) >= DEEPEST:
             source.is_complete = False
             continue
-        named = [outer for outer in around if outer.name]
-        is_local = any(outer.kind in ("function", "closure") for outer in around)
+        named, is_local = inside[len(around)]
         if span.kind == "package":
             span.kind, package = "module", span.path
         elif span.parent in _SELF or (span.kind == "field" and is_local and not span.parent):
@@ -346,6 +354,8 @@ def _nested(spans: list[Span], source: Source) -> list[Span]:
         if is_decorated and all(outer.start != decorated[span.end] for outer in around):
             span.start = min(span.start, decorated[span.end])
         around.append(span)
+        is_local = is_local or span.kind in ("function", "closure")
+        inside[len(around)] = [*named, span] if span.name else named, is_local
         if span.kind not in ("closure", "extension"):
             kept.append(span)
     _gather_variants(kept)
@@ -418,7 +428,7 @@ def _settings(language: str, text: str) -> Source:
     comments, spans, section = [], [], ""
     for found in _SETTING.finditer(text):
         groups = [group for group in ("comment", "remark") if found[group]]
-        comments += [Stretch(*found.span(group), "comment") for group in groups]
+        comments += [(*found.span(group), "comment") for group in groups]
         if found["section"]:
             section = found["section"][:_LONGEST_NAME]
             spans.append(Span("key", *found.span(), section, found.span("section")))
@@ -448,7 +458,7 @@ def _tokens(language: str, text: str, deadline: Deadline) -> Iterator[Stretch]:
     lexers: list[Any] = [find_lexer_class(name) for name in _lexers().get(language, ())]
     if not lexers or len(text) > _LONGEST_LEXED:
         for comment in re.finditer(r"(?m)^[ \t]*+(?:#|//|;|--)\s.*|<!--(?s:.*?)(?:-->|\Z)", text):
-            yield Stretch(*comment.span(), "comment")
+            yield comment.start(), comment.end(), "comment"
         return
     lexer = max(lexers, key=lambda lexer: lexer.analyse_text(text[:2000]) + lexer.priority)
     start = 0
@@ -457,7 +467,7 @@ def _tokens(language: str, text: str, deadline: Deadline) -> Iterator[Stretch]:
         end = min(start + len(value), len(text))
         kind = str(token).removeprefix("Token.").removeprefix("Literal.")
         if kind.startswith(("Comment", "String.Doc")) and "Preproc" not in kind:
-            yield Stretch(start, end, "comment")
+            yield start, end, "comment"
         elif kind.startswith("String") and kind != "String.Symbol":
-            yield Stretch(start, end, "string")
+            yield start, end, "string"
         start = end

@@ -128,10 +128,11 @@ _ALIASES = re.compile(
 )
 _DEFAULT = re.compile(rf"(?:\bdefault(?:_value(?:_t)?|Value)?|\bValue) ?[=:]\s*+({ARGUMENT})")
 _HELD = re.compile(r"(\w++)(?:: ?[\w.]++)?\s*+:?=\s*+&?[\w.\s]*+$")
-_PART_OF = re.compile(
-    r"\b(\w++) :?= (\w++)\.(?:add_subparsers|add_\w+_group|(?:Persistent)?Flags)\((?!\)\.)"
-)
-_ADDED = re.compile(r"\b(\w++)\.(?:AddCommand|addCommand|add_command|AddOption|Subcommands\.Add)\(")
+# A pattern that opens with a fixed character is searched for many times quicker.
+_MAKES_A_PART = re.compile(r"\.(?:add_subparsers|add_\w+_group|(?:Persistent)?Flags)\((?!\)\.)")
+_PART_OF = re.compile(rf"\b(\w++) :?= (\w++){_MAKES_A_PART.pattern}")
+_ADDS = re.compile(r"\.(?:AddCommand|addCommand|add_command|AddOption|Subcommands\.Add)\(")
+_ADDED = re.compile(rf"\b(\w++){_ADDS.pattern}")
 _LINK = re.compile(r"\s*+\.(?!command\()\w++\(")
 _COMMAND_LIKE = re.compile(r"(?i:command|cmd|\bverb\b|arg[sv]?\b|positionals?\b)|\$\{?1\b")
 _LABEL = r"""(?:Some\(|\[)?(?:"[\w:=*-]++"|'[\w:=*-]++')\)?"""
@@ -171,6 +172,11 @@ def tests_for(text: str, name: str) -> bool:
 
 def _kebab(name: str) -> str:
     return re.sub(r"(?<=[a-z\d])(?=[A-Z])|(?<=[A-Z])(?=[A-Z][a-z])|_", "-", name).strip("-").lower()
+
+
+def _last_word(text: str) -> str:
+    found = re.match(r"\w++", text[::-1])
+    return found[0][::-1] if found else ""
 
 
 @cache
@@ -361,7 +367,7 @@ class _CommandLine:
     def _link(self, items: list[_Item]) -> None:
         """Finds each one's command: that which it is called on, or else that around it."""
         bare = self._source.bare
-        for part in _PART_OF.finditer(bare):
+        for part in _PART_OF.finditer(bare) if _MAKES_A_PART.search(bare) else ():
             self._holders.setdefault(part[1], []).append((part.start(), part[2]))
         for held in self._holders.values():
             held.sort(key=lambda pair: pair[0])
@@ -374,7 +380,7 @@ class _CommandLine:
             is_inner = around and not (receiver and receiver.at > around[-1].at)
             above = around[-1] if is_inner else receiver or self._by_type(item)
             item.above = None if above is item else above
-        for added in _ADDED.finditer(bare):
+        for added in _ADDED.finditer(bare) if _ADDS.search(bare) else ():
             self._deadline.check()
             parent, end = (
                 self._held(added[1], added.start()),
@@ -404,10 +410,10 @@ class _CommandLine:
             offset -= len(before) - len(stripped)
             if stripped.endswith(("(", ")")):  # A link of the chain, or the call that takes it.
                 offset = min(self._source.partners.get(offset - 1, offset), offset - 1)
-                offset -= len(re.split(r"\W", bare[max(offset - 80, 0) : offset])[-1])
+                offset -= len(_last_word(bare[max(offset - 80, 0) : offset]))
                 offset -= bare[offset - 1 : offset] == "."
             else:
-                return re.split(r"\W", stripped[-80:])[-1]
+                return _last_word(stripped[-80:])
         return ""
 
     def _held(self, name: str, offset: int) -> _Item | None:
