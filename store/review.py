@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import json
 import os
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from functools import cache
 from itertools import chain
 from os import PathLike
@@ -127,14 +127,15 @@ class Review(Part):
 
             branch = branch_since(self._writer.checkout, since)
         count, slices = to_check(self._writer, self._mirror, files, shared)
+        whole_tree = cache(self._verifier.fingerprint)
         flagged = [
             memory
-            for memory in self._swept(slices, count, progress)
+            for memory in self._swept(slices, count, progress, whole_tree)
             if any(finding.status != "ok" for finding in memory.check.findings)
         ]
         flagged += [
             m
-            for m in self._dead_triggers(files)
+            for m in self._dead_triggers(files, whole_tree)
             if m.source and not shared.leaves_out(m.source.path)
             if not all(shared.confirms(m, finding) for finding in m.check.findings)
         ]
@@ -172,7 +173,8 @@ class Review(Part):
             written = {id for (id,) in self._writer.db.rows(queries.SUBJECTS_SINCE, (swept,))}
             mirrored = _ids(self._writer, "m.source_path IS NOT NULL")
             ids = mirrored + sorted((written | kept.watched_ids()).difference(mirrored))
-        for _ in self._swept(_loaded(self._writer, ids, _FIRST_SLICE_WATCHED), len(ids), progress):
+        slices = _loaded(self._writer, ids, _FIRST_SLICE_WATCHED)
+        for _ in self._swept(slices, len(ids), progress, cache(self._verifier.fingerprint)):
             pass
         self._verifier.cache.put(space, self._writer.workspace, latest)
 
@@ -229,11 +231,14 @@ class Review(Part):
             raise InvalidInput(f"No statement stands at {name}. `aimem verify` gives the places.")
         return found
 
-    def _dead_triggers(self, files: Sequence[str | PathLike[str]]) -> list[Memory]:
-        from aimem.store.sources.triggers import check_triggers
+    def _dead_triggers(
+        self, files: Sequence[str | PathLike[str]], whole_tree: Callable[[], str] | None = None
+    ) -> list[Memory]:
+        from aimem.store.sources.triggers import recall_triggers
 
         named = {(self._mirror.directory / file).resolve() for file in files}
-        dead = check_triggers(self._writer.checkout, self._mirror.watch.rules)
+        whole_tree = whole_tree or self._verifier.fingerprint
+        dead = recall_triggers(self._verifier, self._mirror.watch.rules, whole_tree)
         return [
             m
             for m in dead
@@ -241,9 +246,12 @@ class Review(Part):
         ]
 
     def _swept(
-        self, slices: Iterable[list[Memory]], count: int, progress: Progress | None
+        self,
+        slices: Iterable[list[Memory]],
+        count: int,
+        progress: Progress | None,
+        whole_tree: Callable[[], str],
     ) -> Iterator[Memory]:
-        whole_tree = cache(self._verifier.fingerprint)
         done = 0
         for some in slices:
             if progress:

@@ -11,11 +11,12 @@ import os
 import posixpath
 import re
 import shlex
-from collections.abc import Iterator, Mapping, Sequence
+import zlib
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from functools import cached_property
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from aimem.store.agents.places import parse_settings, rule_patterns
 from aimem.store.agents.vendor import Payload
@@ -25,6 +26,8 @@ from aimem.store.base.git import Checkout, GitError, git_bytes
 from aimem.store.base.model import Check, Finding, Memory, Source, derived_id
 from aimem.store.base.redaction import redact
 from aimem.store.base.text import split_lines
+from aimem.store.verify.cache import GIT_STATE, PRESENT, Disk, Verdict
+from aimem.store.verify.verdicts import Verifier
 
 _SETTINGS = (
     *(".claude/settings.json", ".claude/settings.local.json", ".mcp.json"),
@@ -58,15 +61,30 @@ class _Trigger(NamedTuple):
 
 def check_triggers(checkout: Checkout, rules: Mapping[str, Sequence[str]]) -> list[Memory]:
     """A memory for each that leads nowhere. `rules` gives each rule's folder, then its globs."""
+    if checkout.repository:
+        with suppress(GitError):  # The verifier gives git's reason.
+            return _as_memories(checkout, _judged(_Files(checkout), rules))
+    return []
+
+
+def recall_triggers(
+    verifier: Verifier, rules: Mapping[str, Sequence[str]], whole_tree: Callable[[], str]
+) -> list[Memory]:
+    """As `check_triggers`, but the answer is kept, like a verdict, with the files it rests on."""
+    checkout, space = verifier.checkout, verifier.verdicts.space("triggers")
     if checkout.repository is None:
         return []
-    files = _Files(checkout)
-    try:
-        dead = [*_dead_globs(files, rules), *_dead_scripts(files)]
-        findings = [(trigger, files.judge(trigger)) for trigger in dead]
-    except GitError:  # The verifier gives git's reason.
-        return []
-    return [_as_memory(checkout, trigger, finding) for trigger, finding in findings if finding]
+    asked = zlib.crc32(json.dumps([dict(rules), _settings_files(checkout.root)]).encode())
+    kept = Verdict(*stored) if (stored := verifier.cache.get(space, "")) else None
+    if not (kept and kept.stands(asked, Disk(checkout), whole_tree)):
+        files = _Files(checkout)
+        try:
+            found = _judged(files, rules)
+        except GitError:
+            return []
+        kept = Verdict(asked, found, files.dependencies, whole_tree() if files.lacks_any else "")
+        verifier.cache.put(space, "", kept)
+    return _as_memories(checkout, kept.findings)
 
 
 def is_settings_file(root: Path, path: Path) -> bool:
@@ -79,8 +97,19 @@ def _settings_files(root: Path) -> list[str]:
     return [name for name in (*_SETTINGS, *hooks) if (root / name).is_file()]
 
 
-def _as_memory(checkout: Checkout, trigger: _Trigger, finding: Finding) -> Memory:
-    source, workspace = Source(trigger.file, trigger.line, trigger.line), checkout.workspace.id
+def _judged(files: _Files, rules: Mapping[str, Sequence[str]]) -> list[tuple[str, Finding]]:
+    """Each finding, with the file that it is in."""
+    dead = [*_dead_globs(files, rules), *_dead_scripts(files)]
+    return [(trigger.file, finding) for trigger in dead if (finding := files.judge(trigger))]
+
+
+def _as_memories(checkout: Checkout, found: Iterable[tuple[str, Sequence[Any]]]) -> list[Memory]:
+    return [_as_memory(checkout, file, Finding(*finding)) for file, finding in found]
+
+
+def _as_memory(checkout: Checkout, file: str, finding: Finding) -> Memory:
+    line, workspace = finding.line or 1, checkout.workspace.id
+    source = Source(file, line, line)
     return Memory(
         derived_id(workspace, str(source), finding.subject),
         finding.subject,
@@ -96,8 +125,18 @@ class _Files:
     def __init__(self, checkout: Checkout) -> None:
         self.root = checkout.root
         self._has_history = checkout.head is not None
+        self._disk = Disk(checkout)
+        self.dependencies: dict[str, str] = {}  # As a verdict's.
+        self.lacks_any = False  # If so, any new file could change the answer.
+        self._depend_on(GIT_STATE)
+        if checkout.repository:
+            self._depend_on(str(checkout.repository.common_dir / "info" / "exclude"))
+
+    def _depend_on(self, path: str) -> None:
+        self.dependencies[path] = self._disk.stamp(path)
 
     def text(self, name: str) -> str:
+        self._depend_on(name)
         with suppress(InvalidInput):
             if is_within(os.path.realpath(self.root / name), str(self.root)):
                 return decode_source(read_source(str(self.root / name))).text
@@ -112,10 +151,15 @@ class _Files:
         )
 
     def has(self, path: str) -> bool:
-        return os.path.lexists(self.root / path) or path in self._left_out
+        if os.path.lexists(self.root / path):
+            self.dependencies.setdefault(path, PRESENT)
+            return True
+        self.dependencies[path] = ""
+        return path in self._left_out
 
     def may_be_made(self, pattern: str) -> bool:
         """Whether git ignores it, as it does what a build makes, or it lies in a submodule."""
+        self.lacks_any = True
         path = _fixed_part(pattern) + "x" * (_fixed_part(pattern) != pattern)
         inner = (self.root / parent for parent in Path(path).parents[:-1])
         if any((folder / ".git").exists() or folder.is_symlink() for folder in inner):

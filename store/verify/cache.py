@@ -38,6 +38,12 @@ class Verdict(NamedTuple):
     whole_tree: str = ""  # Set where any file could overturn it, as when something is absent.
     read_by: list[Any] | None = None
 
+    def stands(self, signature: int, disk: Disk, whole_tree: Callable[[], str] | None) -> bool:
+        """`whole_tree` gives the tree's fingerprint, for those who can wait for git."""
+        if self.signature != signature or not disk.bears_out(self.dependencies):
+            return False
+        return not (whole_tree and self.whole_tree) or self.whole_tree == whole_tree()
+
     @property
     def check(self) -> Check:
         findings = tuple([Finding(*finding) for finding in self.findings])

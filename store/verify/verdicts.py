@@ -83,12 +83,7 @@ class Verifier:
             if verdict is None:
                 if _has_anything_to_check(memory):
                     due.append(memory)
-            elif (
-                not fresh
-                and verdict.signature == signature(memory)
-                and disk.bears_out(verdict.dependencies)
-                and not (whole_tree and verdict.whole_tree and verdict.whole_tree != whole_tree())
-            ):
+            elif not fresh and verdict.stands(signature(memory), disk, whole_tree):
                 verdicts[memory.id] = verdict
             else:
                 due.append(memory)

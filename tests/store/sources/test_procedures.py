@@ -235,6 +235,23 @@ def test_a_hook_or_server_whose_script_is_gone_is_reported(repo, store, path, te
     assert len(store.review.verify([path]).stale) == 1
 
 
+def test_triggers_are_checked_again_only_once_a_file_has_changed(repo, store, monkeypatch):
+    rule, settings = ".claude/rules/a.md", ".claude/settings.json"
+    repo.commit({rule: f"---\npaths: api/**\n---\n{STEP}", "api/a.py": "", "run.sh": "run"})
+    repo.commit({settings: hook("./run.sh")})
+    assert findings(store) == []
+    repo.write({"api/a.py": None, "run.sh": None})
+    dead = [(rule, "gone", "api/**"), (settings, "gone", "run.sh")]
+    assert findings(store) == dead
+    with monkeypatch.context() as patch:
+        patch.setattr("aimem.store.sources.triggers._Files", None)
+        assert findings(store) == dead
+    repo.write({"api/deep/b.py": ""})
+    assert findings(store) == dead[1:]
+    repo.write({settings: hook("true")})
+    assert findings(store) == []
+
+
 def test_what_a_sparse_checkout_leaves_out_is_not_missed(repo, store):
     rule = {".claude/rules/a.md": f"---\npaths: api/**\n---\n{STEP}"}
     repo.commit(rule | {".claude/settings.json": hook("api/run.sh"), "api/run.sh": "run"})
