@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 import re
+from bisect import bisect_right
 from codecs import BOM_UTF8
 from collections.abc import Callable, Collection
 from contextlib import suppress
-from functools import lru_cache
-from itertools import compress, repeat
-from operator import contains
+from functools import lru_cache, partial
+from itertools import accumulate
 from typing import NamedTuple
 
 from aimem.store.base.errors import InvalidInput
@@ -46,7 +46,8 @@ class Revisions:
         self._by_commit: dict[str, dict[str, Revision]] = {}
         self._by_blob: dict[tuple[str, str], Revision] = {}  # The oldest, by path and blob id.
         self._walked: set[tuple[str, str]] = set()
-        self._wording: dict[str, str] = {}
+        self._unchanged: dict[tuple[str, str, bytes], Revision] = {}
+        self._wording = lru_cache(_VERSIONS_KEPT)(self._word)
         self._lines = lru_cache(_VERSIONS_KEPT)(self._read)
         self._shared: dict[bytes, bytes] = {}  # Each line once, however many versions have it.
         self._dropped: dict[tuple[str, str], dict[bytes, Revision]] = {}
@@ -65,22 +66,39 @@ class Revisions:
 
     def says(self, phrases: Collection[str], blob: str) -> bool:
         """Whether it has any of these runs of words, each with a space at both ends."""
-        if blob not in self._wording:
-            self._wording[blob] = " " + "".join(map(_line_wording, self._lines(blob)))
-        return any(map(self._wording[blob].__contains__, phrases))
+        return any(map(self._wording(blob)[0].__contains__, phrases))
+
+    def holds(self, line: bytes, blob: str) -> bool:
+        return line in self._lines(blob)
 
     def has_line(self, words: str, rest: frozenset[str], blob: str) -> bool:
         """Whether those words stand in a line that says much the same, whatever else it names."""
-        lines = self._lines(blob) if self.says([words], blob) else ()
-        holding = compress(lines, map(contains, map(_line_wording, lines), repeat(words[1:])))
-        theirs = (_prose_of(each) for each in holding if words in f" {_line_wording(each)}")
-        return any(2 * len(rest & other) >= max(len(rest), len(other)) for other in theirs)
+        (wording, ends), start = self._wording(blob), 0
+        while 0 <= (start := wording.find(words, start)) < len(wording) - 1:
+            number = bisect_right(ends, start)
+            if start + len(words) - 1 <= ends[number]:
+                other = _prose_of(self._lines(blob)[number])
+                if 2 * len(rest & other) >= max(len(rest), len(other)):
+                    return True
+            start = ends[number]
+        return False
 
     def origin(self, revision: Revision, line: bytes) -> Revision:
         """The revision that wrote a line, which this one may only have moved here."""
         if self._donor(revision, line) is None:
             return revision
-        return self.oldest(revision, line, lambda blob: line in self._lines(blob))
+        return self.oldest(revision, line, partial(self.holds, line))
+
+    def unchanged_since(self, revision: Revision, line: bytes) -> Revision:
+        """Back along first parents, for as long as the file has the very line."""
+        if (key := (revision.path, revision.commit, line)) not in self._unchanged:
+            passed = set()
+            while revision.commit not in passed and revision.earlier:
+                passed.add(revision.commit)
+                if self.holds(line, revision.earlier[0]):
+                    revision = self._maker(revision.path, revision.earlier[0], revision)
+            self._unchanged[key] = revision
+        return self._unchanged[key]
 
     def oldest(self, revision: Revision, line: bytes, has: Callable[[str], bool]) -> Revision:
         """Back for as long as the blob has something, and into any document that the line left."""
@@ -90,10 +108,19 @@ class Revisions:
             path, blob = revision.path, next(filter(has, revision.earlier), None)
             if not blob and (donor := self._donor(revision, line)):
                 path, blob = donor.path, donor.earlier[0]
-            if blob and (path, blob) not in self._by_blob:
-                self._walk([path], f"{revision.commit}^")
-            revision = self._by_blob.get((path, blob), revision) if blob else revision
+            revision = self._maker(path, blob, revision) if blob else revision
         return revision
+
+    def _maker(self, path: str, blob: str, later: Revision) -> Revision:
+        """The revision that made a blob which a later one started from; else the later one."""
+        if (path, blob) not in self._by_blob:
+            self._walk([path], f"{later.commit}^")
+        return self._by_blob.get((path, blob), later)
+
+    def _word(self, blob: str) -> tuple[str, list[int]]:
+        """Its words, each between spaces, and the offset of the space that ends each line."""
+        lines = list(map(_line_wording, self._lines(blob)))
+        return " " + "".join(lines), list(accumulate(map(len, lines)))
 
     def _donor(self, revision: Revision, line: bytes) -> Revision | None:
         """Another document, which lost the line in the same commit."""
@@ -188,7 +215,13 @@ class Authorship:
                 return True
             return rest is not None and revisions.has_line(f" {' '.join(own)} ", rest, blob)
 
-        first = [revisions.oldest(last, raw, says).commit] if last and says(last.blob) else []
+        # A version that has the very line says the same, and that is known for all of its claims.
+        is_in_the_line = any(map(f" {_line_wording(raw)}".__contains__, phrases))
+        if last and is_in_the_line and revisions.holds(raw, last.blob):
+            last = revisions.unchanged_since(last, raw)
+        elif last and not says(last.blob):
+            last = None
+        first = [revisions.oldest(last, raw, says).commit] if last else []
         return [commit or self._history.head, *first]
 
     def _blame(self) -> dict[int, Blame]:

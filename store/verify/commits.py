@@ -145,7 +145,8 @@ class History:
         while high - low > 1:
             middle = (low + high) // 2
             low, high = (middle, high) if holds(self._glance(line[middle])) else (low, middle)
-        return BreakingChange(self._glance(line[low]), self._glance(line[high]), line[high])
+        # Many claims end in the same change, and each goes on to ask what became of the thing.
+        return BreakingChange(self.tree(line[low]), self.tree(line[high]), line[high])
 
     def _glance(self, commit: str) -> CommitTree:
         """A tree that is not worth keeping."""
@@ -202,6 +203,7 @@ class Past(Deriving):
         self._steps: dict[str, list[Revision]] = {commit: [] for commit in chain}
         for step in history.revisions(f"{older} {newer}" for newer, older in pairwise(chain)):
             self._steps[step.commit].append(step)
+        self._distances = {commit: distance for distance, commit in enumerate(self._steps)}
         self._open: _Bygone | None = None
         self._versions: dict[tuple[str, str], File] = {}
         self._room = _TEXT_KEPT
@@ -270,14 +272,17 @@ class Past(Deriving):
                 break
         return files
 
-    def blobs(self, commit: str) -> dict[str, str]:
-        """The ids of the files that one of the commits has otherwise than the head; "" if not."""
-        blobs: dict[str, str] = {}
-        for reached, changed in self._changed.items():
-            blobs |= changed
-            if reached == commit:
+    def blob(self, commit: str, path: str) -> str:
+        """The id of a file in one of the commits; empty if it has no such file."""
+        blob, reach = self._history.at_head.files.get(path, ""), self._distances[commit]
+        for distance, earlier in self._changes.get(path, ()):
+            if distance > reach:
                 break
-        return blobs
+            blob = earlier
+        return blob
+
+    def is_as_now(self, path: str, blob: str) -> bool:
+        return blob == self._history.at_head.files.get(path) and path not in self._uncommitted
 
     def version(self, path: str, blob: str, tree: Tree) -> File:
         """Most files are the same in most of the commits, and are read and searched but once."""
@@ -315,27 +320,32 @@ class Past(Deriving):
         }
 
     @cached_property
-    def _changed(self) -> dict[str, dict[str, str]]:
-        return {commit: {s.path: s.blob for s in steps} for commit, steps in self._steps.items()}
+    def _changes(self) -> dict[str, list[tuple[int, str]]]:
+        """The blobs that each path takes on the way back, each with how far back that is."""
+        changes: dict[str, list[tuple[int, str]]] = {}
+        for distance, steps in enumerate(self._steps.values()):
+            for step in steps:
+                changes.setdefault(step.path, []).append((distance, step.blob))
+        return changes
 
     @cached_property
     def _names(self) -> set[str]:
         return {part for path in self.paths for part in path.split("/")}
 
     @cached_property
-    def _earlier(self) -> dict[str, set[str]]:
-        """The blob ids of each path."""
+    def _earlier(self) -> dict[str, dict[str, None]]:
+        """The blob ids of each path. Newest first is the order in which git unpacks them best."""
         head = self._history.at_head
-        blobs = {path: {head.files[path]} for path in self._uncommitted if path in head.files}
+        blobs = {path: {head.files[path]: None} for path in self._uncommitted if path in head.files}
         for steps in self._steps.values():
             for _, path, blob, _ in steps:
                 if blob:
-                    blobs.setdefault(path, set()).add(blob)
+                    blobs.setdefault(path, {})[blob] = None
         return blobs
 
-    @property
-    def _uncommitted(self) -> list[str]:
-        return self.now.uncommitted or []
+    @cached_property
+    def _uncommitted(self) -> dict[str, None]:
+        return dict.fromkeys(self.now.uncommitted or ())
 
 
 def _words_and_numbers(text: str) -> list[str]:
@@ -369,22 +379,21 @@ class _Bygone(Tree):
 
     def content(self, path: str) -> bytes | None:
         # By its id, git need not walk the commit's folders.
-        blob = self._blobs.get(path)
-        return self._stored.content(path) if not blob else self._stored.by_id(blob)
+        return self._stored.by_id(blob) if (blob := self._blob(path)) else None
 
-    @cached_property
-    def _blobs(self) -> dict[str, str]:
-        return self._past.blobs(self.commit)
+    def _blob(self, path: str) -> str:
+        return self._past.blob(self.commit, path)
 
     def _open(self, path: str) -> File:
-        return self._past.version(path, self._blobs.get(path, "head"), self)
+        past, blob = self._past, self._blob(path)
+        return past.now.file(path) if past.is_as_now(path, blob) else past.version(path, blob, self)
 
     def manifest(self, path: str) -> Manifest:
-        is_there = path in self.files and not self._past.has_changed(path)
-        return self._past.now.manifest(path) if is_there else super().manifest(path)
+        is_as_now = self._past.is_as_now(path, self._blob(path))
+        return self._past.now.manifest(path) if is_as_now else super().manifest(path)
 
     def holders(self, word: str) -> list[str]:
-        return list(filter(self.files.__contains__, self._past.derive(Past.holders, word)))
+        return list(filter(self._blob, self._past.derive(Past.holders, word)))
 
 
 class _Excerpts(Tree):
