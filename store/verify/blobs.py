@@ -2,10 +2,13 @@
 
 from __future__ import annotations
 
+import os
+import pickle
+import struct
 import subprocess
 import sys
 import time
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
 from pathlib import Path
 from typing import Any, TypeVar
@@ -32,6 +35,8 @@ SEPARATORS = bytes(
 _FEW = 12  # Up to here, looking for each word beats splitting the file into words.
 _FILES_KEPT = 1000
 _SHORTEST_SECRET = 12
+_MOST_SHARED = 256 * MB
+_HEAD = struct.Struct("40sQ")  # The digest of a key, and the length of its value.
 
 
 class OutOfTime(Exception):
@@ -132,16 +137,49 @@ class Git:
         return reader
 
 
+class Parsed:
+    """What any of some forked processes has parsed. It lies in memory that all of them can read."""
+
+    def __init__(self) -> None:
+        import fcntl
+
+        self._file = os.memfd_create("parsed")
+        fcntl.fcntl(self._file, fcntl.F_SETFL, os.O_APPEND)  # No two writes overlap.
+        self._places: dict[bytes, tuple[int, int]] = {}
+        self._listed = 0
+
+    def close(self) -> None:
+        os.close(self._file)
+
+    def once(self, key: str, parse: Callable[[], T]) -> T:
+        size = os.fstat(self._file).st_size
+        while (start := self._listed + _HEAD.size) <= size:
+            found, length = _HEAD.unpack(os.pread(self._file, _HEAD.size, self._listed))
+            if start + length > size:  # It is still being written.
+                break
+            self._places[found], self._listed = (length, start), start + length
+        if place := self._places.get(id := blob_id(key.encode(errors="surrogatepass")).encode()):
+            value: T = pickle.loads(os.pread(self._file, *place))
+            return value
+        value = parse()
+        if size < _MOST_SHARED:
+            pickled = pickle.dumps(value, pickle.HIGHEST_PROTOCOL)
+            os.write(self._file, _HEAD.pack(id, len(pickled)) + pickled)
+        return value
+
+
 class BlobIndex:
     """What has been worked out about blobs, whichever tree they stand in."""
 
     def __init__(self, cache: Cache, checkout: int) -> None:
         self.wanted: frozenset[bytes] = frozenset()
-        self._cache, self._space = cache, f"verify facts {checkout}"
+        self._cache: Cache | None = cache
+        self._space = f"verify facts {checkout}"
         self._found: dict[str, frozenset[bytes]] = {}
         self._facts: dict[str, Facts] = {}
         self._manifests: dict[str, Manifest] = {}
-        self._unsaved: dict[str, list[Any]] = {}
+        self.unsaved: dict[str, list[Any]] = {}
+        self._parsed: Parsed | None = None
 
     def expect(self, words: Iterable[str]) -> None:
         """Name every word that will be asked for, so that one pass over the files serves all."""
@@ -162,21 +200,42 @@ class BlobIndex:
         key = f"{VERSION} {language_of(path)} {blob_id(content)}"
         if facts := self._facts.get(key):
             return facts
-        if (stored := self._cache.get(self._space, path)) and stored[0] == key:
+        if self._cache and (stored := self._cache.get(self._space, path)) and stored[0] == key:
             facts = Facts.from_json(stored[1], path, content)
         else:
-            facts = read_facts(path, content)
+            facts = self._parse(key, lambda: read_facts(path, content))
             if is_kept and content and not _holds_a_secret(facts):
-                self._unsaved[path] = [key, facts.as_json()]
+                self.unsaved[path] = [key, facts.as_json()]
         return _keep(self._facts, key, facts)
 
     def manifest(self, path: str, content: bytes) -> Manifest:
         key = f"{path} {blob_id(content)}"
-        return self._manifests.get(key) or _keep(self._manifests, key, read_manifest(path, content))
+        if key not in self._manifests:
+            _keep(self._manifests, key, self._parse(key, lambda: read_manifest(path, content)))
+        return self._manifests[key]
+
+    def share(self) -> None:
+        """Until the next `save`, a file that one forked process has parsed is parsed for all."""
+        self._parsed = self._parsed or Parsed()
+
+    @property
+    def is_detached(self) -> bool:
+        return self._cache is None
+
+    def detach(self) -> None:
+        """In a forked process, which must not use the cache's connection."""
+        self._cache, self.unsaved = None, {}
 
     def save(self) -> None:
-        unsaved, self._unsaved = self._unsaved, {}
-        self._cache.put_many(self._space, unsaved)
+        parsed, self._parsed = self._parsed, None
+        if parsed:
+            parsed.close()
+        unsaved, self.unsaved = self.unsaved, {}
+        if self._cache:
+            self._cache.put_many(self._space, unsaved)
+
+    def _parse(self, key: str, parse: Callable[[], T]) -> T:
+        return self._parsed.once(key, parse) if self._parsed else parse()
 
 
 def _keep(kept: dict[str, T], key: str, value: T) -> T:

@@ -208,6 +208,10 @@ class Past(Deriving):
         self._versions: dict[tuple[str, str], File] = {}
         self._room = _TEXT_KEPT
 
+    def distance(self, commit: str) -> int:
+        """How many of the commits are newer."""
+        return self._distances.get(commit, 0)
+
     def has_come_or_gone(self, name: str) -> bool:
         """Whether a file so called, or one in a folder so called, was added or removed since."""
         return name in self._names

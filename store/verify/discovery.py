@@ -8,7 +8,7 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import suppress
 from functools import cached_property
-from itertools import islice, starmap
+from itertools import compress, islice, starmap
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 
@@ -139,49 +139,52 @@ class Unsettled(NamedTuple):
         return RESOLVERS[self.claim.kind]
 
 
-_Dated = list[tuple[Unsettled, list[str]]]  # Each with the commits to try, in order.
-
-
 class Tracer:
     """It keeps git at work in the background while the caller reads the present."""
 
     def __init__(self, history: History, now: WorkTree, reading: Reading) -> None:
         self._history, self._now, self._reading = history, now, reading
-        self._pool = ThreadPoolExecutor(_GITS_AT_ONCE)
+        self._pools: list[ThreadPoolExecutor] = []
         self._authorships: dict[str, Future[Authorship]] = {}
         self._revisions: dict[str, Future[Revisions]] = {}  # Several files share one.
 
     def close(self) -> None:
-        self._pool.shutdown(cancel_futures=True)
+        for pool in self._pools:
+            pool.shutdown(cancel_futures=True)
 
     def expect(self, memories: Iterable[Memory]) -> None:
         """Start finding out when their lines were written."""
-        history, pool = self._history, self._pool
+        history = self._history
         sources = {memory.source.path for memory in memories if memory.source}
         if paths := sorted(filter(is_inside, sources - self._authorships.keys())):
+            self._pools.append(pool := ThreadPoolExecutor(_GITS_AT_ONCE))
             self._revisions |= dict.fromkeys(paths, pool.submit(Revisions, history, paths))
             self._authorships |= {path: pool.submit(Authorship, history, path) for path in paths}
+            pool.shutdown(wait=False)  # No work is shared out while its threads live.
 
     def trace(self, unsettled: Sequence[Unsettled]) -> Iterator[tuple[Unsettled, Resolution]]:
         """Those that resolved when their line last changed or, failing that, was first written."""
         # The code of the past is dear to read, so it is read for as few commits as may be.
         dear = [each for each in unsettled if each.resolver.searches_code]
         cheap = [each for each in unsettled if not each.resolver.searches_code]
-        groups = [(dated, self._past(dated)) for dated in map(self._dated, (dear, cheap)) if dated]
-        for dated, past in groups:
-            yield from self._resolutions(dated, past.result())
 
-    def _dated(self, unsettled: Iterable[Unsettled]) -> _Dated:
-        dated = []
-        for each in unsettled:
-            self._history.git.time_left()
-            dates = list(dict.fromkeys(self._dates(each.memory, each.claim)))
-            # With nothing uncommitted, the last commit has no more to say than the disk had.
-            if not (each.is_on_disk or self._now.uncommitted):
-                dates = [commit for commit in dates if commit != self._history.head]
-            if dates and not each.resolver.would_hold(each.claim, each.present):
-                dated.append((each, dates))
-        return dated
+        def trace_cheap() -> list[Resolution | None]:
+            return self._resolutions(cheap, list(map(self._commits_to_try, cheap)))
+
+        dates = list(map(self._commits_to_try, dear))
+        with self._now.workers.meanwhile(trace_cheap) as traced:
+            found = self._resolutions(dear, dates) + traced()
+        for each, seen in zip(dear + cheap, found, strict=True):
+            if seen and not self._speaks_of_the_disk(each, seen.commit):
+                yield each, seen
+
+    def _commits_to_try(self, each: Unsettled) -> list[str]:
+        self._history.git.time_left()
+        dates = list(dict.fromkeys(self._dates(each.memory, each.claim)))
+        # With nothing uncommitted, the last commit has no more to say than the disk had.
+        if not (each.is_on_disk or self._now.uncommitted):
+            dates = [commit for commit in dates if commit != self._history.head]
+        return [] if dates and each.resolver.would_hold(each.claim, each.present) else dates
 
     def _dates(self, memory: Memory, claim: Claim) -> list[str]:
         history = self._history
@@ -196,26 +199,33 @@ class Tracer:
         last = noted if is_known else history.commit_at(memory.updated_at)
         return [commit for commit in (last, history.commit_at(memory.created_at)) if commit]
 
-    def _past(self, dated: _Dated) -> Future[Past]:
-        commits = {commit for _, dates in dated for commit in dates}
-        return self._pool.submit(Past, self._history, commits, self._now)
+    def _resolutions(
+        self, unsettled: list[Unsettled], dates: list[list[str]]
+    ) -> list[Resolution | None]:
+        """For each, how it resolved in the first of its commits in which it did."""
+        found: list[Resolution | None] = [None] * len(unsettled)
+        if not (dated := [number for number, commits in enumerate(dates) if commits]):
+            return found
+        past, workers = Past(self._history, set().union(*dates), self._now), self._now.workers
 
-    def _resolutions(self, dated: _Dated, past: Past) -> Iterator[tuple[Unsettled, Resolution]]:
-        left = [(each, dates) for each, dates in dated if self._is_worth_tracing(each, past)]
-        while left:
-            left.sort(key=lambda dated: dated[1][0])  # So that each commit is opened once.
-            asked, left = left, []
-            for each, (commit, *others) in asked:
-                self._history.git.time_left()
-                if seen := locate(each.claim, past.tree(commit), commit):
-                    if not self._speaks_of_the_disk(each, commit):
-                        yield each, seen
-                elif others:
-                    left.append((each, others))
+        def is_worth_tracing(number: int) -> bool:
+            self._history.git.time_left()
+            each = unsettled[number]
+            return each.resolver.is_worth_tracing(each.claim, each.present, past)
 
-    def _is_worth_tracing(self, each: Unsettled, past: Past) -> bool:
-        self._history.git.time_left()
-        return each.resolver.is_worth_tracing(each.claim, each.present, past)
+        def locate_then(asked: tuple[str, int]) -> Resolution | None:
+            self._history.git.time_left()
+            commit, number = asked
+            return locate(unsettled[number].claim, past.tree(commit), commit)
+
+        left = list(compress(dated, workers.map(is_worth_tracing, dated)))
+        for turn in range(max(map(len, dates))):
+            asked = [(dates[n][turn], n) for n in left if turn < len(dates[n]) and not found[n]]
+            # Each commit is opened once, and after one that has much the same files.
+            asked.sort(key=lambda pair: past.distance(pair[0]))
+            for (_, number), seen in zip(asked, workers.map(locate_then, asked), strict=True):
+                found[number] = seen
+        return found
 
     def _speaks_of_the_disk(self, each: Unsettled, commit: str) -> bool:
         """A line that is not committed yet does, where the disk has a match."""
@@ -293,8 +303,11 @@ class Discovery:
             self._reader.check_time()
             if memory.id not in stored and (written := self._written(memory)) is not None:
                 claims[memory.id], unweighed[memory.id] = [claim for claim, _ in written], written
-            else:
-                claims[memory.id] = self._reading.claims(memory)
+            elif memory.source:
+                self._reading.lines(memory)  # Here, as dating needs them too.
+        unread = [memory for memory in inferred if memory.id not in claims]
+        read = self._repo.now.workers.map(self._claims, unread)
+        claims |= {memory.id: listed for memory, listed in zip(unread, read, strict=True)}
         for id, listed in claims.items():
             self._seen[id] = _recalled(listed, stored.get(id, {}), fresh=fresh)
         ties = {m.id: self._ties(m, claims.get(m.id, ())) for m in memories}
@@ -317,6 +330,10 @@ class Discovery:
         ties = {m.id: self._ties(m, claims.get(m.id, ())) for m in memories}
         expect(self._reader, [tie for listed in ties.values() for tie in listed if tie.seen])
         return ties
+
+    def _claims(self, memory: Memory) -> list[Claim]:
+        self._reader.check_time()
+        return self._reading.claims(memory)
 
     def _written(self, memory: Memory) -> list[tuple[Claim, Line]] | None:
         """A note's claims, however they are meant. Few resolve, so that is asked afterwards."""
@@ -351,19 +368,29 @@ class Discovery:
         """The present comes first, as most claims still resolve and need no history."""
         if self._tracer:
             self._tracer.expect(memory for memory, _ in new)
-        unsettled = []
-        for memory, claim in new:
-            self._reader.check_time()
-            present = self._repo.now if memory.source else self._lately
-            seen = locate_now(claim, self._repo, present)
+        # Claims about one name need the same files. The code is searched before work is shared.
+        asked = sorted(new, key=lambda p: (not RESOLVERS[p[1].kind].searches_code, p[1].name))
+        found = self._repo.now.workers.map(self._locate_now, asked)
+        for (memory, claim), seen in zip(asked, found, strict=True):
             self._seen[memory.id][claim.key] = seen
-            if not seen or seen.loose:
-                unsettled.append(Unsettled(memory, claim, present, bool(seen)))
+        unsettled = [
+            Unsettled(memory, claim, self._present(memory), bool(seen))
+            for memory, claim in new
+            if not (seen := self._seen[memory.id][claim.key]) or seen.loose
+        ]
         for each, seen in self._tracer.trace(unsettled) if self._tracer else ():
             self._seen[each.memory.id][each.claim.key] = seen
         for memory, claim in new:
             if describes_code(memory) and (seen := self._seen[memory.id][claim.key]):
                 self._seen[memory.id][claim.key] = self._as_described(memory, claim, seen)
+
+    def _locate_now(self, asked: tuple[Memory, Claim]) -> Resolution | None:
+        self._reader.check_time()
+        memory, claim = asked
+        return locate_now(claim, self._repo, self._present(memory))
+
+    def _present(self, memory: Memory) -> Tree:
+        return self._repo.now if memory.source else self._lately
 
     def _as_described(self, memory: Memory, claim: Claim, seen: Resolution) -> Resolution:
         """An agent writes of work that it has yet to commit, so it is given a day to do so."""

@@ -17,6 +17,7 @@ from aimem.store.verify.blobs import BlobIndex, Git
 from aimem.store.verify.cache import STATUS, changed_paths
 from aimem.store.verify.facts import LARGEST, Facts, text_of
 from aimem.store.verify.manifests import Manifest, is_manifest
+from aimem.store.verify.workers import Workers
 
 T = TypeVar("T")
 
@@ -231,24 +232,33 @@ class Tree(Deriving, ABC):
             self._holders[key] = [path for path, content in self.contents() if key in content]
             return self._holders[key]
         holders: dict[bytes, list[str]] = {each: [] for each in self._index.wanted}
-        for path, content in self.contents():
-            for hit in self._index.words(content):
+        for path, hits in self._wanted_words():
+            for hit in hits:
                 holders[hit].append(path)
         self._holders |= holders
         return holders[key]
 
     def contents(self) -> Iterator[tuple[str, bytes]]:
         """Of every file that is searched."""
-        for path in self._searched:
-            self._git.time_left()
-            if content := self._kept.get(path):
-                yield path, content
-            elif (content := self._searched_content(path)) and is_legible(path, content):
-                yield path, content
-                # A tree that is searched again will be searched often, as for imported notes.
-                if self._holders and len(content) <= self._room:
-                    self._kept[path] = content
-                    self._room -= len(content)
+        return ((path, content) for path in self._searched if (content := self._legible(path)))
+
+    def _wanted_words(self) -> Iterable[tuple[str, Collection[bytes]]]:
+        return ((path, self._words_in(path)) for path in self._searched)
+
+    def _words_in(self, path: str) -> Collection[bytes]:
+        return self._index.words(content) if (content := self._legible(path)) else ()
+
+    def _legible(self, path: str) -> bytes | None:
+        self._git.time_left()
+        if content := self._kept.get(path):
+            return content
+        if not ((content := self._searched_content(path)) and is_legible(path, content)):
+            return None
+        # A tree that is searched again will be searched often, as for imported notes.
+        if self._holders and len(content) <= self._room:
+            self._kept[path] = content
+            self._room -= len(content)
+        return content
 
     def _searched_content(self, path: str) -> bytes | None:
         return self.content(path)
@@ -290,6 +300,7 @@ class WorkTree(Tree):
 
     def __init__(self, git: Git, index: BlobIndex, *, in_git: bool) -> None:
         super().__init__(git, index)
+        self.workers = Workers(git, index)
         self._in_git = in_git
         self._prefix = os.path.join(git.root, "")
         self._stamps: dict[str, str] = {}
@@ -355,6 +366,9 @@ class WorkTree(Tree):
             real = os.path.join(os.path.realpath(full), "")
             self._real_folders[full] = real.startswith(self._prefix)
         return self._real_folders[full]
+
+    def _wanted_words(self) -> Iterable[tuple[str, Collection[bytes]]]:
+        return zip(self._searched, self.workers.map(self._words_in, self._searched), strict=True)
 
     def _searched_content(self, path: str) -> bytes | None:
         is_sparse = self._listing[path] == "S"
