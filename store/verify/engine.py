@@ -62,8 +62,10 @@ def judge(
         for start in range(0, len(memories), size):
             some = memories[start : start + size]
             ties = discovery.ties(some, fresh=fresh)
-            for memory in some:
-                verdicts[memory.id] = judging.verdict(memory, ties[memory.id])
+            asked = [(memory, ties[memory.id]) for memory in some]
+            judged = repo.now.workers.map(lambda pair: judging.verdict(*pair), asked)
+            for memory, verdict in zip(some, judged, strict=True):
+                verdicts[memory.id] = verdict
     return verdicts, is_lasting
 
 
