@@ -24,39 +24,40 @@ from aimem.store.verify.blobs import BlobIndex, Git
 T = TypeVar("T")
 R = TypeVar("R")
 
-_MOST = 4  # Each parses some files again, and takes memory.
+# Windows cannot fork, and the system libraries of macOS may not survive it.
+_CAN_FORK = sys.platform == "linux" and hasattr(os, "memfd_create")
+_MOST_COPIES = 3  # Each takes memory.
 _WORTHWHILE = 0.15  # Seconds of work. Less is not worth a copy.
 
 
-def _cores() -> int:
-    """Windows cannot fork, and the system libraries of macOS may not survive it."""
-    can_fork = sys.platform == "linux" and hasattr(os, "memfd_create")
-    return min(len(os.sched_getaffinity(0)), _MOST) if can_fork else 1
+def _idle_cores() -> int:
+    """A copy repeats some of the work, so on a busy machine it would only slow things down."""
+    with open("/proc/loadavg") as load:
+        running = max(int(load.read().split()[3].partition("/")[0]), 1)  # We are one.
+    return min(len(os.sched_getaffinity(0)) - 1, (os.cpu_count() or 1) - running)
 
 
 def _is_only_thread() -> bool:
     """A copy would wait for ever on a lock that another thread held. Python may not know of all."""
-    with suppress(OSError):
-        return len(os.listdir("/proc/self/task")) == 1
-    return False
+    return len(os.listdir("/proc/self/task")) == 1
 
 
 class Workers:
     def __init__(self, git: Git, index: BlobIndex) -> None:
         self._git, self._index = git, index
-        self._cores = _cores()
         self._started = time.monotonic()
         self._original: int | None = None  # In a copy, the process that it works for.
 
     def map(self, work: Callable[[T], R], items: Sequence[T]) -> Iterator[R]:
         """In order. Neighbours mostly go to the same process, so put together what shares files."""
-        started = time.monotonic()
+        started = weighed = time.monotonic()
         for done, item in enumerate(items):
-            spent, left = time.monotonic() - started, len(items) - done
-            is_long = 3 * spent >= _WORTHWHILE and spent * left >= _WORTHWHILE * done
-            if is_long and left > 1 and self._may_fork():
-                yield from self._shared(work, items[done:])
-                return
+            if (now := time.monotonic()) - weighed >= _WORTHWHILE / 5:
+                weighed, left = now, len(items) - done
+                is_long = left > 1 and (now - started) * left >= _WORTHWHILE * done
+                if is_long and (copies := self._room()):
+                    yield from self._shared(work, items[done:], copies + 1)
+                    return
             self._end_if_orphaned()
             yield work(item)
 
@@ -64,21 +65,24 @@ class Workers:
     def meanwhile(self, work: Callable[[], R]) -> Iterator[Callable[[], R]]:
         """Gives the way to wait for its result."""
         # Nothing tells how long it will take, but for how long the rest has.
-        if time.monotonic() - self._started < 4 * _WORTHWHILE or not self._may_fork():
+        if time.monotonic() - self._started < 4 * _WORTHWHILE or not self._room():
             yield work
             return
         with closing(self._copy(lambda: {0: work()})) as copy:
             yield lambda: found[0] if (found := copy.results()) else work()
 
-    def _may_fork(self) -> bool:
-        is_free = self._git.deadline is None and not self._index.is_detached
-        return is_free and self._cores > 1 and _is_only_thread()
+    def _room(self) -> int:
+        """How many copies may be made now."""
+        if _CAN_FORK and self._git.deadline is None and not self._index.is_detached:
+            with suppress(OSError, ValueError, IndexError):
+                return max(min(_idle_cores(), _MOST_COPIES), 0) if _is_only_thread() else 0
+        return 0
 
     def _end_if_orphaned(self) -> None:
         if self._original and self._original != os.getppid():
             os._exit(1)
 
-    def _shared(self, work: Callable[[T], R], items: Sequence[T]) -> list[R]:
+    def _shared(self, work: Callable[[T], R], items: Sequence[T], ways: int) -> list[R]:
         count = len(items)
 
         def share(start: int, end: int) -> dict[int, R]:
@@ -93,8 +97,7 @@ class Workers:
 
         with mmap.mmap(-1, count) as taken, ExitStack() as stack:
             own, *others = (
-                partial(share, count * n // self._cores, count * (n + 1) // self._cores)
-                for n in range(self._cores)
+                partial(share, count * n // ways, count * (n + 1) // ways) for n in range(ways)
             )
             copies = [stack.enter_context(closing(self._copy(other))) for other in others]
             results = own()

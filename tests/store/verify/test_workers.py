@@ -14,7 +14,7 @@ import json, os, signal, sys, threading, time
 from aimem.store import Store
 from aimem.store.verify import discovery, workers
 
-workers._WORTHWHILE, workers._cores = 0, lambda: {cores}
+workers._WORTHWHILE, workers._idle_cores = 0, lambda: {cores} - 1
 forks, expect = [], discovery.Tracer.expect
 os.register_at_fork(after_in_parent=lambda: forks.append(1))
 
