@@ -49,6 +49,7 @@ class Revisions:
         self._unchanged: dict[tuple[str, str, bytes], Revision] = {}
         self._wording = lru_cache(_VERSIONS_KEPT)(self._word)
         self._lines = lru_cache(_VERSIONS_KEPT)(self._read)
+        self._lost = lru_cache(_VERSIONS_KEPT)(self._compare)
         self._shared: dict[bytes, bytes] = {}  # Each line once, however many versions have it.
         self._dropped: dict[tuple[str, str], dict[bytes, Revision]] = {}
         # Looking for a file that was never committed would take the whole of history.
@@ -130,9 +131,12 @@ class Revisions:
             self._dropped[key] = {
                 dropped: donor
                 for donor in donors[:_MOST_DONORS]
-                for dropped in set(self._lines(donor.earlier[0])) - set(self._lines(donor.blob))
+                for dropped in self._lost(donor.earlier[0], donor.blob)
             }
         return self._dropped[key].get(line)
+
+    def _compare(self, earlier: str, later: str) -> set[bytes]:
+        return set(self._lines(earlier)).difference(self._lines(later))
 
     def _read(self, blob: str) -> list[bytes]:
         """Its lines without their indentation, which a move may change."""
@@ -179,6 +183,7 @@ class Authorship:
     def __init__(self, history: History, path: str) -> None:
         self._history, self._path = history, path
         self._times: dict[str, int] = {}
+        self._dates: dict[tuple[int, int, int], list[str]] = {}
         self._lines = self._blame()
         history.ancestors.update(blame.commit for blame in self._lines.values() if blame.commit)
 
@@ -201,6 +206,11 @@ class Authorship:
 
         Blame takes a rewrapped paragraph, a restyled bullet or a moved section for new statements.
         """
+        if (key := (line.number, start, end)) not in self._dates:
+            self._dates[key] = self._follow(revisions, line, start, end)
+        return self._dates[key]
+
+    def _follow(self, revisions: Revisions, line: Line, start: int, end: int) -> list[str]:
         commit, path = self._lines.get(line.number, Blame(None, self._path))
         last, raw = revisions.at(commit, path), line.raw.encode(errors="replace").strip()
         if last and commit:

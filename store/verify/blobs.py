@@ -197,7 +197,7 @@ class BlobIndex:
 
     def facts(self, path: str, content: bytes, *, is_kept: bool) -> Facts:
         """The cache holds one blob for each path, so it grows no larger than the checkout."""
-        key = f"{VERSION} {language_of(path)} {blob_id(content)}"
+        key = _facts_key(path, blob_id(content))
         if facts := self._facts.get(key):
             return facts
         if self._cache and (stored := self._cache.get(self._space, path)) and stored[0] == key:
@@ -207,6 +207,9 @@ class BlobIndex:
             if is_kept and content and not _holds_a_secret(facts):
                 self.unsaved[path] = [key, facts.as_json()]
         return _keep(self._facts, key, facts)
+
+    def known_facts(self, path: str, blob: str) -> Facts | None:
+        return self._facts.get(_facts_key(path, blob))
 
     def manifest(self, path: str, content: bytes) -> Manifest:
         key = f"{path} {blob_id(content)}"
@@ -236,6 +239,10 @@ class BlobIndex:
 
     def _parse(self, key: str, parse: Callable[[], T]) -> T:
         return self._parsed.once(key, parse) if self._parsed else parse()
+
+
+def _facts_key(path: str, blob: str) -> str:
+    return f"{VERSION} {language_of(path)} {blob}"
 
 
 def _keep(kept: dict[str, T], key: str, value: T) -> T:

@@ -5,12 +5,13 @@ from __future__ import annotations
 import re
 from collections.abc import Callable, Collection, Iterable, Iterator
 from functools import cached_property
-from itertools import groupby, pairwise
+from itertools import chain, groupby, pairwise
 from operator import itemgetter
 from typing import Any, NamedTuple, TypeVar
 
 from aimem.store.base.errors import MB
 from aimem.store.verify.blobs import BlobIndex, Git
+from aimem.store.verify.facts import Facts
 from aimem.store.verify.manifests import Manifest
 from aimem.store.verify.names import Place, places
 from aimem.store.verify.trees import (
@@ -33,6 +34,7 @@ _VERSIONS_READ = 30
 _BRANCHES_TRIED = 5
 _COMMITS_READ = 20_000
 _TEXT_KEPT = 48 * MB
+_BLOBS_IN_A_BATCH = 600  # Each batch starts a git process.
 
 
 class BreakingChange(NamedTuple):
@@ -170,6 +172,7 @@ class History:
             return known[known.index(since) :]
         listing = self.git.run("rev-list", "--parents", "--ancestry-path", f"{since}..{self.head}")
         parents = {row[0]: row[1:] for row in map(str.split, (listing or "").splitlines())}
+        self.ancestors.update(parents)
         line = [self.head]
         while line[-1] in parents:
             line.append(next((c for c in parents[line[-1]] if c in parents), since))
@@ -179,7 +182,9 @@ class History:
         """The time of each commit, oldest first."""
         args = ("rev-list", "--first-parent", "--timestamp", f"-{_COMMITS_READ}", self.head, "--")
         rows = map(str.split, reversed((self.git.run(*args) or "").splitlines()))
-        return {commit: int(time) for time, commit in rows}
+        times = {commit: int(time) for time, commit in rows}
+        self.ancestors.update(times)
+        return times
 
     def _changes(self, before: str, after: str) -> list[Change]:
         args = ("diff-tree", "-r", "-z", "-M", "-l3000", "--name-status", "--diff-filter=ADR")
@@ -199,9 +204,9 @@ class Past(Deriving):
         super().__init__()
         self._history, self.now = history, now
         # One git process goes back from the head, and compares each commit with the one before.
-        chain = [history.head, *history.newest_first({*commits} - {history.head})]
-        self._steps: dict[str, list[Revision]] = {commit: [] for commit in chain}
-        for step in history.revisions(f"{older} {newer}" for newer, older in pairwise(chain)):
+        line = [history.head, *history.newest_first({*commits} - {history.head})]
+        self._steps: dict[str, list[Revision]] = {commit: [] for commit in line}
+        for step in history.revisions(f"{older} {newer}" for newer, older in pairwise(line)):
             self._steps[step.commit].append(step)
         self._distances = {commit: distance for distance, commit in enumerate(self._steps)}
         self._open: _Bygone | None = None
@@ -247,7 +252,8 @@ class Past(Deriving):
     def _lost_from_manifests(self) -> dict[str, dict[tuple[str, bytes], None]]:
         """By word, a version for each lost line that has it. Under "", one of each lost file."""
         found: dict[str, dict[tuple[str, bytes], None]] = {}
-        for path, versions in groupby(self._contents(is_own_manifest), key=itemgetter(0)):
+        contents = self._contents(filter(is_own_manifest, self._earlier))
+        for path, versions in groupby(contents, key=itemgetter(0)):
             known = set((self.now.content(path) or b"").splitlines())
             for version in versions:
                 lines = set(version[1].splitlines()) - known
@@ -304,15 +310,20 @@ class Past(Deriving):
     @cached_property
     def lost(self) -> Tree:
         """The code, with only the lines that each file had and no longer has."""
-        legible = (each for each in self._contents(_may_define) if is_legible(*each))
-        lines = {
-            path: _lost_lines((content for _, content in versions), self.now.content(path) or b"")
-            for path, versions in groupby(legible, key=itemgetter(0))
-        }
-        return _Excerpts(self._history, lines)
+        paths = list(filter(_may_define, self._earlier))
+        count = 1 + sum(len(self._earlier[path]) for path in paths) // _BLOBS_IN_A_BATCH
+        batches = self.now.workers.map(self._lost_from, [paths[n::count] for n in range(count)])
+        return _Excerpts(self._history, dict(chain.from_iterable(batches)))
 
-    def _contents(self, is_read: Callable[[str], object]) -> Iterator[tuple[str, bytes]]:
-        blobs = [(p, id) for p in filter(is_read, self._earlier) for id in self._earlier[p]]
+    def _lost_from(self, paths: list[str]) -> list[tuple[str, bytes]]:
+        legible = (each for each in self._contents(paths) if is_legible(*each))
+        return [
+            (path, _lost_lines((content for _, content in versions), self.now.content(path) or b""))
+            for path, versions in groupby(legible, key=itemgetter(0))
+        ]
+
+    def _contents(self, paths: Iterable[str]) -> Iterator[tuple[str, bytes]]:
+        blobs = [(path, id) for path in paths for id in self._earlier[path]]
         contents = self._history.git.blobs([id for _, id in blobs])
         return zip((path for path, _ in blobs), contents, strict=True)
 
@@ -391,6 +402,10 @@ class _Bygone(Tree):
     def _open(self, path: str) -> File:
         past, blob = self._past, self._blob(path)
         return past.now.file(path) if past.is_as_now(path, blob) else past.version(path, blob, self)
+
+    def facts(self, path: str) -> Facts:
+        # Most files are the same in many commits, and need not be read again for each.
+        return self._index.known_facts(path, self._blob(path)) or super().facts(path)
 
     def manifest(self, path: str) -> Manifest:
         is_as_now = self._past.is_as_now(path, self._blob(path))

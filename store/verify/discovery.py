@@ -7,7 +7,7 @@ import posixpath
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import suppress
-from functools import cached_property
+from functools import cached_property, lru_cache
 from itertools import compress, islice, starmap
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
@@ -38,6 +38,10 @@ MOST_CLAIMS = 900
 _DAY = 86_400
 _IN_THE_REPOSITORY = ("path", "link", "glob", "span")  # Even where something is likened to them.
 _GITS_AT_ONCE = min(max((os.cpu_count() or 1) - 1, 1), 4)  # One core is left to us.
+# The same words are often several claims, and the same line is often in several documents.
+_is_said_absent = lru_cache(2**12)(is_said_absent)
+_is_likened = lru_cache(2**12)(is_likened)
+_is_forbidden = lru_cache(2**12)(is_forbidden)
 
 
 class Reading:
@@ -102,13 +106,13 @@ def _as_meant(claim: Claim, line: Line) -> Claim | None:
     start, end = around[0] if around else (claim.start, claim.end)
     before = f"{line.lead[-100:]} {line.text[max(start - 100, 0) : start]}".lstrip()
     after = f"{line.text[end : end + 200]} {line.rest[:100]}"
-    if is_said_absent(before, after):
+    if _is_said_absent(before, after):
         return None
     if claim.kind in _IN_THE_REPOSITORY:
         return claim
-    if is_likened(before, after):
+    if _is_likened(before, after):
         return None
-    return claim._replace(is_needed=False) if is_forbidden(before) else claim
+    return claim._replace(is_needed=False) if _is_forbidden(before) else claim
 
 
 def locate(claim: Claim, tree: Tree, commit: str, checkout: str = "") -> Resolution | None:
@@ -160,6 +164,7 @@ class Tracer:
             self._pools.append(pool := ThreadPoolExecutor(_GITS_AT_ONCE))
             self._revisions |= dict.fromkeys(paths, pool.submit(Revisions, history, paths))
             self._authorships |= {path: pool.submit(Authorship, history, path) for path in paths}
+            pool.submit(lambda: self._now.uncommitted)
             pool.shutdown(wait=False)  # No work is shared out while its threads live.
 
     def trace(self, unsettled: Sequence[Unsettled]) -> Iterator[tuple[Unsettled, Resolution]]:

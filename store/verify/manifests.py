@@ -6,7 +6,7 @@ from __future__ import annotations
 import posixpath
 import re
 from collections.abc import Callable, Iterable
-from functools import lru_cache
+from functools import cache, lru_cache
 from typing import Any, NamedTuple
 
 from aimem.store.verify import ecosystems
@@ -361,9 +361,10 @@ _SYNONYMS = {"nodejs": "node", "node-js": "node", "golang": "go", "jdk": "java",
 _SYNONYMS |= {"-net": "dotnet", "erlang": "otp", "openjdk": "java"}
 
 
-@lru_cache(maxsize=2)
+@cache
 def _any_of(patterns: tuple[str, ...]) -> re.Pattern[str]:
-    return re.compile("(?:" + "|".join(f"({pattern})" for pattern in patterns) + ")$")
+    """An empty group ends each. One around it would be entered at every try, which is slow."""
+    return re.compile("(?:" + "|".join(f"(?:{pattern})$()" for pattern in patterns) + ")")
 
 
 def _which(patterns: tuple[str, ...], path: str) -> int | None:

@@ -6,6 +6,7 @@ import os
 import re
 import stat
 from abc import ABC, abstractmethod
+from bisect import bisect_left
 from collections import defaultdict
 from collections.abc import Callable, Collection, Iterable, Iterator
 from functools import cached_property, lru_cache
@@ -187,8 +188,14 @@ class Tree(Deriving, ABC):
         return sorted(path for path in namesakes if path == tail or path.endswith(f"/{tail}"))
 
     def under(self, folder: str) -> list[str]:
-        prefix = f"{folder}/" if folder else ""
-        return [path for path in self.files if path.startswith(prefix)]
+        if not folder:
+            return list(self._sorted)
+        first, last = (bisect_left(self._sorted, folder + mark) for mark in "/0")  # 0 follows /.
+        return self._sorted[first:last]
+
+    @cached_property
+    def _sorted(self) -> list[str]:
+        return sorted(self.files)
 
     def file(self, path: str) -> File:
         if (file := self._opened.get(path)) is None:
