@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+from bisect import bisect_right
 from collections.abc import Callable, Collection, Iterable, Iterator
 from functools import cached_property
 from itertools import chain, groupby, pairwise
@@ -275,7 +276,7 @@ class Past(Deriving):
 
     def files(self, commit: str) -> set[str]:
         """Those of one of the commits."""
-        files = set(self._history.at_head.files)
+        files = set(self._at_head)
         for reached, steps in self._comings_and_goings.items():
             files.symmetric_difference_update(steps)
             if reached == commit:
@@ -284,15 +285,12 @@ class Past(Deriving):
 
     def blob(self, commit: str, path: str) -> str:
         """The id of a file in one of the commits; empty if it has no such file."""
-        blob, reach = self._history.at_head.files.get(path, ""), self._distances[commit]
-        for distance, earlier in self._changes.get(path, ()):
-            if distance > reach:
-                break
-            blob = earlier
-        return blob
+        changes = self._changes.get(path, ())
+        passed = bisect_right(changes, self._distances[commit], key=itemgetter(0))
+        return changes[passed - 1][1] if passed else self._at_head.get(path, "")
 
     def is_as_now(self, path: str, blob: str) -> bool:
-        return blob == self._history.at_head.files.get(path) and path not in self._uncommitted
+        return blob == self._at_head.get(path) and path not in self._uncommitted
 
     def version(self, path: str, blob: str, tree: Tree) -> File:
         """Most files are the same in most of the commits, and are read and searched but once."""
@@ -328,6 +326,10 @@ class Past(Deriving):
         return zip((path for path, _ in blobs), contents, strict=True)
 
     @cached_property
+    def _at_head(self) -> dict[str, str]:
+        return self._history.at_head.files
+
+    @cached_property
     def _comings_and_goings(self) -> dict[str, list[str]]:
         return {
             commit: [step.path for step in steps if not (step.blob and step.earlier)]
@@ -350,8 +352,8 @@ class Past(Deriving):
     @cached_property
     def _earlier(self) -> dict[str, dict[str, None]]:
         """The blob ids of each path. Newest first is the order in which git unpacks them best."""
-        head = self._history.at_head
-        blobs = {path: {head.files[path]: None} for path in self._uncommitted if path in head.files}
+        head = self._at_head
+        blobs = {path: {head[path]: None} for path in self._uncommitted if path in head}
         for steps in self._steps.values():
             for _, path, blob, _ in steps:
                 if blob:
