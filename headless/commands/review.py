@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import sys
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
@@ -21,6 +22,8 @@ if TYPE_CHECKING:  # A repeated `verify` cannot wait for these.
 
 STALE_FOUND = 1
 _WIDTH = 300
+# The thread that runs git ahead of us waits this long after each system call. Python's is 5 ms.
+_SWITCH_INTERVAL = 0.0003
 _BY = argument("--by", metavar="AGENT", help="only what this agent, or `user`, wrote")
 _SESSION = argument("--session", metavar="ID", help="only what this agent session wrote")
 _MARKS = {"same": "{}", "removed": "[-{}-]", "added": "{{+{}+}}"}  # As git's --word-diff.
@@ -57,6 +60,7 @@ def verify(call: Call) -> int:
 
 
 def _check(call: Call) -> Report:
+    sys.setswitchinterval(_SWITCH_INTERVAL)
     with call.progress("Verifying") as progress:
         return call.store.review.verify(call.args.files, progress, since=call.args.since)
 
