@@ -11,6 +11,7 @@ from typing import Any, TextIO
 from aimem.store.base.model import Progress
 
 _QUIET_SECONDS = 1.0
+_FRAME_SECONDS = 0.1
 _STREAMS = ("stdin", "stdout", "stderr")
 
 
@@ -29,12 +30,35 @@ def _drawn(label: str, terminal: TextIO) -> Iterator[Progress]:
     from rich.console import Console
     from rich.progress import Progress as Bar
 
-    console = Console(file=terminal)
-    with Bar(
-        console=console, transient=True, redirect_stdout=False, redirect_stderr=False
-    ) as shown:
+    # A counted bar changes only with its count. It has no thread, which would keep work from
+    # being shared among forked processes.
+    shown = Bar(
+        console=Console(file=terminal),
+        auto_refresh=False,
+        transient=True,
+        redirect_stdout=False,
+        redirect_stderr=False,
+    )
+    is_still, drawn = threading.Event(), -1
+
+    def pulse() -> None:
+        while not is_still.wait(_FRAME_SECONDS):
+            shown.refresh()
+
+    def report(done: int, total: int) -> None:
+        nonlocal drawn
+        shown.update(task, completed=done, total=total or None)
+        if total and (percent := round(100 * done / total)) != drawn:
+            is_still.set()
+            shown.refresh()
+            drawn = percent
+
+    with shown, ExitStack() as undo:
         task = shown.add_task(label, total=None)
-        yield lambda done, total: shown.update(task, completed=done, total=total or None)
+        (pulsing := threading.Thread(target=pulse, daemon=True)).start()
+        undo.callback(pulsing.join)
+        undo.callback(is_still.set)
+        yield report
 
 
 class _Watched:

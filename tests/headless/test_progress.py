@@ -2,10 +2,12 @@
 
 import os
 import subprocess
+import threading
 from contextlib import ExitStack, contextmanager
 
 import pytest
 
+from aimem.headless.progress import bar
 from tests.support import SCRIPTS, write_lock
 
 pty = pytest.importorskip("pty")
@@ -42,3 +44,19 @@ def test_a_command_that_is_silent_for_a_second_shows_that_it_works(store, monkey
             before_the_result = read_until(terminal, b"VPN").rpartition(b"Working")[2]
     assert b"\x1b[2K" in before_the_result  # The bar's line is erased.
     assert len(store.search("vpn")) == 1
+
+
+def test_a_counted_bar_shows_its_count_and_keeps_no_thread(monkeypatch):
+    """A long `verify` is shared among the cores only while it has no other thread."""
+    ours, theirs = pty.openpty()
+    before = set(threading.enumerate())
+    with open(ours, "rb", buffering=0) as terminal, open(theirs, "w") as stderr:
+        monkeypatch.setenv("TERM", "xterm")
+        monkeypatch.setattr("sys.stderr", stderr)
+        with bar("Verifying") as report:
+            started = set(threading.enumerate()) - before
+            report(1, 4)
+            read_until(terminal, b"25%")
+            for thread in started:
+                thread.join(30)
+            assert set(threading.enumerate()) <= before
