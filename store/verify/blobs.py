@@ -8,6 +8,7 @@ import struct
 import subprocess
 import sys
 import time
+import zlib
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
 from pathlib import Path
@@ -36,7 +37,7 @@ _FEW = 12  # Up to here, looking for each word beats splitting the file into wor
 _FILES_KEPT = 1000
 _SHORTEST_SECRET = 12
 _MOST_SHARED = 256 * MB
-_HEAD = struct.Struct("40sQ")  # The digest of a key, and the length of its value.
+_HEAD = struct.Struct("40sQI")  # The digest of a key, and its value's length and checksum.
 
 
 class OutOfTime(Exception):
@@ -145,27 +146,31 @@ class Parsed:
 
         self._file = os.memfd_create("parsed")
         fcntl.fcntl(self._file, fcntl.F_SETFL, os.O_APPEND)  # No two writes overlap.
-        self._places: dict[bytes, tuple[int, int]] = {}
+        self._places: dict[bytes, tuple[int, int, int]] = {}
         self._listed = 0
 
     def close(self) -> None:
         os.close(self._file)
 
     def once(self, key: str, parse: Callable[[], T]) -> T:
+        id = blob_id(key.encode(errors="surrogatepass")).encode()
+        value: T = pickle.loads(found) if (found := self._find(id)) else parse()
+        if not found and self._listed < _MOST_SHARED:
+            pickled = pickle.dumps(value, pickle.HIGHEST_PROTOCOL)
+            with suppress(OSError):  # A limit on the size of files applies.
+                os.write(self._file, _HEAD.pack(id, len(pickled), zlib.crc32(pickled)) + pickled)
+        return value
+
+    def _find(self, id: bytes) -> bytes | None:
         size = os.fstat(self._file).st_size
         while (start := self._listed + _HEAD.size) <= size:
-            found, length = _HEAD.unpack(os.pread(self._file, _HEAD.size, self._listed))
+            found, length, checksum = _HEAD.unpack(os.pread(self._file, _HEAD.size, self._listed))
             if start + length > size:  # It is still being written.
                 break
-            self._places[found], self._listed = (length, start), start + length
-        if place := self._places.get(id := blob_id(key.encode(errors="surrogatepass")).encode()):
-            value: T = pickle.loads(os.pread(self._file, *place))
-            return value
-        value = parse()
-        if size < _MOST_SHARED:
-            pickled = pickle.dumps(value, pickle.HIGHEST_PROTOCOL)
-            os.write(self._file, _HEAD.pack(id, len(pickled)) + pickled)
-        return value
+            self._places[found], self._listed = (length, start, checksum), start + length
+        length, start, checksum = self._places.get(id, (0, 0, 0))
+        pickled = os.pread(self._file, length, start)
+        return pickled if zlib.crc32(pickled) == checksum else None  # Its writer may have died.
 
 
 class BlobIndex:

@@ -46,6 +46,12 @@ def refuse():
     raise BlockingIOError
 os.fork = refuse
 """
+TORN = """
+def tear(file, content, write=os.write):
+    is_shared = "memfd:parsed" in os.readlink(f"/proc/self/fd/{file}")
+    return write(file, content[: len(content) // 2] if is_shared else content)
+os.write = tear
+"""
 THREADED = "threading.Thread(target=threading.Event().wait, daemon=True).start()"
 
 
@@ -72,8 +78,14 @@ def verify(repo, tmp_path, monkeypatch):
 
 @pytest.mark.parametrize(
     ("setup", "is_forked"),
-    [("", True), (KILLED, True), (REFUSED, False), (THREADED, False)],
-    ids=["shared", "copies are killed", "no process is to be had", "another thread runs"],
+    [("", True), (KILLED, True), (TORN, True), (REFUSED, False), (THREADED, False)],
+    ids=[
+        "shared",
+        "copies are killed",
+        "writes are cut short",
+        "no process is to be had",
+        "another thread runs",
+    ],
 )
 def test_findings_are_those_of_one_process(verify, setup, is_forked):
     alone, shared = verify(1), verify(3, setup)
