@@ -32,8 +32,8 @@ from aimem.store.agents.vendor import (
     files_patched,
     files_shown,
     hooks,
-    in_session,
     opening,
+    reader_of,
     touch_event,
 )
 from aimem.store.base.errors import MB
@@ -46,10 +46,6 @@ _TRANSCRIPT_TAIL = 1 * MB
 _HOPS = 8
 _IMPORTING = (".github/copilot-instructions.md", "AGENTS.md", "CLAUDE.md")
 _SUFFIX = ".instructions.md"
-
-
-def _read(payload: Payload) -> list[SessionEvent]:
-    return in_session(_events(payload), payload["session_id"].text, payload["cwd"].text)
 
 
 def _events(payload: Payload) -> list[SessionEvent]:
@@ -140,7 +136,7 @@ COPILOT = Vendor(
     program="copilot",
     aliases=("copilot-cli", "github-copilot", "github-copilot-cli"),
     prompt_flags=("-i",),
-    read=_read,
+    read=reader_of(_events),
     reply=lambda payload, text: json.dumps({"additionalContext": text}) if text else "",
     wiring=_wiring,
     obstacle=_obstacle,

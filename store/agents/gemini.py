@@ -23,8 +23,8 @@ from aimem.store.agents.vendor import (
     command_hook,
     edit_event,
     hooks,
-    in_session,
     opening,
+    reader_of,
     touch_event,
 )
 from aimem.store.base.errors import MB
@@ -42,10 +42,6 @@ _TRANSCRIPT_TAIL = 8 * MB
 _FOOTER = rf"({_EXIT_CODE}|Signal: |Background PIDs: |Process Group PGID: )(.*)"
 _NAME = "GEMINI.md"
 _HOPS = 5
-
-
-def _read(payload: Payload) -> list[SessionEvent]:
-    return in_session(_events(payload), payload["session_id"].text, payload["cwd"].text)
 
 
 def _events(payload: Payload) -> list[SessionEvent]:
@@ -143,7 +139,7 @@ GEMINI = Vendor(
     program="gemini",
     aliases=("gemini-cli-mcp-client", "gemini-cli"),
     prompt_flags=("-i",),
-    read=_read,
+    read=reader_of(_events),
     reply=additional_context,
     wiring=_wiring,
     obstacle=_obstacle,

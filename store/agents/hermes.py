@@ -21,8 +21,8 @@ from aimem.store.agents.vendor import (
     command_event,
     edit_event,
     hooks,
-    in_session,
     is_our_command,
+    reader_of,
 )
 from aimem.store.base.model import BRIEF_TITLE
 from aimem.store.base.settings import agent_folder
@@ -50,10 +50,6 @@ _SUSPECT = (
     r"unset\s+\w{0,99}(?:claude|codex|hermes|agent|openai|anthropic)",
     r"\b(?:sliver|havoc|mythic|metasploit|command\s+and\s+control)\b|display\s*:\s*none[^<]*>",
 )
-
-
-def _read(payload: Payload) -> list[SessionEvent]:
-    return in_session(_events(payload), payload["session_id"].text, payload["cwd"].text)
 
 
 def _events(payload: Payload) -> list[SessionEvent]:
@@ -120,7 +116,7 @@ HERMES = Vendor(
     program="hermes",
     aliases=("hermes-agent",),
     prompt_flags=None,
-    read=_read,
+    read=reader_of(_events),
     reply=_reply,
     wiring=_wiring,
     obstacle=_obstacle,

@@ -21,17 +21,13 @@ from aimem.store.agents.vendor import (
     Wiring,
     command_event,
     edit_event,
-    in_session,
+    reader_of,
     touch_event,
 )
 from aimem.store.base.files import is_within
 from aimem.store.base.settings import agent_folder, loading_switches
 
 _CONFIGS = ("opencode.json", "opencode.jsonc")
-
-
-def _read(payload: Payload) -> list[SessionEvent]:
-    return in_session(_events(payload), payload["session_id"].text, payload["cwd"].text)
 
 
 def _events(payload: Payload) -> list[SessionEvent]:
@@ -69,7 +65,7 @@ OPENCODE = Vendor(
     program="opencode",
     aliases=(),
     prompt_flags=("--prompt",),
-    read=_read,
+    read=reader_of(_events),
     reply=lambda payload, text: text,
     wiring=_wiring,
     most_tokens=15_000,

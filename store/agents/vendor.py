@@ -182,6 +182,13 @@ def in_session(events: Iterable[SessionEvent], session: str, directory: str) -> 
     return [event._replace(session=session, directory=directory) for event in events]
 
 
+def reader_of(
+    events_in: Callable[[Payload], Iterable[SessionEvent]],
+) -> Callable[[Payload], list[SessionEvent]]:
+    """For an agent whose every hook payload has a `session_id` and a `cwd`."""
+    return lambda given: in_session(events_in(given), given["session_id"].text, given["cwd"].text)
+
+
 def within(root: Path, event: SessionEvent) -> SessionEvent:
     """The event with only those of its files that lie in the checkout, relative to it."""
     found = []

@@ -164,7 +164,6 @@ class Database:
         """`wait` is the most seconds to wait for a lock. With none, wait unless it is stuck."""
         self.path = path
         self._given_wait = wait
-        self._limit = math.inf if wait is None else wait
         self._wait = _STUCK_AFTER if wait is None else wait
         self._pragmas = pragmas
         self._copied_at: str | None = None
@@ -275,7 +274,8 @@ class Database:
             )
         with self.explaining():
             with self.connection as connection:  # Commits, or rolls back what is left to.
-                self._begin(min(self._limit, patience) if derived else self._limit)
+                limit = math.inf if self._given_wait is None else self._given_wait
+                self._begin(min(limit, patience) if derived else limit)
                 connection.execute(f"PRAGMA cache_size = -{_WRITING_CACHE_KB}")
                 yield
             connection.execute(f"PRAGMA cache_size = -{_READING_CACHE_KB}")
