@@ -211,7 +211,7 @@ CHECKS: dict[Status, Badge] = {
     "unchecked": Badge("·", MUTED, "unchecked: nothing is known of whether it holds"),
     "unfound": Badge("?", MUTED, "unfound: what it names never existed"),
     "elsewhere": Badge("↗", "$secondary", "elsewhere: it holds on another branch"),
-    "changed": Badge("~", "$warning", "changed: the code that it describes was edited"),
+    "changed": Badge("~", "$warning", "changed: its code changed, so a reader must judge it"),
     "moved": Badge("→", "bold $warning", "moved: a new place, name, version or value"),
     "gone": Badge("✗", "bold $error", "gone: what it names was removed"),
 }

@@ -27,7 +27,7 @@ STATUS = (
     *("status", "--porcelain", "-z"),
     *("--untracked-files=all", "--no-renames", "--ignore-submodules"),
 )
-_RULES = 5  # Raise it when verdicts would come out differently, so that old ones are dropped.
+_RULES = 6  # Raise it when verdicts would come out differently, so that old ones are dropped.
 _MOST_IN_MEMORY = 200_000
 
 

@@ -11,13 +11,14 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from aimem.store.base.errors import InvalidInput
-from aimem.store.base.model import STATUSES, Anchor, Finding, Memory, text_key
+from aimem.store.base.model import STALE, STATUSES, Anchor, Finding, Memory, text_key
 from aimem.store.verify.answers import KeptAnswer
 from aimem.store.verify.blobs import OutOfTime
 from aimem.store.verify.cache import GIT_STATE, PRESENT, Disk, Verdict, describes_code, signature
 from aimem.store.verify.discovery import (
     MOST_CLAIMS,
     Discovery,
+    Reading,
     Tie,
     claims_in_text,
     expect,
@@ -25,6 +26,7 @@ from aimem.store.verify.discovery import (
     locate_now,
     with_body,
 )
+from aimem.store.verify.doubts import weigh
 from aimem.store.verify.ecosystems import Unreadable
 from aimem.store.verify.kinds import RESOLVERS
 from aimem.store.verify.kinds.spans import LONGEST_SPAN, SPAN, nearest_lines
@@ -89,6 +91,7 @@ class Judging:
 
     def __init__(self, verifier: Verifier, repo: RepoState) -> None:
         self._repo, self._reader = repo, verifier.reader
+        self._reading = Reading(verifier.checkout.root)
         self._git_state = Disk(verifier.checkout).stamp(GIT_STATE)
         repository = verifier.checkout.repository
         self._is_shallow = bool(repository and repository.shallow)
@@ -110,6 +113,7 @@ class Judging:
             ties = [tie._replace(seen=tie.seen and tie.seen._replace(body="")) for tie in ties]
         # Words that can be read in two ways, such as a package and a key, hold if either does.
         best: dict[object, Finding] = {}
+        tied: dict[Finding, Tie] = {}
         for number, tie in enumerate(ties):
             finding, claim = self.finding(tie), tie.claim
             if not finding or (finding.status == "ok" and RESOLVERS[claim.kind].is_quiet):
@@ -118,7 +122,9 @@ class Judging:
                 words = claim[-3:] if claim.line else number
                 finding = finding._replace(line=claim.line or None) if memory.source else finding
                 best[words] = min(best.get(words, finding), finding, key=_doubt)
-        findings = _best_readings(list(dict.fromkeys(best.values()))) + self._gaps(memory, ties)
+                tied.setdefault(finding, tie)
+        findings = _best_readings(list(dict.fromkeys(best.values())))
+        findings = [self._weighed(f, memory, tied[f]) for f in findings] + self._gaps(memory, ties)
         findings = [_confirmed(f) if self._shared.confirms(memory, f) else f for f in findings]
         answer = KeptAnswer.of(memory)
         answered = answer.finding(memory, repo) if answer else None
@@ -130,6 +136,13 @@ class Judging:
         whole_tree = repo.now.derive(fingerprint) if GIT_STATE in repo.dependencies else ""
         rows = list(map(list, findings))
         return Verdict(signature(memory), rows, repo.dependencies, whole_tree, read_by)
+
+    def _weighed(self, finding: Finding, memory: Memory, tie: Tie) -> Finding:
+        """A stored note has no document around it, and was anchored as it was written."""
+        if finding.status not in STALE or not (memory.source and tie.seen):
+            return finding
+        line = next((n for n in self._reading.lines(memory) if n.number == tie.claim.line), None)
+        return weigh(finding, memory, line, tie.claim, tie.seen, self._repo) if line else finding
 
     def digest(self, tie: Tie) -> str:
         """Of the code that an anchor stands for, wherever that is now."""

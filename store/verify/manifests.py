@@ -237,7 +237,7 @@ _DOCKERFILE = r"(?:[^/]+\.)?(?:Dockerfile|Containerfile)(?:\.[\w-]+)?"
 _MISE = r"\.?mise(?:\.\w+|/config)?\.toml"
 _REQUIREMENTS = r"(?:[\w.-]*requirements[\w.-]*|requirements/[\w.-]+)\.(?:txt|in)"
 _CONAN = r"""(?:^|["'])(?P<name>[\w.+-]++)/\[?(?P<version>[\d>~][^\s"'@#\]]*+)"""
-_AGENTS = r"\.(?:claude|cursor|gemini|opencode|agents)"
+AGENTS = r"\.(?:claude|cursor|gemini|opencode|agents)"
 _READERS = (
     _Reader(r"(?:\.?mise-tasks|\.?mise/tasks)/.+", "", _mise_script),
     _Reader(r"package\.json", "//", ecosystems.npm),
@@ -302,7 +302,7 @@ _READERS = (
     _Reader(r"tox\.ini", "#", _tox),
     _Reader(r"mix/tasks/.+\.ex", "#", _mix_task),
     _Reader(r"Fastfile", "#", lambda file: file.named_tasks("fastlane", r"\blane :(?P<name>\w++)")),
-    _Reader(rf"{_AGENTS}/(?:commands?/.+\.(?:md|toml)|skills/[^/]+/SKILL\.md)", "", _slash_command),
+    _Reader(rf"{AGENTS}/(?:commands?/.+\.(?:md|toml)|skills/[^/]+/SKILL\.md)", "", _slash_command),
 )
 # The files by which a project is known to use each tool.
 _PROJECT_FILES = {

@@ -23,6 +23,9 @@ _BODY_LINES = 9
 _FEWEST_SHARED = 2
 # Endings that keep a file from being read as what it was.
 _SHELVED = (".txt", ".bak", ".old", ".orig", ".disabled", ".example", ".sample")
+_PUT_AWAY = re.compile(
+    r"(?i)(?:^|(?<=/))[._]?(?:archive[ds]?|attic|legacy|old|deprecated|v\d+)(?=/)"
+)
 _SOURCE_FOLDERS = ("src", "lib")
 
 
@@ -33,6 +36,7 @@ class PathOutcome(NamedTuple):
     broke: BreakingChange | None = None  # Its first move or, if it is gone, its deletion.
     certain: bool = False
     last: str = ""  # Its path just before `broke`.
+    again: BreakingChange | None = None  # Its latest move, if there were several.
 
     @property
     def commit(self) -> str | None:
@@ -42,7 +46,8 @@ class PathOutcome(NamedTuple):
     def evidence(self) -> str:
         if not self.broke:
             return "no longer on disk"
-        return f"{'renamed' if self.now else 'deleted'} {self.broke.when}"
+        how = "deleted" if not self.now else "renamed" if self.certain else "probably renamed"
+        return f"{how} {self.broke.when}" + (f", last {self.again.when}" if self.again else "")
 
 
 class _Step(NamedTuple):
@@ -70,11 +75,39 @@ def follow_path(history: History, now: Tree, path: str, since: str) -> PathOutco
         # A folder that was poured into another does not go by that one's name.
         certain &= step.certain and not (kind == "tree" and broke.before.kind_of(step.path))
         if now.has(step.path):
-            return first._replace(now=step.path, certain=certain)
+            again = None if broke is first.broke else broke
+            return first._replace(now=step.path, certain=certain, again=again)
         if broke.commit is None:
             break
         path, since, kind = step.path, broke.commit, broke.after.kind_of(step.path)
     return first or PathOutcome()
+
+
+def is_sole_heir(old: str, new: str, then: Tree | None, now: Tree) -> bool:
+    """Whether whatever was said of the old path can be said of the new one."""
+    stem, name = posixpath.splitext(old)[0], _name(old)
+    if then and new in now.folders and 2 * _kept(old, new, then, now) < 1:
+        return False
+    if new in now.folders and old != new and _name(new) != name and new != stem:
+        return posixpath.dirname(new) == posixpath.dirname(old)
+    is_split = stem != old and stem in now.folders and not f"{new}/".startswith(f"{stem}/")
+    is_put_away = set(_PUT_AWAY.findall(new)) - set(_PUT_AWAY.findall(old))
+    if is_put_away or (is_split and not (then and then.kind_of(stem))):
+        return False
+    # Another that has come by the same name may have taken over its job.
+    beside = posixpath.join(posixpath.dirname(old), "")
+    nearby = (path for path in now.ending_in(name) if path.startswith(beside))
+    rivals = {*now.ending_in(old), *(nearby if new.startswith(beside) else ())} - {new}
+    return not then or all(map(then.kind_of, sorted(rivals)[:_MOST_COMPARED]))
+
+
+def _kept(old: str, new: str, then: Tree, now: Tree) -> float:
+    """The share of a folder's entries that the new one has. A leftover has few."""
+    before, after = (
+        {path.removeprefix(folder).split("/")[1].partition(".")[0] for path in tree.under(folder)}
+        for tree, folder in ((then, old), (now, new))
+    )
+    return len(before & after) / len(before) if before else 1
 
 
 def _is_shelved(old: str, new: str) -> bool:
@@ -256,7 +289,7 @@ def _holders_of_the_rest(
         for new in tree.facts(path).definitions
         if new.kind == "function" and new.name not in known
     }
-    rest = set(filter(_is_telling, did[1:])).difference(bodies.pop(helper))
+    rest = set(filter(_is_telling, did[1:])).difference(bodies.pop(helper, ()))
     call = re.compile(rf"\b{re.escape(helper.rpartition('.')[2])}\b")
     return {
         name

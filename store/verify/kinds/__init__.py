@@ -1,13 +1,14 @@
 """A resolver for each kind of anchor."""
 
 from aimem.store.verify.kinds.commands import Commands
+from aimem.store.verify.kinds.homes import SymbolFiles
 from aimem.store.verify.kinds.packages import Dependencies, Versions
 from aimem.store.verify.kinds.paths import Globs, Links, Paths
 from aimem.store.verify.kinds.programs import Flags
 from aimem.store.verify.kinds.sets import Lists
 from aimem.store.verify.kinds.signatures import Signatures
 from aimem.store.verify.kinds.spans import Spans
-from aimem.store.verify.kinds.symbols import SymbolFiles, Symbols
+from aimem.store.verify.kinds.symbols import Symbols
 from aimem.store.verify.kinds.values import Values
 from aimem.store.verify.kinds.words import Words
 from aimem.store.verify.resolver import Resolver

@@ -13,7 +13,7 @@ from aimem.store.verify.ecosystems import Task
 from aimem.store.verify.kinds.packages import declarations, manifest_of
 from aimem.store.verify.kinds.paths import working_folders
 from aimem.store.verify.kinds.programs import Programs, Subcommands, is_typed, typed_commands
-from aimem.store.verify.manifests import RUNNERS, implied_by, plain
+from aimem.store.verify.manifests import AGENTS, RUNNERS, implied_by, plain
 from aimem.store.verify.names import parts_of
 from aimem.store.verify.resolver import Claim, RepoState, Resolution, Resolver, when
 from aimem.store.verify.trees import Tree, WorkTree, is_ours, is_test, nearest_first
@@ -104,6 +104,7 @@ _TOOL_CALLS = {
 }
 _TOOL_CALL = re.compile("|".join(rf"({call})(?![\w:-])" for call in _TOOL_CALLS.values()))
 _NAMES_A_PACKAGE = re.compile(r"\S++ (?:install|i|add|require)(?: -\S++)*+ [@\w<]")
+_TOOLS_FOLDER = re.compile(rf"(?:(?<=/)|^)(?:\.?(?:config/)?(?:mise|cargo|fastlane)|{AGENTS})\b")
 _PLUGIN = re.compile(r"(?i)\b(?:plugins?|marketplace)\b")
 _WELL_KNOWN = {*_CALLS, *_TOOL_CALLS, "git", "gh", "cd", "npx", "gradlew", "poe", "rails"}
 # A package manager works without its lock file, until another has taken its place.
@@ -121,9 +122,7 @@ def _home(path: str) -> str | None:
     """The folder in which a file's tasks are run; None for a file that another one includes."""
     if path.endswith((".mk", ".just", ".rake", ".ex", ".kt", ".groovy", ".java")):
         return None
-    return posixpath.dirname(
-        re.split(r"(?:(?<=/)|^)\.?(?:config/)?(?:mise|cargo|claude|fastlane)\b", path)[0]
-    )
+    return posixpath.dirname(_TOOLS_FOLDER.split(path)[0])
 
 
 def _further(call: re.Match[str]) -> Iterator[re.Match[str]]:

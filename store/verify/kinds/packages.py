@@ -275,6 +275,15 @@ def _alternatives(seen: Resolution, now: Tree, was_incidental: bool) -> list[Dec
     return [(path, r) for path, r in declared if r.role != "package" and _agrees(r, seen.value)]
 
 
+def _is_the_same(requirement: Requirement, seen: Resolution, repo: RepoState) -> bool:
+    """`@shop/lint` goes by "Shop" too, but is numbered apart from `shop` and from `@shop/ui`."""
+    if requirement.role != "package" or plain(requirement.name) == seen.name:
+        return True
+    then = repo.then(seen)
+    meant = _declared_in(then, seen.path, seen.name) if then else []
+    return any(r.name == requirement.name and _agrees(r, seen.value) for r in meant)
+
+
 class Versions(Resolver):
     kind = "version"
 
@@ -299,6 +308,9 @@ class Versions(Resolver):
         known = tree.derive(declarations).get(name, ())
         # That CI runs on a version does not make it the oldest that works.
         declared = [d for d in known if not (claim.form and d[1].role == "ci")]
+        # A package's own file speaks of that package, whatever its neighbours use.
+        if not claim.folder.startswith("."):
+            declared = [d for d in declared if d[0].startswith(f"{claim.folder}/")] or declared
         if not (agreeing := [each for each in declared if _agrees(each[1], stated)]):
             return None
         path, _ = min(agreeing, key=lambda declared: _PRECEDENCE.get(declared[1].role, 1))
@@ -328,9 +340,9 @@ class Versions(Resolver):
             if _agrees(requirement, stated) or (is_met and _numbers(version) > _numbers(stated)):
                 repo.depend_on(path)
                 return self._holds(subject, path, requirement.line)
-        if not versions:
-            return None
         versions = [v for v in versions if v[1].role == "floor" or not (seen.form and has_floor)]
+        if not (versions := [v for v in versions if _is_the_same(v[1], seen, repo)]):
+            return None
         path, requirement, version = versions[0]
 
         def held(tree: Tree) -> bool:
@@ -339,7 +351,7 @@ class Versions(Resolver):
 
         change = repo.breaking_change(seen, held)
         # That an older version is let in does not show that what the line says holds of it.
-        is_lowered = seen.form and _numbers(version) < _numbers(stated)
+        is_lowered = _numbers(version) < _numbers(stated)
         is_certain = not is_lowered and all(other == version for *_, other in versions)
         return Finding(
             self.kind,

@@ -20,7 +20,7 @@ from aimem.store.verify.claims import (
 )
 from aimem.store.verify.commits import Past
 from aimem.store.verify.manifests import is_manifest
-from aimem.store.verify.moves import PathOutcome
+from aimem.store.verify.moves import PathOutcome, is_sole_heir
 from aimem.store.verify.resolver import Claim, RepoState, Resolution, Resolver, when
 from aimem.store.verify.trees import Tree, is_inside, is_ours, is_product, is_sample
 
@@ -46,6 +46,7 @@ _MOST_NAMESAKES = 6
 _WORDS = "words"  # The form of "client/server" in a sentence, which counts only as it stands.
 _PROJECT = "project"  # A folder with a manifest, called by its name alone, wherever that lies.
 _BARE = "bare"  # A file that is only spoken of, by its name alone. Nobody is sent to open it.
+_PARTIAL = "partial"  # Written from no place that a reader would start at, so only its end counts.
 _COMMAND = re.compile(r"\s*+(?:[$>] )?(?:[a-z./]|--?\w|[A-Z_]++=)")
 _CHOICE = re.compile(r"\{([^{},]*+,[^{}]*+)\}")
 _MOST_CHOICES = 100
@@ -85,7 +86,9 @@ def find_path(written: str, claim: Claim, tree: Tree) -> Resolution | None:
     is_folder = written.endswith("/")
     for rank, (base, path) in enumerate(candidates(written, claim)):
         if path in tree.folders or (path in tree.files and not is_folder):
-            return Resolution(path, name=base, loose=rank > 0 and "/" not in written.strip("/"))
+            seen = Resolution(path, name=base, loose=rank > 0 and "/" not in written.strip("/"))
+            is_above = base and claim.folder.startswith(f"{base}/") and written[0] != "."
+            return seen._replace(kind=_PARTIAL) if is_above else seen
     tail = written.removeprefix("./").strip("/")
     if claim.form in ("exact", _WORDS) or written.startswith(("/", "..")):
         return None
@@ -139,10 +142,11 @@ def respell(written: str, seen: Resolution, new: str, repo: RepoState) -> str | 
         spelled = posixpath.relpath(f"/{new}", f"/{base}")
     elif not base or new.startswith(f"{base}/"):
         spelled = new.removeprefix(f"{base}/")
-    elif seen.form == "drawn" or (new.endswith(f"/{plain.strip('/')}") and not repo.now.has(base)):
-        return None
     else:
-        return new + slash
+        return None
+    # An entry of a tree, or one that is known by its name, is not to grow into a path.
+    if seen.form in ("drawn", "tail") and "/" in spelled and "/" not in plain.strip("/"):
+        return None
     start = next((s for s in ("./", "/") if plain.startswith(s) and spelled[:2] != ".."), "")
     return (start + spelled + slash).replace("/", "\\" if "\\" in written else "/")
 
@@ -180,7 +184,9 @@ class Paths(Resolver):
                 is_needed = not (may_be_empty or is_example(line.lead, line.text, mention.start))
                 span = (mention.start, mention.end)
                 claim = self._claim(line, *span, form=form, is_needed=is_needed, bases=bases)
-                if _is_a_bare_name(line, mention):
+                if _is_a_label(line, mention):
+                    claim = claim._replace(role=_PARTIAL)
+                elif _is_a_bare_name(line, mention):
                     claim = claim._replace(role=_PROJECT if sends_there(before) else _BARE)
                 yield claim
 
@@ -194,6 +200,8 @@ class Paths(Resolver):
         seen = find_path(claim.subject, claim, tree)
         if seen and claim.form == "drawn":
             return seen._replace(form=seen.form or "drawn")
+        if seen and claim.role == _PARTIAL:
+            return seen._replace(kind=_PARTIAL)
         if seen and claim.role in (_PROJECT, _BARE) and _is_a_project(seen.path, tree):
             return seen._replace(kind=_PROJECT)
         if seen and claim.role == _BARE and seen.path in tree.files:
@@ -232,7 +240,7 @@ class Paths(Resolver):
                 return self._holds(subject, path)
         outcomes = [repo.outcome(seen, path) for path in paths[: 1 + len(seen.value.split())]]
         tail = "/" + subject.removeprefix("./").strip("/")
-        for outcome in outcomes if seen.form == "tail" or seen.kind == _PROJECT else ():
+        for outcome in outcomes if seen.form == "tail" or seen.kind in (_PROJECT, _PARTIAL) else ():
             if outcome.now and f"/{outcome.now}".endswith(tail):  # This still names it.
                 return self.judge(subject, Resolution(outcome.now), repo)
         if seen.kind == _BARE and (place := _went_deeper(seen.path, outcomes[0].now, repo.now)):
@@ -242,7 +250,9 @@ class Paths(Resolver):
             evidence = "git now ignores it, so it may be generated"
             return Finding(self.kind, subject, "unchecked", evidence=evidence)
         finding = lost(self.kind, subject, seen, outcome)
-        if outcome.now and outcome.certain and len(outcomes) == 1:
+        if not (outcome.now and outcome.certain and len(outcomes) == 1):
+            return finding
+        if seen.kind == _PROJECT or is_sole_heir(seen.path, outcome.now, repo.then(seen), repo.now):
             return finding._replace(replacement=respell(subject, seen, outcome.now, repo))
         return finding
 
@@ -304,6 +314,11 @@ class Paths(Resolver):
             return "short"
         is_name = mention.alone and (text.isupper() or "-" in text)
         return "exact" if is_name or before.endswith("cd ") else None
+
+
+def _is_a_label(line: Line, mention: Mention) -> bool:
+    """As in `[a.md](docs/a.md)`, where it is the link that says where the file is."""
+    return "/" not in mention.text and line.text[mention.end :].lstrip("`").startswith("](")
 
 
 def _is_a_bare_name(line: Line, mention: Mention) -> bool:

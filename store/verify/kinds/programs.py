@@ -204,6 +204,10 @@ def _sources(tree: Tree, program: str) -> list[str]:
     return nearest_first(filter(is_source, tree.under(home)))[:_MOST_FILES]
 
 
+def is_own_program(tree: Tree, name: str) -> bool:
+    return bool(tree.derive(_sources, name))
+
+
 def _spellings(name: str) -> list[str]:
     """Parsers derive `dry-run` from a name that is spelled their language's way."""
     first, *rest = name.removeprefix("no-").split("-")
@@ -307,7 +311,7 @@ class Subcommands(Resolver):
         return Resolution(found[0], claim.name, found[1].line, form=claim.form)
 
     def is_worth_tracing(self, claim: Claim, now: Tree, past: Past) -> bool:
-        return bool(now.derive(_sources, claim.name.partition(" ")[0]))
+        return is_own_program(now, claim.name.partition(" ")[0])
 
     def judge(self, subject: str, seen: Resolution, repo: RepoState) -> Finding | None:
         now, above = repo.now, seen.name.rpartition(" ")[0]
@@ -438,7 +442,7 @@ class Flags(Resolver):
 
     def locate(self, claim: Claim, tree: Tree) -> Resolution | None:
         program, *typed = claim.bases or ("",)
-        is_own = bool(typed and tree.derive(_sources, program))
+        is_own = bool(typed) and is_own_program(tree, program)
         first = None
         for path, flag in _flags(tree, claim.name):
             first = first or Resolution(path, claim.name, flag.line)
@@ -451,7 +455,7 @@ class Flags(Resolver):
         return first and first._replace(loose=is_own)
 
     def would_hold(self, claim: Claim, now: Tree) -> bool:
-        if len(claim.bases) > 1 and now.derive(_sources, claim.bases[0]):
+        if len(claim.bases) > 1 and is_own_program(now, claim.bases[0]):
             return False
         return len(now.derive(_with_word, claim.name)) > _LEFTOVERS
 

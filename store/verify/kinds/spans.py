@@ -103,6 +103,14 @@ class Spans(Resolver):
             first, _ = nearest_lines(repo.now, path, seen)
             return changed._replace(commit=change and change.commit, path=path, path_line=first)
         # The numbers of a given anchor are ours to follow; those in a text mislead its reader.
+        written = re.split("[:#]", subject)[0]
+        if (
+            outcome
+            and seen.path != written
+            and path.endswith(f"/{written}")
+            and seen.form != "exact"
+        ):
+            outcome = None  # The end of its path is all that the text gave.
         if not outcome and (start == seen.line or seen.form == "exact"):
             return self._holds(subject, path, start)
         if start != seen.line and seen.form != "exact" and _is_ambiguous(repo, path, seen):

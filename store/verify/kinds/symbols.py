@@ -1,8 +1,8 @@
-"""Functions, types, constants, environment variables and settings, and which file has each."""
+"""Functions, types, constants, environment variables and settings."""
 
 import re
 from collections.abc import Iterator
-from functools import lru_cache
+from functools import lru_cache, partial
 
 from aimem.store.base.model import Finding
 from aimem.store.verify.cache import digest
@@ -10,7 +10,7 @@ from aimem.store.verify.claims import Line, Mention
 from aimem.store.verify.commits import BreakingChange, Past
 from aimem.store.verify.environment import may_build_names
 from aimem.store.verify.facts import VERSION, Definition
-from aimem.store.verify.kinds.paths import find_path, lost
+from aimem.store.verify.kinds.paths import lost
 from aimem.store.verify.moves import heir_of
 from aimem.store.verify.names import (
     Place,
@@ -29,18 +29,9 @@ from aimem.store.verify.names import (
 from aimem.store.verify.resolver import Claim, RepoState, Resolution, Resolver, when
 from aimem.store.verify.trees import File, Tree, is_product, is_sample, is_settings, is_test
 
-_HOMED_NAME = r"(?P<name>[A-Za-z_]\w{2,99}+)"
-_PATH = r"(?P<path>(?:[\w.-]{1,80}+/){0,12}+[\w-]{1,80}+(?:\.[a-z]{1,8}+){1,2}+)"
-_HOUSED = (
-    re.compile(
-        rf"(?<![\w/-]){_HOMED_NAME}(?:\(\))?`?(?: (?:function|method|class|struct|trait|helper))?"
-        rf"(?: (?:is |lives )?(?:defined )?(?:in|from) | \((?:in )?)`?{_PATH}"
-    ),
-    re.compile(rf"(?<![\w./-]){_PATH}::?{_HOMED_NAME}"),
-)
 # Elixir writes a function with its arity, as in `decode/1`.
 _NAME = re.compile(r"(?<![^\W\d])(?<![\d/\\-])[A-Za-z_]\w{2,99}+(?![\\-]|/(?!\d\b))", re.ASCII)
-_COMPOUND = re.compile(r"[A-Za-z0-9]_++[A-Za-z0-9]|[a-z\d][A-Z]|[A-Z]{2}[a-z]{2}")
+COMPOUND = re.compile(r"[A-Za-z0-9]_++[A-Za-z0-9]|[a-z\d][A-Z]|[A-Z]{2}[a-z]{2}")
 _VARIABLE = re.compile(r"[A-Z][A-Z\d]*+(?:_++[A-Z\d]++)++")
 _DASHED_KEY = re.compile(r"[a-z][a-z\d]*+(?:-[a-z\d]++)++")
 _FILE_ENDING = re.compile(r"\.(?:[a-z]{1,2}|[jt]sx|json|ya?ml|toml|mdc?|txt|java|html|lua|cpp)$")
@@ -48,6 +39,7 @@ _BOUND = re.compile(
     r"\b(?:let|const|var|val|mut|def|fn|func|function|class|struct|enum|interface|type|local|for|as)"
     r" +(\w+)|(?<!\w)(\w++)(?:, \w++)? *+(?::=|=(?![=>]))"
 )
+_WORKED_OUT = re.compile(r"""\b([A-Z]\w*+)="?\$\(""")
 _OWNER = re.compile(r"(?<!\w)([A-Z]\w*+)(?:\.|::|#)$")
 _EXTENDS = re.compile(r"^(?:\s*+(?:impl|extension|defmodule)\b.*|func \(\w* ?\*?|function )$")
 _LEADS_ON = re.compile(r"(?:\.|::|#)\w")
@@ -56,6 +48,7 @@ _CALLS = re.compile(r"(?i)\bcall(?:s|ing)? `$")
 _SAYS_WHAT_IT_IS = re.compile(r"`? (?:function|method|helper|class|struct|trait|interface|enum)\b")
 _SETS_A_PREFIX = re.compile(r"(?i)env|prefix")
 _MOST_PREFIX_FILES = 3
+_MOST_MOVES = 4
 
 # How a name is written, which sets how well the code must vouch for it.
 _QUOTED, _BARE, _PLAIN, _WORD, _EXACT = "quoted", "bare", "plain", "word", "exact"
@@ -78,88 +71,32 @@ def _own(tree: Tree, seen: Resolution) -> list[Definition]:
     return [each for each in found if each.kind in _DECLARATIONS] or found
 
 
-def _declared_in(tree: Tree, path: str, name: str) -> Definition | None:
+def declared_in(tree: Tree, path: str, name: str) -> Definition | None:
     return next((d for d in defined_in(tree, path, name) if d.kind in _DECLARATIONS), None)
 
 
-def _body(seen: Resolution, tree: Tree) -> str:
+def body_digest(seen: Resolution, tree: Tree) -> str:
     bodies = sorted(each.body for each in _own(tree, seen) if each.kind != "env" and each.body)
     return f"{VERSION}:{digest(*bodies)}" if bodies else ""
 
 
-def _new_home(name: str, change: BreakingChange, now: Tree) -> tuple[str, Definition] | None:
+def new_home(name: str, change: BreakingChange, now: Tree) -> tuple[str, Definition] | None:
     """Its definition, if just one file has gained one since the change."""
     homes = {
         path: each
         for path, each in definitions(now, name)
-        if each.kind in _DECLARATIONS and not _declared_in(change.before, path, name)
+        if each.kind in _DECLARATIONS and not declared_in(change.before, path, name)
     }
     return homes.popitem() if len(homes) == 1 else None
-
-
-class SymbolFiles(Resolver):
-    """The file that a symbol is said to be in, as in "`hash_password` in `src/auth.py`"."""
-
-    kind = "home"
-    searches_code = True
-
-    def claims(self, line: Line) -> Iterator[Claim]:
-        for pattern in _HOUSED if line.mode == "prose" and "." in line.text else ():
-            for found in pattern.finditer(line.text):
-                name, path = found["name"], found["path"]
-                is_marked = line.is_quoted(found.start("name")) or not name.isalpha()
-                if is_marked or line.is_note or not name[1:].islower():
-                    subject, span = f"{path}:{name}", found.span()
-                    yield self._claim(line, *span, subject=subject, name=name, bases=line.bases)
-
-    def words(self, name: str) -> list[str]:
-        return [name]
-
-    def locate(self, claim: Claim, tree: Tree) -> Resolution | None:
-        file = find_path(claim.subject.partition(":")[0], claim, tree)
-        found = file and _declared_in(tree, file.path, claim.name)
-        return Resolution(file.path, claim.name, kind=found.kind) if file and found else None
-
-    def digest(self, seen: Resolution, tree: Tree) -> str:
-        return _body(seen, tree)
-
-    def is_described(self, claim: Claim, seen: Resolution, tree: Tree) -> bool:
-        return True
-
-    def is_worth_tracing(self, claim: Claim, now: Tree, past: Past) -> bool:
-        return any(place.promise for place in past.lost_lines(claim.name))
-
-    def judge(self, subject: str, seen: Resolution, repo: RepoState) -> Finding | None:
-        """If the file is gone, its own anchor says so."""
-        now = repo.now
-        repo.depend_on(seen.path)
-        if now.content(seen.path) is None:
-            return None
-        if found := _declared_in(now, seen.path, seen.name):
-            return self._holds(subject, seen.path, found.line)
-        # A file that imports it may well be handing it on.
-        facts = now.facts(seen.path)
-        if line := facts.code.get(seen.name) or facts.strings.get(seen.name):
-            return self._holds(subject, seen.path, line)
-        change = repo.breaking_change(seen, lambda tree: _declared_in(tree, seen.path, seen.name))
-        commit = change.commit if change else None
-        if change and (heir := _new_home(seen.name, change, now)):
-            # There is no fix: the statement may say more of that file, which is still true.
-            spelled = f"{heir[0]}:{seen.name}"
-            moved = Finding(self.kind, subject, "moved", spelled, evidence=f"moved {change.when}")
-            return moved._replace(commit=commit, path=heir[0], path_line=heir[1].line)
-        # Any other name is a symbol too, and that anchor tells where it went.
-        if _COMPOUND.search(seen.name) or not seen.name.islower() or not seen.kind:
-            return None
-        evidence = f"removed {when(change)}"
-        return Finding(self.kind, subject, "gone", evidence=evidence, commit=commit, path=seen.path)
 
 
 @lru_cache(maxsize=4)
 def _bound_in(first: Line) -> frozenset[str]:
     """The names that a code sample makes up for itself."""
     found = (names for line in first.sample for names in _BOUND.findall(line.text))
-    return frozenset(name for names in found for name in names if not name[:1].isupper())
+    bound = {name for names in found for name in names if not name[:1].isupper()}
+    shell = (line.text for line in first.sample if line.mode == "shell")
+    return frozenset(bound.union(*map(_WORKED_OUT.findall, shell)))
 
 
 def _illustrated(line: Line) -> frozenset[str]:
@@ -270,7 +207,7 @@ def _built(tree: Tree, name: str) -> Resolution | None:
 
 
 def _is_alive(place: Place, seen: Resolution, tree: Tree) -> bool:
-    if not _COMPOUND.search(place.name) and "-" not in place.name:
+    if not COMPOUND.search(place.name) and "-" not in place.name:
         is_code = seen.form == _EXACT or not is_settings(place.path)
         return is_code and is_live(tree, place, in_strings=False)
     if seen.form == "key" and not place.is_comment:
@@ -296,9 +233,26 @@ def _line_in(tree: Tree, seen: Resolution) -> int | None:
     return next((place.line(tree) for place in found if _is_alive(place, seen, tree)), None)
 
 
+def _removal(seen: Resolution, repo: RepoState) -> tuple[Resolution, BreakingChange | None]:
+    """Where it last was, and the change that took it from there, after any moves of its file."""
+    for _ in range(_MOST_MOVES):
+        change = repo.breaking_change(seen, partial(_stands, seen))
+        is_lost = change and change.commit and change.after.kind_of(seen.path) is None
+        moves = repo.history.changes(change) if repo.history and change and is_lost else []
+        path = next((move.new for move in moves if move.old == seen.path), None)
+        if not (path and change and _stands(seen._replace(path=path), change.after)):
+            break
+        seen = seen._replace(path=path, commit=change.commit or "")
+    return seen, change
+
+
+def _stands(seen: Resolution, tree: Tree) -> bool:
+    return _line_in(tree, seen) is not None
+
+
 def _is_in_wide_use(tree: Tree, name: str) -> bool:
     def is_use(place: Place) -> bool:
-        is_loaded = place.is_quoted and _COMPOUND.search(name)
+        is_loaded = place.is_quoted and COMPOUND.search(name)
         return not place.is_comment and bool(is_loaded or not place.is_in_a_string)
 
     return is_widespread(places(tree, name, _is_real), is_use)
@@ -332,7 +286,13 @@ class Symbols(Resolver):
                 start, end = (mention.start + column for column in found.span())
                 # A sample's strings are its own data, but for the names of variables.
                 is_data = line.mode == "code" and line.is_literal(start, end)
-                if form and found[0] not in made_up and (found[0].isupper() or not is_data):
+                is_blank = found[0].isupper() and line.text[start - 1 : end + 1] == f"<{found[0]}>"
+                if (
+                    form
+                    and not is_blank
+                    and found[0] not in made_up
+                    and (found[0].isupper() or not is_data)
+                ):
                     owner = _OWNER.search(mention.text, 0, found.start())
                     role = "qualifier" if _LEADS_ON.match(mention.text, found.end()) else ""
                     named = {"name": found[0], "owner": owner[1] if owner else "", "role": role}
@@ -353,7 +313,7 @@ class Symbols(Resolver):
         return seen._replace(line=line) if line else None
 
     def digest(self, seen: Resolution, tree: Tree) -> str:
-        return _body(seen, tree)
+        return body_digest(seen, tree)
 
     def is_described(self, claim: Claim, seen: Resolution, tree: Tree) -> bool:
         """Not if a namesake may be what it means."""
@@ -387,7 +347,10 @@ class Symbols(Resolver):
             return None  # It only looked like a definition.
         if seen.form == _EXACT and (moved := self._rehoused(subject, seen, repo)):
             return moved
-        change = repo.breaking_change(seen, lambda tree: _line_in(tree, seen) is not None)
+        seen, change = _removal(seen, repo)
+        if line := _line_in(repo.now, seen):  # Its file has joined those that are not searched.
+            repo.depend_on(seen.path)
+            return self._holds(subject, seen.path, line)
         if change and (renamed := self._renamed(subject, seen, change, repo)):
             return renamed
         commit = change.commit if change else None
@@ -396,7 +359,7 @@ class Symbols(Resolver):
         return Finding(self.kind, subject, "gone", evidence=evidence, commit=commit, path=seen.path)
 
     def _form(self, name: re.Match[str], mention: Mention, line: Line) -> str | None:
-        if _COMPOUND.search(name[0]):
+        if COMPOUND.search(name[0]):
             return _QUOTED if mention.quoted else _BARE
         start, end = (mention.start + column for column in name.span())
         is_capital = name[0][0].isupper()
@@ -442,7 +405,7 @@ class Symbols(Resolver):
                 moved = lost(self.kind, subject, seen, outcome)._replace(now=spelled)
                 return moved._replace(path_line=line, replacement=spelled)
         change = repo.breaking_change(seen, lambda tree: _line_in(tree, seen))
-        if not (change and (home := _new_home(seen.name, change, now))):
+        if not (change and (home := new_home(seen.name, change, now))):
             return None
         path, line = home[0], home[1].line
         spelled = path + subject.removeprefix(seen.path)
@@ -467,14 +430,15 @@ class Symbols(Resolver):
         # What is said of a function may not survive a change of its signature, so that has no fix.
         evidence = f"{'renamed' if is_certain else 'renamed and changed'} {change.when}"
         moved = Finding(self.kind, subject, "moved", spelled, evidence=evidence)
-        fix = spelled if is_certain else None
+        # A key may be a library's, which still goes by the old name.
+        fix = spelled if is_certain and old[0].kind != "key" else None
         return moved._replace(commit=change.commit, path=path, path_line=line, replacement=fix)
 
 
 def _has_left_its_owner(seen: Resolution, now: Tree) -> bool:
     """Whether its owner is where it was, and no namesake is one that the owner could have."""
     facts = now.facts(seen.path)
-    if not (facts.complete and _declared_in(now, seen.path, seen.owner)):
+    if not (facts.complete and declared_in(now, seen.path, seen.owner)):
         return False
     for place in places(now, seen.name, _is_real):
         if not place.is_comment and place.before.endswith((f"{seen.owner}.", f"{seen.owner}::")):
@@ -483,7 +447,7 @@ def _has_left_its_owner(seen: Resolution, now: Tree) -> bool:
     if seen.kind == "variant":
         return not any(_is_member_of(each, seen.owner) for each in others)
     # It may be inherited, mixed in or handed on from anything that the owner's heading names.
-    heading = _declared_in(now, seen.path, seen.owner)
+    heading = declared_in(now, seen.path, seen.owner)
     lines = now.text(seen.path).split("\n")[heading.line - 1 : heading.end_line] if heading else []
     is_derived = len(re.findall(r"\b[A-Z]\w*", "".join(lines[:1]))) > 1
     named = set(re.findall(r"\w+", "\n".join(lines)))

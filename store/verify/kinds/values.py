@@ -394,6 +394,10 @@ class Values(Resolver):
         is_certain &= all((s.value, s.rest) == (value, seen.form) for s in settings)
         whole = rest.replace("…", shown) if "…" in rest else f"{shown} {rest}".strip()
         name = f"`{seen.name}` " if seen.name != subject else ""
+        if whole == seen.value:
+            evidence = f"{name}is still {whole}, but what is made of it changed {when(change)}"
+            edited = Finding(self.kind, subject, "changed", evidence=evidence, path=path)
+            return edited._replace(commit=change and change.commit, path_line=definition.line)
         return Finding(
             self.kind,
             subject,

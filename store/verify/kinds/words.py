@@ -51,7 +51,7 @@ def _uses(tree: Tree, word: str) -> tuple[int, str]:
 
 
 @lru_cache(maxsize=4)
-def _proper_nouns(first: Line) -> frozenset[str]:
+def proper_nouns(first: Line) -> frozenset[str]:
     """The words that a document capitalises within a sentence, and never writes otherwise."""
     lines = [line for line in first.page if line.mode == "prose" and line.node.kind != "heading"]
     words = [(line, m) for line in lines for m in line.mentions if not m.quoted]
@@ -83,7 +83,7 @@ class Words(Resolver):
         for mention in line.marked:
             word = mention.text
             if mention.start >= start and not mention.quoted and _PROPER.fullmatch(word):
-                is_name = word in _proper_nouns(line.page[0])
+                is_name = word in proper_nouns(line.page[0])
                 if is_name and not is_negated(line.text, mention.start):
                     yield self._claim(line, mention.start, mention.end, name=word)
 

@@ -137,8 +137,8 @@ def test_a_slash_command_may_have_gone_to_a_plugin(repo, drift, message, setting
     [
         ("- **Don't keep a second count** (e.g.\n  `total_cache`) on the cart", "unchecked"),
         ("Never use globals such as `total_cache`", "unchecked"),
-        ("Never sum by hand; use a helper (e.g. `total_cache`)", "gone"),
-        ("Never add up without a helper (e.g. `total_cache`)", "gone"),
+        ("Never sum by hand; use a helper (e.g. `total_cache`)", "changed"),
+        ("Never add up without a helper (e.g. `total_cache`)", "changed"),
     ],
 )
 def test_an_example_of_what_not_to_do_need_not_be_there(drift, notes, status):
