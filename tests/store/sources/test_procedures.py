@@ -155,7 +155,7 @@ def test_a_script_that_leaves_its_skill_is_not_respelt_after_the_variable(repo, 
 def test_branches_for_rival_tools_claim_nothing(repo, store, text, is_missed):
     repo.commit({SKILL: HEAD + text, "yarn.lock": "a"})
     repo.commit({"yarn.lock": None})
-    assert findings(store) == [(SKILL, "gone", "yarn.lock")] * is_missed
+    assert findings(store) == [(SKILL, "changed", "yarn.lock")] * is_missed
 
 
 def test_the_usual_folders_of_a_skill_are_not_the_projects(repo, store):
