@@ -113,6 +113,8 @@ def _print(call: Call, report: Report) -> None:
 
 def _summary(report: Report, *, suggests_fix: bool) -> str:
     summary = f"{count_memories(report.checked)} checked, {len(report.stale):,} stale."
+    if changed := sum(memory.check.status == "changed" for memory in report.memories):
+        summary += f" {changed:,} to look at."
     if report.earlier:
         summary += f" {report.earlier:,} more went stale before this branch."
     fixable = sum(1 for _, finding in _findings(report) if finding.replacement)

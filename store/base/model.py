@@ -359,10 +359,10 @@ AUDIT_TITLE = "# aimem audit: are these statements still true?"
 
 _VERDICTS = {
     "ok": "holds",
-    "unchecked": "was not checked",
+    "unchecked": "was not judged",
     "unfound": "was never found",
     "elsewhere": "is on another branch",
-    "changed": "has changed",
+    "changed": "needs a look",
     "moved": "has moved",
     "gone": "is gone",
 }

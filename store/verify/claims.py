@@ -108,6 +108,7 @@ _COUNTEREXAMPLE = re.compile(
     re.I,
 )
 _COMMENT = re.compile(r"(?:^|\s)(?:#|//|--|/\*|<!--)\s")
+_COMMAND = re.compile(r"\s*+(?:[$>!] ?)?(?:[a-z./]|--?\w|[A-Z_]++=)")
 _SHELLS = ("", "sh", "bash", "zsh", "shell", "console", "fish", "powershell", "text", "txt")
 _NOT_CLAIMS = ("diff", "patch", "markdown", "md", "mermaid")
 _READ = ("prose", "heading", "header", "row", "code", "tree")  # The kinds of line that say things.
@@ -194,7 +195,8 @@ def is_forbidden(before: str) -> bool:
     before = re.sub(r"\s++", " ", before)  # The line may continue an indented bullet.
     cue = _EXAMPLES.search(before)
     is_its_example = cue and _FORBIDS_A_KIND.search(before[: cue.start()].rstrip(" ,("))
-    return bool(is_its_example or _FORBIDDEN.search(before[-50:]))
+    is_asked_for = re.search(rf"(?i){_NEGATION}[^.,;:]* without\b", before)  # "Never … without X"
+    return bool(is_its_example or (_FORBIDDEN.search(before[-50:]) and not is_asked_for))
 
 
 @lru_cache(maxsize=4)
@@ -267,6 +269,11 @@ class Line:
         """Whether those columns are the whole of a string in a sample."""
         strings = _STRING.finditer(self.text, 0, end + 1) if end < 4 * _REACH else ()
         return any(found.span() == (start - 1, end + 1) for found in strings)
+
+    @property
+    def is_a_command(self) -> bool:
+        """Whether a fenced line opens as one would."""
+        return bool(_COMMAND.match(self.text))
 
     @cached_property
     def spans(self) -> list[Mention]:

@@ -19,16 +19,19 @@ from aimem.store.verify.kinds.packages import declarations
 from aimem.store.verify.kinds.programs import is_own_program
 from aimem.store.verify.kinds.words import proper_nouns
 from aimem.store.verify.manifests import is_manifest, plain
+from aimem.store.verify.moves import ARCHIVE
 from aimem.store.verify.names import parts_of, places
 from aimem.store.verify.resolver import Claim, RepoState, Resolution
 from aimem.store.verify.trees import Tree, is_ours, is_product, is_sample, is_settings, is_test
-from aimem.store.verify.wording import A_FORM, Wording, prose_of
+from aimem.store.verify.wording import A_FORM, Wording, words_of
 
-_ARCHIVED = re.compile(r"(?i)(?:^|/)[._]?(?:archive[ds]?|attic|backups?|deprecated)/")
 _RECORDS = re.compile(r"(?i)(?:^|/)(?:adrs?|decisions|[\w-]*decision-records)/")
-_TEMPLATES = re.compile(r"(?i)(?:^|/)[\w-]*templates?/")
+_TEMPLATES = re.compile(r"(?i)(?:^|/)[\w-]*templates?/[^/]+/")  # Each in a folder of its own.
 _SKILLS_LOCK = "skills-lock.json"  # Where `npx skills` lists those that it installed.
 _CLAUDES_SETTINGS = ".claude/settings.json"
+_A_CONVENTION = 5  # Files of one name.
+_GENERATED = re.compile(r"(?:^|/)_*(?:generated|gen|dist|out|target)_*(?:/|$)")
+_MOST_LOOKED_AT = 100
 _CHANCE = 100  # Files. Among more, two common words may well have been joined by chance.
 _ANY_PROJECTS = re.compile(r"(?i)(?:readme|changelog|contributing|license|todo|plan)s?\.md|\.env")
 _READ_BY_TOOLS = re.compile(
@@ -106,12 +109,10 @@ class _Loss:
         folder = self._line.folder
         if self._wording.is_struck_out:
             yield "the line strikes it out"
-        if _ARCHIVED.search(self._file) and not posixpath.isabs(folder):
+        if ARCHIVE.search(self._file) and not posixpath.isabs(folder):
             yield "its file is archived"
-        if self._seen.path.startswith(f"{folder}/") or posixpath.isabs(folder):
+        if not self._looks_outside:
             return
-        if is_sample(self._file) or _TEMPLATES.search(self._file):
-            yield "its file is written for another project"
         if self._memory.is_procedure:
             self._repo.depend_on(_SKILLS_LOCK)
             if posixpath.basename(folder) in self._now.derive(_installed_skills):
@@ -120,12 +121,16 @@ class _Loss:
     def doubts(self) -> Iterator[str]:
         """Why somebody must read the line to know. The cheapest to find come first."""
         if _RECORDS.search(self._file):
-            yield "a decision record tells of its own day"
+            yield "a decision record says how things were when it was written"
+        if self._looks_outside and (is_sample(self._file) or _TEMPLATES.search(self._file)):
+            yield "its file is in a template or an example, and may speak of another project"
         yield from self._wording.doubts()
         path = self._finding.path or self._seen.path
         is_deleted = self._finding.status == "gone" and not self._now.has(path)
         if is_deleted and self._memory.is_procedure and self._wording.makes(path):
             yield f"its steps write {path}"
+        if is_deleted and self._claim.kind in ("path", "glob") and _GENERATED.search(path):
+            yield "a build may make it"
         by_kind: dict[str, Callable[[], Iterator[str]]] = {
             "path": self._path_doubts,
             "span": self._span_doubts,
@@ -172,6 +177,12 @@ class _Loss:
         is_other = len(endings - {""}) > 1 or (was_a_file and new.endswith("/"))
         return bool(claim.kind == "path" and is_run and is_other)
 
+    @property
+    def _looks_outside(self) -> bool:
+        """Whether the thing lay outside the folder of the file that names it."""
+        folder = self._line.folder
+        return not (self._seen.path.startswith(f"{folder}/") or posixpath.isabs(folder))
+
     @cached_property
     def _then(self) -> Tree | None:
         return self._repo.then(self._seen)
@@ -188,12 +199,18 @@ class _Loss:
         if not now and is_a_caption and self._wording.is_only_in_samples:
             yield A_FORM
         written = claim.subject.replace("\\", "/").removeprefix("./").strip("/")
-        is_placed = claim.form == "drawn" or any(seen.name.endswith(b) for b in claim.bases)
-        if is_placed or claim.subject.startswith((".", "/")):
+        if claim.form == "drawn" or claim.subject.startswith((".", "/")):
             return
         others = [p for p in self._now.ending_in(written) if p != now and is_ours(p)]
-        others = [path for path in others if not is_sample(path)]
         is_bare = "/" not in written
+        if is_bare and sum(path.startswith(seen.name) for path in others) >= _A_CONVENTION:
+            yield "many folders have such a file"
+        if any(seen.name.endswith(base) for base in claim.bases):
+            return
+        if not is_bare and seen.form != "tail" and seen.name == self._line.folder:
+            return  # It was right as it stood, from where the file stands.
+        home = "" if self._looks_outside else posixpath.join(self._line.folder, "")
+        others = [path for path in others if path.startswith(home) and not is_sample(path)]
         if is_bare and (is_manifest(written) or _ANY_PROJECTS.fullmatch(written)):
             if others or seen.form == "tail":
                 yield "any project may have such a file"
@@ -304,6 +321,10 @@ class _Loss:
             self._repo.depend_on(_CLAUDES_SETTINGS)
             if f'"{claim.name}@' in self._now.text(_CLAUDES_SETTINGS):
                 yield "a plugin of that name may provide it"
+            for path in filter(is_settings, self._now.holders(claim.name)):
+                text = self._now.text(path)
+                if f'"{claim.name}":' in text and re.search("(?i)mcp_?servers", text):
+                    yield f"{path} still has such a server"
         if claim.form != "package":
             return
         is_first = claim.subject.istitle() and _OPENS_A_SENTENCE.search(wording.before)
@@ -330,8 +351,8 @@ class _Loss:
 
     def _flag_doubts(self) -> Iterator[str]:
         program = self._claim.bases[0] if self._claim.bases else None
-        is_ours = program is None or is_own_program(self._then or self._now, program)
-        if not (is_ours or self._names(self._seen.path)):
+        is_own = program is None or is_own_program(self._then or self._now, program)
+        if not (is_own or self._names(self._seen.path)):
             yield f"it may be a flag of `{program}`"
 
     def _list_doubts(self) -> Iterator[str]:
@@ -375,20 +396,30 @@ class _Loss:
         paths = {m.text.strip("/") for line in page for m in line.marked if "/" in m.text}
         paths = {path for path in paths if "/" in path and not path.startswith((".", folder))}
         then = self._then or self._now
-        return any(then.kind_of(path) for path in sorted(paths)[:_CHANCE])
+        return any(then.kind_of(path) for path in sorted(paths)[:_MOST_LOOKED_AT])
 
     def _was_reworded_since(self) -> bool:
-        """Whoever wrote the sentence after the loss may have known of it."""
+        """Whoever wrote the sentence anew after the loss may have known of it."""
         history, commit = self._repo.history, self._finding.commit
         if not (history and commit and self._seen.commit):
             return False
-        said = prose_of(self._wording.sentence)
+        said = words_of(self._wording.sentence)
+        name = self._line.text[self._claim.start : self._claim.end]
         for when in (self._seen.commit, f"{commit}^"):
             tree = history.tree(when)
-            if said in prose_of(tree.text(self._file)):
+            if _says_much_the_same(tree.text(self._file), name, said):
                 return False
-            name = self._line.text[self._claim.start : self._claim.end]
-            others = _files_with(history, when, "*.md*", f"-e{name}")[:_CHANCE]
-            if any(said in prose_of(tree.text(path)) for path in others):
+            others = _files_with(history, when, "*.md*", f"-e{name}")[:_MOST_LOOKED_AT]
+            if any(_says_much_the_same(tree.text(path), name, said) for path in others):
                 return False
         return True
+
+
+def _says_much_the_same(text: str, name: str, said: set[str]) -> bool:
+    """Whether three-quarters of those words stand near the name. A small edit changes no claim."""
+    reach = 2 * sum(map(len, said)) + 200
+    for found in re.finditer(re.escape(name), text):
+        start = text.rfind("\n", 0, max(found.start() - reach, 0)) + 1
+        if 4 * len(said & words_of(text[start : found.end() + reach])) >= 3 * len(said):
+            return True
+    return False

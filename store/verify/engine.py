@@ -141,6 +141,8 @@ class Judging:
         """A stored note has no document around it, and was anchored as it was written."""
         if finding.status not in STALE or not (memory.source and tie.seen):
             return finding
+        if self._shared.confirms(memory, finding):  # It was confirmed before there was a doubt.
+            return finding
         line = next((n for n in self._reading.lines(memory) if n.number == tie.claim.line), None)
         return weigh(finding, memory, line, tie.claim, tie.seen, self._repo) if line else finding
 

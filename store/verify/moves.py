@@ -23,9 +23,9 @@ _BODY_LINES = 9
 _FEWEST_SHARED = 2
 # Endings that keep a file from being read as what it was.
 _SHELVED = (".txt", ".bak", ".old", ".orig", ".disabled", ".example", ".sample")
-_PUT_AWAY = re.compile(
-    r"(?i)(?:^|(?<=/))[._]?(?:archive[ds]?|attic|legacy|old|deprecated|v\d+)(?=/)"
-)
+ARCHIVE = re.compile(r"(?i)(?<![^/])[._]?(?:archive[ds]?|attic)/")
+# Code is still run from these, but what goes there is seldom what a reader is to use.
+_SET_ASIDE = re.compile(r"(?i)(?<![^/])[._]?(?:legacy|old|deprecated|v\d+)/")
 _SOURCE_FOLDERS = ("src", "lib")
 
 
@@ -86,12 +86,13 @@ def follow_path(history: History, now: Tree, path: str, since: str) -> PathOutco
 def is_sole_heir(old: str, new: str, then: Tree | None, now: Tree) -> bool:
     """Whether whatever was said of the old path can be said of the new one."""
     stem, name = posixpath.splitext(old)[0], _name(old)
-    if then and new in now.folders and 2 * _kept(old, new, then, now) < 1:
+    kept = _kept(old, new, then, now) if then and new in now.folders else 1
+    if 2 * kept < 1:
         return False
-    if new in now.folders and old != new and _name(new) != name and new != stem:
+    if kept < 1 and _name(new) != name and new != stem:
         return posixpath.dirname(new) == posixpath.dirname(old)
     is_split = stem != old and stem in now.folders and not f"{new}/".startswith(f"{stem}/")
-    is_put_away = set(_PUT_AWAY.findall(new)) - set(_PUT_AWAY.findall(old))
+    is_put_away = any(p.search(new) and not p.search(old) for p in (ARCHIVE, _SET_ASIDE))
     if is_put_away or (is_split and not (then and then.kind_of(stem))):
         return False
     # Another that has come by the same name may have taken over its job.

@@ -11,12 +11,13 @@ from functools import cached_property
 from aimem.store.verify.claims import Line, sends_there, without_urls
 from aimem.store.verify.resolver import Claim
 
-A_FORM = "the sample may only show a form"
+A_FORM = "the sample may only show how to write such code"
 _WRAPS = 3  # Lines that are read on each side.
 _REACH = 400
 _NAME = "§"  # Stands for a name, whose own words are no cue.
+_HERE = "¤"  # Stands for the name in question.
 _NAMES = re.compile(
-    r"`[^`\n]*+`|\]\([^()]*+\)|(?<![\w.])(?!e\.g|i\.e)[\w.-]*\w[/_.]\w[\w/.-]*(?<!\.)"
+    r"`[^`\n]*+`|\]\([^()]*+\)|(?<![\w.-])(?!e\.g|i\.e)[\w.-]*\w[/_.]\w[\w/.-]*(?<!\.)"
 )
 _SENTENCE_END = re.compile(r"(?<!e\.g)(?<!i\.e)(?<!etc)(?<!vs)[.!?][*_)]{0,2}\s+(?![a-z])|; ")
 _CLAUSE_END = re.compile(
@@ -24,32 +25,39 @@ _CLAUSE_END = re.compile(
 )
 # "Do not call `close` on a `File`" warns against the call, and takes the `File` for granted.
 _GOES_ON = re.compile(rf"{_NAME} (?:on|in|from|to|inside)\b")
-_DATE = r"\b20\d\d-\d\d(?:-\d\d)?\b"
-_BYGONE = r"legacy|deprecated|obsolete|retired|(?:former|previous|historical)ly|superseded|outdated"
-_EARLIER = r"former|previous|historical"  # These may well be said of data.
-_DATED_SECTION = re.compile(
-    rf"(?i){_DATE}|\b(?:{_BYGONE}|{_EARLIER}|as of|old|removed|completed|achievements?"
-    r"|lessons?|learnings|post-?mortems?|incidents?|case stud\w+|anti-?patterns?|to avoid"
-    r"|migrat\w+ (?:from|to|guide)|active technologies|roadmap|plans|planned"
-    r"|future)\b"
+_DATE = r"(?<!version )(?<!updated )(?<!updated: )\b20\d\d-\d\d(?:-\d\d)?\b"
+_BYGONE = r"legacy|deprecated|obsolete|retired|superseded|outdated|former|previous|old"
+_HISTORY_SECTION = re.compile(
+    rf"(?i){_DATE}|\b(?:as of|removed|completed|achievements?|lessons? (?:learned|from)|learnings"
+    r"|post-?mortems?|incident (?:log|history|report)|case stud\w+|migrat\w+ (?:from|to|guide)"
+    r"|active technologies|roadmap|(?:active|future|implementation) (?:plans|work)"
+    r"|planned|pending)\b"
 )
-_DATED_SENTENCE = re.compile(
-    rf"(?i){_DATE}|\b(?:{_BYGONE}|as of|no longer|any ?more|the old|used to be|is gone|are gone"
-    r"|(?:was|were|been|is|are|be|got) (?:\w+ )?(?:removed|deleted|dropped|renamed|replaced|moved)"
-    r"|(?:has|have) been \w+ (?:\w+ed)|re-?introduc\w+)\b"
+# A legacy service is still there, so these say nothing of a path.
+_DISOWNED_SECTION = re.compile(rf"(?i)\b(?:{_BYGONE}|historical|anti-?patterns?|to avoid)\b")
+_DATED = re.compile(
+    rf"(?i){_DATE}|\b(?:(?:former|previous|historical)ly|as of|no longer|any ?more|used to be"
+    r"|(?:is|are) gone|(?:was|were|been|got) (?:\w+ )?(?:removed|deleted|dropped|renamed|replaced"
+    rf"|moved)|re-?introduc\w+)\b|\b(?:{_BYGONE})(?=\W{{1,4}}(?:\w+ )?{_HERE})"
+    rf"|(?<={_HERE})\W{{1,5}}(?:(?:is|are) (?:now )?(?:removed|deleted|dropped)"
+    rf"|(?:is )?(?:{_BYGONE}))\b"
 )
-_PAST_TENSE = re.compile(
-    rf"(?i)\b(?:{_EARLIER}|was|were|had|did|old|v1|removed|replaced|migrated)\b|#\d{{2,}}"
-)
+_PAST_TENSE = re.compile(r"(?i)(?<!that )(?<!which )\b(?:was|were|had|did|migrated)\b|#\d{2,}")
 _EXAMPLE = re.compile(r"(?i)\b(?:e\.g\b|for example|for instance|such as|like\b|examples?\W{0,2}:)")
 _NEGATION = re.compile(
-    r"(?i)(?:\b(?:not|never|no|avoid|without|instead of|rather than|over)|n['’]t)\b"
-    r"(?! (?:forget|skip|omit|only))|❌"
+    r"(?i)\b(?:not|never|no|avoid|without|instead of|rather than|\w+n['’]t|prefer .* over)\b"
+    r"(?! (?:forget|skip|omit|only))"
 )
-_DENIED_AFTER = re.compile(r"(?i)[^,:]{0,30}\b(?:is|are) (?:not|banned|forbidden|optional)\b")
+_MARKED_WRONG = re.compile(
+    r"(?:[❌🚫✗]|(?i:\b(?:wrong|bad|forbidden)\**:))(?:(?!→|->|use)[^✅✓])*+$"
+)
+_DENIED_AFTER = re.compile(
+    r"(?i)[^,:]{0,30}\b((?:is|are) (?:not (?:used|needed|allowed)|banned|forbidden|optional))\b"
+)
 _CONDITION = re.compile(
-    r"(?i)\b(?:if (?:it|they|present|available|any|there|one|the (?:project|repo\w*))"
-    r"|(?:when|where|if) (?:\S+ )?(?:absent|present|exists?)|fall ?back)\b|^\W*optional\b"
+    r"(?i)\b(?:if (?:present|available|any(?! \w)|there is one|the (?:project|repo\w*) \w+)"
+    rf"|(?:when|where|if) (?:(?:it|they|one|{_HERE}) )?(?:is |are )?(?:absent|present|exists?)"
+    rf"|falls? back (?:to|on)(?= {_HERE}))\b|^\W*optional(?=\W*:)"
 )
 _CHECKLIST = re.compile(r"(?i)\b(?:if|whether) .{0,40}\b(?:already|exists?|present)\b")
 _WRITES = re.compile(
@@ -57,14 +65,15 @@ _WRITES = re.compile(
     r" ++[`\"']?(?:\./)?$"
 )
 _MADE = re.compile(
-    r"(?i)\b(?:create|write|save|store|put|place|generate|output|emit|produce|export)(?:s|e?d)?\b"
-    r"|\b(?:written|add (?:an?|new))\b"
+    r"(?i)(?:^\W*|\b(?:and|then|to|should|must|will|always) )"
+    r"(?:create|write|save|store|put|place|generate|output|add (?:an?|new)) (?!is\b)"
+    r"|\b(?:creates|writes|saves|generates|outputs|emits|produces"
+    r"|(?:created|written|saved|generated) (?:to|in|into|at|under))\b"
 )
-_COMMAND = re.compile(r"\s*+(?:[$>!] ?)?(?:[a-z./]|--?\w|[A-Z_]++=)")
 _USED = re.compile(r"[!?]?(?:\(|\.\w|::|#\w|\s*+:?=[^=])")
 _DEFINES = re.compile(r"\b(?:def|fn|fun|func|function|class|interface|struct|const|ARG|ENV) $")
 _STYLE = re.compile(
-    r"(?i)\b(?:style|naming|formatting|imports|comments|docstrings?|keyword|type hints)\b"
+    r"(?i)\b(?:style|naming|formatting|imports?|comments|docstrings?|keyword|type hints)\b"
 )
 _NAMING = re.compile(r"(?i)\bnaming\b")
 _MODEL = re.compile(r"(?i)\b(?:examples?|samples?|templates?|format|report|output|findings)\b")
@@ -74,6 +83,7 @@ _INTRODUCES = re.compile(r"(?:^|[:(|–—]| -|\b(?:are|is|of|has|have|holds|con
 _IMPORT = re.compile(r"\s*+(?:import|from|use|using|require|alias)\b")
 _STATES_A_VERSION = re.compile(
     r"(?i)\b(?:requir\w+|needs?|must|us(?:es?|ing)|built|runs?|target\w*|minimum|version|stack"
+    r"|written (?:in|for)|expects?"
     r"|prerequisites?|technolog\w+|dependenc\w+|frameworks?|runtime|language|install|overview)\b"
 )
 _OF_A_VERSION = re.compile(
@@ -92,6 +102,12 @@ def _sentences(lines: list[str]) -> list[str]:
     """None ends between backticks."""
     text = _NAMES.sub(lambda name: re.sub(r"[.!?;]++[*_)]*+\s", " ", name[0]), "\n".join(lines))
     return _SENTENCE_END.split(text)
+
+
+def _cue(pattern: re.Pattern[str], *texts: str) -> str:
+    """The first match, quoted, for a reader to see what the doubt rests on."""
+    found = next(filter(None, map(pattern.search, texts)), None)
+    return f"“{found[0].replace(_HERE, '…').replace(_NAME, '…').strip(' ,:(*-')}”" if found else ""
 
 
 class Wording:
@@ -127,7 +143,9 @@ class Wording:
     @property
     def beside(self) -> str:
         """The rest of the sentence, less any paths."""
-        return re.sub(r"\S*/\S*", " ", " ".join(self._sentence[::2]))
+        return " ".join(
+            word for part in self._sentence[::2] for word in part.split() if "/" not in word
+        )
 
     @cached_property
     def _words(self) -> tuple[str, str]:
@@ -159,34 +177,54 @@ class Wording:
     def doubts(self) -> Iterator[str]:
         """Why the line may be true without the thing."""
         line, claim, (before, after) = self.line, self.claim, self._words
-        above = [
-            _NAMES.sub(_NAME, parent.text) for parent in line.parents if parent.mode == "prose"
-        ]
-        if any(map(_DATED_SECTION.search, above[-3:])):
-            yield "its section may tell of another time"
-        if _DATED_SENTENCE.search(f"{before} {after}"):
-            yield "the line may tell of another time"
-        is_a_check = any(_CHECKLIST.search(lead_in) for lead_in in above[-1:])
-        if is_a_check or (_CONDITION.search(f"{before} {after}") and claim.kind != "link"):
-            yield "the line allows for its absence"
-        is_modelled = claim.kind == "span" and any(map(_MODEL.search, above[-2:]))
+        said, above = f"{before}{_HERE}{after}", self._above
+        if cue := _cue(_HISTORY_SECTION, *above):
+            yield f"its section says {cue}, and may not be about today"
+        if cue := _cue(_DATED, said):
+            yield f"the line says {cue}, and may be about the past"
+        if claim.kind != "link" and (cue := _cue(_CONDITION, said) or _cue(_CHECKLIST, *above[:1])):
+            yield f"the line says {cue}, and allows for its absence"
+        is_modelled = claim.kind == "span" and _cue(_MODEL, *above)
         if is_modelled or (line.mode == "shell" and self._is_in_a_specimen()):
             yield "it stands in a specimen of some text"
         if claim.kind == "version":
-            yield from self._version_doubts(above)
-        if self.is_literal:
-            return
-        if _PAST_TENSE.search(f"{before} {after}"):
-            yield "the line may tell of another time"
-        is_a_convention = claim.kind == "symbol" and any(map(_NAMING.search, above[-1:]))
-        if is_a_convention or (_EXAMPLE.search(before) and not sends_there(before)):
-            yield "it may be only an example"
-        if _NEGATION.search(_GOES_ON.split(self._clause)[-1]) or _DENIED_AFTER.match(after):
+            yield from self._version_doubts()
+        if _MARKED_WRONG.search(before):
+            yield "the line shows it as the wrong way"
+        if claim.kind == "path" and line.mode == "code" and self._shows_a_style():
+            yield A_FORM
+        if not self.is_literal:
+            yield from self._doubts_of_talk()
+
+    def _doubts_of_talk(self) -> Iterator[str]:
+        line, claim, (before, after) = self.line, self.claim, self._words
+        if cue := _cue(_DISOWNED_SECTION, *self._above):
+            yield f"its section says {cue}, and may not be about today"
+        if cue := _cue(_PAST_TENSE, f"{before} {after}"):
+            yield f"the line says {cue}, and may be about the past"
+        if claim.kind in ("symbol", "path") and _cue(_NAMING, *self._above):
+            yield "it may be only an example of a way to name things"
+        if (cue := _cue(_EXAMPLE, before)) and not sends_there(before):
+            yield f"the line says {cue}, so it may be only an example"
+        # "Never query without X" asks for X.
+        negations = _NEGATION.findall(_GOES_ON.split(self._clause)[-1])
+        is_asked_for = len(negations) > 1 and negations[-1].lower() == "without"
+        if (negations and not is_asked_for) or _DENIED_AFTER.match(after):
             yield "the line may be warning against it"
         if claim.kind == "symbol" and self.is_only_in_samples and not self._is_used():
             yield A_FORM
         if claim.kind == "signature" and line.mode == "code" and _DEFINES.search(self.before):
             yield A_FORM
+
+    @cached_property
+    def _above(self) -> list[str]:
+        """Its lead-ins and its own heading, nearest first. Higher ones say too little of it."""
+        above = []
+        for parent in reversed(self.line.parents):
+            above += [_NAMES.sub(_NAME, parent.text[:_REACH])] * (parent.mode == "prose")
+            if parent.node.kind == "heading":
+                break
+        return above
 
     @property
     def is_to_be_made(self) -> bool:
@@ -196,7 +234,7 @@ class Wording:
     @property
     def opens_a_list(self) -> bool:
         """Whether the names are given as what there is, and not as a sentence's objects."""
-        return bool(_INTRODUCES.search(self.before))
+        return bool(_INTRODUCES.search(self.before[-_REACH:]))
 
     @property
     def picks_one_of_many(self) -> bool:
@@ -209,7 +247,7 @@ class Wording:
         """A fence with no language may hold a commit message or a report, and no commands."""
         is_first = not self.before.strip(" \t-*>→")
         is_plain = self.line.node.language in ("", "text", "txt")
-        return is_plain and not (is_first or _COMMAND.match(self.line.text) or "→" in self.before)
+        return is_plain and not (is_first or self.line.is_a_command or "→" in self.before)
 
     @cached_property
     def is_only_in_samples(self) -> bool:
@@ -236,17 +274,17 @@ class Wording:
 
     def _shows_a_style(self) -> bool:
         """Whether the sample is there for how it is written, whatever names it has."""
-        headings = (parent.text for parent in self.line.parents[-2:] if parent.mode == "prose")
         remarks = (line.text[line.comment_start :] for line in self.line.sample)
-        return any(map(_STYLE.search, headings)) or any(map(_GOOD_OR_BAD.search, remarks))
+        return any(map(_STYLE.search, self._above)) or any(map(_GOOD_OR_BAD.search, remarks))
 
-    def _version_doubts(self, above: list[str]) -> Iterator[str]:
+    def _version_doubts(self) -> Iterator[str]:
         """ "Use `os.Root` (Go 1.24)" says when a feature came, and stays true."""
         said = " ".join(self._words)
         is_aside = re.search(r"\([\w. ]{1,20}$", self.before) and re.match(r"\+?\)", self.after)
         is_terse = len(re.findall(r"\b[a-z]{2,}\b", said)) <= _TERSE
-        is_stated = is_terse or any(map(_STATES_A_VERSION.search, [said, *above[-1:]]))
-        if is_aside or _OF_A_VERSION.match(self.after) or not is_stated:
+        is_stated = is_terse or any(map(_STATES_A_VERSION.search, [said, *self._above[:1]]))
+        is_a_footnote = is_aside and (_NAME in said or not is_terse)  # Not "Frontend (React 18)".
+        if is_a_footnote or _OF_A_VERSION.match(self.after) or not is_stated:
             yield "the line may only say what that version brought"
         if _ANOTHER_VERSION.match(self.after):
             yield "the line gives more than one version"
@@ -266,6 +304,6 @@ class Wording:
         return bool(is_explained or others or re.search(rf"(?<![\d.]){re.escape(number)}\b", said))
 
 
-def prose_of(text: str) -> str:
-    """Its words less its names, however it is wrapped or styled."""
-    return " ".join(re.findall(r"[^\W\d_]+", _NAMES.sub(" ", without_urls(text)).lower()))
+def words_of(text: str) -> set[str]:
+    """Less its names, however it is wrapped or styled."""
+    return set(re.findall(r"[^\W\d_]+", _NAMES.sub(" ", without_urls(text)).lower()))

@@ -1,10 +1,10 @@
 """A resolver for each kind of anchor."""
 
 from aimem.store.verify.kinds.commands import Commands
+from aimem.store.verify.kinds.flags import Flags
 from aimem.store.verify.kinds.homes import SymbolFiles
 from aimem.store.verify.kinds.packages import Dependencies, Versions
 from aimem.store.verify.kinds.paths import Globs, Links, Paths
-from aimem.store.verify.kinds.programs import Flags
 from aimem.store.verify.kinds.sets import Lists
 from aimem.store.verify.kinds.signatures import Signatures
 from aimem.store.verify.kinds.spans import Spans

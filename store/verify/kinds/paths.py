@@ -47,7 +47,6 @@ _WORDS = "words"  # The form of "client/server" in a sentence, which counts only
 _PROJECT = "project"  # A folder with a manifest, called by its name alone, wherever that lies.
 _BARE = "bare"  # A file that is only spoken of, by its name alone. Nobody is sent to open it.
 _PARTIAL = "partial"  # Written from no place that a reader would start at, so only its end counts.
-_COMMAND = re.compile(r"\s*+(?:[$>] )?(?:[a-z./]|--?\w|[A-Z_]++=)")
 _CHOICE = re.compile(r"\{([^{},]*+,[^{}]*+)\}")
 _MOST_CHOICES = 100
 _FIXED_PART = re.compile(r"(?:[^*{/]++/)*+")
@@ -327,7 +326,7 @@ def _is_a_bare_name(line: Line, mention: Mention) -> bool:
         return False
     if line.mode == "prose":
         return mention.alone or not mention.quoted
-    return mention.start > line.comment_start or not _COMMAND.match(line.text)
+    return mention.start > line.comment_start or not line.is_a_command
 
 
 def _went_deeper(old: str, new: str | None, tree: Tree) -> str | None:

@@ -1,8 +1,9 @@
-"""The programs that a repository builds, with their subcommands and flags."""
+"""The programs that a repository builds, with their subcommands."""
 
 import posixpath
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
+from itertools import islice
 
 from aimem.store.base.model import Finding
 from aimem.store.verify.claims import Line
@@ -35,12 +36,6 @@ _COMMON = ENGLISH | {"admin", "agent", "bench", "daemon", "debug", "main", "migr
 _COMMON |= {"check", "console", "deploy", "release", "seed", "serve", "setup", "start", "worker"}
 _IN_A_COMMAND_LINE = re.compile(r"(?i)cli|cmd|command|main|args|(?:^|/)(?:bin|exe)/|program\.")
 _COMMANDS = ("command", "case")
-_FLAG = re.compile(r"--([a-z][a-z\d]++(?:-[a-z\d]++)*+)")
-_OUTSIDE_TOOL = re.compile(
-    r"\b(?:git|gh|docker|kubectl|curl|cargo|go|npm|npx|pnpm|yarn|pip|uv|pytest|ruff|mvn|gradlew?)"
-    r" (?!run )(?:(?! -- )[^`|;&])*$"
-)
-_LEFTOVERS = 8  # More files than this do not all have a word in comments only.
 
 Placed = tuple[str, Definition]
 
@@ -64,7 +59,7 @@ def typed_commands(line: Line) -> Iterator[tuple[int, int]]:
                 yield wrapper.end(), command.end()
 
 
-def _words(line: Line, start: int, end: int) -> list[re.Match[str]]:
+def command_words(line: Line, start: int, end: int) -> list[re.Match[str]]:
     """A command's program, and the words after it that could be subcommands."""
     words = list(filter(None, [_RUN.match(line.text, start, end)]))
     while 0 < len(words) < 3 and (word := _NEXT_WORD.match(line.text, words[-1].end(), end)):
@@ -84,7 +79,9 @@ def _programs(tree: Tree) -> dict[str, tuple[str, Program]]:
 
 def _programs_of(tree: Tree, path: str) -> list[Program]:
     if implied := implied_by(path).programs:
-        return list(implied) if tree.kind_of(path) else []
+        # In Go, `cmd/auth/auth.go` is as often one subcommand of a larger program.
+        is_a_part = path.endswith(".go") and re.search(r"(?m)^package (?!main\b)", tree.text(path))
+        return list(implied) if tree.kind_of(path) and not is_a_part else []
     manifest, (folder, name) = tree.manifest(path), posixpath.split(path)
     main = {"Cargo.toml": "src/main.rs", "go.mod": "main.go"}.get(name)
     is_named = any(program.target == main for program in manifest.programs)
@@ -201,14 +198,21 @@ def _sources(tree: Tree, program: str) -> list[str]:
         is_ours_to_read = is_ours(file) and not is_test(file) and not any(o in file for o in others)
         return bool(is_likely) and is_code and is_ours_to_read
 
-    return nearest_first(filter(is_source, tree.under(home)))[:_MOST_FILES]
+    return nearest_first(filter(is_source, tree.under(home)))
+
+
+def _sources_of(tree: Tree, program: str, *names: str) -> list[str]:
+    """As many as can be read, and any more that are named after one of those subcommands."""
+    paths = tree.derive(_sources, program)
+    named = (path for path in paths[_MOST_FILES:] if any(plain(n) in plain(path) for n in names))
+    return [*paths[:_MOST_FILES], *islice(named, _MOST_FILES)]
 
 
 def is_own_program(tree: Tree, name: str) -> bool:
     return bool(tree.derive(_sources, name))
 
 
-def _spellings(name: str) -> list[str]:
+def code_spellings(name: str) -> list[str]:
     """Parsers derive `dry-run` from a name that is spelled their language's way."""
     first, *rest = name.removeprefix("no-").split("-")
     camel = first + "".join(part.title() for part in rest)
@@ -224,24 +228,24 @@ def _tests_for(file: File, name: str) -> bool:
     return tests_for(file.text, name)
 
 
-def _may_define(tree: Tree, path: str, name: str) -> bool:
+def may_define(tree: Tree, path: str, name: str) -> bool:
     return tree.file(path).derive(has_a_parser) or tree.file(path).derive(_tests_for, name)
 
 
 def _commands_in(tree: Tree, path: str, name: str) -> list[Definition]:
     text = tree.text(path)
-    is_there = any(spelling in text for spelling in _spellings(name))
-    if not (is_there and _may_define(tree, path, name)):
+    is_there = any(spelling in text for spelling in code_spellings(name))
+    if not (is_there and may_define(tree, path, name)):
         return []
     return [d for d in tree.facts(path).definitions if d.name == name and d.kind in _COMMANDS]
 
 
 def _commands_named(tree: Tree, program: str, name: str) -> list[Placed]:
-    paths = tree.derive(_sources, program)
+    paths = tree.derive(_sources_of, program, name)
     return [(path, each) for path in paths for each in _commands_in(tree, path, name)]
 
 
-def _above(definition: Definition, program: str) -> list[str]:
+def commands_above(definition: Definition, program: str) -> list[str]:
     """The subcommands above it, as far as its file shows."""
     above = definition.parent.split()
     return above[1:] if above[:1] == [program] else above
@@ -250,9 +254,9 @@ def _above(definition: Definition, program: str) -> list[str]:
 def _subcommand(tree: Tree, command: str, only: str = "") -> Placed | None:
     """`command` starts with the program. With `only`, no other file is looked at."""
     program, *above, name = command.split()
-    for path in [only] if only else tree.derive(_sources, program):
+    for path in [only] if only else tree.derive(_sources_of, program, *above, name):
         for definition in _commands_in(tree, path, name):
-            shown = _above(definition, program)
+            shown = commands_above(definition, program)
             # A file that does not show what is above its commands may be named after that.
             if shown == above or (not shown and plain(above[-1]) in plain(path)):
                 return path, definition
@@ -274,12 +278,14 @@ def _removal(seen: Resolution, repo: RepoState) -> BreakingChange | None:
 
 
 def _has_subcommands(tree: Tree, program: str, likeliest: str) -> bool:
-    paths = sorted(tree.derive(_sources, program), key=lambda path: path != likeliest)
+    paths = sorted(_sources_of(tree, program), key=lambda path: path != likeliest)
     definitions = (each for path in paths for each in tree.facts(path).definitions)
     return any(each.kind in _COMMANDS and each.name != program for each in definitions)
 
 
-def _renamed(old: Definition, path: str, change: BreakingChange, now: Tree) -> Definition | None:
+def renamed_definition(
+    old: Definition, path: str, change: BreakingChange, now: Tree
+) -> Definition | None:
     """The one new definition that differs in nothing but its name, and is there still."""
     known = {each.name for each in change.before.facts(path).definitions}
     # A line or two may be alike by chance.
@@ -299,7 +305,7 @@ class Subcommands(Resolver):
 
     def claims(self, line: Line) -> Iterator[Claim]:
         for start, end in typed_commands(line):
-            words = _words(line, start, end)
+            words = command_words(line, start, end)
             for depth, word in enumerate(words[1:], 2):
                 name = " ".join(each[1] for each in words[:depth])
                 yield self._claim(line, *word.span(1), subject=name, form="subcommand", name=name)
@@ -338,7 +344,7 @@ class Subcommands(Resolver):
         self, gone: Finding, old: Placed, change: BreakingChange, now: Tree
     ) -> Finding | None:
         program, *above, name = gone.subject.split()
-        if new := _renamed(old[1], old[0], change, now):
+        if new := renamed_definition(old[1], old[0], change, now):
             said, evidence = " ".join([program, *above, new.name]), f"renamed {change.when}"
             moved = gone._replace(status="moved", now=said, evidence=evidence, path=old[0])
             return moved._replace(path_line=new.line, replacement=new.name)
@@ -348,7 +354,7 @@ class Subcommands(Resolver):
         if len(heirs) != 1:
             return None
         path, new = heirs[0]
-        said = " ".join([program, *_above(new, program), name])
+        said = " ".join([program, *commands_above(new, program), name])
         moved = gone._replace(status="moved", now=said, evidence=f"moved {change.when}")
         return moved._replace(path=path, path_line=new.line)
 
@@ -360,6 +366,9 @@ class Subcommands(Resolver):
         given = re.compile(rf"""["'`]{re.escape(name)}["'` ]|^\s*+{re.escape(name)}[:(,]""", re.M)
         if now.has(path) and not now.facts(path).complete and name in now.text(path):
             return True
+        sources = now.derive(_sources, program)
+        if any(_commands_in(now, file, name) for file in sources[_MOST_FILES:]):
+            return True
         if _is_parsed_by_hand(name, path, change, now):
             return True
         if not _has_subcommands(now, program, path):  # It was written anew, in some unknown way.
@@ -367,19 +376,17 @@ class Subcommands(Resolver):
 
         def mentions(tree: Tree, file: str) -> int:
             text, stem = tree.text(file), posixpath.basename(file).partition(".")[0]
-            is_its_file = bool(text) and stem in _spellings(name)
+            is_its_file = bool(text) and stem in code_spellings(name)
             return len(given.findall(text)) + is_its_file
 
         after = change.after if change else now
-        files = {*after.derive(_sources, program), path}
+        files = {*_sources_of(after, program, name), path}
         if change is None:
             return any(mentions(now, file) for file in files)
         # The definition that we knew was one mention, so as many as before means one more.
         is_kept = 0 < mentions(after, path) >= mentions(change.before, path)
         has_come = any(mentions(after, file) > mentions(change.before, file) for file in files)
-        return (is_kept or has_come) and any(
-            mentions(now, f) for f in now.derive(_sources, program)
-        )
+        return (is_kept or has_come) and any(mentions(now, file) for file in sources)
 
 
 def _is_parsed_by_hand(name: str, path: str, change: BreakingChange | None, now: Tree) -> bool:
@@ -388,109 +395,18 @@ def _is_parsed_by_hand(name: str, path: str, change: BreakingChange | None, now:
     return any(
         language_of(file) != language_of(path)
         or bool(change and not branch.search(change.before.text(file)))
-        for file in now.derive(_with_word, name)
+        for file in now.derive(with_word, name)
         if _IN_A_COMMAND_LINE.search(file) and branch.search(now.text(file))
     )
 
 
-def _with_word(tree: Tree, flag: str) -> list[str]:
+def with_word(tree: Tree, flag: str) -> list[str]:
     """The product's code that may spell the flag."""
     paths: set[str] = set()
-    for spelling in _spellings(flag):
+    for spelling in code_spellings(flag):
         first, *others = map(tree.holders, re.findall(r"\w+", spelling))
         holders = set(first).intersection(*others)
         code = (p for p in holders if language_of(p) not in ("json", "yaml", "toml", ".xml"))
         paths.update(p for p in code if not is_test(p) and spelling in tree.text(p))
     ordered = sorted(nearest_first(paths), key=lambda path: not _IN_A_COMMAND_LINE.search(path))
     return ordered[:_MOST_FILES]
-
-
-def _flags(tree: Tree, flag: str) -> Iterator[Placed]:
-    for path in tree.derive(_with_word, flag):
-        if _may_define(tree, path, f"--{flag}"):
-            yield from ((path, each) for each in tree.facts(path).named(f"--{flag}", "flag"))
-
-
-def _spelled_in(tree: Tree, flag: str) -> Iterator[tuple[str, int]]:
-    """Where the code has the word outside its comments."""
-    for path in tree.derive(_with_word, flag):
-        facts = tree.facts(path)
-        lines = (
-            words.get(form) for words in (facts.strings, facts.code) for form in _spellings(flag)
-        )
-        if line := next(filter(None, lines), None):
-            yield path, line
-
-
-class Flags(Resolver):
-    """A resolution's `value` is the command that the flag was given to, if it was that one's."""
-
-    kind = "flag"
-    searches_code = True
-
-    def claims(self, line: Line) -> Iterator[Claim]:
-        for mention in line.marked:
-            found = _FLAG.fullmatch(mention.text)
-            before = line.text[max(mention.start - 120, 0) : mention.start]
-            if found and not _OUTSIDE_TOOL.search(before):
-                around = [c for c in typed_commands(line) if c[0] < mention.start < c[1]]
-                given_to = tuple(word[1] for c in around for word in _words(line, *c))
-                yield self._claim(line, mention.start, mention.end, name=found[1], bases=given_to)
-
-    def words(self, name: str) -> Iterable[str]:
-        return (word for spelling in _spellings(name) for word in re.findall(r"\w+", spelling))
-
-    def locate(self, claim: Claim, tree: Tree) -> Resolution | None:
-        program, *typed = claim.bases or ("",)
-        is_own = bool(typed) and is_own_program(tree, program)
-        first = None
-        for path, flag in _flags(tree, claim.name):
-            first = first or Resolution(path, claim.name, flag.line)
-            above = _above(flag, program)
-            if not is_own:
-                break
-            if above and above == typed[: len(above)]:
-                return Resolution(path, claim.name, flag.line, " ".join([program, *above]))
-        # It may have been this command's once, and be only another's now.
-        return first and first._replace(loose=is_own)
-
-    def would_hold(self, claim: Claim, now: Tree) -> bool:
-        if len(claim.bases) > 1 and is_own_program(now, claim.bases[0]):
-            return False
-        return len(now.derive(_with_word, claim.name)) > _LEFTOVERS
-
-    def is_worth_tracing(self, claim: Claim, now: Tree, past: Past) -> bool:
-        if claim.bases[1:] and any(_flags(now, claim.name)):
-            return all(flag.parent for _, flag in _flags(now, claim.name))
-        return any(any(past.lost_lines(spelling)) for spelling in _spellings(claim.name))
-
-    def judge(self, subject: str, seen: Resolution, repo: RepoState) -> Finding:
-        now, (program, *command) = repo.now, seen.value.split() or [""]
-        repo.depend_on(seen.path)
-
-        def fits(flag: Definition) -> bool:
-            """A flag whose command is unknown, or is above this one, may be this one's too."""
-            above = _above(flag, program)
-            return not command or above == command[: len(above)] or above[-1] == command[-1]
-
-        def in_its_file(tree: Tree) -> list[Definition]:
-            return list(filter(fits, tree.facts(seen.path).named(f"--{seen.name}", "flag")))
-
-        if own := in_its_file(now):
-            return self._holds(subject, seen.path, own[0].line)
-        change = repo.breaking_change(seen, in_its_file)
-        finding = Finding(
-            self.kind, subject, "gone", commit=change and change.commit, path=seen.path
-        )
-        old = in_its_file(change.before) if change else []
-        if change and old and (new := _renamed(old[0], seen.path, change, now)):
-            moved = finding._replace(status="moved", now=new.name, path_line=new.line)
-            return moved._replace(evidence=f"renamed {change.when}", replacement=new.name)
-        flags = list(_flags(now, seen.name))
-        place = next(((path, flag.line) for path, flag in flags if fits(flag)), None)
-        # It may be declared in a way that we do not know, so any live spelling will do.
-        if place := place or (None if flags else next(_spelled_in(now, seen.name), None)):
-            repo.depend_on(place[0])
-            return self._holds(subject, *place)
-        source = f" from `{seen.value}`" if flags else ""
-        return finding._replace(evidence=f"removed{source} {when(change)}")

@@ -39,13 +39,13 @@ def statuses(findings):
 @pytest.mark.parametrize(
     ("notes", "reason"),
     [
-        ("## Lessons from the outage\n\n`OrderQueue` holds every job", "another time"),
-        ("On 2024-03-01, `OrderQueue` held every job", "another time"),
-        ("`OrderQueue` had a lock that\nstalled the shop", "another time"),
+        ("## Lessons from the outage\n\n`OrderQueue` holds every job", "“Lessons from”"),
+        ("On 2024-03-01, `OrderQueue` held every job", "“2024-03-01”"),
+        ("`OrderQueue` had a lock that\nstalled the shop", "“had”"),
         ("Jobs go through `OrderQueue` if the project has one", "absence"),
         ("Name classes for their job, like `OrderQueue`", "example"),
         ("Write a function, not a class with state or an `OrderQueue`", "warning"),
-        ("```python\ndef drain(queue: OrderQueue): ...\n```", "a form"),
+        ("```python\ndef drain(queue: OrderQueue): ...\n```", "how to write"),
     ],
 )
 def test_a_line_that_may_only_speak_of_a_name_is_left_to_a_reader(drift, notes, reason):
@@ -81,9 +81,9 @@ def test_a_path_that_a_reader_would_open_needs_a_stronger_cue(drift, notes):
 
 
 def test_a_doubted_finding_keeps_its_commit_and_its_new_place_and_has_no_fix(drift, repo, store):
-    notes = "## Incidents\n\nThe stall is in `src/queue.py`"
+    notes = "## Post-mortems\n\nThe stall is in `src/queue.py`"
     findings = drift(notes, {"src/queue.py": CODE}, {"src/queue.py": None, "lib/queue.py": CODE})
-    assert_doubted(findings, "another time")
+    assert_doubted(findings, "“Post-mortems”")
     assert (findings[0].now, findings[0].commit) == ("lib/queue.py", repo.git("rev-parse", "HEAD"))
     assert store.review.plan_fix(store.review.verify()).ids == ()
 
@@ -114,8 +114,8 @@ def test_a_line_that_is_struck_out_needs_no_reader(drift):
     ("path", "status", "reason"),
     [
         ("archive/AGENTS.md", "unchecked", "archived"),
-        ("templates/shop/AGENTS.md", "unchecked", "another project"),
-        ("docs/adr/0001-queues.md", "changed", "its own day"),
+        ("templates/shop/AGENTS.md", "changed", "another project"),
+        ("docs/adr/0001-queues.md", "changed", "decision record"),
     ],
 )
 def test_some_files_do_not_speak_of_this_project_today(drift_in, path, status, reason):
@@ -283,7 +283,7 @@ def test_lines_are_followed_only_if_they_were_the_ones_meant(drift, notes, statu
 def test_a_definition_in_a_sample_is_no_call(drift):
     before, after = ({"a.py": f"def send_mail({names}): ...\n"} for names in ("to, re", "to"))
     notes = 'Document each function:\n\n```python\ndef send_mail(to, re):\n    """Sends."""\n```'
-    assert_doubted(drift(notes, before, after), "a form")
+    assert_doubted(drift(notes, before, after), "how to write")
 
 
 def test_each_name_of_a_forbidden_list_is_warned_against(drift):
@@ -299,7 +299,7 @@ def test_each_name_of_a_forbidden_list_is_warned_against(drift):
     ],
 )
 def test_a_sample_of_a_style_needs_none_of_its_names(drift, notes):
-    assert_doubted(drift(notes, QUEUE, EMPTIED), "a form")
+    assert_doubted(drift(notes, QUEUE, EMPTIED), "how to write")
 
 
 @pytest.mark.parametrize(
@@ -426,7 +426,7 @@ def test_a_tree_of_files_that_never_were_only_shows_a_layout(drift, others, stat
 
 
 def test_a_path_that_captions_a_sample_may_be_any(drift):
-    assert_doubted(drift("```py\n# src/queue.py\nx = 1\n```", QUEUE, DELETED), "a form")
+    assert_doubted(drift("```py\n# src/queue.py\nx = 1\n```", QUEUE, DELETED), "how to write")
 
 
 @pytest.mark.parametrize(
@@ -474,3 +474,111 @@ def test_the_tree_in_a_skill_for_any_project_is_not_this_ones(drift_in):
     notes = f"{SKILL}```\nsrc/\n├── app.py\n└── queue.py\n```"
     findings = drift_in(".claude/skills/queues/SKILL.md", notes, QUEUE, DELETED)
     assert_doubted(findings, "any project")
+
+
+@pytest.mark.parametrize(
+    ("notes", "status"),
+    [
+        ("- ❌ **WRONG**: `python src/queue.py`", "changed"),
+        ("- ❌ `queue` → ✅ `src/queue.py`", "gone"),
+        ("## Import order\n\n```python\nfrom src.queue import *\n```", "changed"),
+        ("## Naming\n\n- Class `Queue` goes in `queue.py`", "changed"),
+    ],
+)
+def test_a_path_may_be_shown_as_the_wrong_way_or_as_a_style(drift, notes, status):
+    assert statuses(drift(notes, QUEUE, DELETED)) == [status]
+
+
+def test_a_file_that_every_folder_has_is_no_one_file(drift):
+    logs = {f"examples/part{n}/LOG.md": f"{n}\n" for n in range(5)}
+    findings = drift("Update `LOG.md`", logs | {"LOG.md": "All\n"}, {"LOG.md": None})
+    assert_doubted(findings, "many folders")
+
+
+def test_what_is_generated_need_not_be_committed(drift):
+    path = "db/generated/types.ts"
+    assert_doubted(drift("Mind `db/generated/*`", {path: CODE}, {path: None}), "a build")
+
+
+def test_a_server_may_be_set_up_in_a_file_of_the_projects_own(drift):
+    servers = json.dumps({"mcpServers": {"playwright": {"command": "npx"}}})
+    change = {".mcp.json": None, ".agents/config.json": servers}
+    assert_doubted(drift("Ask the Playwright MCP", {".mcp.json": servers}, change), "config.json")
+
+
+@pytest.mark.parametrize(("place", "found"), [("auth/auth", []), ("z/sign", ["unchecked"])])
+def test_a_subcommand_is_not_lost_among_the_files_of_a_large_program(drift, place, found):
+    def command(name):
+        heading = 'package cmd\n\nimport "github.com/spf13/cobra"\n\n'
+        return f'{heading}var {name}Cmd = &cobra.Command{{\n\tUse: "{name}",\n}}\n'
+
+    files = {f"cmd/part{n}.go": f"package cmd // {n}\n" for n in range(200)}
+    files |= {"go.mod": "module a.io/shop\n", "main.go": "package main\n"}
+    files |= {"cmd/auth.go": command("auth"), "cmd/list.go": command("list")}
+    change = {"cmd/auth.go": None, f"cmd/{place}.go": command("auth")}
+    assert statuses(drift("Run `shop auth`", files, change)) == found
+
+
+@pytest.mark.parametrize(
+    "notes",
+    [
+        "`src/queue.py` retries a job if it fails",
+        "Fallback handling is in `src/queue.py`",
+        "The job store is in `src/queue.py`",
+        "Shared types are exported from `src/queue.py`",
+        "Run `src/queue.py` to check for deprecated jobs",
+        "Expired jobs are removed by `src/queue.py`",
+        "# Legacy billing\n\n## Layout\n\nJobs are in `src/queue.py`",
+        "## Subscription plans\n\nJobs are in `src/queue.py`",
+        "## Overview (updated 2025-01)\n\nJobs are in `src/queue.py`",
+        "Use `OrderQueue` for all /v1 routes",
+        "Iterate over jobs with `OrderQueue`",
+        "Never start a job without `OrderQueue`",
+        "`OrderQueue` gives the jobs that were due, and is not async",
+    ],
+)
+def test_an_ordinary_word_elsewhere_in_the_text_leaves_the_alarm(drift, notes):
+    assert statuses(drift(notes, QUEUE, DELETED)) == ["gone"]
+
+
+@pytest.mark.parametrize("notes", ["Skip the legacy `src/queue.py`", "`src/queue.py` (deprecated)"])
+def test_the_same_word_beside_the_name_raises_a_doubt(drift, notes):
+    assert_doubted(drift(notes, QUEUE, DELETED), "about the past")
+
+
+def test_a_small_edit_after_the_loss_leaves_the_alarm(drift):
+    edited = {"CLAUDE.md": "Use `OrderQueue` to run all jobs\n"}
+    assert statuses(drift("Use `OrderQueue` to run jobs", QUEUE, EMPTIED, edited)) == ["gone"]
+
+
+def test_a_sibling_package_does_not_excuse_a_packages_own_file(drift_in):
+    files = {f"{package}/src/index.ts": f"{package}()\n" for package in "ab"}
+    findings = drift_in("a/AGENTS.md", "Start at `src/index.ts`", files, {"a/src/index.ts": None})
+    assert statuses(findings) == ["gone"]
+
+
+@pytest.mark.parametrize("folder", ["app/templates", "services/backup"])
+def test_a_folder_of_the_product_is_no_template_or_archive(drift_in, folder):
+    findings = drift_in(f"{folder}/AGENTS.md", "Jobs are in `src/queue.py`", QUEUE, DELETED)
+    assert statuses(findings) == ["gone"]
+
+
+@pytest.mark.parametrize(
+    ("written", "old", "new", "fix"),
+    [
+        ("api/v1/queue.py", "api/v1", "api/v2", "api/v2/queue.py"),
+        ("src/utils/", "src/utils", "src/shared/helpers", "src/shared/helpers/"),
+    ],
+)
+def test_a_plain_rename_is_fixed(drift, written, old, new, fix):
+    change = {f"{old}/queue.py": None, f"{new}/queue.py": CODE}
+    (finding,) = drift(f"See `{written}`", {f"{old}/queue.py": CODE}, change)
+    assert finding.replacement == fix
+
+
+def test_a_shared_confirmation_outlasts_a_doubt_that_comes_later(drift, repo, store):
+    drift("Start at `index.ts`", {"a/index.ts": "a()\n"}, {"a/index.ts": None})
+    (memory,) = store.review.verify().memories
+    store.sources.apply(store.review.plan_sharing([memory.id]))
+    repo.commit({"a/b/index.ts": "b()\n"})
+    assert store.review.verify().memories == ()
