@@ -146,9 +146,11 @@ class _Files:
         """Some agents do not mind letter case."""
         folded = tuple(pattern.lower() for pattern in patterns)
         tops, matches = tuple(map(_fixed_part, folded)), path_matcher(folded)
-        return any(
-            low.startswith(tops) and matches(low) and self.has(path) for low, path in self._listed
-        )
+        found = (path for low, path in self._listed if low.startswith(tops) and matches(low))
+        if match := next(filter(self.has, found), None):
+            for folder in Path(match).parents:  # It may be untracked, and come to be ignored.
+                self._depend_on((folder / ".gitignore").as_posix())
+        return bool(match)
 
     def has(self, path: str) -> bool:
         if os.path.lexists(self.root / path):
