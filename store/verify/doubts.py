@@ -327,6 +327,10 @@ class _Loss:
                     yield f"{path} still has such a server"
         if claim.form != "package":
             return
+        home = posixpath.join(posixpath.dirname(self._seen.path), "")
+        is_nested = self._line.folder and not self._line.folder.startswith((".", "/"))
+        if is_nested and self._looks_outside and not f"{self._line.folder}/".startswith(home):
+            yield "that is another package's manifest"
         is_first = claim.subject.istitle() and _OPENS_A_SENTENCE.search(wording.before)
         is_plain_word = is_first and re.match(r" (?!for |is )[a-z]", wording.after)
         if is_plain_word and claim.subject not in proper_nouns(self._line.page[0]):

@@ -31,7 +31,7 @@ _HISTORY_SECTION = re.compile(
     rf"(?i){_DATE}|\b(?:as of|removed|completed|achievements?|lessons? (?:learned|from)|learnings"
     r"|post-?mortems?|incident (?:log|history|report)|case stud\w+|migrat\w+ (?:from|to|guide)"
     r"|active technologies|roadmap|(?:active|future|implementation) (?:plans|work)"
-    r"|planned|pending)\b"
+    r"|planned|pending|shipped)\b"
 )
 # A legacy service is still there, so these say nothing of a path.
 _DISOWNED_SECTION = re.compile(rf"(?i)\b(?:{_BYGONE}|historical|anti-?patterns?|to avoid)\b")
@@ -39,7 +39,7 @@ _DATED = re.compile(
     rf"(?i){_DATE}|\b(?:(?:former|previous|historical)ly|as of|no longer|any ?more|used to be"
     r"|(?:is|are) gone|(?:was|were|been|got) (?:\w+ )?(?:removed|deleted|dropped|renamed|replaced"
     rf"|moved)|re-?introduc\w+)\b|\b(?:{_BYGONE})(?=\W{{1,4}}(?:\w+ )?{_HERE})"
-    rf"|(?<={_HERE})\W{{1,5}}(?:(?:is|are) (?:now )?(?:removed|deleted|dropped)"
+    rf"|(?<={_HERE})\W{{1,5}}(?:(?:is |are )?(?:now )?(?:removed|deleted|dropped)"
     rf"|(?:is )?(?:{_BYGONE}))\b"
 )
 _PAST_TENSE = re.compile(r"(?i)(?<!that )(?<!which )\b(?:was|were|had|did|migrated)\b|#\d{2,}")
@@ -93,6 +93,7 @@ _OF_A_VERSION = re.compile(
 )
 _ANOTHER_VERSION = re.compile(r"\+?[*`]{0,2}(?: ?[/–|,-] ?| (?:or|and|to|through) )[*`v]{0,2}\d")
 _TERSE = 4  # Words. With no more, a version stands as in a list of what the project uses.
+_LABEL = 2  # Words before the number. "Frontend (React 18)" is no footnote.
 _REASONS = re.compile(
     r"(?i)\b(?:if|when|while|because|since|until|unless|so|which|due|keep|pin(?:ned)?|not|only)\b"
 )
@@ -189,7 +190,7 @@ class Wording:
             yield "it stands in a specimen of some text"
         if claim.kind == "version":
             yield from self._version_doubts()
-        if _MARKED_WRONG.search(before):
+        if _cue(_MARKED_WRONG, before, *(above[:1] if line.sample else ())):
             yield "the line shows it as the wrong way"
         if claim.kind == "path" and line.mode == "code" and self._shows_a_style():
             yield A_FORM
@@ -283,7 +284,7 @@ class Wording:
         is_aside = re.search(r"\([\w. ]{1,20}$", self.before) and re.match(r"\+?\)", self.after)
         is_terse = len(re.findall(r"\b[a-z]{2,}\b", said)) <= _TERSE
         is_stated = is_terse or any(map(_STATES_A_VERSION.search, [said, *self._above[:1]]))
-        is_a_footnote = is_aside and (_NAME in said or not is_terse)  # Not "Frontend (React 18)".
+        is_a_footnote = is_aside and len(re.findall(rf"\w+|{_NAME}", self._words[0])) > _LABEL
         if is_a_footnote or _OF_A_VERSION.match(self.after) or not is_stated:
             yield "the line may only say what that version brought"
         if _ANOTHER_VERSION.match(self.after):

@@ -248,9 +248,9 @@ def test_triggers_are_checked_again_only_once_a_file_has_changed(repo, store, mo
         assert findings(store) == dead
     repo.write({"api/deep/b.py": ""})
     assert findings(store) == dead[1:]
-    repo.write({"api/.gitignore": "*\n"})
+    repo.write({".gitignore": "b.py\n"})
     assert findings(store) == dead
-    repo.write({"api/.gitignore": None, settings: hook("true")})
+    repo.write({".gitignore": None, settings: hook("true")})
     assert findings(store) == []
 
 

@@ -203,6 +203,8 @@ def test_a_package_may_be_the_first_word_of_a_sentence_by_chance(drift):
         ("Requires Go 1.22 (for ranges over integers)", "moved", None),
         ("We use Go 1.22, because the next breaks cgo", "moved", None),
         ("Loop over a count with a plain range (Go 1.22)", "changed", None),
+        ("Faster maps (Go 1.22)", "changed", None),
+        ("Backend (Go 1.22)", "moved", "1.24"),
         ("Always run the Go 1.22+ analyzers", "changed", None),
     ],
 )
@@ -582,3 +584,15 @@ def test_a_shared_confirmation_outlasts_a_doubt_that_comes_later(drift, repo, st
     store.sources.apply(store.review.plan_sharing([memory.id]))
     repo.commit({"a/b/index.ts": "b()\n"})
     assert store.review.verify().memories == ()
+
+
+def test_a_sample_under_a_warning_shows_the_wrong_way(drift):
+    notes = "### ❌ A queue for each and every job\n\n```python\nOrderQueue().run(job)\n```"
+    assert_doubted(drift(notes, QUEUE, EMPTIED), "wrong way")
+
+
+@pytest.mark.parametrize(("manifest", "status"), [("", "gone"), ("docs/", "changed")])
+def test_a_packages_file_is_not_held_to_a_siblings_dependencies(drift_in, manifest, status):
+    path = f"{manifest}package.json"
+    findings = drift_in("web/AGENTS.md", "We use `react`", {path: react("18")}, {path: "{}"})
+    assert statuses(findings) == [status]
