@@ -20,6 +20,7 @@ _NAMES = re.compile(
     r"`[^`\n]*+`|\]\([^()]*+\)|(?<![\w.-])(?!e\.g|i\.e)[\w.-]*\w[/_.]\w[\w/.-]*(?<!\.)"
 )
 _SENTENCE_END = re.compile(r"(?<!e\.g)(?<!i\.e)(?<!etc)(?<!vs)[.!?][*_)]{0,2}\s+(?![a-z])|; ")
+_STOP = re.compile(r"(?<![.!?;])[.!?;]++[*_)]*+\s")
 _CLAUSE_END = re.compile(
     r"\s[-–—]\s|—|: |(?<!e\.g)(?<!i\.e)\. |, (?![§*]|and |or )|\b(?:but|instead(?! of))\b"
 )
@@ -101,7 +102,7 @@ _REASONS = re.compile(
 
 def _sentences(lines: list[str]) -> list[str]:
     """None ends between backticks."""
-    text = _NAMES.sub(lambda name: re.sub(r"[.!?;]++[*_)]*+\s", " ", name[0]), "\n".join(lines))
+    text = _NAMES.sub(lambda name: _STOP.sub(" ", name[0]), "\n".join(lines))
     return _SENTENCE_END.split(text)
 
 
