@@ -34,6 +34,7 @@ _GENERATED = re.compile(r"(?:^|/)_*(?:generated|gen|dist|out|target)_*(?:/|$)")
 _MOST_LOOKED_AT = 100
 _CHANCE = 100  # Files. Among more, two common words may well have been joined by chance.
 _ANY_PROJECTS = re.compile(r"(?i)(?:readme|changelog|contributing|license|todo|plan)s?\.md|\.env")
+_ANY_PROGRAMS = ("verbose", "quiet", "debug", "force", "json", "format", "output", "dry-run")
 _READ_BY_TOOLS = re.compile(
     r"(?:NODE|NPM|RUST|CARGO|GO|PYTHON|PIP|UV|JAVA|RAILS|DOTNET|DOCKER|GIT|GITHUB|GH|CI|AWS|AZURE"
     r"|GOOGLE|OTEL|HTTPS?|NO|XDG|HF|CLAUDE|CODEX|GEMINI)_"
@@ -124,6 +125,9 @@ class _Loss:
             yield "a decision record says how things were when it was written"
         if self._looks_outside and (is_sample(self._file) or _TEMPLATES.search(self._file)):
             yield "its file is in a template or an example, and may speak of another project"
+        is_followed = self._wording.is_literal and self._finding.now
+        if not is_followed and self._wording.is_in_a_migration_guide(self._file):
+            yield "a guide to a migration names what is old on purpose"
         yield from self._wording.doubts()
         path = self._finding.path or self._seen.path
         is_deleted = self._finding.status == "gone" and not self._now.has(path)
@@ -131,6 +135,8 @@ class _Loss:
             yield f"its steps write {path}"
         if is_deleted and self._claim.kind in ("path", "glob") and _GENERATED.search(path):
             yield "a build may make it"
+        if self._claim.kind in ("dependency", "command") and self._is_a_siblings():
+            yield "it was another package's"
         by_kind: dict[str, Callable[[], Iterator[str]]] = {
             "path": self._path_doubts,
             "span": self._span_doubts,
@@ -166,6 +172,8 @@ class _Loss:
         claim = self._claim
         if claim.kind in ("value", "version"):
             return self._wording.builds_on_its_number
+        if claim.kind == "symbol" and self._wording.is_imported:  # Its module may have changed too.
+            return self._finding.path != self._seen.path
         if claim.kind == "symbol":  # What is left of `AdminOrder` may be anybody's `Order`.
             return set(parts_of(new)) < set(parts_of(claim.name))
         # `node a.js` does not run `a.ts`, nor `a/`.
@@ -182,6 +190,16 @@ class _Loss:
         """Whether the thing lay outside the folder of the file that names it."""
         folder = self._line.folder
         return not (self._seen.path.startswith(f"{folder}/") or posixpath.isabs(folder))
+
+    def _is_a_siblings(self) -> bool:
+        """Whether a package's file is held to a manifest that is neither its own nor above it."""
+        path, folder = self._seen.path, self._line.folder
+        home = posixpath.dirname(path)
+        if not is_manifest(path) or not folder or "/." in f"/{folder}" or path.startswith("."):
+            return False
+        is_named = any(base and home.endswith(base) for base in self._claim.bases)
+        is_above = f"{folder}/".startswith(posixpath.join(home, ""))
+        return self._looks_outside and not (is_above or is_named)
 
     @cached_property
     def _then(self) -> Tree | None:
@@ -327,10 +345,6 @@ class _Loss:
                     yield f"{path} still has such a server"
         if claim.form != "package":
             return
-        home = posixpath.join(posixpath.dirname(self._seen.path), "")
-        is_nested = self._line.folder and not self._line.folder.startswith((".", "/"))
-        if is_nested and self._looks_outside and not f"{self._line.folder}/".startswith(home):
-            yield "that is another package's manifest"
         is_first = claim.subject.istitle() and _OPENS_A_SENTENCE.search(wording.before)
         is_plain_word = is_first and re.match(r" (?!for |is )[a-z]", wording.after)
         if is_plain_word and claim.subject not in proper_nouns(self._line.page[0]):
@@ -358,6 +372,8 @@ class _Loss:
         is_own = program is None or is_own_program(self._then or self._now, program)
         if not (is_own or self._names(self._seen.path)):
             yield f"it may be a flag of `{program}`"
+        if program is None and self._memory.is_procedure and self._claim.name in _ANY_PROGRAMS:
+            yield "any program may have such a flag"
 
     def _list_doubts(self) -> Iterator[str]:
         """A few names match some set by chance, and a list that lacks a member is not false."""

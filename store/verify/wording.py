@@ -8,6 +8,7 @@ import re
 from collections.abc import Iterator
 from functools import cached_property
 
+from aimem.store.documents.parse import cell_spans
 from aimem.store.verify.claims import Line, sends_there, without_urls
 from aimem.store.verify.resolver import Claim
 
@@ -27,7 +28,7 @@ _CLAUSE_END = re.compile(
 # "Do not call `close` on a `File`" warns against the call, and takes the `File` for granted.
 _GOES_ON = re.compile(rf"{_NAME} (?:on|in|from|to|inside)\b")
 _DATE = r"(?<!version )(?<!updated )(?<!updated: )\b20\d\d-\d\d(?:-\d\d)?\b"
-_BYGONE = r"legacy|deprecated|obsolete|retired|superseded|outdated|former|previous|old"
+_BYGONE = r"legacy|deprecated|obsolete|retired|superseded|outdated|former|previous"
 _HISTORY_SECTION = re.compile(
     rf"(?i){_DATE}|\b(?:as of|removed|completed|achievements?|lessons? (?:learned|from)|learnings"
     r"|post-?mortems?|incident (?:log|history|report)|case stud\w+|migrat\w+ (?:from|to|guide)"
@@ -35,13 +36,25 @@ _HISTORY_SECTION = re.compile(
     r"|planned|pending|shipped)\b"
 )
 # A legacy service is still there, so these say nothing of a path.
-_DISOWNED_SECTION = re.compile(rf"(?i)\b(?:{_BYGONE}|historical|anti-?patterns?|to avoid)\b")
+_DISOWNED_SECTION = re.compile(rf"(?i)\b(?:{_BYGONE}|old|historical|anti-?patterns?|to avoid)\b")
 _DATED = re.compile(
     rf"(?i){_DATE}|\b(?:(?:former|previous|historical)ly|as of|no longer|any ?more|used to be"
     r"|(?:is|are) gone|(?:was|were|been|got) (?:\w+ )?(?:removed|deleted|dropped|renamed|replaced"
-    rf"|moved)|re-?introduc\w+)\b|\b(?:{_BYGONE})(?=\W{{1,4}}(?:\w+ )?{_HERE})"
+    rf"|moved)|re-?introduc\w+)\b|\b(?:{_BYGONE}|the old)(?=\W{{1,4}}(?:\w+ )?{_HERE})"
     rf"|(?<={_HERE})\W{{1,5}}(?:(?:is |are )?(?:now )?(?:removed|deleted|dropped)"
     rf"|(?:is )?(?:{_BYGONE}))\b"
+)
+# To name what is to be left behind is the very point of these.
+_OLD_COLUMN = re.compile(
+    rf"(?i)^\W*(?:{_BYGONE}|old|before|from|was|removed|wrong|bad|avoid|instead of|don['’]t)\b|❌"
+)
+_REPLACED = re.compile(
+    rf"(?i)\b(?:replace|convert|migrate|swap|rename)\b[^.;{_NAME}]{{0,30}}{_HERE}"
+    rf"|^[^→]*{_HERE}[^→{_NAME}]{{0,3}}→[^→]{{0,3}}{_NAME}[^→]*$"
+)
+_GUIDE = re.compile(
+    r"(?i)(?:migration|upgrade)[ _-]guide|(?:migrat|upgrad)(?:e|ing)[ _-](?:\w+[ _-])?(?:from|to)\b"
+    r"|(?<!db[ _-])(?<!database[ _-])(?<!schema[ _-])(?<!data[ _-])(?<=\w[ _-])migration(?:$|[./])"
 )
 _PAST_TENSE = re.compile(r"(?i)(?<!that )(?<!which )\b(?:was|were|had|did|migrated)\b|#\d{2,}")
 _EXAMPLE = re.compile(r"(?i)\b(?:e\.g\b|for example|for instance|such as|like\b|examples?\W{0,2}:)")
@@ -60,7 +73,7 @@ _CONDITION = re.compile(
     rf"|(?:when|where|if) (?:(?:it|they|one|{_HERE}) )?(?:is |are )?(?:absent|present|exists?)"
     rf"|falls? back (?:to|on)(?= {_HERE}))\b|^\W*optional(?=\W*:)"
 )
-_CHECKLIST = re.compile(r"(?i)\b(?:if|whether) .{0,40}\b(?:already|exists?|present)\b")
+_CHECKLIST = re.compile(r"(?i)\b(?:if|whether) .{0,40}\b(?:already|exists?|present|matches)\b")
 _WRITES = re.compile(
     r"(?:[^-=]>>?|\btouch|\btee|\bcp(?: \S+)+|\bgit checkout \S+ --|\b[Cc]reate(?: \w+){0,2})"
     r" ++[`\"']?(?:\./)?$"
@@ -76,7 +89,7 @@ _DEFINES = re.compile(r"\b(?:def|fn|fun|func|function|class|interface|struct|con
 _STYLE = re.compile(
     r"(?i)\b(?:style|naming|formatting|imports?|comments|docstrings?|keyword|type hints)\b"
 )
-_NAMING = re.compile(r"(?i)\bnaming\b")
+_NAMING = re.compile(r"(?i)\b(?:naming|docstrings)\b")
 _MODEL = re.compile(r"(?i)\b(?:examples?|samples?|templates?|format|report|output|findings)\b")
 _GOOD_OR_BAD = re.compile(r"(?i)^\W*+(?:good|bad|correct|wrong)\b|[✅❌✓✗]")
 _ANY_ONE = re.compile(r"(?i)\b(?:specific|single|particular|individual|one) (?:test|file|spec)")
@@ -184,6 +197,10 @@ class Wording:
             yield f"its section says {cue}, and may not be about today"
         if cue := _cue(_DATED, said):
             yield f"the line says {cue}, and may be about the past"
+        if _REPLACED.search(said):
+            yield "the line may name it only to have it replaced"
+        if cue := _cue(_OLD_COLUMN, self._column_name):
+            yield f"its column is headed {cue}"
         if claim.kind != "link" and (cue := _cue(_CONDITION, said) or _cue(_CHECKLIST, *above[:1])):
             yield f"the line says {cue}, and allows for its absence"
         is_modelled = claim.kind == "span" and _cue(_MODEL, *above)
@@ -205,7 +222,7 @@ class Wording:
         if cue := _cue(_PAST_TENSE, f"{before} {after}"):
             yield f"the line says {cue}, and may be about the past"
         if claim.kind in ("symbol", "path") and _cue(_NAMING, *self._above):
-            yield "it may be only an example of a way to name things"
+            yield "it may be only an example of a convention"
         if (cue := _cue(_EXAMPLE, before)) and not sends_there(before):
             yield f"the line says {cue}, so it may be only an example"
         # "Never query without X" asks for X.
@@ -217,6 +234,16 @@ class Wording:
             yield A_FORM
         if claim.kind == "signature" and line.mode == "code" and _DEFINES.search(self.before):
             yield A_FORM
+
+    @property
+    def _column_name(self) -> str:
+        names = self.line.node.column_names if self.line.node.kind == "row" else []
+        cells = zip(names, cell_spans(self.line.raw, len(names)) if names else (), strict=False)
+        return next((name for name, (_, end) in cells if self.claim.start < end), "")
+
+    def is_in_a_migration_guide(self, file: str) -> bool:
+        titles = (line.text for line in self.line.page if line.node.kind == "heading")
+        return bool(_cue(_GUIDE, file, next(titles, "")))
 
     @cached_property
     def _above(self) -> list[str]:
@@ -232,6 +259,10 @@ class Wording:
     def is_to_be_made(self) -> bool:
         """Whether the line has somebody write it, or write into it."""
         return bool(_MADE.search(self._clause)) and not sends_there(self._words[0])
+
+    @property
+    def is_imported(self) -> bool:
+        return self.line.mode == "code" and bool(_IMPORT.match(self.line.text))
 
     @property
     def opens_a_list(self) -> bool:
@@ -270,7 +301,7 @@ class Wording:
     def _is_used(self) -> bool:
         """Whether the sample would fail without it."""
         line = self.line
-        is_used = _USED.match(self.after) or _IMPORT.match(line.text) or self.before.strip() == "<"
+        is_used = _USED.match(self.after) or self.is_imported or self.before.strip() == "<"
         is_run = self.claim.start < line.comment_start and (is_used or line.mode == "shell")
         return bool(is_run) and not self._shows_a_style()
 

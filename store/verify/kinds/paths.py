@@ -273,6 +273,8 @@ class Paths(Resolver):
             return None
         if text in _SKILL_PARTS and "/skills/" in line.folder:
             return None
+        if not mention.quoted and line.text.startswith("/`", mention.end - 1):  # "event/`Reply`"
+            return None
         before = line.text[max(mention.start - 20, 0) : mention.start]
         is_file, has_slash = _FILE.search(text), "/" in text
         if before.endswith("](") or (

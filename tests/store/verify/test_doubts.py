@@ -596,3 +596,40 @@ def test_a_packages_file_is_not_held_to_a_siblings_dependencies(drift_in, manife
     path = f"{manifest}package.json"
     findings = drift_in("web/AGENTS.md", "We use `react`", {path: react("18")}, {path: "{}"})
     assert statuses(findings) == [status]
+
+
+@pytest.mark.parametrize(
+    ("notes", "status"),
+    [
+        ("| Deprecated | New |\n|---|---|\n| `OrderQueue` | `Jobs` |", "changed"),
+        ("| Deprecated | New |\n|---|---|\n| `Jobs` | `OrderQueue` |", "gone"),
+        ("- Convert `OrderQueue()` to `Jobs()`", "changed"),
+        ("- Convert `Jobs()` to `OrderQueue()`", "gone"),
+        ("- `shop.OrderQueue(...)` → `shop.jobs(...)`", "changed"),
+        ("Flow: `Cart` → `OrderQueue` → `Ledger`", "gone"),
+        ("# Queue migration guide\n\n## Steps\n\nFind each `OrderQueue`", "changed"),
+        ("# Database migration\n\n## Steps\n\nPause the `OrderQueue`", "gone"),
+    ],
+)
+def test_what_is_named_to_be_replaced_is_meant_to_go(drift, notes, status):
+    assert statuses(drift(notes, QUEUE, EMPTIED)) == [status]
+
+
+def test_a_slash_before_a_name_is_no_folder(drift):
+    files = {"src/event/a.py": CODE}
+    assert drift("Capture at the event/`Reply` layer", files, dict.fromkeys(files)) == []
+
+
+def test_a_skills_common_flag_may_be_any_programs(drift_in):
+    parser = "import argparse\np = argparse.ArgumentParser()\n"
+    files = QUEUE | {"cli.py": parser + 'p.add_argument("--verbose")\n'}
+    path, notes = ".claude/skills/queues/SKILL.md", SKILL + "See `src/app.py`. Pass `--verbose`"
+    assert_doubted(drift_in(path, notes, files, {"cli.py": parser}), "any program")
+
+
+def test_an_import_is_not_fixed_by_half(drift):
+    body = "(Base):\n    total = 0\n    lines = []\n"
+    files = {"shop/queue.py": f"{CODE}class OrderQueue{body}"}
+    change = {"shop/queue.py": None, "shop/jobs.py": f"{CODE}class JobQueue{body}"}
+    findings = drift("```python\nfrom shop.queue import OrderQueue\n```", files, change)
+    assert [(f.now, f.replacement) for f in findings if f.kind == "symbol"] == [("JobQueue", None)]
