@@ -223,6 +223,9 @@ class _Loss:
         is_bare = "/" not in written
         if is_bare and sum(path.startswith(seen.name) for path in others) >= _A_CONVENTION:
             yield "many folders have such a file"
+        is_a_paper = self._memory.is_procedure and written.endswith(".md")
+        if is_bare and not now and seen.form == "tail" and (seen.value or is_a_paper):
+            yield "the words may mean any file of that name"
         if any(seen.name.endswith(base) for base in claim.bases):
             return
         if not is_bare and seen.form != "tail" and seen.name == self._line.folder:
@@ -329,6 +332,8 @@ class _Loss:
             yield _NAMESAKE
         if self._finding.path != seen.path and self._now.has(seen.path):
             yield f"it left {seen.path}, and this may be another of that name"
+        if seen.kind == "parameter" and "default" not in self._wording.sentence.lower():
+            yield "that is only its default, and the line may say what to pass"
         is_local = re.match(r"\s*(?:const|let|var) [a-z]", self._line.text)
         if is_local and self._line.mode == "code":
             yield "the sample may choose a value of its own"

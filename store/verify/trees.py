@@ -337,6 +337,13 @@ class WorkTree(Tree):
     def is_on_disk(self, path: str) -> bool:
         return os.path.exists(os.path.join(self._prefix, path))
 
+    def real_path(self, path: str) -> str:
+        """Where it leads by way of symbolic links, if that is within the tree."""
+        full = self._prefix + path
+        if not (is_inside(path) and self._stays_inside(full)):
+            return path
+        return os.path.realpath(full).removeprefix(self._prefix).replace(os.sep, "/")
+
     def ignores(self, path: str) -> bool:
         if path not in self._ignored:
             # git cannot tell that what is absent is a folder, and `build/` matches only those.

@@ -347,7 +347,10 @@ def _proof(path: str, repo: RepoState) -> str | None:
     """A file that shows the path to be there. A folder of nothing but ignored files is not."""
     if repo.now.is_file(path) or path in repo.now.files:
         return path
-    return min(repo.now.under(path)) if path in repo.now.folders else None
+    real = repo.now.real_path(path)  # As `.claude/skills` is often a link to `.agents/skills`.
+    if real not in repo.now.folders:
+        return None
+    return path + min(repo.now.under(real)).removeprefix(real)
 
 
 # Patterns such as `src/**/*.test.ts` and `docs/{api,cli}.md`. One match is enough.
@@ -401,6 +404,10 @@ class Globs(Resolver):
             repo.depend_on_presence(match)
             return self._holds(subject, match)
         folder = _fixed_part(seen.value)
+        real = repo.now.real_path(folder)
+        if match := _first_match(real + seen.value.removeprefix(folder), repo.now):
+            repo.depend_on_presence(folder + match.removeprefix(real))
+            return self._holds(subject, match)
         is_emptied = repo.now.has(folder)
         outcome = repo.outcome(seen, seen.path if is_emptied else folder)
         home = outcome.now

@@ -633,3 +633,29 @@ def test_an_import_is_not_fixed_by_half(drift):
     change = {"shop/queue.py": None, "shop/jobs.py": f"{CODE}class JobQueue{body}"}
     findings = drift("```python\nfrom shop.queue import OrderQueue\n```", files, change)
     assert [(f.now, f.replacement) for f in findings if f.kind == "symbol"] == [("JobQueue", None)]
+
+
+@pytest.mark.parametrize("written", ["tools/ship/", "tools/ship/*.sh", "tools/ship/run.sh"])
+def test_a_path_holds_through_a_link_that_took_its_folders_place(drift, repo, store, written):
+    drift(f"Scripts are in `{written}`", {"tools/ship/run.sh": CODE})
+    repo.git("mv", "tools", "scripts")
+    (repo.root / "tools").symlink_to("scripts")
+    repo.commit()
+    assert store.review.verify().memories == ()
+    repo.git("rm", "-q", "tools")
+    assert [memory.check.status for memory in store.review.verify().memories] == ["moved"]
+
+
+def test_the_papers_that_a_skill_works_with_are_no_one_file(drift_in):
+    notes, spec = SKILL + "See `src/app.py`. Then approve `spec.md`", "docs/jobs/spec.md"
+    findings = drift_in(".claude/skills/queues/SKILL.md", notes, QUEUE | {spec: "a"}, {spec: None})
+    assert_doubted(findings, "any file of that name")
+
+
+@pytest.mark.parametrize(
+    ("notes", "status"),
+    [("`debug_value=True` is easier", "changed"), ("`debug_value` defaults to True", "moved")],
+)
+def test_what_to_pass_is_not_what_the_default_is(drift, notes, status):
+    before, after = ({"a.py": f"def flag(debug_value={v}): ...\n"} for v in (True, False))
+    assert statuses(drift(notes, before, after)) == [status]
