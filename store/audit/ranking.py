@@ -24,6 +24,7 @@ from aimem.store.verify.verdicts import Verifier
 
 _MOST_BASES = 64
 _MOST_DOUBTS = 8  # Of one statement.
+_LEFT_TO_A_READER = 2  # A rule found a change there, and could not tell what follows from it.
 _ALIKE = 0.6
 _WIDEST = 200
 
@@ -61,6 +62,8 @@ def rank(
         for part, commit in dated:
             number = numbers[commit]
             if result := scorer.score(part, number, evidence.changed_bodies(part, number)):
+                if any(_is_in(part, f.subject, f.line) for f in part.memory.check.problems):
+                    result = result._replace(score=result.score * _LEFT_TO_A_READER)
                 scored[part.memory.id].append((result, part, number))
         for id, results in scored.items():
             rankings[id].doubts.extend(_doubts(results, evidence))

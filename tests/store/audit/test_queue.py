@@ -28,6 +28,15 @@ def test_only_what_a_change_touches_is_queued_with_its_hunk_and_commit(repo, sto
     assert store.audit.queue()[0].doubt == memory.doubt
 
 
+def test_a_loss_that_a_rule_left_to_a_reader_counts_double(repo, store):
+    line = "Each upload had an `OrderQueue`"
+    repo.commit({"CLAUDE.md": f"- ~~{line}~~\n- {line}\n", "queue.py": "class OrderQueue: ...\n"})
+    repo.commit({"queue.py": "pass\n"})
+    first, second = store.audit.queue()
+    assert (first.check.status, second.check.status) == ("changed", "unchecked")
+    assert first.doubt.score == pytest.approx(2 * second.doubt.score, rel=0.05)
+
+
 def test_a_change_counts_only_if_it_came_after_the_words(repo, store):
     repo.commit({"upload.py": UPLOAD.format(1)})
     repo.commit({"upload.py": UPLOAD.format(3), "CLAUDE.md": NOTES})
