@@ -71,9 +71,10 @@ def _installed_skills(tree: Tree) -> set[str]:
     return set()
 
 
-def _project_names(tree: Tree, folder: str) -> set[str]:
+def _project_names(tree: Tree) -> set[str]:
+    """Not that of its folder, as every clone must come to the same verdict."""
     own = (name for path in tree.manifests[:3] for name in tree.manifest(path).packages)
-    return {squeezed(name.rpartition("/")[2]) for name in (folder, *own)} - {""}
+    return {squeezed(name.rpartition("/")[2]) for name in own} - {""}
 
 
 def _is_code(path: str) -> bool:
@@ -302,9 +303,11 @@ class _Loss:
         name, path = self._claim.name, self._seen.path
         maker = name.partition("_")[0].lower()
         is_a_tools = _READ_BY_TOOLS.match(name) or maker in self._now.derive(declarations)
-        if is_a_tools and self._seen.kind != "constant" and maker not in self._project_names:
+        if maker in self._now.derive(_project_names):
+            return
+        if is_a_tools and self._seen.kind != "constant":
             yield "a library or a tool may still read it"
-        if _IS_A_SCRIPT.search(path) and not (self._names(path) or maker in self._project_names):
+        if _IS_A_SCRIPT.search(path) and not self._names(path):
             yield f"the words may not mean the variable of {path}"
 
     def _chance_doubts(self) -> Iterator[str]:
@@ -406,17 +409,11 @@ class _Loss:
         name = posixpath.basename(path)
         return any(name in line.text for line in self._line.page)
 
-    @cached_property
-    def _project_names(self) -> set[str]:
-        return self._now.derive(
-            _project_names, self._repo.history.git.root.name if self._repo.history else ""
-        )
-
     def _is_about_this_project(self) -> bool:
         """Unlike a skill that was copied in, it names the project or a path deep within it."""
         page, folder = self._line.page, f"{self._line.folder}/"
         text = squeezed(" ".join(line.raw for line in page))
-        if any(name in text for name in self._project_names if len(name) > 3):
+        if any(name in text for name in self._now.derive(_project_names) if len(name) > 3):
             return True
         paths = {m.text.strip("/") for line in page for m in line.marked if "/" in m.text}
         paths = {path for path in paths if "/" in path and not path.startswith((".", folder))}

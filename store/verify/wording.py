@@ -57,7 +57,9 @@ _GUIDE = re.compile(
     r"|(?<!db[ _-])(?<!database[ _-])(?<!schema[ _-])(?<!data[ _-])(?<=\w[ _-])migration(?:$|[./])"
 )
 _PAST_TENSE = re.compile(r"(?i)(?<!that )(?<!which )\b(?:was|were|had|did|migrated)\b|#\d{2,}")
-_EXAMPLE = re.compile(r"(?i)\b(?:e\.g\b|for example|for instance|such as|like\b|examples?\W{0,2}:)")
+_EXAMPLE = re.compile(
+    r"(?i)\b(?:e\.g\b\.?|for example|for instance|such as|like\b|examples?\W{0,2}:)"
+)
 _NEGATION = re.compile(
     r"(?i)\b(?:not|never|no|avoid|without|instead of|rather than|\w+n['’]t|prefer .* over)\b"
     r"(?! (?:forget|skip|omit|only))"

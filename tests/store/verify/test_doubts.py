@@ -659,3 +659,25 @@ def test_the_papers_that_a_skill_works_with_are_no_one_file(drift_in):
 def test_what_to_pass_is_not_what_the_default_is(drift, notes, status):
     before, after = ({"a.py": f"def flag(debug_value={v}): ...\n"} for v in (True, False))
     assert statuses(drift(notes, before, after)) == [status]
+
+
+def test_a_skill_is_about_this_project_if_it_has_its_name(drift_in):
+    files = QUEUE | {"package.json": '{"name": "@acme/ledger"}'}
+    notes = f"{SKILL}In Ledger, use `OrderQueue`."
+    assert statuses(drift_in(".claude/skills/queues/SKILL.md", notes, files, EMPTIED)) == ["gone"]
+
+
+def test_a_flag_that_is_given_to_another_program_may_be_that_ones(drift):
+    parser = "import argparse\np = argparse.ArgumentParser()\n"
+    files = {"cli.py": parser + 'p.add_argument("--keep-going")\n'}
+    assert_doubted(drift("Run `bazel build --keep-going`", files, {"cli.py": parser}), "`bazel`")
+
+
+def test_a_value_that_left_its_file_may_not_be_the_one_that_came_elsewhere(drift):
+    change = {"a.py": "OTHER = 1\n", "b.py": "TIMEOUT = 5\n"}
+    assert_doubted(drift("`TIMEOUT` is 30", {"a.py": "TIMEOUT = 30\n"}, change), "another of")
+
+
+def test_a_package_that_the_command_fetches_need_not_be_declared(drift):
+    before = {"package.json": json.dumps({"devDependencies": {"jscpd": "3"}})}
+    assert_doubted(drift("Run `npx jscpd`", before, {"package.json": "{}"}), "fetches")
