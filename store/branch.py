@@ -89,7 +89,7 @@ def made_stale(verifier: Verifier, branch: Branch, flagged: Sequence[Memory]) ->
         return []
     with verifier.reader.state() as repo, Discovery(verifier, repo) as discovery:
         history = repo.history and _BranchHistory(repo.history, branch)
-        judging = Judging(verifier, RepoState(repo.now, history, repo.checkout))
+        judging = Judging(verifier, RepoState(repo.now, history, repo.checkout), discovery.reading)
         ties, is_dirty = discovery.ties(flagged), bool(repo.now.uncommitted)
 
         def is_new(finding: Finding) -> bool:

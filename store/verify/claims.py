@@ -76,6 +76,7 @@ _FORBIDDEN = re.compile(
     rf"(?i){_NEGATION}\W{{0,3}} "
     r"(?:(?:us(?:e|ing)|call(?:ing)?|import) (?:\w++ ){0,2})?[`*]{0,3}$"
 )
+_ASKED_FOR = re.compile(rf"(?i){_NEGATION}[^.,;:]* without\b")  # "Never query without X"
 # "Do not keep copies (e.g. X)". After a comma or a "without", the example may be of the right way.
 _FORBIDS_A_KIND = re.compile(
     r"(?i)\b(?:do not|don['’]t|never|avoid) (?!forget|skip|omit|remove|delete|edit|modify|change)"
@@ -195,8 +196,8 @@ def is_forbidden(before: str) -> bool:
     before = re.sub(r"\s++", " ", before)  # The line may continue an indented bullet.
     cue = _EXAMPLES.search(before)
     is_its_example = cue and _FORBIDS_A_KIND.search(before[: cue.start()].rstrip(" ,("))
-    is_asked_for = re.search(rf"(?i){_NEGATION}[^.,;:]* without\b", before)  # "Never … without X"
-    return bool(is_its_example or (_FORBIDDEN.search(before[-50:]) and not is_asked_for))
+    is_its_object = _FORBIDDEN.search(before[-50:]) and not _ASKED_FOR.search(before)
+    return bool(is_its_example or is_its_object)
 
 
 @lru_cache(maxsize=4)

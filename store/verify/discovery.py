@@ -286,8 +286,8 @@ class Discovery:
         self._verifier, self._repo = verifier, repo
         self._reader = verifier.reader
         self._space = verifier.verdicts.space("sightings")
-        self._reading = Reading(verifier.checkout.root)
-        self._tracer = repo.history and Tracer(repo.history, repo.now, self._reading)
+        self.reading = Reading(verifier.checkout.root)
+        self._tracer = repo.history and Tracer(repo.history, repo.now, self.reading)
         self._seen: dict[str, dict[str, Resolution | None]] = {}  # By memory and by claim.
 
     def __enter__(self) -> Discovery:
@@ -309,7 +309,7 @@ class Discovery:
             if memory.id not in stored and (written := self._written(memory)) is not None:
                 claims[memory.id], unweighed[memory.id] = [claim for claim, _ in written], written
             elif memory.source:
-                self._reading.lines(memory)  # Here, as dating needs them too.
+                self.reading.lines(memory)  # Here, as dating needs them too.
         unread = [memory for memory in inferred if memory.id not in claims]
         read = self._repo.now.workers.map(self._claims, unread)
         claims |= {memory.id: listed for memory, listed in zip(unread, read, strict=True)}
@@ -338,13 +338,13 @@ class Discovery:
 
     def _claims(self, memory: Memory) -> list[Claim]:
         self._reader.check_time()
-        return self._reading.claims(memory)
+        return self.reading.claims(memory)
 
     def _written(self, memory: Memory) -> list[tuple[Claim, Line]] | None:
         """A note's claims, however they are meant. Few resolve, so that is asked afterwards."""
         if memory.source or memory.is_global or self._repo.refusal:
             return None
-        written = list(islice(_as_written(self._reading.lines(memory)), MOST_CLAIMS))
+        written = list(islice(_as_written(self.reading.lines(memory)), MOST_CLAIMS))
         return written if len(written) < MOST_CLAIMS else None
 
     def _weighed(self, id: str, written: Iterable[tuple[Claim, Line]]) -> list[Claim]:

@@ -58,7 +58,7 @@ def judge(
         reader.state(deadline) as repo,
         Discovery(verifier, repo) as discovery,
     ):
-        judging, is_lasting = Judging(verifier, repo), not repo.refusal
+        judging, is_lasting = Judging(verifier, repo, discovery.reading), not repo.refusal
         for source in {memory.source.path for memory in memories if memory.source}:
             repo.now.stamp(source)  # Before it is read.
         for start in range(0, len(memories), size):
@@ -89,9 +89,8 @@ def _confirmed(finding: Finding) -> Finding:
 class Judging:
     """Judges each anchor once, however many memories share it."""
 
-    def __init__(self, verifier: Verifier, repo: RepoState) -> None:
-        self._repo, self._reader = repo, verifier.reader
-        self._reading = Reading(verifier.checkout.root)
+    def __init__(self, verifier: Verifier, repo: RepoState, reading: Reading) -> None:
+        self._repo, self._reader, self._reading = repo, verifier.reader, reading
         self._git_state = Disk(verifier.checkout).stamp(GIT_STATE)
         repository = verifier.checkout.repository
         self._is_shallow = bool(repository and repository.shallow)
@@ -327,7 +326,7 @@ def reword(
     if memory.is_global:
         return ()
     with verifier.reader.state() as repo, Discovery(verifier, repo) as discovery:
-        judging = Judging(verifier, repo)
+        judging = Judging(verifier, repo, discovery.reading)
         old = discovery.ties([memory])[memory.id]
         kept = {identity(r, seen): seen for r, seen, given in old if seen and not given}
         new = [Tie(r, kept.get(identity(r))) for r in claims_in_text(text)]
@@ -347,7 +346,7 @@ def vouch(
     """By id. The tree and its history are read once for them all."""
     anchors, head = {}, verifier.checkout.head or ""
     with verifier.reader.state() as repo, Discovery(verifier, repo) as discovery:
-        judging = Judging(verifier, repo)
+        judging = Judging(verifier, repo, discovery.reading)
         known = discovery.ties(memories, fresh=True)
         for memory in memories:
             old = known[memory.id]

@@ -405,7 +405,8 @@ class Globs(Resolver):
             return self._holds(subject, match)
         folder = _fixed_part(seen.value)
         real = repo.now.real_path(folder)
-        if match := _first_match(real + seen.value.removeprefix(folder), repo.now):
+        linked = real + seen.value.removeprefix(folder)
+        if real != folder and (match := _first_match(linked, repo.now)):
             repo.depend_on_presence(folder + match.removeprefix(real))
             return self._holds(subject, match)
         is_emptied = repo.now.has(folder)
